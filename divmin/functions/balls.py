@@ -1,0 +1,143 @@
+"""The ball of a norm, and powers of a norm. Conjugation turns each into a power of the dual norm."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.functions.generators.powers import power
+from divmin.functions.norms import Lp, Norm, WeightedNorm
+from divmin.functions.separable import EVERYTHING, ORIGIN
+from divmin.linear import Written
+from divmin.symbols import ONE, Array, Constant, Data, formula, literal
+
+
+@dataclass(frozen=True, eq=False)
+class Ball(ConvexSet):
+    """‖x‖ ≤ ε, with conjugate ε‖y‖_*."""
+
+    norm: Norm
+    radius: Constant
+
+    @cached_property
+    def conjugate(self) -> Function:
+        return EVERYTHING if self.radius.equals(0) else NormPower(self.norm.dual, self.radius)
+
+    @property
+    def is_polyhedral(self) -> bool:
+        return self.norm.is_polyhedral or self.radius.equals(0)
+
+    @property
+    def is_even(self) -> bool:
+        return True
+
+    def retract(self, x: Array) -> Array:
+        if self.norm.is_maximum:
+            return np.clip(x, -self.extent(x.size), self.extent(x.size))
+        length = self.norm(x)
+        return x if length <= self.radius.value else x * (self.radius.value / length)
+
+    def centre(self, unit: Array) -> Array:
+        return np.zeros_like(unit)
+
+    def room(self, x: Array) -> Array:
+        return (self.radius.value - self.norm(x)) / (x.size * self.norm.axis_lengths(x.size))
+
+    def pinned(self, size: int) -> Array:
+        return np.full(size, self.radius.value == 0)
+
+    def extent(self, size: int) -> Array:
+        return self.radius.value / self.norm.axis_lengths(size)
+
+    def dilated(self, scale: Array) -> ConvexSet:
+        if self.radius.equals(0):
+            return ORIGIN
+        return Ball(_dilated(self.norm, scale / self.radius.value), ONE)
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        if self.radius.equals(0):
+            return ORIGIN.conic(*x)
+        return Conic(cp.Constant(0), (self.norm.conic(*x) <= self.radius.expression,))
+
+    def notation(self, *x: Written) -> Statement:
+        if self.radius.equals(0):
+            return ORIGIN.notation(*x)
+        return Statement(conditions=(formula("{a} ≤ {b}", a=self.norm.notation(*x), b=self.radius.symbol),))
+
+
+@dataclass(frozen=True, eq=False)
+class NormPower(Function):
+    """λ‖x‖ᵏ. The conjugate is the ball ‖y‖_* ≤ λ if k = 1, and else (kλ)^(1−k′) ‖y‖_*^k′/k′."""
+
+    norm: Norm
+    factor: Constant = ONE
+    k: float = 1
+
+    def __call__(self, x: Array) -> float:
+        return float(self.factor.value * np.float64(self.norm(x)) ** self.k)
+
+    @cached_property
+    def conjugate(self) -> Function:
+        k = self.k
+        if k == 1:
+            return Ball(self.norm.dual, self.factor)
+        k_dual = k / (k - 1)
+        if k == 2:
+            return NormPower(self.norm.dual, (literal(4) * self.factor).reciprocal, 2)
+        template = f"({k:g} {{a:f}})^({1 - k_dual:g})/{k_dual:g}"
+        factor = self.factor.map(template, lambda factor: (k * factor) ** (1 - k_dual) / k_dual)
+        return NormPower(self.norm.dual, factor, k_dual)
+
+    @property
+    def domain(self) -> ConvexSet:
+        return EVERYTHING
+
+    @property
+    def is_even(self) -> bool:
+        return True
+
+    def size(self, unit: Array) -> float:
+        return self(unit)
+
+    def times(self, factor: Constant) -> Function:
+        return NormPower(self.norm, factor * self.factor, self.k)
+
+    def dilated(self, scale: Array) -> Function:
+        return NormPower(_dilated(self.norm, scale * self.factor.value ** (1 / self.k)), ONE, self.k)
+
+    def derivatives(self, x: Array) -> tuple[Array, Array] | None:
+        k, factor, length = self.k, self.factor.value, self.norm(x)
+        if k == 2 and self.norm == Lp(2):
+            return 2 * factor * x, 2 * factor * np.eye(x.size)
+        if (inner := self.norm.derivatives(x)) is None:
+            return None
+        gradient, hessian = inner
+        slope = factor * k * length ** (k - 1)
+        return slope * gradient, slope * (hessian + (k - 1) / length * np.outer(gradient, gradient))
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        norm, z = self.norm, x[0]
+        while isinstance(norm, WeightedNorm):
+            norm, z = norm.norm, cp.multiply(norm.weights.expression, z)
+        if self.k == 2 and isinstance(norm, Lp) and (norm.p == 2 or z.size == 1):
+            value = cp.sum_squares(z)
+        else:
+            value = norm.conic(z) if self.k == 1 else power(norm.conic(z), self.k)
+        return Conic(value if self.factor.equals(1) else self.factor.nonnegative * value)
+
+    def notation(self, *x: Written) -> Statement:
+        length = self.norm.notation(*x)
+        value = length if self.k == 1 else formula("{a:a}{k:^}", a=length, k=self.k)
+        if self.factor.symbol.text.startswith("1/"):
+            return Statement(value / self.factor.reciprocal.symbol)
+        return Statement(self.factor.symbol * value)
+
+
+def _dilated(norm: Norm, scale: Array) -> Norm:
+    if isinstance(norm, WeightedNorm):
+        return _dilated(norm.norm, scale * norm.weights.value)
+    return WeightedNorm(norm, Data("w", np.asarray(scale, float)))

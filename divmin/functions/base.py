@@ -1,0 +1,191 @@
+"""What every convex function knows about itself."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.linear import Written
+from divmin.symbols import Array, Constant, Math
+
+
+class Conic(NamedTuple):
+    """A value in cvxpy: the least that the expression can be under the constraints."""
+
+    expression: cp.Expression
+    constraints: tuple[cp.Constraint, ...] = ()
+
+
+class Statement(NamedTuple):
+    """A value in print: the least that it can be, over any further variables, under the conditions."""
+
+    value: Math = Math()
+    conditions: tuple[Math, ...] = ()
+    variables: tuple[Math, ...] = ()
+
+    def plus(self, other: Statement) -> Statement:
+        return Statement(
+            self.value + other.value, self.conditions + other.conditions, self.variables + other.variables
+        )
+
+
+class Link(NamedTuple):
+    """f*(s), the point x = ∇f*(s), and ∂xᵢ/∂sᵢ with any normaliser held fixed."""
+
+    value: float
+    point: Array
+    weights: Array
+
+
+class Function(ABC):
+    """A closed convex function f, with its conjugate f*(s) = sup ⟨s, x⟩ − f(x).
+
+    A function of several arguments takes them apart in ``conic`` and ``notation``, and joined
+    into one vector everywhere else.
+    """
+
+    @abstractmethod
+    def __call__(self, x: Array) -> float:
+        """f(x) in NumPy, which is +∞ outside the domain."""
+
+    @property
+    @abstractmethod
+    def conjugate(self) -> Function: ...
+
+    @property
+    @abstractmethod
+    def domain(self) -> ConvexSet:
+        """The closure of the set where f is finite."""
+
+    @abstractmethod
+    def conic(self, *x: cp.Expression) -> Conic: ...
+
+    @abstractmethod
+    def notation(self, *x: Written) -> Statement: ...
+
+    def times(self, factor: Constant) -> Function:
+        """λf, for λ > 0."""
+        return self if factor.equals(1) else Scaled(self, factor)
+
+    def dilated(self, scale: Array) -> Function | None:
+        """x ↦ f(scale ∘ x), where that has a form which is kinder to a solver."""
+        return None
+
+    def size(self, unit: Array) -> float:
+        """A typical value, when the argument is of this size. It is 0 where there is none."""
+        return 0.0
+
+    @property
+    def unit(self) -> float | None:
+        """A typical size of an entry of the argument, where f suggests one."""
+        return None
+
+    @property
+    def is_even(self) -> bool:
+        return False
+
+    @property
+    def is_zero(self) -> bool:
+        return False
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether f is differentiable inside its domain, and steep at the edge of it."""
+        return False
+
+    @property
+    def has_link(self) -> bool:
+        return type(self).link is not Function.link
+
+    def link(self, s: Array) -> Link:
+        """The value and derivatives of a smooth function that is separable, but for a normaliser."""
+        raise NotImplementedError
+
+    def derivatives(self, x: Array) -> tuple[Array, Array] | None:
+        """The gradient and Hessian at x, where they exist and are known."""
+        return None
+
+
+class ConvexSet(Function):
+    """The indicator of a closed convex set. Its conjugate is the support function."""
+
+    @abstractmethod
+    def retract(self, x: Array) -> Array:
+        """A point of the set near x, which is x if that is in the set."""
+
+    @abstractmethod
+    def centre(self, unit: Array) -> Array:
+        """A point of the relative interior, about a unit deep."""
+
+    @abstractmethod
+    def room(self, x: Array) -> Array:
+        """Radii r such that the box x ± r lies in the set, as far as its affine hull allows."""
+
+    @property
+    @abstractmethod
+    def is_polyhedral(self) -> bool: ...
+
+    def pinned(self, size: int) -> Array:
+        """Which entries have one value throughout the set."""
+        return np.zeros(size, bool)
+
+    def extent(self, size: int) -> Array:
+        """How far the set reaches from its centre along each axis."""
+        return np.full(size, np.inf)
+
+    def __call__(self, x: Array) -> float:
+        return 0.0 if np.all(abs(self.retract(x) - x) <= 1e-12 * abs(x).max()) else np.inf
+
+    @property
+    def domain(self) -> ConvexSet:
+        return self
+
+    def times(self, factor: Constant) -> Function:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Function):
+    """λ f(x), or λ f(x/λ) if ``inside``. Each is the conjugate of the other, with f* for f."""
+
+    f: Function
+    factor: Constant
+    inside: bool = False
+
+    def __call__(self, x: Array) -> float:
+        return float(self.factor.value * self.f(x / self.factor.value if self.inside else x))
+
+    @cached_property
+    def conjugate(self) -> Function:
+        return Scaled(self.f.conjugate, self.factor, not self.inside)
+
+    @property
+    def domain(self) -> ConvexSet:
+        if not self.inside:
+            return self.f.domain
+        domain = self.f.domain.dilated(1 / self.factor.value)
+        assert isinstance(domain, ConvexSet)
+        return domain
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        inner = self.f.conic(*(z / self.factor.expression if self.inside else z for z in x))
+        return inner._replace(expression=self.factor.nonnegative * inner.expression)
+
+    def notation(self, *x: Written) -> Statement:
+        factor = self.factor.symbol
+        inner = self.f.notation(
+            *(Written(z.symbol / factor, z.entry / factor) if self.inside else z for z in x)
+        )
+        return inner._replace(value=factor * inner.value)
+
+    def size(self, unit: Array) -> float:
+        return float(self.factor.value * self.f.size(unit / self.factor.value if self.inside else unit))
+
+    @property
+    def is_even(self) -> bool:
+        return self.f.is_even

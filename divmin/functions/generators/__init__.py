@@ -1,0 +1,1 @@
+"""The catalogue of generators. Each is declared beside its conjugate."""

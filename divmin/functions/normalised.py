@@ -1,0 +1,200 @@
+"""A separable function on rows of a given mass. For relative entropy its conjugate is log-sum-exp."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.functions.base import Conic, ConvexSet, Function, Link, Statement
+from divmin.functions.separable import EVERYTHING, Box, Gibbs, Separable
+from divmin.functions.simplex import Partition, Simplex
+from divmin.linear import RowSums, Written
+from divmin.symbols import Array, Constant, Math, formula, literal
+
+
+@dataclass(frozen=True, eq=False)
+class Normalised(Function):
+    """f(p), where every row of p sums to the mass M."""
+
+    f: Separable
+    sums: RowSums
+    mass: Constant
+
+    def __call__(self, x: Array) -> float:
+        off = abs(self.sums(x) - self.mass.value) > 1e-12 * self.sums(abs(x))
+        return np.inf if off.any() else self.f(x)
+
+    @cached_property
+    def conjugate(self) -> Function:
+        gibbs = self.f.gibbs
+        return LogSumExp(self, gibbs) if gibbs else SeparablePartition(self)
+
+    @cached_property
+    def domain(self) -> Simplex:
+        return Simplex(self.f.domain, self.sums, self.mass)
+
+    @property
+    def unit(self) -> float | None:
+        return self.domain.unit or self.f.unit
+
+    def size(self, unit: Array) -> float:
+        return self.f.size(unit)
+
+    def times(self, factor: Constant) -> Function:
+        return Normalised(self.f.times(factor), self.sums, self.mass)
+
+    def dilated(self, scale: Array) -> Function | None:
+        inner = None if np.ndim(scale) else self.f.dilated(scale)
+        return inner and Normalised(inner, self.sums, literal(self.mass.value / scale))
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        inner = self.f.conic(*x)
+        return inner._replace(constraints=(*inner.constraints, self.domain.total_constraint(*x)))
+
+    def notation(self, *x: Written) -> Statement:
+        return self.f.notation(*x).plus(self.domain.total_statement(*x))
+
+
+def normalised(f: Separable, sums: RowSums, mass: Constant) -> Function:
+    return Simplex(f, sums, mass) if isinstance(f, Box) else Normalised(f, sums, mass)
+
+
+@dataclass(frozen=True, eq=False)
+class SeparablePartition(Partition):
+    """The conjugate of a normalised function, with Λ found as the root of Σ ∇f*(s − Λ) = M."""
+
+    of: Normalised
+
+    @property
+    def conjugate(self) -> Function:
+        return self.of
+
+    @property
+    def simplex(self) -> Simplex:
+        return self.of.domain
+
+    @property
+    def free(self) -> Separable:
+        return self.of.f.conjugate
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.free.is_smooth
+
+    def link(self, s: Array) -> Link:
+        normaliser = self.normaliser(s)
+        inner = self.free.link(s - self.of.sums.T(normaliser))
+        return inner._replace(value=float(self.of.mass.value * normaliser.sum() + inner.value))
+
+    def normaliser(self, s: Array) -> Array:
+        """Newton's method on 1/total, kept in a bracket and never left beyond the edge of dom f*."""
+        sums, mass, free = self.of.sums, self.of.mass.value, self.free
+        with np.errstate(all="ignore"):
+            at_centre = sums.table(s - self._slopes_at_centre)
+            low, high = np.nanmin(at_centre, axis=1), np.nanmax(at_centre, axis=1)
+            edge = sums.table(s - free.domain.upper.value).max(axis=1)
+            low = np.maximum(low, edge)
+            base = np.where(np.isfinite(edge), edge, 0)
+            grain = np.maximum(np.spacing(abs(base)), 1e-17 * np.minimum(high - low, 1) + 1e-300)
+            high = np.maximum(high, low) + 4 * np.spacing(abs(high)) + 4 * grain
+            guess = np.where((low < 0) & (high > 0), 0, high)
+            stride = np.full_like(guess, np.inf)
+            for _ in range(200):
+                reduced = s - sums.T(guess)
+                point = free.gradient(reduced)
+                total, rate = sums(point), sums(free.curvatures(reduced))
+                low, high = np.where(total > mass, guess, low), np.where(total > mass, high, guess)
+                solved = np.isfinite(total) & (abs(total - mass) <= 1e-14 * sums(abs(point)))
+                if np.all(done := solved | (high - low <= np.maximum(2 * np.spacing(abs(high)), grain))):
+                    break
+                step = (total - mass) / rate * np.where((total > 0) & np.isfinite(edge), total / mass, 1)
+                middle = base + grain * np.sinh(
+                    (np.arcsinh((low - base) / grain) + np.arcsinh((high - base) / grain)) / 2
+                )
+                middle = np.where((low < middle) & (middle < high), middle, (low + high) / 2)
+                trusted = (low < guess + step) & (guess + step < high) & (abs(step) < 0.7 * stride)
+                stride = np.where(trusted, abs(step), np.inf)
+                guess = np.where(done, guess, np.where(trusted, guess + step, middle))
+        return np.where(solved, guess, high)
+
+    @cached_property
+    def _slopes_at_centre(self) -> Array:
+        """f′ at a point of mass M, which brackets Λ. Entries that cannot move are left out as NaN."""
+        size = self.of.sums.size
+        centre = self.simplex.centre(np.full(size, self.of.unit or 1.0))
+        return np.where(self.simplex.pinned(size), np.nan, self.of.f.gradient(centre).clip(-1e150, 1e150))
+
+
+@dataclass(frozen=True, eq=False)
+class LogSumExp(Function):
+    """κM log Σ qᵢ exp(sᵢ/κ) on each row, plus a constant: the normaliser of KL, maximised out."""
+
+    of: Normalised
+    gibbs: Gibbs
+
+    def __call__(self, x: Array) -> float:
+        return self.link(x).value
+
+    @property
+    def conjugate(self) -> Function:
+        return self.of
+
+    @property
+    def domain(self) -> ConvexSet:
+        return EVERYTHING
+
+    @property
+    def is_smooth(self) -> bool:
+        return True
+
+    def link(self, s: Array) -> Link:
+        kappa, mass = float(self.gibbs.temperature.value), float(self.of.mass.value)
+        exponents = self.of.sums.table(s / kappa + self._log_prior)
+        top = exponents.max(axis=1, keepdims=True)
+        point = np.exp(exponents - top)
+        total = point.sum(axis=1, keepdims=True)
+        point = (point * (mass / total)).ravel()
+        return Link(
+            kappa * (mass * float(np.sum(top + np.log(total))) + self._constant), point, point / kappa
+        )
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        sums, kappa, prior = self.of.sums, self.gibbs.temperature, self.gibbs.prior
+        exponents = x[0] if kappa.equals(1) else x[0] / kappa.expression
+        if prior and not np.all(prior.value):
+            rows = np.split(np.arange(sums.size), sums.rows)
+            kept = [row[prior.value[row] > 0] for row in rows]
+            total = sum(cp.log_sum_exp(exponents[row] + self._log_prior[row]) for row in kept)
+        else:
+            exponents = exponents + cp.log(prior.expression) if prior else exponents
+            table = exponents if sums.rows == 1 else sums.conic_table(exponents)
+            total = cp.log_sum_exp(table) if sums.rows == 1 else cp.sum(cp.log_sum_exp(table, axis=1))
+        factor = kappa * self.of.mass
+        total = total if factor.equals(1) else factor.nonnegative * total
+        return Conic(total + kappa.expression * self._constant if self._constant else total)
+
+    def notation(self, *x: Written) -> Statement:
+        sums, (kappa, prior, generalised), M = self.of.sums, self.gibbs, self.of.mass.symbol
+        weight = prior.entry if prior else formula("1")
+        total = formula("log {a}", a=sums.over_row(weight * formula("exp({s})", s=x[0].entry / kappa.symbol)))
+        constant = Math() if self.of.mass.equals(1) else -formula("{M:f} log {M:a}", M=M)
+        constant = formula("{m}", m=sums.rows) * (constant + M if generalised else constant)
+        if generalised:
+            constant -= formula("Σᵢ {q}", q=weight)
+        total = total if sums.rows == 1 else formula("Σₖ {a}", a=total)
+        return Statement(kappa.symbol * (M * total + (constant if self._constant else Math())))
+
+    @cached_property
+    def _log_prior(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.gibbs.prior.value) if self.gibbs.prior else np.zeros(())
+
+    @cached_property
+    def _constant(self) -> float:
+        """−M log M per row, and Σ (p − q) for the generalised divergence."""
+        sums, mass, prior = self.of.sums, float(self.of.mass.value), self.gibbs.prior
+        excess = sums.rows * mass - sums(prior.value if prior else np.ones(())).sum()
+        return float(-sums.rows * mass * np.log(mass) + (excess if self.gibbs.generalised else 0))

@@ -1,0 +1,153 @@
+"""One separable function on some entries and another on the rest: zeros in a prior, and fixed weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from divmin.functions.base import Conic, Statement
+from divmin.functions.calculus import Perspective, Restricted
+from divmin.functions.separable import Box, BoxSupport, Gibbs, Separable, summed
+from divmin.linear import Written
+from divmin.symbols import Array, Constant, Data, Math, formula, literal
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise(Separable):
+    """``first`` on the entries that the mask keeps and ``second`` on the others, each with its index set."""
+
+    kept: Array
+    first: Separable
+    second: Separable
+    index_sets: tuple[Math, Math]
+
+    @cached_property
+    def conjugate(self) -> Separable:
+        return replace(self, first=self.first.conjugate, second=self.second.conjugate)
+
+    @cached_property
+    def domain(self) -> Box:
+        lower, upper = (self._joined(lambda f, _, k=k: f.domain.ends[k]) for k in (0, 1))  # type: ignore[misc]
+        edges = self._joined(lambda f, _: f.domain.lower_edge), self._joined(lambda f, _: f.domain.upper_edge)
+        return Box.between(lower, upper, *edges)
+
+    @property
+    def is_smooth(self) -> bool:
+        second = self.second
+        is_linear = second.is_zero or isinstance(second, BoxSupport) and second.box.is_point
+        return self.first.is_smooth and (second.is_smooth or is_linear)
+
+    @property
+    def unit(self) -> float | None:
+        return self.first.unit
+
+    @property
+    def gibbs(self) -> Gibbs | None:
+        inner, rest = self.first.gibbs, self.second
+        if not (inner and inner.prior and isinstance(rest, Box) and rest.is_point and rest.lower.equals(0)):
+            return None
+        prior = np.zeros(self.kept.size)
+        prior[self.kept] = inner.prior.value
+        return inner._replace(prior=Data(inner.prior.symbol.text, prior))
+
+    def heights(self, x: Array) -> Array:
+        return self._joined(lambda f, where: f.heights(x[where]))
+
+    def slopes(self, x: Array) -> Array:
+        return self._joined(lambda f, where: f.slopes(x[where]))
+
+    def curvatures(self, x: Array) -> Array:
+        return self._joined(lambda f, where: f.curvatures(x[where]))
+
+    def size(self, unit: Array) -> float:
+        return self.first.size(unit[self.kept])
+
+    def times(self, factor: Constant) -> Separable:
+        return self.each(lambda f, where: f.times(_part(factor, where)))
+
+    def dilated(self, scale: Array) -> Separable | None:
+        first, second = (f.dilated(scale[where] if np.ndim(scale) else scale) for f, where in self._pieces)
+        return first and second and replace(self, first=first, second=second)
+
+    def take(self, kept: Array) -> Self:
+        return replace(self.each(lambda f, where: f.take(kept[where])), kept=self.kept[kept])
+
+    def each(self, change: Callable[[Separable, Array], Separable]) -> Self:
+        return replace(self, first=change(self.first, self.kept), second=change(self.second, ~self.kept))
+
+    def conic_entries(self, x: cp.Expression) -> Conic:
+        values, constraints = [], []
+        for f, where in self._pieces:
+            if where.any():
+                entries = f.conic_entries(x[np.flatnonzero(where)])
+                values.append(sparse.eye_array(where.size, format="csc")[:, where] @ entries.expression)
+                constraints += entries.constraints
+        return Conic(sum(values[1:], values[0]), tuple(constraints))
+
+    def entry(self, x: Math) -> Statement:
+        return self.first.entry(x)
+
+    def notation(self, *x: Written) -> Statement:
+        total = Statement()
+        for (f, _), index in zip(self._pieces, self.index_sets, strict=True):
+            part = f.notation(*x) if isinstance(f, Piecewise) else summed(f.entry(x[0].entry), index)
+            conditions = tuple(formula("{c} “where” {i}", c=c, i=index) for c in part.conditions)
+            total = total.plus(part._replace(conditions=conditions))
+        return total
+
+    @property
+    def _pieces(self) -> tuple[tuple[Separable, Array], ...]:
+        return (self.first, self.kept), (self.second, ~self.kept)
+
+    def _joined(self, values: Callable[[Separable, Array], Any]) -> Array:
+        joined = np.empty(self.kept.size)
+        for f, where in self._pieces:
+            joined[where] = values(f, where)
+        return joined
+
+
+def csiszar(h: Separable, prior: Constant) -> Separable:
+    """Σ qᵢ h(pᵢ/qᵢ). Where qᵢ = 0 the term is its limit h∞ pᵢ, the support function of dom h*."""
+    positive = prior.value > 0
+    if positive.all():
+        return Perspective(h, prior)
+    slopes = h.conjugate.domain
+    index_sets = formula("{q} > 0", q=prior.entry), formula("{q} = 0", q=prior.entry)
+    recession = Box(slopes.lower, slopes.upper).conjugate
+    return Piecewise(positive, Perspective(h, _part(prior, positive)), recession, index_sets)
+
+
+def restricted(h: Separable, box: Box) -> Separable:
+    """h on the box, without the bounds that its domain implies already."""
+    if isinstance(h, Piecewise):
+        return h.each(lambda f, where: restricted(f, box.take(where)))
+    if h.is_zero:
+        return box
+    (lower, upper), (least, most) = box.ends, h.domain.ends
+    binding = Box(
+        box.lower if np.any(lower > least) else literal(-np.inf),
+        box.upper if np.any(upper < most) else literal(np.inf),
+    )
+    if binding.is_zero:
+        return h
+    if isinstance(h, Box):
+        return Box(
+            _tighter(h.lower, binding.lower, np.maximum, "l"),
+            _tighter(h.upper, binding.upper, np.minimum, "u"),
+        )
+    return Restricted(h, binding)
+
+
+def _tighter(a: Constant, b: Constant, choose: np.ufunc, label: str) -> Constant:
+    value = choose(a.value, b.value)
+    return next((end for end in (a, b) if np.all(end.value == value)), Data(label, value))
+
+
+def _part(constant: Constant, where: Array) -> Constant:
+    return constant if constant.is_scalar else Data(constant.symbol.text, constant.value[where])

@@ -1,0 +1,173 @@
+"""A box whose rows have a given total, and the conjugate of any function restricted to such totals."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.functions.separable import EVERYTHING, Box, Separable
+from divmin.linear import RowSums, Written
+from divmin.symbols import Array, Constant, formula, literal, relation
+
+
+@dataclass(frozen=True, eq=False)
+class Simplex(ConvexSet):
+    """l ≤ x ≤ u, with every row summing to the mass M."""
+
+    box: Box
+    sums: RowSums
+    mass: Constant
+
+    @cached_property
+    def conjugate(self) -> Function:
+        return SimplexSupport(self)
+
+    @property
+    def is_polyhedral(self) -> bool:
+        return True
+
+    @property
+    def unit(self) -> float | None:
+        return float(abs(self.mass.value)) * self.sums.rows / self.sums.size or None
+
+    @property
+    def has_interior(self) -> bool:
+        """Whether the mass lies strictly between the least and the most that each row can hold."""
+        least, most = (self.sums(end) for end in self.box.ends)
+        margin = 1e-9 * abs(self.mass.value)
+        return bool(np.all(least < self.mass.value - margin) and np.all(self.mass.value + margin < most))
+
+    def retract(self, x: Array) -> Array:
+        """Clip, then spread each row's shortfall over its entries in proportion to their room."""
+        x = self.sums.table(self.box.retract(x))
+        lower, upper = (self.sums.table(end) for end in self.box.ends)
+        shortfall = self.mass.value - x.sum(axis=1, keepdims=True)
+        shares = np.minimum(x - lower, upper - x)
+        if not np.all(np.isfinite(total := shares.sum(axis=1, keepdims=True)) & (total > 2 * abs(shortfall))):
+            shares = np.where(shortfall > 0, upper - x, x - lower)
+            endless = np.isinf(shares)
+            shares = np.where(endless.any(axis=1, keepdims=True), endless, shares)
+            total = np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+        return self.box.retract((x + shares * (shortfall / total)).ravel())
+
+    def centre(self, unit: Array) -> Array:
+        return self.retract(self.box.centre(unit))
+
+    def room(self, x: Array) -> Array:
+        return self.box.room(x)
+
+    def pinned(self, size: int) -> Array:
+        return self.box.pinned(size)
+
+    def threshold(self, s: Array) -> Array:
+        """For each row, the Λ such that ⟨s, x⟩ is greatest with x at u where s > Λ and at l where s < Λ."""
+        scores, (lower, upper) = self.sums.table(s), (self.sums.table(end) for end in self.box.ends)
+        if self.box.has_lower.all() and np.all(np.isinf(upper) | (lower == upper)):
+            return np.where(lower < upper, scores, -np.inf).max(axis=1)
+        order = np.argsort(-scores, axis=1)
+        scores, lower, upper = (np.take_along_axis(table, order, axis=1) for table in (scores, lower, upper))
+        later = np.pad(lower[:, :0:-1].cumsum(axis=1)[:, ::-1], ((0, 0), (0, 1)))
+        with np.errstate(invalid="ignore"):
+            filled = ~(upper.cumsum(axis=1) + later < self.mass.value)
+        filled[:, -1] = True
+        return scores[np.arange(len(scores)), filled.argmax(axis=1)]
+
+    def dilated(self, scale: Array) -> Simplex | None:
+        if np.ndim(scale):
+            return None
+        return Simplex(self.box.dilated(scale), self.sums, literal(self.mass.value / scale))
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        return Conic(cp.Constant(0), (*self.box.constraints(*x), self.total_constraint(*x)))
+
+    def total_constraint(self, x: cp.Expression) -> cp.Constraint:
+        return (cp.sum(x) if self.sums.rows == 1 else self.sums.conic(x)) == self.mass.expression
+
+    def notation(self, *x: Written) -> Statement:
+        return self.box.notation(*x).plus(self.total_statement(*x))
+
+    def total_statement(self, x: Written) -> Statement:
+        return Statement(conditions=(relation(self.sums.notation(x).symbol - self.mass.symbol, "="),))
+
+
+class Partition(Function):
+    """min over Λ of M ΣΛ + f*(s − Λ): the conjugate of f on rows of mass M, with normaliser Λ."""
+
+    @property
+    @abstractmethod
+    def simplex(self) -> Simplex: ...
+
+    @property
+    @abstractmethod
+    def free(self) -> Separable:
+        """f*, the conjugate without the totals."""
+
+    @abstractmethod
+    def normaliser(self, s: Array) -> Array:
+        """The best Λ. Any other would only raise the value, and so keep the dual a lower bound."""
+
+    def __call__(self, x: Array) -> float:
+        normaliser = self.normaliser(x)
+        reduced = self.free.domain.retract(x - self.simplex.sums.T(normaliser))
+        if np.any(abs(reduced + self.simplex.sums.T(normaliser) - x) > 1e-14 * (abs(x) + abs(reduced))):
+            return np.inf
+        return float(self.simplex.mass.value * normaliser.sum() + self.free(reduced))
+
+    @property
+    def domain(self) -> ConvexSet:
+        return EVERYTHING
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        sums, mass = self.simplex.sums, self.simplex.mass
+        normaliser = cp.Variable(() if sums.rows == 1 else sums.rows, name="Lambda")
+        inner = self.free.conic(x[0] - (normaliser if sums.rows == 1 else sums.T.conic(normaliser)))
+        total = normaliser if sums.rows == 1 else cp.sum(normaliser)
+        return inner._replace(
+            expression=(total if mass.equals(1) else mass.expression * total) + inner.expression
+        )
+
+    def notation(self, *x: Written) -> Statement:
+        sums, symbol = self.simplex.sums, formula("Λ")
+        shift = sums.T.notation(Written(symbol, symbol))
+        total = self.simplex.mass.symbol * (symbol if sums.rows == 1 else formula("Σₖ Λₖ"))
+        inner = self.free.notation(Written(x[0].symbol - shift.symbol, x[0].entry - shift.entry))
+        return Statement(total, variables=(symbol,)).plus(inner)
+
+
+@dataclass(frozen=True, eq=False)
+class SimplexSupport(Partition):
+    """The greatest ⟨s, x⟩ on a simplex, which is M max sᵢ if the only bounds are x ≥ 0."""
+
+    of: Simplex
+
+    @property
+    def conjugate(self) -> Function:
+        return self.of
+
+    @property
+    def simplex(self) -> Simplex:
+        return self.of
+
+    @property
+    def free(self) -> Separable:
+        return self.of.box.conjugate
+
+    def normaliser(self, s: Array) -> Array:
+        return self.of.threshold(s)
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        return Conic(self.of.mass.nonnegative * cp.max(*x)) if self._is_maximum else super().conic(*x)
+
+    def notation(self, *x: Written) -> Statement:
+        if not self._is_maximum:
+            return super().notation(*x)
+        return Statement(self.of.mass.symbol * formula("maxᵢ {s:f}", s=x[0].entry))
+
+    @property
+    def _is_maximum(self) -> bool:
+        return self.of.sums.rows == 1 and self.of.box.lower.equals(0) and self.of.box.upper.equals(np.inf)

@@ -1,0 +1,169 @@
+"""Affine expressions: sums of chains of linear maps, applied to variables and constants."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from divmin.linear.maps import Diagonal, LinearMap, Written
+from divmin.symbols import Array, Constant, Math, Point, Variable, number
+
+
+@dataclass(frozen=True, eq=False)
+class Summand:
+    """factor · Aₖ ⋯ A₁ leaf, with the maps listed in the order in which they act."""
+
+    leaf: Variable | Constant
+    maps: tuple[LinearMap, ...] = ()
+    factor: float = 1.0
+
+    def __call__(self, point: Point) -> Array:
+        x = reduce(lambda x, A: A(x), self.maps, self._leaf_at(point))
+        return x if self.factor == 1 else self.factor * x
+
+    def magnitude(self, point: Point) -> Array:
+        return abs(self.factor) * reduce(lambda x, A: A.magnitude(x), self.maps, abs(self._leaf_at(point)))
+
+    def unsigned_conic(self, variables: Mapping[Variable, cp.Expression]) -> cp.Expression:
+        x = variables[self.leaf] if isinstance(self.leaf, Variable) else self.leaf.expression
+        if self.maps and not x.shape:
+            x = cp.promote(x, (self.maps[0].shape[1],))
+        x = reduce(lambda x, A: A.conic(x), self.maps, x)
+        return x if abs(self.factor) == 1 else abs(self.factor) * x
+
+    @property
+    def notation(self) -> Written:
+        x = reduce(lambda x, A: A.notation(x), self.maps, Written(self.leaf.symbol, self.leaf.entry))
+        return Written(number(self.factor) * x.symbol, number(self.factor) * x.entry)
+
+    def _leaf_at(self, point: Point) -> Array:
+        x = point[self.leaf] if isinstance(self.leaf, Variable) else self.leaf.value
+        return np.broadcast_to(x, self.maps[0].shape[1]) if self.maps else x
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """Σ Aⱼxⱼ + c, a vector of the given size."""
+
+    size: int
+    summands: tuple[Summand, ...] = ()
+
+    @staticmethod
+    def of(leaf: Variable | Constant, size: int | None = None) -> Affine:
+        """A variable, or a constant that is broadcast to ``size``."""
+        if isinstance(leaf, Variable):
+            return Affine(leaf.size, (Summand(leaf),))
+        size = size or (leaf.expression if leaf.is_parametric else leaf.value).size
+        return Affine(size, () if leaf.equals(0) else (Summand(leaf),))
+
+    def __call__(self, point: Point) -> Array:
+        return self._total([summand(point) for summand in self.summands])
+
+    def magnitude(self, point: Point) -> Array:
+        """Σ |Aⱼ||xⱼ| + |c|: the size against which its rounding error is measured."""
+        return self._total([summand.magnitude(point) for summand in self.summands])
+
+    def __add__(self, other: Affine) -> Affine:
+        """The sum, with like summands collected."""
+        collected: dict[tuple[int, ...], Summand] = {}
+        for summand in self.summands + other.summands:
+            key = tuple(map(id, (summand.leaf, *summand.maps)))
+            earlier = collected[key].factor if key in collected else 0
+            collected[key] = replace(summand, factor=summand.factor + earlier) if earlier else summand
+        return Affine(self.size, tuple(summand for summand in collected.values() if summand.factor))
+
+    def __neg__(self) -> Affine:
+        return self.times(-1)
+
+    def __sub__(self, other: Affine) -> Affine:
+        return self + -other
+
+    def times(self, factor: float) -> Affine:
+        return Affine(self.size, tuple(replace(s, factor=s.factor * factor) for s in self.summands if factor))
+
+    def through(self, *maps: LinearMap) -> Affine:
+        """The image under the maps, applied in turn."""
+        if not maps:
+            return self
+        if isinstance(maps[0], Diagonal) and maps[0].weights.is_literal:
+            return self.times(float(maps[0].weights.value)).through(*maps[1:])
+        summands = tuple(replace(s, maps=(*s.maps, maps[0])) for s in self.summands)
+        return Affine(maps[0].shape[0], summands).through(*maps[1:])
+
+    def substitute(self, values: Mapping[Variable, Affine]) -> Affine:
+        parts = (
+            values[s.leaf].through(*s.maps).times(s.factor)
+            if isinstance(s.leaf, Variable) and s.leaf in values
+            else Affine(self.size, (s,))
+            for s in self.summands
+        )
+        return sum(parts, Affine(self.size))
+
+    def adjoint(self, variable: Variable, y: Affine) -> Affine:
+        """Aᵀy, where A is the coefficient of the variable."""
+        parts = (
+            y.through(*(A.T for A in reversed(s.maps))).times(s.factor)
+            for s in self.summands
+            if s.leaf is variable
+        )
+        return sum(parts, Affine(variable.size))
+
+    def matrix(self, variable: Variable) -> Any:
+        """The coefficient of the variable as one matrix, not copied if it is stored as one."""
+        parts = []
+        for s in self._where(lambda leaf: leaf is variable).summands:
+            matrices = [A.matrix for A in s.maps] or [sparse.eye_array(self.size, format="csr")]
+            product = reduce(lambda inner, outer: outer @ inner, matrices)
+            parts.append(product if s.factor == 1 else s.factor * product)
+        return sum(parts[1:], parts[0]) if parts else sparse.csr_array((self.size, variable.size))
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(dict.fromkeys(s.leaf for s in self.summands if isinstance(s.leaf, Variable)))
+
+    @property
+    def linear(self) -> Affine:
+        return self._where(lambda leaf: isinstance(leaf, Variable))
+
+    @property
+    def offset(self) -> Affine:
+        return self._where(lambda leaf: isinstance(leaf, Constant))
+
+    @property
+    def stored(self) -> int:
+        """How many entries a conic solver would hold for it."""
+        return sum(max([A.stored for A in s.maps], default=self.size) for s in self.linear.summands)
+
+    def is_just(self, variable: Variable, factor: float = 1) -> bool:
+        return [(s.leaf, s.maps, s.factor) for s in self.summands] == [(variable, (), factor)]
+
+    def conic(self, variables: Mapping[Variable, cp.Expression]) -> cp.Expression:
+        total = None
+        for summand in self.summands:
+            x = summand.unsigned_conic(variables)
+            if total is None:
+                total = x if summand.factor > 0 else -x
+            else:
+                total = total + x if summand.factor > 0 else total - x
+        if total is None:
+            return cp.Constant(np.zeros(self.size))
+        return total if total.shape else cp.reshape(cp.promote(total, (self.size,)), self.size, order="C")
+
+    @property
+    def notation(self) -> Written:
+        parts = [summand.notation for summand in self.summands]
+        whole, entry = Math.sum(x.symbol for x in parts), Math.sum(x.entry for x in parts)
+        return Written(whole.positives_first, entry.positives_first)
+
+    def _where(self, keep: Callable[[Variable | Constant], bool]) -> Affine:
+        return Affine(self.size, tuple(summand for summand in self.summands if keep(summand.leaf)))
+
+    def _total(self, parts: list[Array]) -> Array:
+        total = sum(parts[1:], parts[0]) if parts else np.zeros(self.size)
+        return total if np.shape(total) == (self.size,) else np.full(self.size, total)
