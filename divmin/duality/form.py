@@ -1,0 +1,138 @@
+"""The one form to which every problem is lowered: Σ fᵢ(Aᵢx + cᵢ) + Σ ⟨gₖ, Bₖx + eₖ⟩."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from divmin.functions import Function, Normalised, Separable, Simplex
+from divmin.linear import Affine
+from divmin.symbols import Array, Point, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """f(Ax + c).
+
+    Attributes:
+        multipliers: the y ∈ ∂f(Ax + c) of an optimal pair, written in the other side's variables.
+        kept: set where the user will ask for the multiplier, so that no rewrite merges the term away.
+    """
+
+    function: Function
+    args: tuple[Affine, ...]
+    multipliers: tuple[Affine, ...]
+    kept: bool = False
+
+    @staticmethod
+    def of(function: Function, arg: Affine, label: str, sign: float = -1, kept: bool = False) -> Term:
+        """A term with a new multiplier. With y = −φ, the default, φ is ∂value/∂b in f(Ax − b)."""
+        return Term(function, (arg,), (Affine.of(Variable(label, arg.size)).times(sign),), kept)
+
+    @property
+    def size(self) -> int:
+        return sum(arg.size for arg in self.args)
+
+    @property
+    def name(self) -> Variable:
+        """The first multiplier, by which a term is known through every rewrite."""
+        return self.multipliers[0].variables[0]
+
+    def argument(self, point: Point) -> Array:
+        return _joined(self.args, point)
+
+    def multiplier(self, point: Point) -> Array:
+        return _joined(self.multipliers, point)
+
+    def point_with(self, y: Array) -> Point:
+        """Values of the other side's variables for which the multiplier is y, where they can be read off."""
+        parts = np.split(y, np.cumsum([arg.size for arg in self.args])[:-1])
+        point = {}
+        for affine, part in zip(self.multipliers, parts, strict=True):
+            match affine.linear.summands:
+                case (only,) if not only.maps and isinstance(only.leaf, Variable):
+                    point[only.leaf] = (part - affine.offset({})) / only.factor
+        return point
+
+    def acts_on(self, variable: Variable) -> bool:
+        """Whether the argument is the variable itself."""
+        return len(self.args) == 1 and self.args[0].is_just(variable)
+
+    def substitute(self, values: Mapping[Variable, Affine]) -> Term:
+        return replace(self, args=tuple(arg.substitute(values) for arg in self.args))
+
+
+@dataclass(frozen=True, eq=False)
+class Pairing:
+    """⟨g, Bx + e⟩, for a constant g."""
+
+    constant: Affine
+    affine: Affine
+
+    def __call__(self, point: Point) -> float:
+        return float(self.constant({}) @ self.affine(point))
+
+    def substitute(self, values: Mapping[Variable, Affine]) -> Pairing:
+        return Pairing(self.constant, self.affine.substitute(values))
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A cost to minimise. With ``sense`` −1 it is shown as the maximisation of its negative."""
+
+    terms: tuple[Term, ...]
+    pairings: tuple[Pairing, ...] = ()
+    sense: int = 1
+
+    @cached_property
+    def affines(self) -> tuple[Affine, ...]:
+        return (*(arg for term in self.terms for arg in term.args), *(each.affine for each in self.pairings))
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(dict.fromkeys(variable for affine in self.affines for variable in affine.variables))
+
+    @property
+    def size(self) -> int:
+        """The work for a conic solver: matrix entries, and ten for each entry that needs a cone."""
+        return sum(affine.stored for affine in self.affines) + 10 * sum(term.size for term in self.terms)
+
+    def own(self, variable: Variable) -> Term | None:
+        """The term that plays f in f(x) + g(Ax): separable in the variable, but for a normaliser."""
+        kinds = Separable | Normalised | Simplex
+        terms = (term for term in self.terms if not term.kept and isinstance(term.function, kinds))
+        return next((term for term in terms if term.acts_on(variable)), None)
+
+    def gradient(self, variable: Variable) -> Affine:
+        """The coefficient of the variable in the pairings."""
+        parts = (each.affine.adjoint(variable, each.constant) for each in self.pairings)
+        return sum(parts, Affine(variable.size))
+
+    def substitute(self, values: Mapping[Variable, Affine]) -> Form:
+        terms = tuple(term.substitute(values) for term in self.terms)
+        return Form(terms, tuple(each.substitute(values) for each in self.pairings), self.sense)
+
+    def clipped(self, point: Point) -> Point:
+        """The point, with each variable moved into the domain of the first term that restricts it alone."""
+        moved = {}
+        for x in self.variables:
+            moved[x] = point[x] if x in point else np.zeros(x.size)
+            alone = [(t, sign) for t in self.terms for sign in (1, -1) if t.args[0].is_just(x, sign)]
+            for term, sign in alone:
+                if len(term.args) == 1 and not term.function.domain.is_zero:
+                    moved[x] = sign * term.function.domain.retract(sign * moved[x])
+                    break
+        return moved
+
+    @property
+    def feasibility(self) -> Form:
+        """The constraints alone, explicit or not: every function gives way to its domain."""
+        terms = (replace(term, function=term.function.domain) for term in self.terms)
+        return Form(tuple(term for term in terms if not term.function.is_zero))
+
+
+def _joined(affines: tuple[Affine, ...], point: Point) -> Array:
+    return affines[0](point) if len(affines) == 1 else np.concatenate([affine(point) for affine in affines])

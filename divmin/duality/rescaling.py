@@ -1,0 +1,74 @@
+"""Rescaling, as a map from forms to forms: variables, arguments and the value all come to be near 1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from divmin.duality.form import Form, Pairing, Term
+from divmin.duality.units import Units
+from divmin.functions import ConvexSet, Separable
+from divmin.linear import Affine, Matrix, Summand
+from divmin.symbols import Array, Data, Point, Variable, literal
+
+
+@dataclass(frozen=True, eq=False)
+class Rescaled:
+    """A form, and the factors that carry its variables, multipliers and value back to the original's."""
+
+    form: Form
+    factors: dict[Variable, Array | float]
+    value: float
+
+    def restored(self, point: Point) -> Point:
+        return {x: self.factors[x] * value for x, value in point.items() if x in self.factors}
+
+
+def rescaled(form: Form, units: Units) -> Rescaled:
+    """With x = σx̃ and z = ρz̃, the term f(z)/v becomes f̃(z̃), whose multiplier is ρy/v."""
+    factors: dict[Variable, Array | float] = {x: units.variable(x) for x in form.variables}
+    terms = []
+    for term in form.terms:
+        scale = _scale(term, form, units)
+        function = term.function.dilated(scale) if len(term.args) == 1 else None
+        if function is None:
+            function, scale = term.function, np.ones(())
+        args = tuple(_rescaled(arg, scale, units) for arg in term.args)
+        terms.append(replace(term, function=function.times(literal(1 / units.value)), args=args))
+        factors |= {y: units.value / scale for affine in term.multipliers for y in affine.variables}
+    pairings = [
+        Pairing(Affine.of(Data("g", form.gradient(x)({}) * factors[x] / units.value)), Affine.of(x))
+        for x in form.variables
+        if form.gradient(x).summands
+    ]
+    if constant := sum(Pairing(each.constant, each.affine.offset)({}) for each in form.pairings):
+        pairings.append(Pairing(Affine.of(literal(constant / units.value)), Affine.of(literal(1))))
+    return Rescaled(Form(tuple(terms), tuple(pairings), form.sense), factors, units.value)
+
+
+def _scale(term: Term, form: Form, units: Units) -> Array:
+    """The spread of each row, or the size of its set if that is larger."""
+    for x in term.args[0].variables:
+        if term.acts_on(x) and (term is form.own(x) or isinstance(term.function, Separable)):
+            return np.asarray(units.variable(x))
+    spread = units.rows(term.args)
+    if not isinstance(term.function, ConvexSet):
+        return spread
+    extent = term.function.extent(term.size)
+    return np.maximum(spread, np.where(np.isfinite(extent), extent, 0))
+
+
+def _rescaled(affine: Affine, scale: Array, units: Units) -> Affine:
+    summands = []
+    for x in affine.variables:
+        ratio = units.variable(x) / scale
+        mine = [summand for summand in affine.summands if summand.leaf is x]
+        if np.ptp(ratio) == 0 and not any(isinstance(A, Matrix) for summand in mine for A in summand.maps):
+            summands += [replace(summand, factor=summand.factor * float(ratio.flat[0])) for summand in mine]
+        else:
+            A, column = affine.matrix(x), np.broadcast_to(ratio, affine.size)
+            A = sparse.diags_array(column) @ A if sparse.issparse(A) else column[:, None] * A
+            summands.append(Summand(x, (Matrix(Data("A", A)),)))
+    return Affine(affine.size, tuple(summands)) + Affine.of(Data("c", affine.offset({}) / scale))

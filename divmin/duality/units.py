@@ -1,0 +1,90 @@
+"""The natural size of every variable, argument and value. Tolerances and rescaling are measured in them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from divmin.duality.form import Form, Term
+from divmin.duality.preparation import Residue
+from divmin.functions import ConvexSet, Simplex
+from divmin.linear import Affine
+from divmin.symbols import Array, Variable
+
+EPSILON = float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Sizes that scale as the data do, so that nothing depends on the user's choice of units."""
+
+    form: Form
+    known: dict[Variable, float] = field(default_factory=dict)
+    _spreads: dict[Affine, Array] = field(default_factory=dict)
+
+    def variable(self, x: Variable) -> float:
+        """A typical |xᵢ|: its share of the mass, or else what the targets or the prior suggest."""
+        if x not in self.known:
+            own = self.form.own(x)
+            unit = own.function.unit if own else None
+            if not (unit and own and isinstance(own.function.domain, Simplex)):
+                unit = self._implied(x, totals_only=True) or unit or self._implied(x, totals_only=False)
+            self.known[x] = unit or 1.0
+        return self.known[x]
+
+    def spread(self, affine: Affine) -> Array:
+        """|A|σ, for variables of their typical size σ. For a moment, the mean distance from its centre."""
+        if affine not in self._spreads:
+            typical = {x: np.full(x.size, self.variable(x)) for x in affine.variables}
+            spread = np.maximum(affine.linear.magnitude(typical), 1e-8 * _cancelled(affine))
+            if not spread.all():
+                offset = abs(affine.offset({}))
+                spread = np.where(spread > 0, spread, np.where(offset > 0, offset, spread.max() or 1.0))
+            self._spreads[affine] = spread
+        return self._spreads[affine]
+
+    def rows(self, affines: tuple[Affine, ...]) -> Array:
+        return np.concatenate([self.spread(affine) for affine in affines])
+
+    def rounding(self, term: Term, generous: bool = True) -> Array:
+        """The error that floating point may leave in the argument: at most, or else typically."""
+        parts = []
+        for arg in term.args:
+            n = sum(x.size for x in arg.variables)
+            inner, outer = (256 + np.sqrt(n), 16) if generous else (32, 2)
+            parts.append(inner * (self.spread(arg) + abs(arg.offset({}))) + outer * _cancelled(arg))
+        return EPSILON * np.concatenate(parts)
+
+    @cached_property
+    def value(self) -> float:
+        """A typical value of the least of the objective's parts."""
+        terms = (term for term in self.form.terms if not isinstance(term.function, ConvexSet))
+        sizes = [term.function.size(self.rows(term.args)) for term in terms]
+        linear = (each for each in self.form.pairings if each.affine.variables)
+        sizes += [float(abs(each.constant({})) @ self.spread(each.affine)) for each in linear]
+        return min((size for size in sizes if 0 < size < np.inf), default=1.0)
+
+    def _implied(self, x: Variable, totals_only: bool) -> float | None:
+        """The median of |c|/(|A|𝟙) over the rows, or over the constrained rows that have one sign."""
+        ratios = [np.zeros(0)]
+        for term in self.form.terms:
+            for arg in term.args:
+                if x not in arg.variables or not arg.offset.summands:
+                    continue
+                ones = {z: np.full(z.size, float(z is x)) for z in arg.variables}
+                reach, offset = arg.linear.magnitude(ones), abs(arg.offset({}))
+                usable = (reach > 0) & (offset > 0)
+                if totals_only:
+                    domain = term.function.domain
+                    tight = len(term.args) == 1 and domain.extent(arg.size) < offset
+                    usable &= tight & (abs(arg.linear(ones)) > reach / 2)
+                ratios.append(offset[usable] / reach[usable])
+        joined = np.concatenate(ratios)
+        return float(np.median(joined)) if joined.size else None
+
+
+def _cancelled(affine: Affine) -> Array:
+    residues = (s.leaf.cancelled for s in affine.summands if isinstance(s.leaf, Residue))
+    return sum(residues, np.zeros(()))
