@@ -1,0 +1,7 @@
+"""A form goes in and candidate points come out. Nothing here claims anything."""
+
+from divmin.solvers.attempt import Attempt, Clock
+from divmin.solvers.conic import ConicPair, Engine
+from divmin.solvers.newton import Newton, obstacle
+
+__all__ = ["Attempt", "Clock", "ConicPair", "Engine", "Newton", "obstacle"]

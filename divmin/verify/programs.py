@@ -1,0 +1,101 @@
+"""Auxiliary problems. They are forms like any other, and what a solver makes of them is only a hint."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from divmin.duality import Form, Pairing, Split, Term, Units
+from divmin.functions import Ball, Box, NormPower
+from divmin.functions.norms import Lp
+from divmin.linear import Affine, Matrix
+from divmin.solvers import Clock, ConicPair, Engine
+from divmin.symbols import Array, Data, Point, Variable, literal
+from divmin.verify.gap import evaluate, violation
+from divmin.verify.interior import centres
+
+
+def engines(form: Form) -> tuple[Engine, ...]:
+    """An interior-point method finds the largest face, and a simplex method an exact vertex."""
+    linear = all(term.function.domain.is_polyhedral for term in form.terms)
+    return Engine(), Engine("HIGHS") if linear else Engine(tight=True)
+
+
+def margin(split: Split, clock: Clock, rows: Array | None = None) -> Iterator[tuple[Point, Array]]:
+    """Guesses at a deep feasible point and at a separating direction, using only the given rows.
+
+    The program is max κ over |κ| ≤ 1 with Ax + c + κ(A·centre + c − centre) in the sets. For κ > 0 the
+    point (x + κ·centre)/(1 + κ) is interior, and for κ ≤ 0 the multipliers show that none is.
+    """
+    kappa = Variable("κ", 1)
+    own_centre, row_centre = centres(split)
+    column = Matrix(Data("d", (split.arguments(own_centre) - row_centre)[:, None]))
+    extra = Affine.of(kappa).through(column)
+    known = {x: split.units.variable(x) for x in split.form.variables} | {kappa: 1.0}
+    if rows is not None and not rows.all():
+        free = Variable("z", int((~rows).sum()))
+        extra += Affine.of(free).through(Matrix(Data("E", sparse.diags_array(split.unit).tocsc()[:, ~rows])))
+        known[free] = 1.0
+    terms, start = [term for term in split.form.terms if term not in split.coupling], 0
+    for term in split.coupling:
+        args = []
+        for arg in term.args:
+            part = Matrix(Data("E", sparse.eye_array(arg.size, split.size, k=start, format="csr")))
+            args.append(arg + extra.through(part))
+            start += arg.size
+        terms.append(replace(term, args=tuple(args)))
+    terms.append(Term.of(Box.between(-1, 1), Affine.of(kappa), "ν"))
+    form = Form(tuple(terms), (Pairing(Affine.of(literal(-1)), Affine.of(kappa)),))
+    pair = ConicPair(form, Units(form, known))
+    for engine in engines(form):
+        attempt = pair.primal(engine, clock, crosswise=True)
+        for x, y in zip(attempt.primal, attempt.dual, strict=False):
+            k = max(float(x[kappa][0]), 0)
+            point = {v: (x[v] + k * own_centre[v]) / (1 + k) for v in split.form.variables}
+            yield point, split.joined(lambda term, y=y: term.multiplier(y))  # type: ignore[misc]
+
+
+def least_radius(split: Split, balls: list[Term], clock: Clock) -> float | None:
+    """The least ε that makes the problem feasible as the radius of one ball, or as a bound on every row."""
+    radius = Variable("ε", 1)
+    terms = [term for term in split.form.terms if term not in balls]
+    if len(balls) == 1:
+        norm = ball.norm if isinstance(ball := balls[0].function, Ball) else Lp(np.inf)
+        form = Form((*terms, replace(balls[0], function=NormPower(norm))))
+    else:
+        scale = max(float(split.units.rows(term.args).max()) for term in balls)
+        for term in balls:
+            bound = Affine.of(radius).through(Matrix(Data("𝟙", np.full((term.size, 1), scale))))
+            terms += [Term.of(Box.between(0, np.inf), bound + term.args[0].times(s), "ν") for s in (1, -1)]
+        form = Form(tuple(terms), (Pairing(Affine.of(literal(scale)), Affine.of(radius)),))
+    units = Units(form, {x: split.units.variable(x) for x in split.form.variables} | {radius: 1.0})
+    pair = ConicPair(form, units)
+    for engine in engines(split.form)[::-1]:
+        for point in pair.primal(engine, clock).primal:
+            if (found := evaluate(form, point)) and violation(form, units, found) <= 1e-9:
+                return found.cost
+    return None
+
+
+def ray(form: Form, units: Units, clock: Clock) -> Point | None:
+    """A direction d with Σ f∞(Ad) + ⟨g, d⟩ < 0, where the recession function f∞ is the support of dom f*."""
+    terms = [
+        Term(
+            term.function.conjugate.domain.conjugate, tuple(arg.linear for arg in term.args), term.multipliers
+        )
+        for term in form.terms
+    ]
+    pairings = tuple(Pairing(each.constant, each.affine.linear) for each in form.pairings)
+    known = {x: units.variable(x) for x in form.variables}
+    boxes = [Term.of(Box.between(-unit, unit), Affine.of(x), "ν") for x, unit in known.items()]
+    recession = Form((*terms, *boxes), pairings)
+    own_units = Units(recession, known)
+    pair = ConicPair(recession, own_units)
+    for engine in engines(recession)[::-1]:
+        for point in pair.primal(engine, clock).primal:
+            found = evaluate(recession, point)
+            descent = -found.cost / own_units.value if found else 0
+            if found and descent > 1e-7 and violation(recession, own_units, found) <= 1e-9 * descent:
+                return found.point
+    return None

@@ -1,0 +1,121 @@
+"""The witness against a qualification: multipliers y that separate the constraints, or nearly.
+
+For a feasible x the overlap Σ σⱼ(yⱼ) − ⟨c, y⟩ + σ_P(−Aᵀy) is the sum of the slacks of x and of each
+row in the direction y. Below 0 there is no feasible point. At 0 every feasible point lies on a face.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from divmin.duality import Split
+from divmin.functions import Simplex
+from divmin.symbols import Array, Point
+
+NEGLIGIBLE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """Multipliers of the coupling rows, of which the largest is 1 in its row's unit."""
+
+    split: Split
+    y: Array
+
+    @staticmethod
+    def along(split: Split, y: Array) -> Direction:
+        y = split.mapped(lambda term, part: term.function.conjugate.domain.retract(part), np.nan_to_num(y))
+        return Direction(split, y / (np.max(abs(y) * split.unit, initial=0) or 1))
+
+    @cached_property
+    def scores(self) -> Point:
+        return {block.variable: -block.columns.scores(self.y) for block in self.split.blocks}
+
+    @cached_property
+    def _reach(self) -> tuple[float, float]:
+        """σ_P(−Aᵀy) at the nearest scores for which it is finite, and how far those are."""
+        reach = leak = 0.0
+        for x, f, _, unit in self.split.blocks:
+            inside = f.conjugate.domain.retract(self.scores[x])
+            reach += f.conjugate(inside)
+            leak += unit * float(abs(self.scores[x] - inside).sum())
+        return reach, leak
+
+    @property
+    def reach(self) -> float:
+        """The most that −⟨y, Ax⟩ can be."""
+        return self._reach[0] if self._reach[1] <= self._noise(generous=True) else np.inf
+
+    @cached_property
+    def overlap(self) -> float:
+        """A leak beyond rounding counts as if x could be 10⁸ times its unit."""
+        reach, leak = self._reach
+        rows = sum(term.function.conjugate(part) for term, part in self.split.parts(self.y))
+        return rows - self.split.offset @ self.y + reach + 1e8 * max(leak - self._noise(generous=True), 0)
+
+    @property
+    def separates(self) -> bool:
+        return bool(self.overlap < -self._noise(generous=True))
+
+    @property
+    def touches(self) -> bool:
+        return bool(self.y.any() and abs(self.overlap) <= self._noise(generous=False))
+
+    @cached_property
+    def margins(self) -> Point:
+        """Each score above the normaliser, in units, with 0 for those that tie."""
+        margins = {}
+        for x, f, _, unit in self.split.blocks:
+            s = self.scores[x]
+            s = s - f.sums.T(f.threshold(s)) if isinstance(f, Simplex) else s
+            margins[x] = np.where(abs(s) * unit * x.size > NEGLIGIBLE, s * unit * x.size, 0)
+        return margins
+
+    @cached_property
+    def polished(self) -> Direction:
+        """The nearest direction in which what nearly ties does so exactly, and what is nearly 0 is 0."""
+        split = self.split
+        rows = abs(self.y) * split.unit > NEGLIGIBLE
+        ties = {x: w * (self.margins[x] == 0) for x, w in split.even_weights.items()}
+        null = split.spectrum(rows, ties).null
+        return Direction.along(split, null @ (null.T @ (self.y * split.unit)) / split.unit)
+
+    def pruned(self) -> Direction:
+        """A separating direction that uses as few rows as dropping them one by one can find."""
+        best = Direction.along(self.split, self.y * (abs(self.y) * self.split.unit > 1e-9))
+        best = best if best.separates else self
+        for j in sorted(np.flatnonzero(best.y), key=lambda j: abs(self.y[j]) * self.split.unit[j])[:50]:
+            fewer = Direction.along(self.split, np.where(np.arange(self.y.size) == j, 0, best.y))
+            best = fewer if fewer.separates else best
+        return best
+
+    def _noise(self, generous: bool) -> float:
+        return float(abs(self.y) @ self.split.joined(lambda term: self.split.units.rounding(term, generous)))
+
+
+def axis(split: Split, row: int, sign: float) -> Array:
+    return sign * (np.arange(split.size) == row) / split.unit
+
+
+def axes(split: Split) -> Iterator[Direction]:
+    """Each row alone, from above and from below."""
+    directions = (Direction.along(split, axis(split, j, sign)) for j in range(split.size) for sign in (1, -1))
+    return (direction for direction in directions if direction.y.any())
+
+
+def mismatch(split: Split, point: Point) -> Direction:
+    """The part of the equalities' residual that no x can change, among as few rows as will show it."""
+    null = split.equalities.null
+    z = split.arguments(point)
+    residual = (z - split.mapped(lambda term, part: term.function.domain.retract(part), z)) / split.unit
+    direction = Direction.along(split, null @ (null.T @ residual) / split.unit)
+    for j in np.argsort(abs(direction.y) * split.unit) if direction.separates else ():
+        if abs(null[j]).max() > 1e-8:
+            without = null @ np.linalg.svd(null[j : j + 1])[2][1:].T
+            fewer = Direction.along(split, without @ (without.T @ residual) / split.unit)
+            null, direction = (without, fewer) if fewer.separates else (null, direction)
+    return direction
