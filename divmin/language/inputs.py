@@ -1,0 +1,129 @@
+"""From the user's numbers to checked arrays. Each refusal names the row, column or label at fault."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from divmin.errors import ModelError, did_you_mean, listing
+from divmin.linear import row_blocks
+from divmin.symbols import Array, Data
+
+COPIED_BELOW = 2_000_000
+
+
+def numbers(value: Any, what: str) -> Any:
+    """An array of floats. A small one is copied, so that later edits cannot change the model."""
+    if isinstance(value, cp.Expression):
+        raise ModelError(f"{what} is a cvxpy expression. Give numbers here; a radius ε may be a Parameter.")
+    if sparse.issparse(value):
+        return sparse.csr_array(value, dtype=float, copy=value.nnz < COPIED_BELOW)
+    try:
+        if isinstance(value, pd.Series | pd.DataFrame):
+            value = value.to_numpy(dtype=complex if np.iscomplexobj(value) else float, na_value=np.nan)
+        if np.iscomplexobj(value):
+            raise ModelError(f"{what} is complex. Give its real and imaginary parts separately.")
+        array = np.asarray(np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else value, float)
+    except ModelError:
+        raise
+    except (TypeError, ValueError) as failure:
+        raise ModelError(f"{what} must be numbers, in rows of equal length ({failure}).") from None
+    return array.copy() if array.size < COPIED_BELOW else array
+
+
+def require(ok: Any, values: Array, what: str, remedy: str, labels: Sequence[Any] | None = None) -> None:
+    """Refuse the first entry that is not ``ok``."""
+    if np.all(ok):
+        return
+    if not np.ndim(ok):
+        raise ModelError(f"{what} is {float(values):g}. {remedy}")
+    bad = np.flatnonzero(~ok)
+    place = f"row {bad[0]}" if labels is None else f"{_plain(labels[bad[0]])!r} (row {bad[0]})"
+    others = f" and in {bad.size - 1:,} more" if bad.size > 1 else ""
+    raise ModelError(f"{what} is {np.broadcast_to(values, ok.shape)[bad[0]]:g} in {place}{others}. {remedy}")
+
+
+def require_finite(matrix: Any, what: str, columns: Sequence[Any] | None, rows: Any = None) -> None:
+    if sparse.issparse(matrix):
+        entries = matrix.tocoo()
+        bad = np.column_stack(entries.coords)[~np.isfinite(entries.data)]
+    else:
+        with np.errstate(all="ignore"):
+            suspect = not np.isfinite(np.ones(len(matrix)) @ matrix).all()
+        blocks = row_blocks(*matrix.shape) if suspect else ()
+        found = (np.argwhere(~np.isfinite(matrix[block])) + [block.start, 0] for block in blocks)
+        bad = next((places for places in found if places.size), np.zeros((0, 2)))
+    if bad.size:
+        i, j = map(int, bad[0])
+        column = f"column {j}" if columns is None else repr(columns[j])
+        row = f"row {i}" if rows is None else f"row {i} ({_plain(rows[i])!r})"
+        raise ModelError(f"{what}: {column} is {matrix[i, j]} in {row}. Drop that row or fill in the value.")
+
+
+def vector(
+    value: Any, size: int, what: str, labels: Sequence[Any] | None = None, infinite: bool = False
+) -> Array:
+    """A number, or one for each entry. A Series or a dict is matched by label wherever there are labels."""
+    if isinstance(value, Mapping | pd.Series):
+        value = _matched(value, labels, what)
+    array = numbers(value, what)
+    if sparse.issparse(array) or array.shape not in ((), (size,)):
+        raise ModelError(f"{what} has shape {array.shape}. Give one number, or {size:,} in a flat list.")
+    ok = ~np.isnan(array) if infinite else np.isfinite(array)
+    require(ok, array, what, "Give a finite number, or drop that row.", labels)
+    return array
+
+
+def scalar(value: Any, what: str) -> float:
+    array = numbers(value, what)
+    if array.shape:
+        raise ModelError(f"{what} has shape {array.shape}. Give one number.")
+    require(np.isfinite(array), array, what, "Give a finite number.")
+    return float(array)
+
+
+def parameter(value: Any, label: str, size: int, what: str) -> Data | None:
+    """A cvxpy Parameter, or an expression in some, as a named constant. Anything else gives None."""
+    if not isinstance(value, cp.Expression):
+        return None
+    if value.variables() or value.shape not in ((), (size,)):
+        raise ModelError(
+            f"{what} must hold no cvxpy variable and have shape () or ({size},), not {value.shape}."
+        )
+    return Data(label, value)
+
+
+def _matched(value: Any, labels: Sequence[Any] | None, what: str) -> Any:
+    given = value if isinstance(value, pd.Series) else pd.Series(dict(value), dtype=object)
+    if labels is None:
+        if isinstance(value, Mapping) and list(value) != list(range(len(value))):
+            raise ModelError(
+                f"{what} has labels, but what it belongs to has none. Name those, or give a list."
+            )
+        return given
+    index = pd.Index(labels)
+    if given.index.equals(index):
+        return given
+    if not given.index.is_unique or not index.is_unique:
+        twice = given.index if index.is_unique else index
+        raise ModelError(
+            f"{what} cannot be matched by label, as {twice[twice.duplicated()][0]!r} occurs twice."
+        )
+    if (unknown := given.index.difference(index, sort=False)).size:
+        label = _plain(unknown[0])
+        raise ModelError(
+            f"{what} has the unknown label {label!r}. {did_you_mean(label, labels)} "
+            "To match by position, pass a plain array."
+        )
+    if (missing := index.difference(given.index, sort=False)).size:
+        raise ModelError(
+            f"{what} has no value for {listing(repr(_plain(m)) for m in missing)}. Give one for each."
+        )
+    return given.reindex(index)
+
+
+def _plain(label: Any) -> Any:
+    return label.item() if isinstance(label, np.generic) else label

@@ -1,0 +1,266 @@
+"""Moments: affine functions of the unknowns, whose entries may have names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from divmin.errors import ModelError, did_you_mean, listing
+from divmin.functions import Box, ConvexSet
+from divmin.language import inputs
+from divmin.language.parts import Constraint, Objective, Residual
+from divmin.linear import Affine, Diagonal, Features, Matrix
+from divmin.symbols import Array, Constant, Data, literal
+
+
+class Operand:
+    """Makes NumPy, SciPy and pandas hand their operators over to divmin."""
+
+    __array_ufunc__ = None
+    __array_priority__ = 1000
+    __pandas_priority__ = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Moment(Residual, Operand):
+    """Σ pᵢψ(tᵢ), or any other affine function of the unknowns. Compare it with a target for a constraint."""
+
+    __hash__ = object.__hash__
+    __iter__ = None
+
+    def __repr__(self) -> str:
+        return f"<moment {self.affine.notation.symbol}>"
+
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, Objective):
+            return other + self
+        if not isinstance(other, Moment):
+            return self._with(self.affine + Affine.of(self.target(other), self.affine.size))
+        other = self._aligned(other)
+        unknowns = tuple({id(unknown): unknown for unknown in self.unknowns + other.unknowns}.values())
+        scalar = self.scalar and other.scalar
+        return Moment(self.affine + other.affine, self.labels_or(other), scalar, unknowns)
+
+    __radd__ = __add__
+
+    def __neg__(self) -> Moment:
+        return self._with(-self.affine)
+
+    def __sub__(self, other: Any) -> Any:
+        if isinstance(other, Moment | Objective):
+            return self + -other
+        return self._with(self.affine - Affine.of(self.target(other), self.affine.size))
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def __mul__(self, factor: Any) -> Moment:
+        if isinstance(factor, Moment | Objective):
+            raise ModelError("A product of two unknown quantities is not convex. Multiply by numbers only.")
+        weights = inputs.vector(factor, self.affine.size, "The factor", self.labels)
+        scale = Data("w", weights) if weights.shape else literal(weights)
+        return self._with(self.affine.through(Diagonal(scale, self.affine.size)))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> Moment:
+        if isinstance(divisor, Moment | Objective):
+            raise ModelError("A ratio of two unknown quantities is not convex. Multiply out the denominator.")
+        values = inputs.vector(divisor, self.affine.size, "The divisor", self.labels)
+        inputs.require(values != 0, values, "The divisor", "Divide by a number other than 0.", self.labels)
+        return self * (1 / values)
+
+    def __pow__(self, k: Any) -> Any:
+        raise ModelError("A moment has no powers. For a penalty write dm.norm(moment - b) ** k.")
+
+    def __rmatmul__(self, matrix: Any) -> Moment:
+        """A @ p for a d × n matrix, or a scalar for a vector of length n."""
+        labels = tuple(matrix.index) if isinstance(matrix, pd.DataFrame) else None
+        if isinstance(matrix, pd.Series):
+            matrix = inputs.vector(matrix, self.affine.size, "The vector before @", self.labels)
+        elif isinstance(matrix, pd.DataFrame) and self.labels is not None:
+            positions = pd.Series(np.arange(matrix.shape[1]), matrix.columns)
+            matrix = matrix.iloc[:, inputs.vector(positions, self.affine.size, "A", self.labels).astype(int)]
+        A = inputs.numbers(matrix, "The matrix before @")
+        if A.ndim not in (1, 2) or A.shape[-1] != self.affine.size or not A.shape[0]:
+            hint = " Transpose it." if A.ndim == 2 and A.shape[0] == self.affine.size else ""
+            raise ModelError(f"A @ p needs {self.affine.size:,} columns, but A has shape {A.shape}.{hint}")
+        F = A.reshape(1, -1).T if A.ndim == 1 else sparse.csr_array(A.T) if sparse.issparse(A) else A.T
+        inputs.require_finite(F, "The transpose of the matrix before @", labels)
+        linear = Features(Data("a", F), True) if A.ndim == 1 else Matrix(Data("A", F.T))
+        return Moment(self.affine.through(linear), labels, A.ndim == 1, self.unknowns)
+
+    def __matmul__(self, matrix: Any) -> Moment:
+        return self.__rmatmul__(matrix.T if hasattr(matrix, "T") else np.transpose(matrix))
+
+    def __getitem__(self, key: Any) -> Moment:
+        """Some of the entries, by label or by position."""
+        keys, labels = key if isinstance(key, list) else [key], self.labels
+        try:
+            if labels is not None and any(isinstance(k, str) for k in keys):
+                position = {label: j for j, label in enumerate(labels)}
+                key = [position[k] for k in keys] if isinstance(key, list) else position[key]
+            rows = np.arange(self.affine.size)[key]
+        except (KeyError, IndexError) as failure:
+            hint = (
+                f"There are {self.affine.size:,}."
+                if labels is None
+                else did_you_mean(failure.args[0], labels)
+            )
+            raise ModelError(f"There is no entry {key!r}. {hint}") from None
+        picked = np.atleast_1d(rows)
+        if not picked.size:
+            raise ModelError("The selection is empty. Choose at least one entry.")
+        choice = Matrix(Data("S", sparse.eye_array(self.affine.size, format="csr")[picked]))
+        names = None if labels is None else tuple(labels[j] for j in picked)
+        return Moment(self.affine.through(choice), names, not rows.shape, self.unknowns)
+
+    def __eq__(self, target: Any) -> Constraint:  # type: ignore[override]
+        return self._compared(target, below=True, above=True)
+
+    def __le__(self, target: Any) -> Constraint:
+        return self._compared(target, below=True, above=False)
+
+    def __ge__(self, target: Any) -> Constraint:
+        return self._compared(target, below=False, above=True)
+
+    def __lt__(self, target: Any) -> Constraint:
+        raise ModelError("A strict inequality has no minimiser on its edge. Write <= or >=.")
+
+    __gt__ = __lt__
+
+    def __ne__(self, target: Any) -> Any:
+        raise ModelError("!= is not a convex constraint. Write ==, <= or >=.")
+
+    def __abs__(self) -> Deviation:
+        return Deviation(self.oriented)
+
+    def within(self, region: ConvexSet) -> Constraint:
+        return Constraint(self, region)
+
+    @property
+    def oriented(self) -> Moment:
+        """b − m turned into m − b, so that a multiplier is ∂value/∂b however the residual is written."""
+        backwards = self.affine.offset.summands and all(s.factor < 0 for s in self.affine.linear.summands)
+        return -self if backwards else self
+
+    def labels_or(self, other: Moment) -> Any:
+        return other.labels if self.labels is None else self.labels
+
+    def target(self, value: Any, label: str = "b") -> Constant:
+        size = self.affine.size
+        return inputs.parameter(value, label, size, "The target") or Data(
+            label, self.per_entry(value, "The target")
+        )
+
+    def per_entry(self, value: Any, what: str, infinite: bool = False) -> Array:
+        """One number, or one per feature. The levels of one categorical column may go without its name."""
+        if isinstance(value, Mapping | pd.Series) and self.labels is not None:
+            value = _with_full_names(value, self.labels)
+        return inputs.vector(value, self.affine.size, what, self.labels, infinite)
+
+    def _compared(self, target: Any, below: bool, above: bool) -> Constraint:
+        if isinstance(target, Objective | Deviation):
+            raise ModelError(
+                "A moment cannot be compared with a norm or a divergence. Bound that by a number."
+            )
+        if self.oriented is not self:
+            return self.oriented._compared(_negated(target, self), below=above, above=below)
+        binding: Any = True
+        if not isinstance(target, Moment) and not inputs.parameter(
+            target, "b", self.affine.size, "The target"
+        ):
+            target = self.per_entry(target, "The target", infinite=True)
+            binding = (
+                target != (np.inf if below else -np.inf) if below != above else np.ones_like(target, bool)
+            )
+            inputs.require(
+                np.isfinite(target) | ~binding, target, "The target", "Nothing meets it.", self.labels
+            )
+            target, binding = np.where(binding, target, 0), True if binding.all() else binding
+        lower, upper = np.where(binding & above, 0, -np.inf), np.where(binding & below, 0, np.inf)
+        return (self - target).within(Box.between(lower, upper))
+
+    def _with(self, affine: Affine) -> Moment:
+        return Moment(affine, self.labels, self.scalar, self.unknowns)
+
+    def _aligned(self, other: Moment) -> Moment:
+        if other.affine.size != self.affine.size:
+            raise ModelError(
+                f"Moments of {self.affine.size} and {other.affine.size} entries cannot be combined."
+            )
+        if self.labels is None or other.labels is None or self.scalar or other.scalar:
+            return other
+        mine, theirs = pd.Index(self.labels), pd.Index(other.labels)
+        if mine.equals(theirs) or not mine.isin(theirs).any():
+            return other
+        if not (theirs.is_unique and mine.is_unique and mine.isin(theirs).all()):
+            raise ModelError(
+                f"The moments' features differ: {listing(mine.symmetric_difference(theirs, sort=False))}. "
+                "Give both the same names, or names with none in common to match by position."
+            )
+        return replace(other[theirs.get_indexer(mine)], labels=self.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Deviation(Operand):
+    """abs(moment − b), which takes a radius for each feature."""
+
+    residual: Moment
+
+    def __le__(self, eps: Any) -> Constraint:
+        radius = as_radius(eps, self.residual)
+        return self.residual.within(Box(-radius, radius))
+
+    def __ge__(self, eps: Any) -> Any:
+        raise ModelError("Only abs(moment - b) <= eps is convex. For a penalty write dm.norm(moment - b, 1).")
+
+    __lt__ = __gt__ = __eq__ = __add__ = __radd__ = __mul__ = __rmul__ = __pow__ = __ge__
+
+
+def as_radius(eps: Any, residual: Moment | None = None) -> Constant:
+    """A number ≥ 0 or a Parameter; with a residual, one for each of its entries will do too."""
+    if isinstance(eps, Moment | Objective):
+        raise ModelError("The radius ε depends on an unknown. Give a number or a cvxpy Parameter.")
+    radius = inputs.parameter(eps, "ε", residual.affine.size if residual else 1, "The radius ε")
+    if radius is None:
+        what = "The radius ε"
+        radius = Data(
+            "ε", residual.per_entry(eps, what, True) if residual else np.array(inputs.scalar(eps, what))
+        )
+    if not radius.is_parametric or radius.source.value is not None:
+        labels = residual.labels if residual else None
+        inputs.require(radius.value >= 0, radius.value, "The radius ε", "Give a radius ≥ 0.", labels)
+    return radius
+
+
+def _negated(target: Any, moment: Moment) -> Any:
+    plain = isinstance(target, Moment) or inputs.parameter(target, "b", moment.affine.size, "The target")
+    return -target if plain else -moment.per_entry(target, "The target", infinite=True)
+
+
+def _with_full_names(value: Any, labels: Any) -> pd.Series:
+    given = value if isinstance(value, pd.Series) else pd.Series(dict(value), dtype=object)
+    known = set(labels)
+    columns = {label.partition("=")[0] for label in known if isinstance(label, str) and "=" in label}
+    if len(columns) == 1:
+        (column,) = columns
+        full = {key: f"{column}={key}" for key in given.index if not str(key).startswith(f"{column}=")}
+        only_levels = all(str(label).startswith(f"{column}=") for label in known)
+        given = given.rename(
+            {k: name for k, name in full.items() if k not in known and (only_levels or name in known)}
+        )
+    for key, share in given.items():
+        if key not in known and str(key).partition("=")[0] in columns:
+            if share != 0:
+                raise ModelError(
+                    f"{key} has target {share}, but no point has it. {did_you_mean(key, labels)} "
+                    "If the level is real, merge it with another, or list it in a pandas Categorical."
+                )
+            given = given.drop(key)
+    return given

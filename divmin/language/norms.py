@@ -1,0 +1,190 @@
+"""Norms of a residual. Bound one for a constraint, or add it or a power of it to the objective."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divmin.errors import ModelError, listing
+from divmin.functions import Ball, NormPower
+from divmin.functions.generators.powers import power
+from divmin.functions.norms import (
+    Absolute,
+    GroupNorm,
+    Lp,
+    MahalanobisNorm,
+    Norm,
+    Schatten,
+    TopK,
+    WeightedNorm,
+)
+from divmin.language import inputs
+from divmin.language.moments import Moment, as_radius
+from divmin.language.parts import Constraint, Objective, Part, positive_factor
+from divmin.linear import Matrix
+from divmin.symbols import Array, Data, literal
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Length(Objective):
+    """λ‖r‖ᵏ. In the objective, ``result[penalty]`` is the multiplier of r."""
+
+    @staticmethod
+    def measuring(residual: Moment, norm: Norm, root: Matrix | None = None) -> Length:
+        """‖r‖, or ‖Rr‖ with a root R."""
+        part = Part(NormPower(norm), residual.oriented, key=object(), root=root)
+        return Length((part,), unknowns=residual.unknowns)
+
+    @property
+    def key(self) -> object:
+        return self.parts[0].key
+
+    def __mul__(self, factor: Any) -> Objective:
+        if weight := inputs.parameter(factor, "λ", 1, "The factor"):
+            if not factor.is_nonneg():
+                raise ModelError("A Parameter that multiplies a penalty must be declared with nonneg=True.")
+            return self._with(self._power.times(weight))
+        c = positive_factor(factor, self)
+        return self._with(self._power.times(literal(c))) if c else Objective(unknowns=self.unknowns)
+
+    def __pow__(self, k: Any) -> Length:
+        f, k = self._power, inputs.scalar(k, "The exponent")
+        if f.k * k < 1:
+            raise ModelError(f"A norm to the power {f.k * k:g} is not convex. Use an exponent ≥ 1.")
+        return self._with(NormPower(f.norm, f.factor.map(f"{{a:a}}^{k:g}", lambda c: c**k), f.k * k))
+
+    def __le__(self, eps: Any) -> Constraint:
+        f, radius, (part,) = self._power, as_radius(eps), self.parts
+        if not f.factor.equals(1):
+            radius = radius * f.factor.reciprocal
+        if f.k != 1 and radius.is_parametric:
+            radius = Data("ε", power(radius.expression, 1 / f.k))
+        elif f.k != 1:
+            radius = Data("ε", radius.value ** (1 / f.k))
+        return Constraint(part.residual, Ball(f.norm, radius), root=part.root)
+
+    def __ge__(self, eps: Any) -> Constraint:
+        raise ModelError("A norm can only be bounded from above, with <=: anything else is not convex.")
+
+    __lt__ = __gt__ = __eq__ = __ge__  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    @property
+    def _power(self) -> NormPower:
+        assert isinstance(f := self.parts[0].function, NormPower)
+        return f
+
+    def _with(self, function: Any) -> Length:
+        (part,) = self.parts
+        return Length((Part(function, part.residual, key=part.key, root=part.root),), unknowns=self.unknowns)
+
+
+def norm(residual: Moment, ord: float | str = 2, *, weights: Any = None) -> Length:
+    """‖w ∘ r‖ₚ = (Σ |wⱼrⱼ|ᵖ)^(1/p) for any p ≥ 1, with dual ‖φ/w‖ₚ′ where 1/p + 1/p′ = 1."""
+    lp = _lp(ord)
+    return _weighted(residual, Absolute() if _size(residual) == 1 else lp, weights)
+
+
+def group_norm(
+    residual: Moment, groups: Any, *, inner: float | str = 2, outer: float | str = 1, weights: Any = None
+) -> Length:
+    """The outer norm of the inner norms of disjoint groups. The dual norm takes the dual of each.
+
+    ``groups`` lists the features of each group, by label or position, or gives each feature its group.
+    """
+    size = _size(residual)
+    given = list(groups.values() if isinstance(groups, Mapping) else groups)
+    if all(isinstance(group, Iterable) and not isinstance(group, str) for group in given):
+        members = [residual[list(group)].affine.summands[0].maps[-1].matrix.indices for group in given]
+    elif len(given) == size:
+        codes = pd.factorize(pd.Series(given), use_na_sentinel=False)[0]
+        if isinstance(groups, Mapping | pd.Series):
+            codes = residual.per_entry(dict(zip(groups.keys(), codes, strict=True)), "The grouping")
+        members = [np.flatnonzero(codes == code) for code in np.unique(codes)]
+    else:
+        raise ModelError(f"There are {len(given)} group labels for {size} features. Give one for each.")
+    if (astray := np.flatnonzero(np.bincount(np.concatenate(members), minlength=size) != 1)).size:
+        names = astray if residual.labels is None else [residual.labels[j] for j in astray]
+        raise ModelError(f"Each feature must be in exactly one group, but not so: {listing(names)}.")
+    return _weighted(residual, GroupNorm(tuple(members), _lp(inner), _lp(outer)), weights)
+
+
+def mahalanobis_norm(residual: Moment, W: Any) -> Length:
+    """√(rᵀWr) for W ⪰ 0, with dual √(φᵀW⁻¹φ). A singular W = RᵀR is handled as ‖Rr‖₂."""
+    matrix, values, vectors = quadratic_form(W, residual)
+    if values.all():
+        return Length.measuring(residual, MahalanobisNorm(Data("W", matrix)))
+    root = (vectors * np.sqrt(values))[:, values > 0].T
+    return Length.measuring(residual, Lp(2), Matrix(Data("R", root)))
+
+
+def top_k_norm(residual: Moment, k: int) -> Length:
+    """The sum of the k largest |rⱼ|, with dual max(‖φ‖∞, ‖φ‖₁/k)."""
+    if not isinstance(k, int | np.integer) or not 1 <= k <= _size(residual):
+        raise ModelError(
+            f"k is {k!r}. Give a whole number from 1 to {_size(residual)}, the number of features."
+        )
+    return Length.measuring(residual, TopK(int(k)))
+
+
+def nuclear_norm(residual: Moment, shape: tuple[int, int]) -> Length:
+    """The sum of the singular values of r, read row by row as a matrix. Its dual is the spectral norm."""
+    return Length.measuring(residual, Schatten(_shape(residual, shape), nuclear=True))
+
+
+def spectral_norm(residual: Moment, shape: tuple[int, int]) -> Length:
+    """The largest singular value of r, read row by row as a matrix. Its dual is the nuclear norm."""
+    return Length.measuring(residual, Schatten(_shape(residual, shape), nuclear=False))
+
+
+def quadratic_form(W: Any, residual: Moment) -> tuple[Array, Array, Array]:
+    """W with its eigenvalues, found at unit diagonal, and the matching columns: W = Σ λₖvₖvₖᵀ."""
+    size = _size(residual)
+    if isinstance(W, pd.DataFrame) and residual.labels is not None:
+        rows, columns = (residual.per_entry(pd.Series(range(len(a)), a), "W").astype(int) for a in W.axes)
+        W = W.iloc[rows, columns]
+    matrix = inputs.numbers(W.toarray() if hasattr(W, "toarray") else W, "W")
+    if matrix.shape != (size, size):
+        raise ModelError(f"W has shape {matrix.shape}. Give a {size} × {size} matrix.")
+    inputs.require_finite(matrix, "W", None)
+    scale = np.sqrt(np.where(np.diag(matrix) == 0, 1, abs(np.diag(matrix))))
+    unit = matrix / np.outer(scale, scale)
+    if abs(unit - unit.T).max() > 1e-8:
+        raise ModelError("W is not symmetric. If only the form rᵀWr matters, pass (W + W.T) / 2.")
+    values, vectors = np.linalg.eigh((unit + unit.T) / 2)
+    if values[0] < -1e-10 * size or values[-1] <= 0:
+        raise ModelError(
+            "W has a negative eigenvalue or is zero, so it gives no norm. Make it positive definite."
+        )
+    return (matrix + matrix.T) / 2, np.where(values > 1e-14 * size, values, 0), scale[:, None] * vectors
+
+
+def _size(residual: Any) -> int:
+    if not isinstance(residual, Moment):
+        raise ModelError(f"A norm takes a moment minus its target, not a {type(residual).__name__}.")
+    return residual.affine.size
+
+
+def _lp(order: Any) -> Lp:
+    p = np.inf if order in ("inf", np.inf) else inputs.scalar(order, "The order of the norm")
+    if p < 1:
+        raise ModelError(f"ord is {p:g}, which gives no norm. Use ord ≥ 1 or 'inf'.")
+    return Lp(p)
+
+
+def _weighted(residual: Moment, plain: Norm, weights: Any) -> Length:
+    if weights is None:
+        return Length.measuring(residual, plain)
+    w = residual.per_entry(weights, "The weight")
+    inputs.require(w > 0, w, "The weight", "Give a positive weight, or drop the feature.", residual.labels)
+    return Length.measuring(residual, WeightedNorm(plain, Data("w", w)))
+
+
+def _shape(residual: Moment, shape: Any) -> tuple[int, int]:
+    if np.shape(shape) != (2,) or min(shape) < 1 or shape[0] * shape[1] != _size(residual):
+        raise ModelError(f"{_size(residual)} features do not fill the shape {shape}. Give (rows, columns).")
+    return int(shape[0]), int(shape[1])

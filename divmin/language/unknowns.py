@@ -1,0 +1,115 @@
+"""The unknowns: weights on a support, with or without a total, and plain vectors."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from divmin.duality import Term
+from divmin.errors import ModelError
+from divmin.functions import ORIGIN, Box
+from divmin.language import inputs
+from divmin.language.features import Support
+from divmin.language.moments import Moment
+from divmin.linear import Affine, Features, RowSums
+from divmin.symbols import ONE, Array, Constant, Data, Point, Variable, literal
+
+
+class Weights(Moment):
+    """A number for each point of a support, between bounds, whose ``rows`` equal runs each sum to the mass."""
+
+    support: Support
+    variable: Variable
+    bounds: Box
+    mass: Constant | None
+    rows: int = 1
+
+    def __init__(self, support: Any, mass: Constant | None, lower: Any, upper: Any, name: str) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise ModelError(f"The name {name!r} is not text. Give a short name such as 'p'.")
+        points = support if isinstance(support, Support) else Support.of(support)
+        variable = Variable(name, points.size)
+        vars(self).update(support=points, variable=variable, mass=mass)
+        vars(self).update(bounds=self._bounds(lower, upper))
+        super().__init__(Affine.of(variable), points.index, False, (self,))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.variable.label} of {self.support.size:,} entries>"
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        bounds = Term.of(self.bounds, self.affine, "ν")
+        if self.mass is None:
+            return (bounds,)
+        total = self.affine.through(self._sums) - Affine.of(self.mass, self.rows)
+        return bounds, Term.of(ORIGIN, total, "Λ", sign=1)
+
+    def read(self, point: Point) -> Any:
+        return self.support.labelled(point[self.variable], self.variable.label)
+
+    def describe(self, entries: Array) -> list[Any]:
+        return (entries if self.support.index is None else self.support.index[entries]).tolist()
+
+    def _moment(self, features: Any) -> Moment:
+        matrix, labels, scalar = self.support.features(features)
+        return Moment(self.affine.through(Features(Data("ψ", matrix), True)), labels, scalar, (self,))
+
+    @property
+    def _sums(self) -> RowSums:
+        return RowSums(self.rows, self.support.size)
+
+    def _bounds(self, lower: Any, upper: Any) -> Box:
+        low = self.support.per_point(-np.inf if lower is None else lower, "The lower bound", infinite=True)
+        high = self.support.per_point(np.inf if upper is None else upper, "The upper bound", infinite=True)
+        ordered = (low <= high) & (low < np.inf) & (high > -np.inf)
+        inputs.require(ordered, low, "The lower bound", "Keep it below the upper bound.", self.support.index)
+        if self.mass is not None:
+            mass, least, most = float(self.mass.value), self._sums(low).max(), self._sums(high).min()
+            if least > mass + 1e-12 * abs(mass) or most < mass - 1e-12 * abs(mass):
+                raise ModelError(
+                    f"The bounds allow totals from {least:g} to {most:g}, but the weights must sum to {mass:g}. "
+                    "Widen the bounds; they apply to the weights themselves, not to their ratio to the prior."
+                )
+        return Box(
+            Data("l", low) if low.shape else literal(low), Data("u", high) if high.shape else literal(high)
+        )
+
+
+class Distribution(Weights):
+    """Weights p with Σ pᵢ = 1 and lower ≤ p ≤ upper.
+
+    The support is a count, a sequence, an array, or a DataFrame with a row for each point.
+    """
+
+    def __init__(self, support: Any, *, lower: Any = 0, upper: Any = None, name: str = "p") -> None:
+        super().__init__(support, ONE, lower, upper, name)
+
+    def expect(self, features: Any) -> Moment:
+        """Σ pᵢψ(tᵢ), for ψ as an array, a DataFrame, column names, a dict or a vectorised callable."""
+        return self._moment(features)
+
+
+class Measure(Weights):
+    """Weights p with lower ≤ p ≤ upper and Σ pᵢ = mass, or with any total if the mass is None."""
+
+    def __init__(
+        self, support: Any, *, mass: float | None = None, lower: Any = 0, upper: Any = None, name: str = "p"
+    ) -> None:
+        if mass is not None and (mass := inputs.scalar(mass, "The mass")) <= 0:
+            raise ModelError(f"The mass is {mass:g}. Give a positive total, or None to leave it free.")
+        super().__init__(support, None if mass is None else Data("M", np.array(mass)), lower, upper, name)
+
+    def total(self, features: Any) -> Moment:
+        """Σ pᵢψ(tᵢ), for ψ as an array, a DataFrame, column names, a dict or a vectorised callable."""
+        return self._moment(features)
+
+
+class Vector(Weights):
+    """Any x ∈ ℝⁿ. Its moments are written A @ x."""
+
+    def __init__(self, n: int, *, name: str = "x") -> None:
+        if not isinstance(n, int | np.integer):
+            raise ModelError(f"The length of a Vector is {n!r}. Give a whole number.")
+        super().__init__(n, None, None, None, name)

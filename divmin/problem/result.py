@@ -1,0 +1,134 @@
+"""The result of a solve, in the user's units and names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divmin.errors import ModelError, NoSolutionError
+from divmin.language.lowering import Declaration
+from divmin.language.parts import Residual
+from divmin.problem.explanation import Explanation, Qualification
+from divmin.problem.summary import summary
+from divmin.problem.verdict import Status, Verdict
+from divmin.symbols import Array, Point
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A verdict and, if it is "verified" or "degenerate", the solution.
+
+    ``result[p]`` is the solution, ``result[constraint]`` the multiplier φ = ∂value/∂b, and
+    ``result[moment]`` the value that a moment takes.
+    """
+
+    _declaration: Declaration
+    _verdict: Verdict
+
+    __iter__ = None
+
+    @property
+    def status(self) -> Status:
+        """One of "verified", "degenerate", "infeasible", "unbounded" and "unverified"."""
+        return self._verdict.status
+
+    @property
+    def value(self) -> float:
+        """The optimal value: +∞ if infeasible and −∞ if unbounded (when minimising), and NaN if unverified."""
+        return np.nan if self.status is Status.UNVERIFIED else self.primal_value
+
+    @property
+    def primal_value(self) -> float:
+        """The primal objective at the best primal point, evaluated outside the solver."""
+        bracket = self._verdict.bracket
+        return self._reported(bracket.primal.cost) if bracket else self._missing_value
+
+    @property
+    def dual_value(self) -> float:
+        """The dual objective at the best dual point, evaluated outside the solver."""
+        bracket = self._verdict.bracket
+        return self._reported(-bracket.dual.cost) if bracket else self._missing_value
+
+    @property
+    def gap(self) -> float:
+        """|primal value − dual value|, or NaN where there is no pair."""
+        return abs(self.primal_value - self.dual_value)
+
+    @cached_property
+    def qualification(self) -> Qualification:
+        return Explanation(self._declaration, self._verdict.decision).qualification
+
+    @property
+    def ray(self) -> Array | None:
+        """If unbounded, a direction along which the objective improves for ever."""
+        return None if self._verdict.ray is None else np.concatenate(list(self._verdict.ray.values()))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The target, achieved value and multiplier of each feature of each constraint and penalty."""
+        point, frames = self._solution, []
+        for sheet, targets in zip(self._declaration.sheets, self._targets, strict=True):
+            residual = sheet.residual
+            columns = {
+                "constraint": sheet.name,
+                "feature": range(targets.size) if residual.labels is None else list(residual.labels),
+                "target": targets,
+                "achieved": residual.affine.linear(point),
+                "multiplier": sheet.prices(point),
+            }
+            frames.append(pd.DataFrame(columns))
+        names = ["constraint", "feature", "target", "achieved", "multiplier"]
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
+
+    def __post_init__(self) -> None:
+        self._targets  # noqa: B018  Read now, since a Parameter may change later.
+
+    def __getitem__(self, key: Any) -> Any:
+        point = self._solution
+        for known, read in self._declaration.readers:
+            if known is key or known is getattr(key, "key", self):
+                return read(point)
+        if isinstance(key, Residual) and all(x in point for x in key.affine.variables):
+            return key.labelled(key.affine(point))
+        raise ModelError(
+            f"{key!r} is not part of this problem. Use the very object that it was declared with."
+        )
+
+    def __str__(self) -> str:
+        has_solution = self.status in (Status.VERIFIED, Status.DEGENERATE)
+        values = self.primal_value, self.dual_value
+        table = self.table if has_solution else None
+        return summary(self._verdict, values, self.qualification, table, self._declaration.notes)
+
+    def __repr__(self) -> str:
+        return f"<Result {self.status}, value {self.value:.10g}>"
+
+    @cached_property
+    def _targets(self) -> list[Array]:
+        return [0.0 - sheet.residual.affine.offset({}) for sheet in self._declaration.sheets]
+
+    @cached_property
+    def _solution(self) -> Point:
+        """Every variable and multiplier. Raises unless the verdict vouches for them."""
+        verdict, transform = self._verdict, self._declaration.transform
+        if self.status not in (Status.VERIFIED, Status.DEGENERATE):
+            raise NoSolutionError(f"There is no solution to read, as the problem is {self.status}.\n{self}")
+        assert verdict.solution is not None and verdict.bracket
+        point = {x.variable: np.zeros(x.variable.size) for x in self._declaration.unknowns} | verdict.solution
+        slope = transform.slope(verdict.bracket.primal.cost) if transform else 1.0
+        return point | {
+            sheet.multiplier: slope * point[sheet.multiplier] for sheet in self._declaration.sheets
+        }
+
+    @property
+    def _missing_value(self) -> float:
+        ends = {Status.INFEASIBLE: np.inf, Status.UNBOUNDED: -np.inf}
+        return self._verdict.form.sense * ends.get(self.status, np.nan)
+
+    def _reported(self, cost: float) -> float:
+        transform = self._declaration.transform
+        return 0.0 + self._verdict.form.sense * (transform.value(cost) if transform else cost)

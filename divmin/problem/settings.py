@@ -1,0 +1,104 @@
+"""The arguments of ``solve``, checked, and the limits on the size of a problem."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import cvxpy as cp
+
+from divmin.duality import Form
+from divmin.errors import ModelError, did_you_mean
+from divmin.language import inputs
+from divmin.solvers import Clock, Engine, obstacle
+
+METHODS = ("auto", "conic", "newton")
+NEWTON_ABOVE = 60_000
+CONIC_LIMIT = 5_000_000
+NEWTON_LIMIT = 25_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str
+    engine: Engine
+    tol: float
+    clock: Clock
+    max_size: float | None = None
+    note: str = ""
+
+    @staticmethod
+    def of(
+        method: str,
+        solver: str | None,
+        tol: float,
+        progress: bool | Callable[[str], None] | None,
+        time_limit: float | None,
+        max_size: float | None,
+        options: dict[str, Any],
+    ) -> Settings:
+        if method not in METHODS:
+            raise ModelError(f"There is no method {method!r}. {did_you_mean(method, METHODS)}")
+        name = str(solver or "CLARABEL").upper()
+        if name not in ("CLARABEL", "SCS") and name not in _installed():
+            raise ModelError(f"The solver {solver!r} is not installed. {did_you_mean(name, _installed())}")
+        if not 0 < inputs.scalar(tol, "tol") < 1:
+            raise ModelError(f"tol is {tol}. Give a relative tolerance between 0 and 1, such as 1e-7.")
+        if time_limit is not None and not time_limit > 0:
+            raise ModelError(f"time_limit is {time_limit}. Give a positive number of seconds, or None.")
+        report = progress if callable(progress) else _to_terminal if progress else Clock().report
+        method = "conic" if method == "auto" and solver else method
+        return Settings(
+            method, Engine(name, options=options), tol, Clock(time_limit or float("inf"), report), max_size
+        )
+
+    def resolved(self, form: Form) -> Settings:
+        """With "auto" decided. A problem that the method cannot take is refused here, before any work."""
+        method, note, reason = self.method, "", obstacle(form)
+        if method == "auto":
+            large = form.size > NEWTON_ABOVE and reason is None and self.admits_newton(form)
+            method = "newton" if large else "conic"
+            note = f"Newton's method was chosen, as the size {form.size:,} is above {NEWTON_ABOVE:,}." * large
+        if method == "newton" and reason:
+            raise ModelError(f'Newton\'s method does not apply: {reason}. Use method="conic".')
+        if method == "newton" and not self.admits_newton(form):
+            raise ModelError(
+                f"With {_rows(form):,} constraint rows, Newton's matrix has more than the limit of "
+                f'{self.max_size or NEWTON_LIMIT:,.0f} entries. Use method="conic", or raise max_size.'
+            )
+        if method == "conic" and not self.admits_conic(form):
+            other = "Use fewer points" if reason else 'Use method="newton"'
+            raise ModelError(
+                f"The problem has size {form.size:,}, above the limit of {self.max_size or CONIC_LIMIT:,.0f} for "
+                f"conic solvers, which need about 400 bytes for each unit. {other}, or raise max_size."
+            )
+        return replace(self, method=method, note=note)
+
+    def admits_conic(self, form: Form) -> bool:
+        return form.size <= (self.max_size or CONIC_LIMIT)
+
+    def admits_newton(self, form: Form) -> bool:
+        return _rows(form) ** 2 <= (self.max_size or NEWTON_LIMIT)
+
+    def fallbacks(self, form: Form) -> list[Engine]:
+        """The same solver with tight settings, then the others."""
+        first = self.engine.solver
+        others = [Engine(name, tight=True) for name in ("CLARABEL", "SCS") if name != first]
+        return [replace(self.engine, tight=True), *others[:-1], Engine("HIGHS"), others[-1]]
+
+
+def _rows(form: Form) -> int:
+    own = [form.own(x) for x in form.variables]
+    return sum(term.size for term in form.terms if term not in own)
+
+
+@cache
+def _installed() -> list[str]:
+    return list(cp.installed_solvers())
+
+
+def _to_terminal(message: str) -> None:
+    print(f"divmin: {message}", file=sys.stderr)

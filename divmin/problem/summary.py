@@ -1,0 +1,79 @@
+"""A result as text for the terminal."""
+
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from divmin.problem.explanation import Qualification
+from divmin.problem.verdict import Status, Verdict
+
+_HEADLINES = {
+    Status.VERIFIED: "The gap is closed and a constraint qualification holds.",
+    Status.DEGENERATE: "The gap is closed, but no constraint qualification was shown to hold.",
+    Status.INFEASIBLE: "There is no solution.",
+    Status.UNBOUNDED: "The objective improves without end along a ray from a feasible point.",
+    Status.UNVERIFIED: "Nothing is claimed: no pair of points closed the gap.",
+}
+
+
+def summary(
+    verdict: Verdict,
+    values: tuple[float, float],
+    qualification: Qualification,
+    table: pd.DataFrame | None,
+    notes: tuple[str, ...],
+) -> str:
+    lines = []
+    for label, text in _rows(verdict, values, qualification, notes):
+        wrapped = (
+            row for line in text.splitlines() for row in textwrap.wrap(line, 85, break_long_words=False)
+        )
+        lines += [f"{'' if k else label:<15}{row}" for k, row in enumerate(wrapped)]
+    if table is not None and len(table):
+        lines += ["", table.to_string(index=False, float_format="{:.6g}".format, max_rows=60)]
+    return "\n".join(lines)
+
+
+def _rows(
+    verdict: Verdict, values: tuple[float, float], qualification: Qualification, notes: tuple[str, ...]
+) -> Iterator[tuple[str, str]]:
+    yield "Status", f"{verdict.status}. {_HEADLINES[verdict.status]}"
+    if bracket := verdict.bracket:
+        yield "Primal value", f"{values[0]:.12g}"
+        yield "Dual value", f"{values[1]:.12g}"
+        yield (
+            "Gap",
+            f"{abs(values[0] - values[1]):.1e} (relative {bracket.gap:.1e}, tol {verdict.settings.tol:g})",
+        )
+        residuals = bracket.primal_residual, bracket.dual_residual, bracket.link
+        yield "Residuals", "primal {:.1e}, dual {:.1e}, link p = ∇f*(A*φ) {:.1e}".format(*residuals)
+    yield "Qualification", str(qualification)
+    if verdict.ray:
+        rays = (
+            f"{x.label} = {np.array2string(d, precision=4, threshold=12)}" for x, d in verdict.ray.items()
+        )
+        yield "Ray", ", ".join(rays)
+    if verdict.status in (Status.VERIFIED, Status.DEGENERATE):
+        primal, dual = verdict.routes
+        route = primal if primal == dual else f"{primal} for the primal point, and {dual} for the dual point"
+        yield (
+            "Closed by",
+            route + ", on the face to which the constraints confine the problem" * verdict.on_face,
+        )
+    claims = ((each, "" if each.value is None else f", value {each.value:.10g}") for each in verdict.attempts)
+    yield "Solvers said", "\n".join(f"{each.route}: {each.status}{value}" for each, value in claims)
+    if verdict.status is Status.UNVERIFIED:
+        yield "Try next", _advice(verdict)
+    yield "Notes", "\n".join(filter(None, (*notes, verdict.settings.note)))
+
+
+def _advice(verdict: Verdict) -> str:
+    if verdict.settings.clock.expired and any("time" in each.status for each in verdict.attempts):
+        return "The time limit was reached. Raise time_limit."
+    advice = ["a larger ε"] * (not verdict.decision.holds)
+    if verdict.bracket and verdict.bracket.error < 1e-2:
+        advice.append(f"tol={10 ** np.ceil(np.log10(verdict.bracket.error)):g}, which this pair meets")
+    advice.append('method="conic"' if verdict.settings.method != "conic" else "another solver")
+    return "Try " + "; or ".join(advice) + ". The optimum may also not be attained."

@@ -1,0 +1,120 @@
+"""From a form to a verdict: search, decide the qualification, and search again where that can help."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from divmin.duality import Form, Units, centred, frozen, merged
+from divmin.problem.search import Search
+from divmin.problem.settings import Settings
+from divmin.solvers import Attempt
+from divmin.symbols import Point
+from divmin.verify import Bracket, Decision, Qualifier, Standing, on_faces, ray
+from divmin.verify.gap import evaluate
+
+
+class Status(StrEnum):
+    VERIFIED = "verified"
+    DEGENERATE = "degenerate"
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+    UNVERIFIED = "unverified"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """A status with all the evidence for it.
+
+    Attributes:
+        form: the problem as declared, with its parameters at the values that they had.
+        solution: every variable and multiplier of the best pair.
+        routes: the attempts that brought its primal and its dual point.
+        on_face: set if the gap was closed on the face to which the constraints confine the problem.
+    """
+
+    status: Status
+    form: Form
+    settings: Settings
+    decision: Decision
+    attempts: tuple[Attempt, ...]
+    bracket: Bracket | None = None
+    solution: Point | None = None
+    routes: tuple[str, str] = ("", "")
+    on_face: bool = False
+    ray: Point | None = None
+
+
+def reach_verdict(declared: Form, settings: Settings, start: Point | None = None) -> Verdict:
+    """Solve and verify. ``start`` holds multipliers from which Newton's method may begin."""
+    declared = frozen(declared)
+    form = merged(declared)
+    settings = settings.resolved(form)
+    form = centred(form)
+    search = Search(form, Units(form), settings)
+    qualifier = Qualifier(form, search.units, settings.clock, may_solve=settings.admits_conic(form))
+    search.begin(start)
+    decision = qualifier.decide(search.ledger.nearest, search.guesses)
+
+    def verdict(status: Status) -> Verdict:
+        return Verdict(status, declared, settings, decision, tuple(search.attempts))
+
+    if decision.is_infeasible:
+        return verdict(Status.INFEASIBLE)
+    if decision.is_feasible and not decision.holds and (face := _on_face(search, decision)):
+        found = _with_solution(verdict(Status.DEGENERATE), face)
+        assert found.solution
+        return replace(found, solution=_pushed(found.solution, search, decision), on_face=True)
+    if not search.is_closed and decision.holds and (direction := _ray(search)):
+        return replace(verdict(Status.UNBOUNDED), ray=direction)
+    if not search.is_closed:
+        search.persist()
+        if decision.standing is Standing.UNDECIDED:
+            decision = qualifier.decide(search.ledger.nearest, search.guesses)
+    if decision.is_infeasible:
+        return verdict(Status.INFEASIBLE)
+    closed = Status.VERIFIED if decision.holds else Status.DEGENERATE
+    return _with_solution(verdict(closed if search.is_closed else Status.UNVERIFIED), search)
+
+
+def _with_solution(verdict: Verdict, search: Search) -> Verdict:
+    if (best := search.ledger.best) is None:
+        return verdict
+    solution = best.primal.point | search.duality.completed(best.dual.point)
+    return replace(verdict, bracket=best, solution=solution, routes=search.ledger.routes)
+
+
+def _on_face(search: Search, decision: Decision) -> Search | None:
+    """The search on the face, where the dual is attained again, if it closes the gap."""
+    form = on_faces(search.form, [face for face in decision.faces if face.exact])
+    reduced = Search(form, search.units, search.settings)
+    reduced.begin()
+    reduced.persist()
+    search.attempts.extend(replace(each, route=f"{each.route}, on the face") for each in reduced.attempts)
+    return reduced if reduced.is_closed else None
+
+
+def _pushed(solution: Point, search: Search, decision: Decision) -> Point:
+    """The face's multipliers, moved along the witness for as long as the whole dual gains by it."""
+    first = decision.directions[0]
+    step = first.split.dual_point(first.y * search.units.value)
+    best, least = solution, np.inf
+    for length in (0, *2.0 ** np.arange(40)):
+        trial = solution | {name: solution[name] + length * value for name, value in step.items()}
+        if found := evaluate(search.duality.dual, trial):
+            if found.cost > least - search.settings.tol * search.units.value / 100:
+                break
+            best, least = trial | search.duality.completed(trial), found.cost
+    return best
+
+
+def _ray(search: Search) -> Point | None:
+    """Only an objective whose conjugates restrict the dual can be unbounded."""
+    restricted = any(not term.function.domain.is_zero for term in search.duality.dual.terms)
+    may_solve = restricted and search.settings.admits_conic(search.form)
+    return ray(search.duality.primal, search.units, search.settings.clock) if may_solve else None
