@@ -84,10 +84,21 @@ class SeparablePartition(Partition):
     def is_smooth(self) -> bool:
         return self.free.is_smooth
 
+    def __call__(self, x: Array) -> float:
+        return self.link(x).value
+
     def link(self, s: Array) -> Link:
+        """Near a pole of ∇f* no float Λ gives the mass exactly, so the point takes one more, linear, step."""
+        sums, mass, ceiling = self.of.sums, self.of.mass.value, self.free.domain.upper.value
+        top = np.zeros(sums.rows)
+        if np.isfinite(ceiling).any():
+            top = sums.table(s)[np.arange(sums.rows), sums.table(s - ceiling).argmax(axis=1)]
+            s = s - sums.T(top)
         normaliser = self.normaliser(s)
-        inner = self.free.link(s - self.of.sums.T(normaliser))
-        return inner._replace(value=float(self.of.mass.value * normaliser.sum() + inner.value))
+        value, point, weights = self.free.link(s - sums.T(normaliser))
+        with np.errstate(all="ignore"):
+            repair = np.nan_to_num(weights * sums.T((mass - sums(point)) / sums(weights)), posinf=0, neginf=0)
+        return Link(float(mass * (top + normaliser).sum() + value), point + repair, weights)
 
     def normaliser(self, s: Array) -> Array:
         """Newton's method on 1/total, kept in a bracket and never left beyond the edge of dom f*."""

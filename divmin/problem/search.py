@@ -93,6 +93,8 @@ class Search:
                 break
             attempt = Newton(Split(easier, self.units), self.settings.clock).solve(start)
             start = attempt.dual[0] if attempt.dual else None
+            if floor < 1e-3:
+                self.ledger.offer("Newton from a floored prior", attempt.primal, attempt.dual)
         if start:
             self.record(self._newton.solve(start, "Newton from a floored prior"))
 

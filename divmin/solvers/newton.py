@@ -89,7 +89,8 @@ class Newton:
             after, length = self._search(at, step, shifts, min(slope, 0))
             idle = idle + 1 if at.cost - after.cost <= self._noise(at) else 0
             at = after
-            if abs(curvature) <= 1e-13 * value and damping < 1e-6 or idle > 3:
+            decrement = max(abs(curvature), -slope - self._noise(at))
+            if decrement <= 1e-15 * max(value, abs(at.cost)) and damping < 1e-9 or idle > 3:
                 return at, predicted, f"converged in {count} steps"
             if at.cost < -1e13 * value - 1e13 * abs(self._cost_at_zero):
                 return at, predicted, "diverged"
