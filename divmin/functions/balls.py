@@ -9,9 +9,9 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.functions.boxes import EVERYTHING, ORIGIN
 from divmin.functions.generators.powers import power
 from divmin.functions.norms import Lp, Norm, WeightedNorm
-from divmin.functions.separable import EVERYTHING, ORIGIN
 from divmin.linear import Written
 from divmin.symbols import ONE, Array, Constant, Data, formula, literal
 
@@ -122,7 +122,7 @@ class NormPower(Function):
     def conic(self, *x: cp.Expression) -> Conic:
         norm, z = self.norm, x[0]
         while isinstance(norm, WeightedNorm):
-            norm, z = norm.norm, cp.multiply(norm.weights.expression, z)
+            z, norm = cp.multiply(norm.weights.expression, z), norm.norm
         if self.k == 2 and isinstance(norm, Lp) and (norm.p == 2 or z.size == 1):
             value = cp.sum_squares(z)
         else:

@@ -9,7 +9,8 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.functions.base import Conic, Statement
-from divmin.functions.separable import Box, Gibbs, Separable
+from divmin.functions.boxes import Box
+from divmin.functions.separable import Gibbs, Separable
 from divmin.symbols import Array, Constant, Data, Math, formula, literal
 
 

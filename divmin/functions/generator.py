@@ -10,7 +10,8 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.functions.base import Conic, Statement
-from divmin.functions.separable import EVERYTHING, Box, Edge, Gibbs, Separable
+from divmin.functions.boxes import EVERYTHING, Box, Edge
+from divmin.functions.separable import Gibbs, Separable
 from divmin.symbols import Array, Constant, Data, Derived, Math, formula, literal
 
 Elementwise = Callable[[Array], Array]
@@ -187,7 +188,8 @@ class BregmanConjugate(Separable):
         inner, tilt = self._h_star.domain, self.divergence.tilt.value
         if inner.is_zero:
             return inner
-        return Box.between(*(end - tilt for end in inner.ends), inner.lower_edge, inner.upper_edge)
+        lower, upper = inner.ends
+        return Box.between(lower - tilt, upper - tilt, inner.lower_edge, inner.upper_edge)
 
     @property
     def is_smooth(self) -> bool:

@@ -9,7 +9,8 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.functions.base import Conic, ConvexSet, Function, Link, Statement
-from divmin.functions.separable import EVERYTHING, Box, Gibbs, Separable
+from divmin.functions.boxes import EVERYTHING, Box
+from divmin.functions.separable import Gibbs, Separable
 from divmin.functions.simplex import Partition, Simplex
 from divmin.linear import RowSums, Written
 from divmin.symbols import Array, Constant, Math, formula, literal
@@ -168,9 +169,7 @@ class LogSumExp(Function):
         point = np.exp(exponents - top)
         total = point.sum(axis=1, keepdims=True)
         point = (point * (mass / total)).ravel()
-        return Link(
-            kappa * (mass * float(np.sum(top + np.log(total))) + self._constant), point, point / kappa
-        )
+        return Link(kappa * (mass * float(np.sum(top + np.log(total))) + self._constant), point, point / kappa)
 
     def conic(self, *x: cp.Expression) -> Conic:
         sums, kappa, prior = self.of.sums, self.gibbs.temperature, self.gibbs.prior

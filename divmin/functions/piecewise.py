@@ -12,8 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from divmin.functions.base import Conic, Statement
+from divmin.functions.boxes import Box, BoxSupport
 from divmin.functions.calculus import Perspective, Restricted
-from divmin.functions.separable import Box, BoxSupport, Gibbs, Separable, summed
+from divmin.functions.separable import Gibbs, Separable, summed
 from divmin.linear import Written
 from divmin.symbols import Array, Constant, Data, Math, formula, literal
 
@@ -82,7 +83,8 @@ class Piecewise(Separable):
         return replace(self, first=change(self.first, self.kept), second=change(self.second, ~self.kept))
 
     def conic_entries(self, x: cp.Expression) -> Conic:
-        values, constraints = [], []
+        values = []
+        constraints: list[cp.Constraint] = []
         for f, where in self._pieces:
             if where.any():
                 entries = f.conic_entries(x[np.flatnonzero(where)])

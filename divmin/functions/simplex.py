@@ -10,7 +10,8 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.functions.base import Conic, ConvexSet, Function, Statement
-from divmin.functions.separable import EVERYTHING, Box, Separable
+from divmin.functions.boxes import EVERYTHING, Box
+from divmin.functions.separable import Separable
 from divmin.linear import RowSums, Written
 from divmin.symbols import Array, Constant, formula, literal, relation
 

@@ -110,9 +110,7 @@ def mahalanobis(p: Weights, q: Any = None, W: Any = None) -> Objective:
     values, note = prior(p, q, signed=True, default=0 if isinstance(p, Vector) else 1)
     matrix, eigenvalues, _ = quadratic_form(W, p)
     if not eigenvalues.all():
-        raise ModelError(
-            "W is singular. Make it positive definite, or use dm.mahalanobis_norm(p - q, W) ** 2."
-        )
+        raise ModelError("W is singular. Make it positive definite, or use dm.mahalanobis_norm(p - q, W) ** 2.")
     difference = Moment(p.affine - Affine.of(Data("q", values)), p.labels, False, p.unknowns)
     half_square = NormPower(MahalanobisNorm(Data("W", matrix)), literal(0.5), 2)
     return Objective((Part(half_square, difference, prior=values, note=note),), unknowns=(p,))
@@ -128,7 +126,7 @@ def beta(p: Weights, q: Any = None, *, order: float, weights: Any = None) -> Obj
     k = inputs.scalar(order, "The order")
     named = {1: kl, 0: itakura_saito, 2: squared_euclidean}
     if k in named:
-        return named[k](p, q, weights=weights)
+        return named[int(k)](p, q, weights=weights)
     return bregman_divergence(powers.beta(k), p, q, weights)
 
 

@@ -103,9 +103,7 @@ class Support:
             return table._replace(scalar=table.labels in (("t",), (name,)))
         matrix = numbers(features, "The features")
         if matrix.ndim not in (1, 2):
-            raise ModelError(
-                f"The features have shape {matrix.shape}. Give a vector, or a row for each point."
-            )
+            raise ModelError(f"The features have shape {matrix.shape}. Give a vector, or a row for each point.")
         return Table(matrix.reshape(-1, 1), None, True) if matrix.ndim == 1 else Table(matrix, None)
 
     def _are_names(self, items: Any) -> bool:
@@ -158,9 +156,7 @@ class Support:
         levels = pd.Categorical(column)
         if np.any(levels.codes < 0):
             row = int(np.argmax(levels.codes < 0))
-            raise ModelError(
-                f"The feature {name!r} is missing in row {row}. Drop that row or give it a level."
-            )
+            raise ModelError(f"The feature {name!r} is missing in row {row}. Drop that row or give it a level.")
         entries = np.ones(self.size), levels.codes, np.arange(self.size + 1)
         indicators = sparse.csr_array(entries, shape=(self.size, len(levels.categories)))
         return indicators, [f"{name}={level}" for level in levels.categories]

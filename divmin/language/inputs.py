@@ -100,9 +100,7 @@ def _matched(value: Any, labels: Sequence[Any] | None, what: str) -> Any:
     given = value if isinstance(value, pd.Series) else pd.Series(dict(value), dtype=object)
     if labels is None:
         if isinstance(value, Mapping) and list(value) != list(range(len(value))):
-            raise ModelError(
-                f"{what} has labels, but what it belongs to has none. Name those, or give a list."
-            )
+            raise ModelError(f"{what} has labels, but what it belongs to has none. Name those, or give a list.")
         return given
     index = pd.Index(labels)
     if given.index.equals(index):

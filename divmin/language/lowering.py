@@ -79,9 +79,7 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
         terms.append(Term.of(function, affine, label, kept=True))
         sheets.append(Sheet(key, name, residual, terms[-1].name, root))
     form = _with_distinct_symbols(Form(tuple(terms), objective.pairings), len(terms) - len(rows))
-    readers = [(unknown, unknown.read) for unknown in unknowns] + [
-        (sheet.key, sheet.read) for sheet in sheets
-    ]
+    readers = [(unknown, unknown.read) for unknown in unknowns] + [(sheet.key, sheet.read) for sheet in sheets]
     priors = {p.residual.affine.variables[0]: p.prior for p in divergences[::-1] if p.prior is not None}
     notes = [part.note for part in objective.parts if part.note]
     if objective.transform:
@@ -89,9 +87,7 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
             f"{objective.transform.name} is an increasing function of the alpha divergence. The primal and the "
             "dual are those of the alpha divergence; the result's values and multipliers are mapped back."
         )
-    return Declaration(
-        form, unknowns, tuple(sheets), tuple(readers), priors, tuple(notes), objective.transform
-    )
+    return Declaration(form, unknowns, tuple(sheets), tuple(readers), priors, tuple(notes), objective.transform)
 
 
 def _checked(constraints: Any) -> tuple[Constraint, ...]:
@@ -110,7 +106,7 @@ def _checked(constraints: Any) -> tuple[Constraint, ...]:
 
 
 def _with_distinct_symbols(form: Form, first_row: int) -> Form:
-    """Where different constants share a symbol, each takes the number of its constraint, and primes if need be."""
+    """Constants that share a symbol each take the number of their constraint, and primes if need be."""
     places: dict[str, dict[int, tuple[Data, int]]] = defaultdict(dict)
     for k, tree in enumerate((*form.terms, form.pairings)):
         row = k - first_row + 1 if first_row <= k < len(form.terms) else 0

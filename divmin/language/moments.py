@@ -108,9 +108,7 @@ class Moment(Residual, Operand):
             rows = np.arange(self.affine.size)[key]
         except (KeyError, IndexError) as failure:
             hint = (
-                f"There are {self.affine.size:,}."
-                if labels is None
-                else did_you_mean(failure.args[0], labels)
+                f"There are {self.affine.size:,}." if labels is None else did_you_mean(failure.args[0], labels)
             )
             raise ModelError(f"There is no entry {key!r}. {hint}") from None
         picked = np.atleast_1d(rows)
@@ -166,19 +164,13 @@ class Moment(Residual, Operand):
 
     def _compared(self, target: Any, below: bool, above: bool) -> Constraint:
         if isinstance(target, Objective | Deviation):
-            raise ModelError(
-                "A moment cannot be compared with a norm or a divergence. Bound that by a number."
-            )
+            raise ModelError("A moment cannot be compared with a norm or a divergence. Bound that by a number.")
         if self.oriented is not self:
             return self.oriented._compared(_negated(target, self), below=above, above=below)
         binding: Any = True
-        if not isinstance(target, Moment) and not inputs.parameter(
-            target, "b", self.affine.size, "The target"
-        ):
+        if not isinstance(target, Moment) and not inputs.parameter(target, "b", self.affine.size, "The target"):
             target = self.per_entry(target, "The target", infinite=True)
-            binding = (
-                target != (np.inf if below else -np.inf) if below != above else np.ones_like(target, bool)
-            )
+            binding = target != (np.inf if below else -np.inf) if below != above else np.ones_like(target, bool)
             inputs.require(
                 np.isfinite(target) | ~binding, target, "The target", "Nothing meets it.", self.labels
             )

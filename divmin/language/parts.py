@@ -62,9 +62,7 @@ class Constraint:
     root: Any = None
 
     def __bool__(self) -> bool:
-        raise ModelError(
-            "A constraint is not true or false. Write lo <= m <= hi as two: m >= lo and m <= hi."
-        )
+        raise ModelError("A constraint is not true or false. Write lo <= m <= hi as two: m >= lo and m <= hi.")
 
     def __repr__(self) -> str:
         conditions = self.region.notation(self.residual.affine.notation).conditions
@@ -186,7 +184,5 @@ def positive_factor(factor: Any, objective: Objective) -> float:
     if isinstance(factor, Objective | Residual):
         raise ModelError("A product of two unknown quantities is not convex. Multiply by numbers only.")
     if (value := inputs.scalar(factor, "The factor")) < 0:
-        raise ModelError(
-            f"{objective!r} is convex, so with the factor {value:g} the objective is not. Use a positive factor."
-        )
+        raise ModelError(f"{objective!r} is convex, so {value:g} times it is not. Use a positive factor.")
     return value

@@ -69,7 +69,7 @@ class Weights(Moment):
             mass, least, most = float(self.mass.value), self._sums(low).max(), self._sums(high).min()
             if least > mass + 1e-12 * abs(mass) or most < mass - 1e-12 * abs(mass):
                 raise ModelError(
-                    f"The bounds allow totals from {least:g} to {most:g}, but the weights must sum to {mass:g}. "
+                    f"The bounds allow totals from {least:g} to {most:g}, but p must sum to {mass:g}. "
                     "Widen the bounds; they apply to the weights themselves, not to their ratio to the prior."
                 )
         return Box(

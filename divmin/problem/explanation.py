@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -67,9 +68,7 @@ class Explanation:
             reasons += self._conflict(decision.directions[0])
         if decision.min_eps is not None:
             has_ball = any(
-                not term.function.domain.pinned(term.size).all()
-                for term in self._kept
-                if term.function.is_even
+                not term.function.domain.pinned(term.size).all() for term in self._kept if term.function.is_even
             )
             what = "feasible ε" if has_ball else "tolerance ε on the equalities that would work"
             reasons.append(f"The smallest {what} is {decision.min_eps:.6g}.")
@@ -103,7 +102,7 @@ class Explanation:
         sheet = next((sheet for sheet in self.declaration.sheets if sheet.multiplier is term.name), None)
         return term, sheet, j - int(rows[0])
 
-    def _name(self, j: int) -> str:
+    def _name(self, j: Any) -> str:
         term, sheet, row = self._row(j)
         if sheet:
             return sheet.feature(row)
@@ -125,7 +124,7 @@ class Explanation:
             f"cannot vary, so the multipliers {consequence}."
         )
 
-    def _forced(self) -> Iterator[tuple[str, list[object], str]]:
+    def _forced(self) -> Iterator[tuple[str, list[Any], str]]:
         for face in self.decision.faces:
             if (entries := np.flatnonzero(face.forced)).size:
                 owners = (each for each in self.declaration.unknowns if face.term.acts_on(each.variable))
@@ -136,7 +135,7 @@ class Explanation:
 
     def _faces(self) -> Iterator[str]:
         for name, labels, where in self._forced():
-            yield f"{name} is forced to {where} at {len(labels):,} point{'s' * (len(labels) > 1)}: {listing(labels)}."
+            yield f"{name} is forced to {where} at {len(labels):,} of its points: {listing(labels)}."
         if self.decision.faces:
             rows = np.flatnonzero(abs(self.decision.directions[0].y) * self.decision.split.unit > 1e-9)
             unique = ", so the multipliers need not be unique" * self.decision.holds
@@ -182,5 +181,7 @@ class Explanation:
         if len(sides) == 1:
             cancelled = sum(self._target(j) + direction.split.offset[j] for j in rows)
             total = cancelled - direction.reach / direction.y[rows[0]]
-            return f"The margin has the wrong total: the targets of {sums[0]}, but they must sum to {total:.12g}."
+            return (
+                f"The margin has the wrong total: the targets of {sums[0]}, but they must sum to {total:.12g}."
+            )
         return None

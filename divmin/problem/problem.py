@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 import cvxpy as cp
 
-from divmin.duality import Duality, Form, dualise, emit
-from divmin.errors import ModelError
-from divmin.functions import Ball, Box
+from divmin.duality import Duality, dualise, emit
 from divmin.language.lowering import Declaration, lowered
-from divmin.language.moments import as_radius
 from divmin.language.parts import Constraint
 from divmin.notation import display
+from divmin.pipeline.settings import Settings
+from divmin.problem.paths import path
 from divmin.problem.result import Result
-from divmin.problem.settings import Settings
-from divmin.problem.verdict import reach_verdict
-from divmin.symbols import Point
+from divmin.problem.solving import solved
 
 
 class Problem:
@@ -72,13 +68,12 @@ class Problem:
             max_size: replaces the method's limit on the size of the problem.
             solver_options: passed to the conic solver.
         """
-        settings = Settings.of(method, solver, tol, progress, time_limit, max_size, solver_options)
-        return self._result(self._declaration, settings)
+        settings = Settings.of(method, solver, tol, progress, time_limit, max_size, **solver_options)
+        return solved(self._declaration, settings)
 
     def path(self, constraint: Constraint, eps_values: Iterable[Any], **options: Any) -> list[Result]:
         """A result for each radius of one constraint. The options are those of ``solve``."""
-        forms = [self._with_radius(constraint, eps) for eps in eps_values]
-        return [self._of(replace(self._declaration, form=form)).solve(**options) for form in forms]
+        return path(self._declaration, constraint, eps_values, Settings.of(**options))
 
     def latex(self) -> str:
         """Both problems in LaTeX, for a document that loads amsmath and amssymb."""
@@ -93,20 +88,3 @@ class Problem:
     @cached_property
     def _duality(self) -> Duality:
         return dualise(self._declaration.form)
-
-    def _result(self, declaration: Declaration, settings: Settings, start: Point | None = None) -> Result:
-        return Result(declaration, reach_verdict(declaration.form, settings, start))
-
-    def _with_radius(self, constraint: Constraint, eps: Any) -> Form:
-        """The form with this radius for a ball, for a box, or around an equality."""
-        form = self._declaration.form
-        sheet = next((sheet for sheet in self._declaration.sheets if sheet.key is constraint), None)
-        if sheet is None:
-            raise ModelError(f"{constraint!r} is not a constraint of this problem. Pass the very object.")
-        term = next(term for term in form.terms if term.name is sheet.multiplier)
-        region, radius = term.function, as_radius(eps)
-        if not (isinstance(region, Ball) or isinstance(region, Box) and region.is_even):
-            raise ModelError("This constraint has no radius. Write it as dm.norm(moment - b) <= eps.")
-        resized = replace(region, radius=radius) if isinstance(region, Ball) else Box(-radius, radius)
-        terms = tuple(replace(term, function=resized) if each is term else each for each in form.terms)
-        return replace(form, terms=terms)

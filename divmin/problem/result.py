@@ -12,9 +12,9 @@ import pandas as pd
 from divmin.errors import ModelError, NoSolutionError
 from divmin.language.lowering import Declaration
 from divmin.language.parts import Residual
+from divmin.pipeline.verdict import Status, Verdict
 from divmin.problem.explanation import Explanation, Qualification
-from divmin.problem.summary import summary
-from divmin.problem.verdict import Status, Verdict
+from divmin.problem.summary import html_summary, summary
 from divmin.symbols import Array, Point
 
 
@@ -84,6 +84,25 @@ class Result:
         names = ["constraint", "feature", "target", "achieved", "multiplier"]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
 
+    @property
+    def weights(self) -> pd.DataFrame:
+        """The prior and the solution at each point of the first unknown."""
+        point, unknowns = self._solution, self._declaration.unknowns
+        x = unknowns[0].variable if unknowns else self._verdict.form.variables[0]
+        index = unknowns[0].describe(np.arange(x.size)) if unknowns else None
+        return pd.DataFrame({"prior": self._declaration.priors.get(x, np.nan), "weight": point[x]}, index)
+
+    @property
+    def effective_sample_size(self) -> float:
+        """Kish's (Σ pᵢ)²/Σ pᵢ² for the first unknown."""
+        p = self.weights["weight"].to_numpy()
+        return float(p.sum() ** 2 / (p @ p)) if p.any() else 0.0
+
+    def _repr_html_(self) -> str:
+        values = self.primal_value, self.dual_value
+        table = self.table if self.status in (Status.VERIFIED, Status.DEGENERATE) else None
+        return html_summary(self._verdict, values, self.qualification, table, self._declaration.notes)
+
     def __post_init__(self) -> None:
         self._targets  # noqa: B018  Read now, since a Parameter may change later.
 
@@ -94,9 +113,7 @@ class Result:
                 return read(point)
         if isinstance(key, Residual) and all(x in point for x in key.affine.variables):
             return key.labelled(key.affine(point))
-        raise ModelError(
-            f"{key!r} is not part of this problem. Use the very object that it was declared with."
-        )
+        raise ModelError(f"{key!r} is not part of this problem. Use the very object that it was declared with.")
 
     def __str__(self) -> str:
         has_solution = self.status in (Status.VERIFIED, Status.DEGENERATE)
@@ -120,9 +137,7 @@ class Result:
         assert verdict.solution is not None and verdict.bracket
         point = {x.variable: np.zeros(x.variable.size) for x in self._declaration.unknowns} | verdict.solution
         slope = transform.slope(verdict.bracket.primal.cost) if transform else 1.0
-        return point | {
-            sheet.multiplier: slope * point[sheet.multiplier] for sheet in self._declaration.sheets
-        }
+        return point | {sheet.multiplier: slope * point[sheet.multiplier] for sheet in self._declaration.sheets}
 
     @property
     def _missing_value(self) -> float:

@@ -1,13 +1,14 @@
-"""A result as text for the terminal."""
+"""A result as text for the terminal, and as HTML for a notebook."""
 
+import html
 import textwrap
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
+from divmin.pipeline.verdict import Status, Verdict
 from divmin.problem.explanation import Qualification
-from divmin.problem.verdict import Status, Verdict
 
 _HEADLINES = {
     Status.VERIFIED: "The gap is closed and a constraint qualification holds.",
@@ -27,13 +28,30 @@ def summary(
 ) -> str:
     lines = []
     for label, text in _rows(verdict, values, qualification, notes):
-        wrapped = (
-            row for line in text.splitlines() for row in textwrap.wrap(line, 85, break_long_words=False)
-        )
+        wrapped = (row for line in text.splitlines() for row in textwrap.wrap(line, 85, break_long_words=False))
         lines += [f"{'' if k else label:<15}{row}" for k, row in enumerate(wrapped)]
     if table is not None and len(table):
         lines += ["", table.to_string(index=False, float_format="{:.6g}".format, max_rows=60)]
     return "\n".join(lines)
+
+
+def html_summary(
+    verdict: Verdict,
+    values: tuple[float, float],
+    qualification: Qualification,
+    table: pd.DataFrame | None,
+    notes: tuple[str, ...],
+) -> str:
+    style = 'style="text-align:left;vertical-align:top;white-space:pre-line"'
+    rows = [
+        f"<tr><th {style}>{label}</th><td {style}>{html.escape(text)}</td></tr>"
+        for label, text in _rows(verdict, values, qualification, notes)
+        if text
+    ]
+    features = ""
+    if table is not None and len(table):
+        features = table.to_html(index=False, float_format="{:.6g}".format, max_rows=60, border=0)
+    return f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(rows)}</table>{features}</div>'
 
 
 def _rows(
@@ -51,9 +69,7 @@ def _rows(
         yield "Residuals", "primal {:.1e}, dual {:.1e}, link p = ∇f*(A*φ) {:.1e}".format(*residuals)
     yield "Qualification", str(qualification)
     if verdict.ray:
-        rays = (
-            f"{x.label} = {np.array2string(d, precision=4, threshold=12)}" for x, d in verdict.ray.items()
-        )
+        rays = (f"{x.label} = {np.array2string(d, precision=4, threshold=12)}" for x, d in verdict.ray.items())
         yield "Ray", ", ".join(rays)
     if verdict.status in (Status.VERIFIED, Status.DEGENERATE):
         primal, dual = verdict.routes

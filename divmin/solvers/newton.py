@@ -20,10 +20,10 @@ MOST_STEPS = 200
 def obstacle(form: Form) -> str | None:
     """Why Newton's method does not apply, if it does not."""
     for x in form.variables:
-        if not (
-            (own := form.own(x)) and own.function.conjugate.is_smooth and own.function.conjugate.has_link
-        ):
-            return f"the objective has no separable, strictly convex term in {x.label}, so the dual is not smooth"
+        if not ((own := form.own(x)) and own.function.conjugate.is_smooth and own.function.conjugate.has_link):
+            return (
+                f"the objective has no separable, strictly convex term in {x.label}, so the dual is not smooth"
+            )
     if any(len(term.args) > 1 for term in form.terms):
         return "a term has several arguments"
     return None
@@ -135,9 +135,7 @@ class Newton:
 
     def _at(self, y: Array, scores: Point) -> Iterate:
         links = {x: f.conjugate.link(scores[x]) for x, f, *_ in self.split.blocks}
-        cost = (
-            sum(link.value for link in links.values()) - self.split.offset @ y + self._subproblem.penalty(y)
-        )
+        cost = sum(link.value for link in links.values()) - self.split.offset @ y + self._subproblem.penalty(y)
         return Iterate(y, scores, links, float(cost) if np.isfinite(cost) else np.inf)
 
     def _noise(self, at: Iterate) -> float:

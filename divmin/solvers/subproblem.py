@@ -92,7 +92,8 @@ class Subproblem:
         step, root = cp.Variable(size), cp.Parameter((size, size))
         slope, start = cp.Parameter(size), cp.Parameter(split.size)
         y = start + (self._scale[:, None] * split.basis * self._shrink) @ step
-        cost, constraints = cp.sum_squares(root @ step) / 2 - slope @ step, []
+        cost = cp.sum_squares(root @ step) / 2 - slope @ step
+        constraints: list[cp.Constraint] = []
         for term, rows in split.parts(np.arange(split.size)):
             scale = self._scale[rows]
             dilated = term.function.dilated(scale)

@@ -95,7 +95,5 @@ def _box_face(term: Term, box: Box, y: Array) -> Face | None:
     if not (down | up).any():
         return None
     edges = np.where(down, box.lower_edge, np.where(up, box.upper_edge, Edge.SOFT))
-    face = Box.between(
-        np.where(up, upper, lower), np.where(down, lower, upper), box.lower_edge, box.upper_edge
-    )
+    face = Box.between(np.where(up, upper, lower), np.where(down, lower, upper), box.lower_edge, box.upper_edge)
     return Face(term, face, edges > Edge.SOFT, Edge(int(edges.max())))

@@ -40,9 +40,7 @@ def is_interior(split: Split, point: Point, z: Array) -> bool:
     moved, singular_values, null = split.equalities
     residual = np.where(split.pinned, z - _retracted(split, z), 0) / split.unit
     noise = (
-        split.rounding
-        / split.unit
-        * max([1, *(abs(point[b.variable]).mean() / b.unit for b in split.blocks)])
+        split.rounding / split.unit * max([1, *(abs(point[b.variable]).mean() / b.unit for b in split.blocks)])
     )
     if not np.all(abs(null.T @ residual) <= abs(null.T) @ noise):
         return False

@@ -81,9 +81,7 @@ def least_radius(split: Split, balls: list[Term], clock: Clock) -> float | None:
 def ray(form: Form, units: Units, clock: Clock) -> Point | None:
     """A direction d with Σ f∞(Ad) + ⟨g, d⟩ < 0, where the recession function f∞ is the support of dom f*."""
     terms = [
-        Term(
-            term.function.conjugate.domain.conjugate, tuple(arg.linear for arg in term.args), term.multipliers
-        )
+        Term(term.function.conjugate.domain.conjugate, tuple(arg.linear for arg in term.args), term.multipliers)
         for term in form.terms
     ]
     pairings = tuple(Pairing(each.constant, each.affine.linear) for each in form.pairings)

@@ -65,7 +65,7 @@ class Decision:
 
 @dataclass(frozen=True, eq=False)
 class Qualifier:
-    """Looks for a witness, first near the solvers' points and then, if ``may_solve``, by a program of its own."""
+    """Looks for a witness, near the solvers' points and then, if ``may_solve``, by a program of its own."""
 
     form: Form
     units: Units
@@ -93,9 +93,7 @@ class Qualifier:
                     return Decision(Standing.INFEASIBLE, first, directions=[self._sparse(direction)])
                 case (direction, point):
                     faces = exposed(direction, point)
-                    found = replace(
-                        found, directions=[*found.directions, direction], faces=found.faces + faces
-                    )
+                    found = replace(found, directions=[*found.directions, direction], faces=found.faces + faces)
                     if any(face.edge is Edge.OPEN or not face.exact and face.curved for face in faces):
                         break
                     split, near = Split(on_faces(split.form, faces), self.units), point
@@ -176,9 +174,7 @@ class Qualifier:
                 return replace(decision, min_eps=radius(balls[0]))
         elif balls or decision.standing is not Standing.INFEASIBLE:
             return decision
-        balls = balls or [
-            term for term in split.coupling if term.kept and term.function.domain.pinned(1).all()
-        ]
+        balls = balls or [term for term in split.coupling if term.kept and term.function.domain.pinned(1).all()]
         return (
             replace(decision, min_eps=least_radius(split, balls, self.clock))
             if balls and self.may_solve
@@ -206,9 +202,9 @@ def _refinements(direction: Direction, near: Point) -> Iterator[Direction]:
     yield from (direction.polished, direction)
     split = direction.split
     if not all(term.function.domain.is_polyhedral for term in split.coupling):
-        snapped = on_faces(
-            split.form, [face for face in exposed(direction, near) if not face.curved]
-        ).clipped(near)
+        snapped = on_faces(split.form, [face for face in exposed(direction, near) if not face.curved]).clipped(
+            near
+        )
 
         def normal(term: Term, y: Array) -> Array:
             f = term.function

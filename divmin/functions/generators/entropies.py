@@ -4,8 +4,9 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import expit, logit, xlog1py, xlogy
 
+from divmin.functions.boxes import Box, Edge
 from divmin.functions.generator import Generator
-from divmin.functions.separable import Box, Edge, Gibbs
+from divmin.functions.separable import Gibbs
 from divmin.symbols import ONE
 
 STEEP_AT_ZERO = Box.between(0, np.inf, Edge.STEEP)
@@ -48,9 +49,7 @@ KL = Generator(
     ratio_form=lambda p, q: -cp.entr(p) - cp.multiply(cp.log(q), p) - p + q,
     exponential=Gibbs(ONE, None, generalised=True),
 ).with_conjugate(
-    Generator(
-        text="exp({x}) − 1", value=np.expm1, slope=np.exp, curvature=np.exp, form=lambda s: cp.exp(s) - 1
-    )
+    Generator(text="exp({x}) − 1", value=np.expm1, slope=np.exp, curvature=np.exp, form=lambda s: cp.exp(s) - 1)
 )
 
 REVERSE_KL = Generator(

@@ -6,9 +6,9 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import boxcox
 
+from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
 from divmin.functions.generator import Generator
 from divmin.functions.generators.entropies import POSITIVE, STEEP_AT_ZERO, below
-from divmin.functions.separable import EVERYTHING, NONNEGATIVE, Box, Edge
 from divmin.symbols import Array
 
 

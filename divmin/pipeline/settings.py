@@ -32,13 +32,13 @@ class Settings:
 
     @staticmethod
     def of(
-        method: str,
-        solver: str | None,
-        tol: float,
-        progress: bool | Callable[[str], None] | None,
-        time_limit: float | None,
-        max_size: float | None,
-        options: dict[str, Any],
+        method: str = "auto",
+        solver: str | None = None,
+        tol: float = 1e-7,
+        progress: bool | Callable[[str], None] | None = None,
+        time_limit: float | None = None,
+        max_size: float | None = None,
+        **options: Any,
     ) -> Settings:
         if method not in METHODS:
             raise ModelError(f"There is no method {method!r}. {did_you_mean(method, METHODS)}")
@@ -61,7 +61,7 @@ class Settings:
         if method == "auto":
             large = form.size > NEWTON_ABOVE and reason is None and self.admits_newton(form)
             method = "newton" if large else "conic"
-            note = f"Newton's method was chosen, as the size {form.size:,} is above {NEWTON_ABOVE:,}." * large
+            note = f"Newton's method was chosen: the size {form.size:,} exceeds {NEWTON_ABOVE:,}." * large
         if method == "newton" and reason:
             raise ModelError(f'Newton\'s method does not apply: {reason}. Use method="conic".')
         if method == "newton" and not self.admits_newton(form):
@@ -72,7 +72,7 @@ class Settings:
         if method == "conic" and not self.admits_conic(form):
             other = "Use fewer points" if reason else 'Use method="newton"'
             raise ModelError(
-                f"The problem has size {form.size:,}, above the limit of {self.max_size or CONIC_LIMIT:,.0f} for "
+                f"The size {form.size:,} is above the limit of {self.max_size or CONIC_LIMIT:,.0f} for "
                 f"conic solvers, which need about 400 bytes for each unit. {other}, or raise max_size."
             )
         return replace(self, method=method, note=note)

@@ -8,8 +8,8 @@ from enum import StrEnum
 import numpy as np
 
 from divmin.duality import Form, Units, centred, frozen, merged
-from divmin.problem.search import Search
-from divmin.problem.settings import Settings
+from divmin.pipeline.search import Search
+from divmin.pipeline.settings import Settings
 from divmin.solvers import Attempt
 from divmin.symbols import Point
 from divmin.verify import Bracket, Decision, Qualifier, Standing, on_faces, ray

@@ -11,7 +11,7 @@ import numpy as np
 
 from divmin.duality import Duality, Form, Split, Units, dualise
 from divmin.functions import Perspective
-from divmin.problem.settings import Settings
+from divmin.pipeline.settings import Settings
 from divmin.solvers import Attempt, ConicPair, Engine, Newton, obstacle
 from divmin.symbols import Data, Point, rebuild
 from divmin.verify import Ledger
@@ -41,9 +41,7 @@ class Search:
     @property
     def guesses(self) -> list[Point]:
         """The latest dual points, with every multiplier filled in."""
-        return [self.duality.completed(point) for attempt in self.attempts[::-1] for point in attempt.dual][
-            :2
-        ]
+        return [self.duality.completed(point) for attempt in self.attempts[::-1] for point in attempt.dual][:2]
 
     def begin(self, start: Point | None = None) -> None:
         """Each side by the conic solver and a polish by Newton's method, or else Newton's method alone."""

@@ -1,0 +1,1 @@
+"""The order of work that takes a form to a verdict."""

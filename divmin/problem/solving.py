@@ -1,0 +1,11 @@
+"""From a declaration to its result."""
+
+from divmin.language.lowering import Declaration
+from divmin.pipeline.settings import Settings
+from divmin.pipeline.verdict import reach_verdict
+from divmin.problem.result import Result
+from divmin.symbols import Point
+
+
+def solved(declaration: Declaration, settings: Settings, start: Point | None = None) -> Result:
+    return Result(declaration, reach_verdict(declaration.form, settings, start))
