@@ -24,7 +24,8 @@ class Generator(Separable):
     Attributes:
         text: h({x}) as a template, which may also use the ``numbers``.
         ratio_text, ratio_form: q h(p/q), where there is a better way to write it.
-        slope_text, bregman_text: h′({a}), and the Bregman divergence of {p} from {q}.
+        slope_text: h′({a}).
+        bregman_text, bregman_dual_text: the Bregman divergence of {p} from {q}, and its conjugate at {s}.
         degree: k, if h(σx) is σᵏ h(x) plus an affine function.
         exponential: set if h is t log t, or that plus 1 − t.
     """
@@ -42,6 +43,7 @@ class Generator(Separable):
     ratio_form: Callable[[cp.Expression, cp.Expression], cp.Expression] | None = None
     slope_text: str = "h′({a})"
     bregman_text: str | None = None
+    bregman_dual_text: str | None = None
     degree: float | None = None
     exponential: Gibbs | None = None
     partner: Callable[[], Generator] | None = None
@@ -209,8 +211,10 @@ class BregmanConjugate(Separable):
         return inner._replace(expression=inner.expression - self.divergence.level.expression)
 
     def entry(self, x: Math) -> Statement:
-        tilt = self.divergence.tilt.entry
+        h, q, tilt = self.divergence.h, self.divergence.prior.entry, self.divergence.tilt.entry
         inner = self._h_star.entry(x + tilt)
+        if h.bregman_dual_text:
+            return inner._replace(value=formula(h.bregman_dual_text, s=x, q=q, **h.numbers))
         return inner._replace(value=inner.value - self._h_star.entry(tilt).value)
 
     @property

@@ -21,6 +21,7 @@ HALF_SQUARE = Generator(
     text="½ {x:a}²",
     slope_text="{a}",
     bregman_text="½ ({p} − {q:f})²",
+    bregman_dual_text="{q:f} {s:f} + ½ {s:a}²",
     degree=2,
     even=True,
     value=lambda t: t**2 / 2,
@@ -30,7 +31,13 @@ HALF_SQUARE = Generator(
 )
 HALF_SQUARE = HALF_SQUARE.with_conjugate(HALF_SQUARE)
 
-NONNEGATIVE_HALF_SQUARE = replace(HALF_SQUARE, interval=NONNEGATIVE, smooth=False, even=False).with_conjugate(
+NONNEGATIVE_HALF_SQUARE = replace(
+    HALF_SQUARE,
+    interval=NONNEGATIVE,
+    smooth=False,
+    even=False,
+    bregman_dual_text="½ max({q} + {s}, 0)² − ½ {q:a}²",
+).with_conjugate(
     Generator(
         text="½ max({x}, 0)²",
         value=lambda s: np.maximum(s, 0) ** 2 / 2,
@@ -146,6 +153,8 @@ TOTAL_VARIATION = replace(SIGNED_TOTAL_VARIATION, interval=NONNEGATIVE).with_con
 def alpha(a: float) -> Generator:
     """(tᵃ − at + a − 1)/(a(a − 1)), with conjugate (zᵇ − 1)/a at z = 1 + (a − 1)s, b = a/(a − 1)."""
     b, c = a / (a - 1), 1 / (a * (a - 1))
+    numbers = {"a": a, "A": abs(a), "n": 1 - a, "M": abs(a - 1), "b": b, "c": 1 / abs(c)}
+    z = "max(1 + {M}·{x:f}, 0)" if a > 1 else "(1 − {M}·{x:f})"
 
     def value(t: Array) -> Array:
         if a < 0.5:
@@ -156,9 +165,11 @@ def alpha(a: float) -> Generator:
         return np.log1p(np.maximum((a - 1) * s, -1))
 
     return Generator(
-        text="({x:a}{a:^} − {a:f}·{x:f} + {m:f})/{c:a}",
-        ratio_text="({p:a}{a:^} {q:a}{n:^} − {a:f}·{p:f} + {m:f}·{q:f})/{c:a}",
-        numbers={"a": a, "m": a - 1, "n": 1 - a, "c": 1 / c},
+        text=_over("{c:a}", (c, "{x:a}{a:^}"), (-a * c, "{A:f}·{x:f}"), (1 / a, "{M:f}")),
+        ratio_text=_over(
+            "{c:a}", (c, "{p:a}{a:^} {q:a}{n:^}"), (-a * c, "{A:f}·{p:f}"), (1 / a, "{M:f}·{q:f}")
+        ),
+        numbers=numbers,
         interval=_half_line(a),
         smooth=a < 1,
         value=value,
@@ -168,8 +179,8 @@ def alpha(a: float) -> Generator:
         ratio_form=lambda p, q: c * cp.multiply(power(q, 1 - a), power(p, a)) - p / (a - 1) + q / a,
     ).with_conjugate(
         Generator(
-            text=("(max(1 + {m}·{x:f}, 0)" if a > 1 else "((1 − {n}·{x:f})") + "{b:^} − 1)/{a:a}",
-            numbers={"a": a, "b": b, "m": a - 1, "n": 1 - a},
+            text=_over("{A:a}", (a, z + "{b:^}"), (-a, "1")),
+            numbers=numbers,
             interval=_slopes(a, 1 / (1 - a)),
             value=lambda s: np.expm1(b * log_z(s)) / a,
             slope=lambda s: np.exp(log_z(s) / (a - 1)),
@@ -182,14 +193,20 @@ def alpha(a: float) -> Generator:
 def beta(k: float) -> Generator:
     """tᵏ/(k(k − 1)), with conjugate ((k − 1)s)ᵇ/k, b = k/(k − 1)."""
     b, c = k / (k - 1), 1 / (k * (k - 1))
+    numbers = {"k": k, "K": abs(k), "m": k - 1, "M": abs(k - 1), "b": b, "c": 1 / abs(c)}
+    shifted = "max({q:a}{m:^} + {M}·{s:f}, 0)" if k > 1 else "({q:a}{m:^} − {M}·{s:f})"
 
     def z(s: Array) -> Array:
         return abs(np.maximum((k - 1) * s, 0))
 
     return Generator(
-        text="{x:a}{k:^}/{c:a}",
-        slope_text="{a:a}{m:^}/{m:a}",
-        numbers={"k": k, "m": k - 1, "c": 1 / c},
+        text=_over("{c:a}", (c, "{x:a}{k:^}")),
+        slope_text=_over("{M:a}", (k - 1, "{a:a}{m:^}")),
+        bregman_text=_over(
+            "{c:a}", (c, "{p:a}{k:^}"), (k, "{M:f}·{q:a}{k:^}"), (1 - k, "{K:f}·{p:f} {q:a}{m:^}")
+        ),
+        bregman_dual_text=_over("{K:a}", (k, shifted + "{b:^}"), (-k, "{q:a}{k:^}")),
+        numbers=numbers,
         interval=_half_line(k),
         smooth=k < 1,
         degree=k,
@@ -199,8 +216,8 @@ def beta(k: float) -> Generator:
         form=lambda t: c * power(t, k),
     ).with_conjugate(
         Generator(
-            text=("max({m}·{x:f}, 0)" if k > 1 else "({m}·{x:f})") + "{b:^}/{k:a}",
-            numbers={"k": k, "b": b, "m": k - 1},
+            text=_over("{K:a}", (k, ("max({M}·{x:f}, 0)" if k > 1 else "(−{M}·{x:f})") + "{b:^}")),
+            numbers=numbers,
             interval=_slopes(k, 0),
             value=lambda s: z(s) ** b / k,
             slope=lambda s: z(s) ** (b - 1),
@@ -208,6 +225,14 @@ def beta(k: float) -> Generator:
             form=lambda s: power(_base((k - 1) * s, k), b) / k,
         )
     )
+
+
+def _over(denominator: str, *summands: tuple[float, str]) -> str:
+    """The template of a fraction whose summands take the signs of the numbers beside them, positives first."""
+    plus, minus = ([text for sign, text in summands if side * sign > 0] for side in (1, -1))
+    if len(summands) == 1:
+        return f"{'−' * len(minus)}{summands[0][1]}/{denominator}"
+    return f"({' − '.join([' + '.join(plus), *minus])})/{denominator}"
 
 
 def _half_line(order: float) -> Box:
