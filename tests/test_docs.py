@@ -41,3 +41,8 @@ def test_links_lead_somewhere(page):
 def test_an_example_runs_and_shows_something(script, scratch, capsys):
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out.strip()
+
+
+def test_the_catalogue_is_what_the_code_writes():
+    written = runpy.run_path(str(ROOT / "docs" / "catalogue.py"))["page"]()
+    assert (ROOT / "docs" / "catalogue.md").read_text(encoding="utf-8") == written, "Run docs/catalogue.py"
