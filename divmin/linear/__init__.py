@@ -1,9 +1,21 @@
 """Named linear maps with their adjoints, and affine expressions built from them."""
 
 from divmin.linear.affine import Affine, Summand
-from divmin.linear.maps import Diagonal, Features, LinearMap, Matrix, Repeat, RowSums, Written, row_blocks
+from divmin.linear.embeddings import KernelFeatures, Ones, Padding
+from divmin.linear.maps import (
+    Diagonal,
+    Embedded,
+    Features,
+    LinearMap,
+    Matrix,
+    Repeat,
+    RowSums,
+    Written,
+    row_blocks,
+)
+from divmin.linear.tensor import Kronecker, LabelSums, PerLabel
 
 __all__ = [
-    "Affine", "Diagonal", "Features", "LinearMap", "Matrix", "Repeat", "RowSums", "Summand", "Written",
-    "row_blocks",
+    "Affine", "Diagonal", "Embedded", "Features", "KernelFeatures", "Kronecker", "LabelSums", "LinearMap",
+    "Matrix", "Ones", "Padding", "PerLabel", "Repeat", "RowSums", "Summand", "Written", "row_blocks",
 ]  # fmt: skip

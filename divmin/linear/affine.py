@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.linear.maps import Diagonal, LinearMap, Written
+from divmin.linear.maps import Diagonal, Embedded, LinearMap, Written
 from divmin.symbols import Array, Constant, Math, Point, Variable, number
 
 
@@ -40,7 +40,8 @@ class Summand:
     @property
     def notation(self) -> Written:
         x = reduce(lambda x, A: A.notation(x), self.maps, Written(self.leaf.symbol, self.leaf.entry))
-        return Written(number(self.factor) * x.symbol, number(self.factor) * x.entry)
+        scaled = Written(number(self.factor) * x.symbol, number(self.factor) * x.entry)
+        return Embedded.of(scaled, number(self.factor**2) * x.square) if isinstance(x, Embedded) else scaled
 
     def _leaf_at(self, point: Point) -> Array:
         x = point[self.leaf] if isinstance(self.leaf, Variable) else self.leaf.value
@@ -123,6 +124,13 @@ class Affine:
             parts.append(product if s.factor == 1 else s.factor * product)
         return sum(parts[1:], parts[0]) if parts else sparse.csr_array((self.size, variable.size))
 
+    def operator(self, variable: Variable) -> Any:
+        """As ``matrix``, but a structured map is left as it is."""
+        match self._where(lambda leaf: leaf is variable).summands:
+            case (only,) if len(only.maps) == 1:
+                return only.maps[0].operator if only.factor == 1 else only.maps[0].operator * only.factor
+        return self.matrix(variable)
+
     @property
     def variables(self) -> tuple[Variable, ...]:
         return tuple(dict.fromkeys(s.leaf for s in self.summands if isinstance(s.leaf, Variable)))
@@ -157,7 +165,14 @@ class Affine:
 
     @property
     def notation(self) -> Written:
+        """A map that all the summands end in is written once, as in Σᵢ (pᵢ − yᵢ) xᵢ."""
+        outer = {summand.maps[-1] if summand.maps else None for summand in self.summands}
+        if len(self.summands) > 1 and len(outer) == 1 and (A := outer.pop()):
+            inner = tuple(replace(summand, maps=summand.maps[:-1]) for summand in self.summands)
+            return A.notation(Affine(A.shape[1], inner).notation)
         parts = [summand.notation for summand in self.summands]
+        if len(parts) == 1 and isinstance(parts[0], Embedded):
+            return parts[0]
         whole, entry = Math.sum(x.symbol for x in parts), Math.sum(x.entry for x in parts)
         return Written(whole.positives_first, entry.positives_first)
 

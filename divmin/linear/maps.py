@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import cvxpy as cp
 import numpy as np
@@ -21,6 +21,18 @@ class Written(NamedTuple):
 
     symbol: Math
     entry: Math
+
+
+class Embedded(Written):
+    """The notation of Lᵀv, for a factor of K = LLᵀ. Its squared length is written vᵀKv."""
+
+    square: Math
+
+    @staticmethod
+    def of(x: Written, square: Math) -> Embedded:
+        embedded = Embedded(*x)
+        embedded.square = square
+        return embedded
 
 
 class LinearMap(ABC):
@@ -47,6 +59,11 @@ class LinearMap(ABC):
 
     def __call__(self, x: Array) -> Array:
         return self.matrix @ x
+
+    @property
+    def operator(self) -> Any:
+        """The matrix, or something that multiplies as it does and is smaller."""
+        return self.matrix
 
     def magnitude(self, x: Array) -> Array:
         """|A| x: the size of Ax if nothing cancels."""
@@ -113,7 +130,7 @@ class Matrix(LinearMap):
         return (columns, rows) if self.transposed else (rows, columns)
 
     @property
-    def T(self) -> Matrix:
+    def T(self) -> Self:
         return replace(self, transposed=not self.transposed)
 
     @property
@@ -130,7 +147,7 @@ class Matrix(LinearMap):
             return abs(A) @ x
         if A.shape[0] >= A.shape[1]:
             return np.concatenate([abs(A[rows]) @ x for rows in row_blocks(*A.shape)])
-        return np.sum([x[rows] @ abs(A.T[rows]) for rows in row_blocks(*A.T.shape)], axis=0)
+        return np.sum([abs(A.T[rows]).T @ x[rows] for rows in row_blocks(*A.T.shape)], axis=0)
 
     def conic(self, x: cp.Expression) -> cp.Expression:
         return (self.entries.expression.T if self.transposed else self.entries.expression) @ x
@@ -147,12 +164,15 @@ class Matrix(LinearMap):
 class Features(Matrix):
     """The matrix with rows ψᵢ. It maps φ to the scores ⟨φ, ψᵢ⟩, and its transpose maps p to Σ pᵢψᵢ."""
 
+    def row(self, index: str = "i") -> Math:
+        return self.entries.symbol.at(index)
+
     def notation(self, x: Written) -> Written:
         psi = self.entries.symbol
         if self.transposed:
-            total = formula("Σᵢ {p:f} {psi}", p=x.entry, psi=psi.at())
+            total = formula("Σᵢ {p:f} {psi}", p=x.entry, psi=self.row())
             return Written(total, total if self.shape[0] == 1 else formula("({x})ᵢ", x=total))
-        whole, entry = (formula("⟨{x}, {psi}⟩", x=x.symbol, psi=row) for row in (psi, psi.at()))
+        whole, entry = (formula("⟨{x}, {psi}⟩", x=x.symbol, psi=row) for row in (psi, self.row()))
         return Written(whole, entry)
 
 
