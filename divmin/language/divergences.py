@@ -99,10 +99,12 @@ def bounded_logit(p: Weights, q: Any = None, *, lower: float, upper: float, weig
 
 def squared_euclidean(p: Weights, q: Any = None, *, weights: Any = None) -> Objective:
     """½ Σ (p − q)². The prior of a Vector is 0 unless given."""
+    if q is None and isinstance(p, Vector):
+        return divergence(powers.HALF_SQUARE, p, np.zeros(p.support.size), weights)
     h = powers.HALF_SQUARE if is_signed(p) else powers.NONNEGATIVE_HALF_SQUARE
     if q is not None and np.any(prior(p, q, signed=True)[0] < 0):
         h = powers.HALF_SQUARE
-    return bregman_divergence(h, p, q, weights, default=0 if isinstance(p, Vector) else 1)
+    return bregman_divergence(h, p, q, weights)
 
 
 def mahalanobis(p: Weights, q: Any = None, W: Any = None) -> Objective:

@@ -10,7 +10,7 @@ from typing import Any
 from divmin.duality import Form, Term
 from divmin.errors import ModelError
 from divmin.functions import Function
-from divmin.language.parts import Constraint, Objective, Residual, Transform, Unknown
+from divmin.language.parts import Constraint, Objective, Part, Residual, Transform, Unknown
 from divmin.symbols import Array, Data, Point, Variable, nodes, rebuild
 from divmin.symbols.latex import SUBSCRIPTS
 
@@ -64,24 +64,27 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
     if not unknowns:
         raise ModelError("The problem has no unknown. Start from a Distribution, a Measure or a Vector.")
     divergences = [part for part in objective.parts if part.key is None]
-    rows: list[tuple[object, str, Function, Residual, Any]] = [
-        (each, each.name or f"constraint {k}", each.region, each.residual, each.root)
-        for k, each in enumerate(constraints, 1)
-    ]
     penalties = [part for part in objective.parts if part.key is not None]
-    rows += [(p.key, f"penalty {k}", p.function, p.residual, p.root) for k, p in enumerate(penalties, 1)]
+    rows: list[tuple[object, str, Function, Constraint | Part]] = [
+        (each, each.name or f"constraint {k}", each.region, each) for k, each in enumerate(constraints, 1)
+    ]
+    rows += [
+        (part.key, part.name or f"penalty {k}", part.function, part) for k, part in enumerate(penalties, 1)
+    ]
     terms = [Term.of(part.function, part.residual.affine, "s", sign=1) for part in divergences]
     terms += [term for unknown in unknowns for term in unknown.terms]
     sheets = []
-    for k, (key, name, function, residual, root) in enumerate(rows, 1):
-        label = "φ" + _subscript(k) * (len(rows) > 1)
+    for k, (key, name, function, row) in enumerate(rows, 1):
+        residual, root = row.residual, row.root
+        label = row.symbol or "φ" + _subscript(k) * (len(rows) > 1)
         affine = residual.affine if root is None else residual.affine.through(root)
         terms.append(Term.of(function, affine, label, kept=True))
         sheets.append(Sheet(key, name, residual, terms[-1].name, root))
     form = _with_distinct_symbols(Form(tuple(terms), objective.pairings), len(terms) - len(rows))
     readers = [(unknown, unknown.read) for unknown in unknowns] + [(sheet.key, sheet.read) for sheet in sheets]
     priors = {p.residual.affine.variables[0]: p.prior for p in divergences[::-1] if p.prior is not None}
-    notes = [part.note for part in objective.parts if part.note]
+    remarks = (getattr(each, "note", "") for each in (*unknowns, *objective.parts, *constraints))
+    notes = list(dict.fromkeys(filter(None, remarks)))
     if objective.transform:
         notes.append(
             f"{objective.transform.name} is an increasing function of the alpha divergence. The primal and the "

@@ -54,12 +54,15 @@ class Constraint:
     """A residual held in a convex set. ``result[constraint]`` is its multiplier φ = ∂value/∂b.
 
     If a ``root`` R is given it is R·residual that is held, and φ is Rᵀ times that one's multiplier.
+    A ``symbol`` is printed in place of φ.
     """
 
     residual: Residual
     region: ConvexSet
     name: str = ""
     root: Any = None
+    symbol: str = ""
+    note: str = ""
 
     def __bool__(self) -> bool:
         raise ModelError("A constraint is not true or false. Write lo <= m <= hi as two: m >= lo and m <= hi.")
@@ -87,6 +90,8 @@ class Part:
     key: object = None
     root: Any = None
     note: str = ""
+    symbol: str = ""
+    name: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,7 +100,7 @@ class Result:
 
     def _repr_html_(self) -> str:
         values = self.primal_value, self.dual_value
-        table = self.table if self.status in (Status.VERIFIED, Status.DEGENERATE) else None
+        table = self._shown if self.status in (Status.VERIFIED, Status.DEGENERATE) else None
         return html_summary(self._verdict, values, self.qualification, table, self._declaration.notes)
 
     def __post_init__(self) -> None:
@@ -118,11 +118,16 @@ class Result:
     def __str__(self) -> str:
         has_solution = self.status in (Status.VERIFIED, Status.DEGENERATE)
         values = self.primal_value, self.dual_value
-        table = self.table if has_solution else None
+        table = self._shown if has_solution else None
         return summary(self._verdict, values, self.qualification, table, self._declaration.notes)
 
     def __repr__(self) -> str:
         return f"<Result {self.status}, value {self.value:.10g}>"
+
+    @property
+    def _shown(self) -> pd.DataFrame:
+        """The table under the printed verdict."""
+        return self.table
 
     @cached_property
     def _targets(self) -> list[Array]:

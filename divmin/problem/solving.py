@@ -9,3 +9,8 @@ from divmin.symbols import Point
 
 def solved(declaration: Declaration, settings: Settings, start: Point | None = None) -> Result:
     return Result(declaration, reach_verdict(declaration.form, settings, start))
+
+
+def fitted(declaration: Declaration) -> Declaration:
+    """The declaration as it is shown and emitted."""
+    return declaration
