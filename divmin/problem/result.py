@@ -98,6 +98,19 @@ class Result:
         p = self.weights["weight"].to_numpy()
         return float(p.sum() ** 2 / (p @ p)) if p.any() else 0.0
 
+    @property
+    def trace(self) -> pd.DataFrame:
+        """For method="greedy", a row for each step K, whatever the status.
+
+        ``bound`` is 2M/(K + 2), within which the dual value is optimal, for M = ``curvature``.
+        """
+        steps = next((each.trace for each in self._verdict.attempts[::-1] if each.trace), None)
+        if steps is None:
+            raise NoSolutionError('There is no trace to read: only method="greedy" records its steps.')
+        table = pd.DataFrame(steps).rename_axis("step")
+        table[["primal", "dual"]] *= self._verdict.form.sense
+        return table
+
     def _repr_html_(self) -> str:
         values = self.primal_value, self.dual_value
         table = self._shown if self.status in (Status.VERIFIED, Status.DEGENERATE) else None

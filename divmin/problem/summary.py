@@ -91,5 +91,6 @@ def _advice(verdict: Verdict) -> str:
     advice = ["a larger ε"] * (not verdict.decision.holds)
     if verdict.bracket and verdict.bracket.error < 1e-2:
         advice.append(f"tol={10 ** np.ceil(np.log10(verdict.bracket.error)):g}, which this pair meets")
+    advice += ["a larger max_steps"] * (verdict.settings.method == "greedy")
     advice.append('method="conic"' if verdict.settings.method != "conic" else "another solver")
     return "Try " + "; or ".join(advice) + ". The optimum may also not be attained."
