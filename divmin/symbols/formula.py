@@ -10,11 +10,13 @@ from functools import cache
 from string import Formatter
 from typing import NamedTuple
 
-from divmin.symbols.latex import GREEK, SUBSCRIPTS, SUPERSCRIPTS, escape, translate
+from divmin.symbols.latex import GREEK, SUBSCRIPTS, SUPERSCRIPTS, directed, escape, translate
 
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|⟨[^⟨⟩]*⟩|‖[^‖]*‖|\|[^|]*\||“[^”]*”")
 _SYMBOL = re.compile(f"[A-Za-z{''.join(GREEK)}][₀-₉]*′*")
-_LOWERED = "".join(SUBSCRIPTS.values())
+_WORD = re.compile(r"[^\W\d][\w′.\[\]]*|“[^“”]*”")
+_LETTERS = {word: letter for letter, word in GREEK.items()}
+_UNDIRECTED = str.maketrans("⟦⟧⟪⟫", "‖‖||", "“”")
 
 
 class Piece(NamedTuple):
@@ -83,15 +85,26 @@ class Math:
     def at(self, index: str = "i") -> Math:
         """The entry with this index."""
         base = self.bracketed("a")
-        if base.text[-1] in _LOWERED and base.latex.endswith("}"):
+        if re.search(r"(?<!\\)_\{[^{}]*\}$", base.latex):
             return _single(base.text + _lowered(index), f"{base.latex[:-1]},{index}}}")
-        return _single(base.text + _lowered(index), f"{base.latex}_{{{index}}}")
+        latex = f"{{{base.latex}}}" if re.search(r"(?<!\\)_", _scripts(base.latex)) else base.latex
+        return _single(base.text + _lowered(index), f"{latex}_{{{index}}}")
+
+    def renamed(self, old: Math, new: Math) -> Math:
+        """With one letter written as another."""
+        letter = re.compile(rf"(?<![A-Za-z\\]){re.escape(old.latex.strip())}(?![A-Za-z])")
+        return Math(
+            tuple(
+                Piece(negative, text.replace(old.text, new.text), letter.sub(lambda _: new.latex, latex))
+                for negative, text, latex in self.pieces
+            )
+        )
 
     def bracketed(self, role: str) -> Math:
         """In brackets, if it needs them as a factor (``f``) or as an atom (``a``)."""
         loose = len(self.pieces) > 1 or self._is_negation
         if loose or role == "a" and re.search("[ /·∘]", _outline(self.text)):
-            return _single(f"({self.text})", rf"\left({self.latex}\right)")
+            return _single(f"({self.text})", f"({self.latex})")
         return self
 
     @property
@@ -118,12 +131,7 @@ def formula(template: str, **slots: Math | float) -> Math:
         if len(parts) == 1 and not parts[0][0] and not parts[0][2]:
             summand = filled[parts[0][1]]
         else:
-            text = latex = ""
-            for fixed, key, role in parts:
-                slot = _placed(filled[key], role) if key else ("", "")
-                text += re.sub("[“”]", "", fixed) + slot[0]
-                latex += translate(fixed) + slot[1]
-            summand = _single(text, latex)
+            summand = _filled(parts, filled)
         summands.append(-summand if negative else summand)
     return Math.sum(summands)
 
@@ -134,15 +142,20 @@ def relation(difference: Math, sign: str) -> Math:
     right = -Math(tuple(piece for piece in difference.pieces if piece.negative))
     if not left:
         left, right, sign = right, left, sign.translate(str.maketrans("≤≥<>⪯⪰", "≥≤><⪰⪯"))
-    return _single(f"{left.text} {sign} {right.text}", f"{left.latex} {translate(sign)} {right.latex}")
+    return _single(f"{_bare(left)} {sign} {_bare(right)}", f"{left.latex} {translate(sign)} {right.latex}")
 
 
 def name(text: str) -> Math:
-    """A user's name for something. Unless it is a letter, it is set as text."""
+    """A user's name for something. Unless it is a letter it is set as text, in quotes if it is not one word."""
     text = "".join(character if character.isprintable() else " " for character in text).strip() or "?"
-    if _SYMBOL.fullmatch(text):
-        return _single(text, translate(text).strip())
-    return _single(text, rf"\text{{{escape(text)}}}")
+    stem = text.rstrip("₀₁₂₃₄₅₆₇₈₉′")
+    letter = _LETTERS.get(stem, stem) + text[len(stem) :]
+    if _SYMBOL.fullmatch(letter):
+        return _single(text, translate(letter).strip())
+    if not _WORD.fullmatch(text):
+        text = stem = "“" + re.sub("[“”]", '"', text) + "”"
+    scripts = text[len(stem) :] if _SYMBOL.fullmatch("x" + text[len(stem) :]) else ""
+    return _single(text, rf"\text{{{escape(text.removesuffix(scripts))}}}{translate(scripts)}")
 
 
 def number(value: float) -> Math:
@@ -165,6 +178,31 @@ def _single(text: str, latex: str) -> Math:
     return Math((Piece(False, text, latex),))
 
 
+def _bare(side: Math) -> str:
+    """The text, without the brackets of a fraction that stands alone."""
+    return re.sub(r"^(−?)\((\d+/\d+)\)$", r"\1\2", side.text)
+
+
+def _scripts(latex: str) -> str:
+    """What follows the last closing bracket."""
+    return re.split(r"\)|\\r(?:[vV]ert|angle)", latex)[-1]
+
+
+def _filled(parts: list[tuple[str, str, str]], slots: dict[str, Math]) -> Math:
+    """One summand. An atom is grouped unless the exponent that follows can stand above its subscript."""
+    text = latex = atom = ""
+    for fixed, key, role in parts:
+        shown, set_as = _placed(slots[key], role) if key else ("", "")
+        if fixed == "·" and text[-1:].isdigit() and shown[:1].isalpha():
+            fixed = " "
+        if atom and (translate(fixed) + set_as).startswith("^") and not re.search("['^]", _scripts(atom)):
+            latex = latex.removesuffix(atom) + atom[1:-1]
+        text += fixed.translate(_UNDIRECTED) + shown
+        latex += translate(fixed) + set_as
+        atom = set_as if role == "a" else ""
+    return _single(text, latex)
+
+
 def _lowered(text: str) -> str:
     if all(character in SUBSCRIPTS for character in text):
         return "".join(SUBSCRIPTS[character] for character in text)
@@ -181,7 +219,8 @@ def _placed(slot: Math, role: str) -> tuple[str, str]:
     if role == "^":
         if all(character in SUPERSCRIPTS for character in slot.text):
             return "".join(SUPERSCRIPTS[character] for character in slot.text), f"^{{{slot.latex}}}"
-        return f"^{slot.bracketed('a').text}", f"^{{{slot.latex}}}"
+        text = slot.bracketed("a").text if _bare(slot) == slot.text else f"({_bare(slot)})"
+        return f"^{text}", "^{" + re.sub(r"\\tfrac\{?(\d+)(?:\}\{)?(\d+)(?:\}| )", r"\1/\2", slot.latex) + "}"
     if role == "_":
         return "∞" if slot.text == "∞" else _lowered(slot.text), f"_{{{slot.latex}}}"
     if role == "r":
@@ -197,6 +236,7 @@ def _parsed(template: str) -> list[tuple[bool, list[tuple[str, str, str]]]]:
     is_relation = re.search("[=≤≥<>∈⪰⪯,]", outline)
     cuts = [] if is_relation else list(re.finditer("^−| [+−] ", outline))
     starts, ends = [0] + [cut.end() for cut in cuts], [cut.start() for cut in cuts] + [len(template)]
+    template = directed(template)
     signs = [False] + ["−" in cut.group() for cut in cuts]
     return [
         (sign, [(fixed, key or "", role or "") for fixed, key, role, _ in Formatter().parse(template[a:b])])

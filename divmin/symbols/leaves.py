@@ -40,7 +40,7 @@ class Variable:
     @property
     def identifier(self) -> str:
         """The name in cvxpy, where φ₁ is ``phi1``."""
-        return _spelt(self.label)
+        return spelt(self.label)
 
 
 Point: TypeAlias = dict[Variable, Array]
@@ -101,7 +101,11 @@ class Constant(ABC):
             return literal(self.value * other.value)
         if self.is_literal and self.equals(1) or other.is_literal and other.equals(1):
             return other if self.is_literal else self
-        return Derived("{a:f} {b:f}", _product, (other, self) if other.is_literal else (self, other))
+        first, rest = (other, self) if other.is_literal else (self, other)
+        factors = rest.operands if isinstance(rest, Derived) and rest.function is _product else ()
+        if first.is_literal and factors and factors[0].is_literal:
+            return (first * factors[0]) * factors[1]
+        return Derived("{a:f} {b:f}", _product, (first, rest))
 
     @property
     def reciprocal(self) -> Constant:
@@ -135,7 +139,7 @@ class Data(Constant):
 
     @cached_property
     def expression(self) -> cp.Expression:
-        return self.source if self.is_parametric else cp.Constant(self.value, name=_spelt(self.label) or None)
+        return self.source if self.is_parametric else cp.Constant(self.value, name=spelt(self.label) or None)
 
     @property
     def symbol(self) -> Math:
@@ -167,7 +171,7 @@ class Derived(Constant):
     def expression(self) -> cp.Expression:
         if self.is_parametric:
             return self.function(*(operand.expression for operand in self.operands))
-        return cp.Constant(self.value, name=_spelt(self.symbol.text))
+        return cp.Constant(self.value, name=spelt(self.symbol.text))
 
     @property
     def symbol(self) -> Math:
@@ -206,7 +210,7 @@ def _reciprocal(a: Any) -> Any:
     return 1 / a
 
 
-def _spelt(label: str) -> str:
+def spelt(label: str) -> str:
     """Greek letters, subscripts and signs in ASCII."""
     words = GREEK | {"ε": "eps", "′": "_", "−": "minus_", "/": "_over_", "Σ": "sum_"}
     spelt = "".join(words.get(character, character) for character in label)
