@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,6 +12,7 @@ import cvxpy as cp
 from divmin.duality import Form
 from divmin.errors import ModelError, did_you_mean
 from divmin.language import inputs
+from divmin.pipeline.progress import Progress
 from divmin.solvers import Clock, Engine, obstacle
 
 METHODS = ("auto", "conic", "newton")
@@ -27,6 +27,7 @@ class Settings:
     engine: Engine
     tol: float
     clock: Clock
+    progress: Progress
     max_size: float | None = None
     note: str = ""
 
@@ -49,11 +50,10 @@ class Settings:
             raise ModelError(f"tol is {tol}. Give a relative tolerance between 0 and 1, such as 1e-7.")
         if time_limit is not None and not time_limit > 0:
             raise ModelError(f"time_limit is {time_limit}. Give a positive number of seconds, or None.")
-        report = progress if callable(progress) else _to_terminal if progress else Clock().report
+        listener = Progress(progress)
         method = "conic" if method == "auto" and solver else method
-        return Settings(
-            method, Engine(name, options=options), tol, Clock(time_limit or float("inf"), report), max_size
-        )
+        clock = Clock(time_limit or float("inf"), listener)
+        return Settings(method, Engine(name, options=options), tol, clock, listener, max_size)
 
     def resolved(self, form: Form) -> Settings:
         """With "auto" decided. A problem that the method cannot take is refused here, before any work."""
@@ -98,7 +98,3 @@ def _rows(form: Form) -> int:
 @cache
 def _installed() -> list[str]:
     return list(cp.installed_solvers())
-
-
-def _to_terminal(message: str) -> None:
-    print(f"divmin: {message}", file=sys.stderr)

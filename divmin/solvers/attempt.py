@@ -5,27 +5,33 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from divmin.symbols import Point
 
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """One run of one solver. Its status and value are its own word, and its points are only candidates."""
+    """One run of one solver. Its status and value are its own word, and its points are only candidates.
+
+    ``heading`` is the direction in which the dual point was still moving, if it did not settle.
+    """
 
     route: str
     status: str
     value: float | None = None
     primal: tuple[Point, ...] = field(default=(), repr=False)
     dual: tuple[Point, ...] = field(default=(), repr=False)
+    trace: Any = field(default=None, repr=False)
+    heading: Point | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
 class Clock:
-    """The time that is left, and where to report progress."""
+    """The time that is left, and who is told of each event and of the share of the work that is done."""
 
     limit: float = float("inf")
-    report: Callable[[str], None] = lambda _: None
+    listener: Callable[[str, float], None] = lambda *_: None
     start: float = field(default_factory=time.monotonic)
 
     @property
@@ -35,3 +41,18 @@ class Clock:
     @property
     def expired(self) -> bool:
         return self.remaining <= 0
+
+    def report(self, message: str, fraction: float = 0.0) -> None:
+        self.listener(message, fraction)
+
+    def part(self, low: float, high: float, prefix: str = "") -> Clock:
+        """The clock of a task that takes the work from one share to another."""
+
+        def listener(message: str, fraction: float) -> None:
+            self.listener(prefix + message, low + fraction * (high - low))
+
+        return Clock(self.limit, listener, self.start)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
