@@ -12,7 +12,7 @@ import numpy as np
 from divmin.duality import Duality, Form, Split, Units, dualise
 from divmin.functions import Perspective
 from divmin.pipeline.settings import Settings
-from divmin.solvers import Attempt, ConicPair, Engine, Newton, obstacle
+from divmin.solvers import Attempt, ConicPair, Engine, Greedy, Newton, obstacle
 from divmin.symbols import Data, Point, rebuild
 from divmin.verify import Ledger
 
@@ -45,6 +45,10 @@ class Search:
 
     def begin(self, start: Point | None = None) -> None:
         """Each side by the conic solver and a polish by Newton's method, or else Newton's method alone."""
+        if self.settings.method == "greedy":
+            split, settings = Split(self.duality.primal, self.units), self.settings
+            self.record(Greedy.of(split, settings.clock, settings.tol, settings.engine.options).solve())
+            return
         if self.settings.method == "newton":
             self.record(self._newton.solve(start))
             return
@@ -64,7 +68,7 @@ class Search:
 
     def _retries(self) -> Iterator[Callable[[], Any]]:
         conic = self.settings.method == "conic"
-        if self._is_smooth:
+        if self._is_smooth and self.settings.method != "greedy":
             if conic:
                 yield lambda: self.record(self._newton.solve(route="Newton from 0"))
             yield self._walk_down

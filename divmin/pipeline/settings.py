@@ -13,9 +13,9 @@ from divmin.duality import Form
 from divmin.errors import ModelError, did_you_mean
 from divmin.language import inputs
 from divmin.pipeline.progress import Progress
-from divmin.solvers import Clock, Engine, obstacle
+from divmin.solvers import Clock, Engine, obstacle, roughness
 
-METHODS = ("auto", "conic", "newton")
+METHODS = ("auto", "conic", "newton", "greedy")
 NEWTON_ABOVE = 60_000
 CONIC_LIMIT = 5_000_000
 NEWTON_LIMIT = 25_000_000
@@ -62,6 +62,8 @@ class Settings:
             large = form.size > NEWTON_ABOVE and reason is None and self.admits_newton(form)
             method = "newton" if large else "conic"
             note = f"Newton's method was chosen: the size {form.size:,} exceeds {NEWTON_ABOVE:,}." * large
+        if method == "greedy" and (why := roughness(form)):
+            raise ModelError(f"Zhang's greedy algorithm does not apply: {why}.")
         if method == "newton" and reason:
             raise ModelError(f'Newton\'s method does not apply: {reason}. Use method="conic".')
         if method == "newton" and not self.admits_newton(form):

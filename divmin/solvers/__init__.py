@@ -2,6 +2,7 @@
 
 from divmin.solvers.attempt import Attempt, Clock
 from divmin.solvers.conic import ConicPair, Engine
+from divmin.solvers.greedy import Greedy, roughness
 from divmin.solvers.newton import Newton, obstacle
 
-__all__ = ["Attempt", "Clock", "ConicPair", "Engine", "Newton", "obstacle"]
+__all__ = ["Attempt", "Clock", "ConicPair", "Engine", "Greedy", "Newton", "obstacle", "roughness"]
