@@ -31,6 +31,7 @@ NEG_ENTROPY = Generator(
 ).with_conjugate(
     Generator(
         text="exp({x} − 1)",
+        slope_text="exp({a} − 1)",
         value=lambda s: np.exp(s - 1),
         slope=lambda s: np.exp(s - 1),
         curvature=lambda s: np.exp(s - 1),
@@ -49,7 +50,14 @@ KL = Generator(
     ratio_form=lambda p, q: -cp.entr(p) - cp.multiply(cp.log(q), p) - p + q,
     exponential=Gibbs(ONE, None, generalised=True),
 ).with_conjugate(
-    Generator(text="exp({x}) − 1", value=np.expm1, slope=np.exp, curvature=np.exp, form=lambda s: cp.exp(s) - 1)
+    Generator(
+        text="exp({x}) − 1",
+        slope_text="exp({a})",
+        value=np.expm1,
+        slope=np.exp,
+        curvature=np.exp,
+        form=lambda s: cp.exp(s) - 1,
+    )
 )
 
 REVERSE_KL = Generator(
@@ -64,6 +72,7 @@ REVERSE_KL = Generator(
 ).with_conjugate(
     Generator(
         text="−log(1 − {x:f})",
+        slope_text="1/(1 − {a:f})",
         interval=below(1),
         value=lambda s: -np.log1p(-s),
         slope=lambda s: 1 / (1 - s),
@@ -86,6 +95,7 @@ BURG = Generator(
 ).with_conjugate(
     Generator(
         text="−1 − log(−{x:f})",
+        slope_text="−1/{a:a}",
         interval=below(0),
         value=lambda s: -1 - np.log(abs(s)),
         slope=lambda s: 1 / abs(s),
@@ -106,6 +116,7 @@ JENSEN_SHANNON = Generator(
 ).with_conjugate(
     Generator(
         text="−½ log(2 − exp(2{x:a}))",
+        slope_text="1/(2 exp(−2{a:a}) − 1)",
         interval=below(np.log(2) / 2),
         value=lambda s: -np.log(np.maximum(2 - np.exp(2 * s), 0)) / 2,
         slope=lambda s: 1 / np.maximum(2 * np.exp(-2 * s) - 1, 0),
@@ -127,6 +138,7 @@ FERMI_DIRAC = Generator(
 ).with_conjugate(
     Generator(
         text="log(1 + exp({x}))",
+        slope_text="1/(1 + exp(−{a:f}))",
         value=lambda s: np.logaddexp(0, s),
         slope=expit,
         curvature=lambda s: expit(s) * expit(-s),
@@ -151,7 +163,8 @@ def bounded_logit(L: float, U: float) -> Generator:
     ).with_conjugate(
         Generator(
             text="{L:f}·{x:f} + {k} log({u} + {v} exp({g}·{x:f}))",
-            numbers=numbers,
+            slope_text="{L} + {w}/(1 + {r} exp(−{g}·{a:f}))",
+            numbers=numbers | {"w": U - L, "r": (U - 1) / (1 - L)},
             value=lambda s: L * s + k * (np.logaddexp(0, g * s + o) + np.log(share)),
             slope=lambda s: L + (U - L) * expit(g * s + o),
             curvature=lambda s: (U - L) * g * expit(g * s + o) * expit(-g * s - o),

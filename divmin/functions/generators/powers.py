@@ -40,6 +40,7 @@ NONNEGATIVE_HALF_SQUARE = replace(
 ).with_conjugate(
     Generator(
         text="½ max({x}, 0)²",
+        slope_text="max({a}, 0)",
         value=lambda s: np.maximum(s, 0) ** 2 / 2,
         slope=lambda s: np.maximum(s, 0),
         curvature=lambda s: (s >= 0).astype(float),
@@ -58,6 +59,7 @@ SIGNED_PEARSON = Generator(
 ).with_conjugate(
     Generator(
         text="{x} + ¼ {x:a}²",
+        slope_text="1 + {a:f}/2",
         value=lambda s: s + s**2 / 4,
         slope=lambda s: 1 + s / 2,
         curvature=lambda s: np.full_like(s, 0.5),
@@ -68,6 +70,7 @@ SIGNED_PEARSON = Generator(
 PEARSON = replace(SIGNED_PEARSON, interval=NONNEGATIVE, smooth=False).with_conjugate(
     Generator(
         text="max(1 + {x:f}/2, 0)² − 1",
+        slope_text="max(1 + {a:f}/2, 0)",
         value=lambda s: np.where(s > -2, s + s**2 / 4, -1),
         slope=lambda s: np.maximum(1 + s / 2, 0),
         curvature=lambda s: (s > -2) / 2,
@@ -87,6 +90,7 @@ NEYMAN = Generator(
 ).with_conjugate(
     Generator(
         text="2 − 2 (1 − {x:f}){half:^}",
+        slope_text="1/(1 − {a:f}){half:^}",
         numbers={"half": 0.5},
         interval=below(1, Edge.STEEP),
         value=lambda s: 2 * s / (1 + np.sqrt(1 - s)),
@@ -108,6 +112,7 @@ HELLINGER = Generator(
 ).with_conjugate(
     Generator(
         text="{x:f}/(1 − {x:f})",
+        slope_text="1/(1 − {a:f})²",
         interval=below(1),
         value=lambda s: s / (1 - s),
         slope=lambda s: (1 - s) ** -2.0,
@@ -180,7 +185,8 @@ def alpha(a: float) -> Generator:
     ).with_conjugate(
         Generator(
             text=_over("{A:a}", (a, z + "{b:^}"), (-a, "1")),
-            numbers=numbers,
+            slope_text=z.replace("{x", "{a") + "{e:^}",
+            numbers={"A": abs(a), "M": abs(a - 1), "b": b, "e": b - 1},
             interval=_slopes(a, 1 / (1 - a)),
             value=lambda s: np.expm1(b * log_z(s)) / a,
             slope=lambda s: np.exp(log_z(s) / (a - 1)),
@@ -217,7 +223,8 @@ def beta(k: float) -> Generator:
     ).with_conjugate(
         Generator(
             text=_over("{K:a}", (k, ("max({M}·{x:f}, 0)" if k > 1 else "(−{M}·{x:f})") + "{b:^}")),
-            numbers=numbers,
+            slope_text=("max({M}·{a:f}, 0)" if k > 1 else "(−{M}·{a:f})") + "{e:^}",
+            numbers=numbers | {"e": b - 1},
             interval=_slopes(k, 0),
             value=lambda s: z(s) ** b / k,
             slope=lambda s: z(s) ** (b - 1),
