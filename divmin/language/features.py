@@ -11,8 +11,10 @@ import pandas as pd
 from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean
+from divmin.kernels import Factor
 from divmin.language.inputs import numbers, require_finite, vector
-from divmin.symbols import Array
+from divmin.linear import Features, LinearMap, Ones
+from divmin.symbols import Array, Data
 
 SPARSE_ABOVE = 64
 
@@ -23,6 +25,12 @@ class Table(NamedTuple):
     matrix: Any
     labels: tuple[Any, ...] | None
     scalar: bool = False
+
+
+def feature_map(features: Any) -> LinearMap | None:
+    """Features that are a map already, with a notation of their own: a kernel's factor, or a model's."""
+    made = features._features if isinstance(features, Factor) else features
+    return made if isinstance(made, LinearMap) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +81,17 @@ class Support:
 
     def labelled(self, values: Array, name: str) -> Any:
         return values.copy() if self.index is None else pd.Series(values, self.index, name=name, copy=True)
+
+    def map(self, features: Any) -> tuple[LinearMap, Any, bool]:
+        """The map with rows ψᵢ, the names of the features, and whether they were given as one vector."""
+        if (made := feature_map(features)) is None:
+            matrix, labels, scalar = self.features(features)
+            return Features(Data("ψ", matrix)), labels, scalar
+        if made.shape[0] != self.size:
+            raise ModelError(
+                f"The factor has {made.shape[0]:,} rows, but there are {self.size:,} points. Factor it on those."
+            )
+        return made, None, isinstance(made, Ones)
 
     def features(self, features: Any) -> Table:
         table = self._table(features)
@@ -139,7 +158,7 @@ class Support:
             raise ModelError(
                 f"The feature {name!r} has shape {np.shape(values)}. Give it {self.size:,} values."
             )
-        column = self._aligned(name, values) if isinstance(values, pd.Series) else pd.Series(values)
+        column = self.aligned(name, values) if isinstance(values, pd.Series) else pd.Series(values)
         column = column.infer_objects()
         if pd.api.types.is_numeric_dtype(column):
             return numbers(column, f"The feature {name!r}")[:, None], [name]
@@ -161,7 +180,7 @@ class Support:
         indicators = sparse.csr_array(entries, shape=(self.size, len(levels.categories)))
         return indicators, [f"{name}={level}" for level in levels.categories]
 
-    def _aligned(self, name: Any, column: pd.Series) -> pd.Series:
+    def aligned(self, name: Any, column: pd.Series) -> pd.Series:
         if self.index is None or column.index.equals(self.index):
             return column
         if self.index.is_unique and column.index.is_unique and column.index.isin(self.index).all():

@@ -13,8 +13,9 @@ from scipy import sparse
 from divmin.errors import ModelError, did_you_mean, listing
 from divmin.functions import Box, ConvexSet
 from divmin.language import inputs
+from divmin.language.features import feature_map
 from divmin.language.parts import Constraint, Objective, Residual
-from divmin.linear import Affine, Diagonal, Features, Matrix
+from divmin.linear import Affine, Diagonal, Features, LinearMap, Matrix, Ones
 from divmin.symbols import Array, Constant, Data, literal
 
 
@@ -62,6 +63,8 @@ class Moment(Residual, Operand):
     def __mul__(self, factor: Any) -> Moment:
         if isinstance(factor, Moment | Objective):
             raise ModelError("A product of two unknown quantities is not convex. Multiply by numbers only.")
+        if isinstance(factor, Constant):
+            return self._with(self.affine.through(Diagonal(factor, self.affine.size)))
         weights = inputs.vector(factor, self.affine.size, "The factor", self.labels)
         scale = Data("w", weights) if weights.shape else literal(weights)
         return self._with(self.affine.through(Diagonal(scale, self.affine.size)))
@@ -80,6 +83,8 @@ class Moment(Residual, Operand):
 
     def __rmatmul__(self, matrix: Any) -> Moment:
         """A @ p for a d × n matrix, or a scalar for a vector of length n."""
+        if linear_map := feature_map(matrix):
+            return self._through(linear_map)
         labels = tuple(matrix.index) if isinstance(matrix, pd.DataFrame) else None
         if isinstance(matrix, pd.Series):
             matrix = inputs.vector(matrix, self.affine.size, "The vector before @", self.labels)
@@ -96,6 +101,8 @@ class Moment(Residual, Operand):
         return Moment(self.affine.through(linear), labels, A.ndim == 1, self.unknowns)
 
     def __matmul__(self, matrix: Any) -> Moment:
+        if linear_map := feature_map(matrix):
+            return self._through(linear_map.T)
         return self.__rmatmul__(matrix.T if hasattr(matrix, "T") else np.transpose(matrix))
 
     def __getitem__(self, key: Any) -> Moment:
@@ -151,6 +158,8 @@ class Moment(Residual, Operand):
         return other.labels if self.labels is None else self.labels
 
     def target(self, value: Any, label: str = "b") -> Constant:
+        if isinstance(value, Constant):
+            return value
         size = self.affine.size
         return inputs.parameter(value, label, size, "The target") or Data(
             label, self.per_entry(value, "The target")
@@ -180,6 +189,11 @@ class Moment(Residual, Operand):
 
     def _with(self, affine: Affine) -> Moment:
         return Moment(affine, self.labels, self.scalar, self.unknowns)
+
+    def _through(self, A: LinearMap) -> Moment:
+        if A.shape[1] != self.affine.size:
+            raise ModelError(f"The factor needs {A.shape[1]:,} entries on this side, not {self.affine.size:,}.")
+        return Moment(self.affine.through(A), None, isinstance(A, Ones) and A.transposed, self.unknowns)
 
     def _aligned(self, other: Moment) -> Moment:
         if other.affine.size != self.affine.size:

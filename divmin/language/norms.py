@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from divmin.language import inputs
 from divmin.language.moments import Moment, as_radius
 from divmin.language.parts import Constraint, Objective, Part, positive_factor
 from divmin.linear import Matrix
-from divmin.symbols import Array, Data, literal
+from divmin.symbols import Array, Constant, Data, literal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +44,8 @@ class Length(Objective):
         return self.parts[0].key
 
     def __mul__(self, factor: Any) -> Objective:
+        if isinstance(factor, Constant):
+            return self._with(self._power.times(factor))
         if weight := inputs.parameter(factor, "λ", 1, "The factor"):
             if not factor.is_nonneg():
                 raise ModelError("A Parameter that multiplies a penalty must be declared with nonneg=True.")
@@ -65,7 +67,7 @@ class Length(Objective):
             radius = Data("ε", power(radius.expression, 1 / f.k))
         elif f.k != 1:
             radius = Data("ε", radius.value ** (1 / f.k))
-        return Constraint(part.residual, Ball(f.norm, radius), root=part.root)
+        return Constraint(part.residual, Ball(f.norm, radius), root=part.root, note=part.note)
 
     def __ge__(self, eps: Any) -> Constraint:
         raise ModelError("A norm can only be bounded from above, with <=: anything else is not convex.")
@@ -80,7 +82,7 @@ class Length(Objective):
 
     def _with(self, function: Any) -> Length:
         (part,) = self.parts
-        return Length((Part(function, part.residual, key=part.key, root=part.root),), unknowns=self.unknowns)
+        return Length((replace(part, function=function),), unknowns=self.unknowns)
 
 
 def norm(residual: Moment, ord: float | str = 2, *, weights: Any = None) -> Length:

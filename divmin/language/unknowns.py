@@ -13,7 +13,7 @@ from divmin.functions import ORIGIN, Box
 from divmin.language import inputs
 from divmin.language.features import Support
 from divmin.language.moments import Moment
-from divmin.linear import Affine, Features, RowSums
+from divmin.linear import Affine, RowSums
 from divmin.symbols import ONE, Array, Constant, Data, Point, Variable, literal
 
 
@@ -53,8 +53,8 @@ class Weights(Moment):
         return (entries if self.support.index is None else self.support.index[entries]).tolist()
 
     def _moment(self, features: Any) -> Moment:
-        matrix, labels, scalar = self.support.features(features)
-        return Moment(self.affine.through(Features(Data("ψ", matrix), True)), labels, scalar, (self,))
+        linear, labels, scalar = self.support.map(features)
+        return Moment(self.affine.through(linear.T), labels, scalar, (self,))
 
     @property
     def _sums(self) -> RowSums:

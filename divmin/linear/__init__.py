@@ -1,7 +1,7 @@
 """Named linear maps with their adjoints, and affine expressions built from them."""
 
 from divmin.linear.affine import Affine, Summand
-from divmin.linear.embeddings import KernelFeatures, Ones, Padding
+from divmin.linear.embeddings import KernelFeatures, LinearKernelFeatures, Ones, Padding
 from divmin.linear.maps import (
     Diagonal,
     Embedded,
@@ -17,5 +17,6 @@ from divmin.linear.tensor import Kronecker, LabelSums, PerLabel
 
 __all__ = [
     "Affine", "Diagonal", "Embedded", "Features", "KernelFeatures", "Kronecker", "LabelSums", "LinearMap",
-    "Matrix", "Ones", "Padding", "PerLabel", "Repeat", "RowSums", "Summand", "Written", "row_blocks",
+    "LinearKernelFeatures", "Matrix", "Ones", "Padding", "PerLabel", "Repeat", "RowSums", "Summand", "Written",
+    "row_blocks",
 ]  # fmt: skip

@@ -165,12 +165,11 @@ class Affine:
 
     @property
     def notation(self) -> Written:
-        """A map that all the summands end in is written once, as in Σᵢ (pᵢ − yᵢ) xᵢ."""
-        outer = {summand.maps[-1] if summand.maps else None for summand in self.summands}
-        if len(self.summands) > 1 and len(outer) == 1 and (A := outer.pop()):
-            inner = tuple(replace(summand, maps=summand.maps[:-1]) for summand in self.summands)
-            return A.notation(Affine(A.shape[1], inner).notation)
-        parts = [summand.notation for summand in self.summands]
+        """A map that several summands end in is written once, as in Σᵢ (pᵢ − yᵢ) xᵢ."""
+        shared: dict[object, list[Summand]] = {}
+        for summand in self.summands:
+            shared.setdefault(summand.maps[-1] if summand.maps else summand, []).append(summand)
+        parts = [alike[0].notation if len(alike) == 1 else _factored(alike) for alike in shared.values()]
         if len(parts) == 1 and isinstance(parts[0], Embedded):
             return parts[0]
         whole, entry = Math.sum(x.symbol for x in parts), Math.sum(x.entry for x in parts)
@@ -182,3 +181,8 @@ class Affine:
     def _total(self, parts: list[Array]) -> Array:
         total = sum(parts[1:], parts[0]) if parts else np.zeros(self.size)
         return total if np.shape(total) == (self.size,) else np.full(self.size, total)
+
+
+def _factored(summands: list[Summand]) -> Written:
+    A = summands[0].maps[-1]
+    return A.notation(Affine(A.shape[1], tuple(replace(s, maps=s.maps[:-1]) for s in summands)).notation)

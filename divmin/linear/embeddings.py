@@ -23,12 +23,25 @@ class KernelFeatures(Features):
 
     def row(self, index: str = "i") -> Math:
         k = name(self.entries.symbol.text.replace("L", "k"))
-        return formula("{k}({x}, ·)", k=k, x=name("x").at(index))
+        return formula("{k}({x}, ·)", k=k, x=name("x").at(index) if index else name("x"))
 
     def notation(self, x: Written) -> Written:
         if not self.transposed:
-            return super().notation(x)
+            whole = formula("⟨{w}, {k}⟩", w=x.symbol, k=self.row(""))
+            return Written(whole, super().notation(x).entry)
         return Embedded.of(super().notation(x), formula("{v:a}ᵀ{K}{v:a}", v=x.symbol, K=self.gram))
+
+
+@dataclass(frozen=True, eq=False)
+class LinearKernelFeatures(KernelFeatures):
+    """Rows xᵢ that are their own factor, of Kᵢⱼ = ⟨xᵢ, xⱼ⟩."""
+
+    @property
+    def gram(self) -> Math:
+        return name("K")
+
+    def row(self, index: str = "i") -> Math:
+        return self.entries.symbol.at(index) if index else self.entries.symbol
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +54,7 @@ class Ones(Features):
 
     def notation(self, x: Written) -> Written:
         if not self.transposed:
-            return Written(x.symbol * formula("𝟙"), x.symbol)
+            return Written(x.symbol, x.symbol)
         return Written(*2 * [formula("Σᵢ {p:f}", p=x.entry)])
 
 

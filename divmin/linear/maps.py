@@ -200,7 +200,9 @@ class RowSums(LinearMap):
         return np.broadcast_to(x, self.size).reshape(self.rows, -1)
 
     def __call__(self, x: Array) -> Array:
-        return self.table(x).sum(axis=1)
+        table = self.table(x)
+        short = self.rows > 1 and table.flags.c_contiguous and table.dtype == float
+        return table @ np.ones(table.shape[1]) if short else table.sum(axis=1)
 
     def magnitude(self, x: Array) -> Array:
         return self(x)

@@ -1,0 +1,139 @@
+"""K ≈ LLᵀ by Cholesky's method with pivoting, which is Nyström's approximation on points chosen greedily."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from divmin.errors import ModelError
+from divmin.kernels.gram import Kernel, diagonal, gram, noise, points
+from divmin.linear import KernelFeatures
+from divmin.symbols import Array, Data
+
+CHECKED = 1_500
+MOST_ENTRIES = 50_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Factor:
+    """L with K ≈ LLᵀ. It stands wherever features do, and is itself a kernel: k̃(x, y) = ⟨embed(x), embed(y)⟩.
+
+    Attributes:
+        matrix: L, with a row for each point.
+        landmarks: the points on which k̃ is exact, one for each column of L.
+        triangle: the rows of L at the landmarks.
+        error: max |K − LLᵀ| over the entries.
+        trace_error: the trace of K − LLᵀ ⪰ 0, which bounds its spectral norm.
+        is_exact: whether the error is only that of rounding.
+    """
+
+    kernel: Kernel
+    matrix: Array
+    landmarks: Array
+    triangle: Array
+    error: float
+    trace_error: float
+    is_exact: bool
+
+    @property
+    def rank(self) -> int:
+        return self.matrix.shape[1]
+
+    def embed(self, X: Any) -> Array:
+        """The rows of L for any points."""
+        columns = gram(self.kernel, self.landmarks, points(X)).astype(float, copy=False)
+        return solve_triangular(self.triangle, columns, lower=True).T
+
+    def __call__(self, X: Any, Y: Any = None) -> Array:
+        return self.embed(X) @ self.embed(X if Y is None else Y).T
+
+    def __repr__(self) -> str:
+        return f"<Factor of rank {self.rank:,} on {len(self.matrix):,} points, error {self.error:.2g}>"
+
+    @cached_property
+    def _features(self) -> KernelFeatures:
+        return KernelFeatures(Data("L", self.matrix))
+
+    @property
+    def _note(self) -> str:
+        if self.is_exact:
+            return ""
+        return (
+            f"The kernel is replaced by its factor of rank {self.rank:,}, and it is that problem which is solved. "
+            f"No entry of K is off by more than {self.error:.3g}, and the trace by {self.trace_error:.3g}."
+        )
+
+
+def factor(kernel: Kernel, X: Any, *, rank: int | None = None, tol: float = 0.0) -> Factor:
+    """L with K ≈ LLᵀ on the points X. A singular K gives fewer columns, and an indefinite one is refused.
+
+    It is exact but for rounding, unless it stops at ``rank`` columns, or once max |K − LLᵀ| ≤ ``tol``.
+    For n points and rank r it takes O(nr) memory and O(nr²) time.
+    """
+    X = points(X)
+    if rank is not None and (not isinstance(rank, Integral) or rank < 1):
+        raise ModelError(f"The rank is {rank!r}. Give a whole number ≥ 1, or None.")
+    if not isinstance(tol, Real) or not 0 <= float(tol) < np.inf:
+        raise ModelError(f"tol is {tol!r}. Give a number ≥ 0.")
+    if isinstance(kernel, Factor) and rank is None and not tol:
+        return _extended(kernel, X)
+    tested = X[:: -(-len(X) // CHECKED)]
+    K = gram(kernel, tested, tested)
+    residual = diagonal(kernel, X)
+    if (largest := residual.max()) <= 0 and not noise(K):
+        raise ModelError("The kernel is 0 at every point, so it tells none apart. Use another kernel.")
+    rounding = max(4 * noise(K), _rounding(residual))
+    column = (lambda j: K[j]) if len(K) == len(X) else (lambda j: gram(kernel, X[[j]], X)[0])
+    L, pivots = _cholesky(column, residual, rank or len(X), max(tol, rounding))
+    if residual.min() < -max(1e3 * rounding, 1e-6 * largest):
+        raise ModelError(
+            "The Gram matrix is indefinite, so it gives no norm. Use a positive semidefinite kernel."
+        )
+    error = float(abs(residual).max())
+    return Factor(
+        kernel, L, X[pivots], L[pivots], error, float(abs(residual).sum()), residual.max() <= rounding
+    )
+
+
+def _cholesky(
+    column: Callable[[int], Array], residual: Array, rank: int, tol: float
+) -> tuple[Array, list[int]]:
+    """Each step pivots on the largest entry of the diagonal of K − LLᵀ, which it updates in place."""
+    size = len(residual)
+    rows = np.empty((min(rank, size, 64), size))
+    pivots: list[int] = []
+    while (r := len(pivots)) < min(rank, size) and (residual.max() > tol or not r):
+        if r == len(rows):
+            if r * size > MOST_ENTRIES:
+                raise ModelError(
+                    f"The factor of {size:,} points has passed rank {r:,}, with an error of {residual.max():.2g}. "
+                    "Use dm.kernels.factor(kernel, X, rank=...) with a lower rank as the kernel."
+                )
+            rows = np.vstack([rows, np.empty((min(r, rank - r, size - r), size))])
+        j = int(residual.argmax())
+        rows[r] = (column(j) - rows[:r, j] @ rows[:r]) / np.sqrt(residual[j])
+        rows[r, pivots], rows[r, j] = 0, np.sqrt(residual[j])
+        residual -= rows[r] ** 2
+        residual[j] = 0
+        pivots.append(j)
+    return np.ascontiguousarray(rows[: len(pivots)].T), pivots
+
+
+def _extended(made: Factor, X: Array) -> Factor:
+    """The same landmarks, with the rows and the error of other points."""
+    L, whole = made.embed(X), diagonal(made.kernel, X)
+    residual = abs(whole - np.einsum("ij,ij->i", L, L))
+    exact = residual.max() <= max(_rounding(whole), 2 * made.error * made.is_exact)
+    return replace(
+        made, matrix=L, error=float(residual.max()), trace_error=float(residual.sum()), is_exact=exact
+    )
+
+
+def _rounding(diagonal: Array) -> float:
+    return float(min(max(diagonal.size, 32), 1000) * np.finfo(float).eps * diagonal.max())

@@ -1,0 +1,79 @@
+"""The named kernels. Their parameters mean what they do in scikit-learn."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from divmin.errors import ModelError
+from divmin.kernels.gram import Kernel, points
+from divmin.symbols import Array
+
+
+@dataclass(frozen=True, repr=False)
+class Named:
+    """A kernel that prints as it was made, and takes points in any form."""
+
+    name: str
+    formula: Kernel
+
+    def __call__(self, X: Any, Y: Any = None) -> Array:
+        X, Y = points(X), points(X if Y is None else Y)
+        if X.shape[1] != Y.shape[1]:
+            raise ModelError(f"Points of {X.shape[1]} and {Y.shape[1]} coordinates cannot be compared.")
+        return self.formula(X, Y)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def linear() -> Kernel:
+    """k(x, y) = ⟨x, y⟩."""
+    return Named("linear()", lambda X, Y: X @ Y.T)
+
+
+def polynomial(degree: int = 3, gamma: float = 1.0, coef0: float = 1.0) -> Kernel:
+    """k(x, y) = (γ⟨x, y⟩ + c)ᵈ, for a whole degree d ≥ 1 and c = coef0 ≥ 0."""
+    if not isinstance(degree, Integral) or degree < 1:
+        raise ModelError(f"The degree is {degree!r}. Give a whole number ≥ 1.")
+    if not isinstance(coef0, Real) or not 0 <= float(coef0) < np.inf:
+        raise ModelError(
+            f"coef0 is {coef0!r}. Give a number ≥ 0, as a negative one makes the kernel indefinite."
+        )
+    name = f"polynomial(degree={degree}, gamma={_rate(gamma):g}, coef0={coef0:g})"
+    return Named(name, lambda X, Y: (gamma * X @ Y.T + coef0) ** degree)
+
+
+def rbf(gamma: float = 1.0) -> Kernel:
+    """k(x, y) = exp(−γ‖x − y‖₂²). A bandwidth σ is γ = 1/(2σ²)."""
+    return Named(f"rbf(gamma={_rate(gamma):g})", lambda X, Y: np.exp(-gamma * cdist(X, Y, "sqeuclidean")))
+
+
+def laplacian(gamma: float = 1.0) -> Kernel:
+    """k(x, y) = exp(−γ‖x − y‖₁)."""
+    return Named(f"laplacian(gamma={_rate(gamma):g})", lambda X, Y: np.exp(-gamma * cdist(X, Y, "cityblock")))
+
+
+def spline() -> Kernel:
+    """The cubic smoothing spline's kernel, with ‖f‖² = f(0)² + f′(0)² + ∫ f″², multiplied over the coordinates.
+
+    On the line k(x, y) = 1 + xy + m²(3M − m)/6, with m and M the smaller and larger of |x| and |y|.
+    The last term is absent where x and y differ in sign.
+    """
+    return Named("spline()", _spline)
+
+
+def _spline(X: Array, Y: Array) -> Array:
+    K = np.ones((len(X), len(Y)))
+    for x, y in zip(X.T, Y.T, strict=True):
+        xy, m, M = np.outer(x, y), np.minimum.outer(abs(x), abs(y)), np.maximum.outer(abs(x), abs(y))
+        K *= 1 + xy + (xy > 0) * m**2 * (3 * M - m) / 6
+    return K
+
+
+def _rate(gamma: Any) -> float:
+    if not isinstance(gamma, Real) or not 0 < float(gamma) < np.inf:
+        raise ModelError(f"gamma is {gamma!r}. Give a positive number.")
+    return float(gamma)
