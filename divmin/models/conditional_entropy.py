@@ -1,0 +1,97 @@
+"""Maximum conditional entropy, whose duals are logistic regression and Gaussian-process classification."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from divmin.errors import ModelError, listing
+from divmin.functions.generators.entropies import FERMI_DIRAC
+from divmin.kernels.gram import Kernel
+from divmin.language.conditional import Conditional
+from divmin.language.divergences import neg_entropy
+from divmin.language.moments import Moment
+from divmin.language.parts import Constraint, Objective
+from divmin.language.priors import divergence
+from divmin.language.unknowns import Measure, Weights
+from divmin.linear import Features
+from divmin.models.design import Design, positive
+from divmin.models.fits import Coefficients, Model, Probabilities, called
+from divmin.models.penalties import groups
+from divmin.problem import Result
+from divmin.symbols import Array, Data
+
+
+def logistic(
+    X: Any, y: Any, C: float = 1.0, penalty: Any = "l2", kernel: Kernel | None = None, *, intercept: bool = True
+) -> Model[Probabilities]:
+    """Maximise Σ H(p(· | xᵢ)), while the moments r = Σ (pᵢ − yᵢ) xᵢ stay near 0.
+
+    The dual is scikit-learn's: maximise Σ log p(yᵢ | xᵢ) − R(w)/C. The free intercept is the multiplier
+    of Σ (pᵢ − yᵢ) = 0. More than two classes give the multinomial model.
+
+    Args:
+        penalty: "l2" for R = ½‖w‖₂², which is the primal penalty ½C‖r‖₂²; "l1" for R = ‖w‖₁, which is
+            ‖r‖∞ ≤ 1/C; a number q ≥ 1 or "inf" for R = ‖w‖_q; or None for r = 0. A list of
+            (columns, penalty) or (columns, penalty, C) gives each group of features its own.
+        kernel: replaces xᵢ by k(xᵢ, ·).
+    """
+    design = Design.of(X, kernel)
+    classes, codes = design.labels(y)
+    parts = groups(design, penalty, positive(C, "C"))
+    p, objective, observed, mismatch = (
+        _two(design, codes) if len(classes) == 2 else _many(design, classes, codes)
+    )
+    rows = [group.holding(mismatch(group.features)) for group in parts]
+    balance = [called("w₀", mismatch(design.ones) == 0, "intercept")] if intercept else []
+    outputs = ["coefficient"] if len(classes) == 2 else list(classes)
+
+    def read(result: Result) -> Coefficients:
+        w = np.zeros((design.features.shape[1], len(outputs)))
+        for group, row in zip(parts, rows, strict=True):
+            w[group.columns] = np.reshape(result[row], (-1, len(outputs)))
+        w0 = np.ravel(result[balance[0]]) if balance else np.zeros(len(outputs))
+        errors = (observed.value - np.ravel(result[p])).reshape(design.size, -1)
+        a = parts[0].C.value * errors if [group.penalty for group in parts] == ["l2"] else None
+        return Coefficients(w, w0 - w0.mean() * (len(outputs) > 1), a)
+
+    objective = sum((row for row in rows if isinstance(row, Objective)), objective)
+    constraints = [row for row in rows if isinstance(row, Constraint)] + balance
+    kind = partial(Probabilities, _design=design, _read=read, _classes=classes, _outputs=outputs)
+    return Model(objective, constraints, kind, [_legend(classes), design.note])
+
+
+def gp_classification(X: Any, y: Any, kernel: Kernel) -> Model[Probabilities]:
+    """The posterior mode under f ~ GP(0, k) and a logistic link: maximise Σ log p(yᵢ | f(xᵢ)) − ½‖f‖².
+
+    It is kernel logistic regression with C = 1 and no intercept. ``decision_function`` gives the latent mode,
+    and ``predict_proba`` the link at the mode, with no average over the posterior.
+    """
+    if kernel is None:
+        raise ModelError(
+            "A Gaussian process needs its covariance. Give a kernel, such as dm.kernels.rbf(gamma)."
+        )
+    return logistic(X, y, kernel=kernel, intercept=False)
+
+
+Entropy = tuple[Weights, Objective, Data, Callable[[Features], Moment]]
+
+
+def _two(design: Design, codes: Array) -> Entropy:
+    """One weight for each input, the probability of the second class."""
+    p, y = Measure(design.support, upper=1), Data("y", codes.astype(float))
+    return p, divergence(FERMI_DIRAC, p, None, None), y, lambda features: (p - y) @ features
+
+
+def _many(design: Design, classes: Any, codes: Array) -> Entropy:
+    p, delta = Conditional(design.support, classes), Data("δ", np.eye(len(classes))[codes].ravel())
+    return p, neg_entropy(p), delta, partial(p.expect, observed=delta)
+
+
+def _legend(classes: Any) -> str:
+    if classes.tolist() == [0, 1]:
+        return ""
+    if len(classes) == 2:
+        return f"yᵢ is 1 for the class {classes.tolist()[1]!r} and 0 for {classes.tolist()[0]!r}."
+    return f"δᵢ is 1 where y is the class of input k, and else 0. The classes are {listing(classes)}."

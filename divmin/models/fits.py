@@ -1,0 +1,160 @@
+"""A problem whose results predict, and those results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from divmin.errors import ModelError
+from divmin.language.norms import Length
+from divmin.language.parts import Constraint, Objective
+from divmin.models.design import Design
+from divmin.problem import Problem, Result
+from divmin.symbols import Array
+
+Fitted = TypeVar("Fitted", bound=Result)
+
+
+class Model(Problem, Generic[Fitted]):
+    """A problem like any other, whose ``unknowns`` and ``constraints`` are the keys of its results."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        constraints: Sequence[Constraint],
+        kind: Callable[..., Fitted],
+        notes: Iterable[str] = (),
+    ) -> None:
+        super().__init__(objective, constraints)
+        declared = self._declaration
+        self._declaration = replace(declared, notes=(*declared.notes, *filter(None, notes)))
+        self._kind = kind
+        self.unknowns, self.constraints = declared.unknowns, tuple(constraints)
+
+    def solve(self, **options: Any) -> Fitted:  # type: ignore[override]
+        """As ``Problem.solve``."""
+        return self._fitted(super().solve(**options))
+
+    def path(self, constraint: Constraint, eps_values: Iterable[Any], **options: Any) -> list[Result]:
+        """As ``Problem.path``."""
+        return [self._fitted(result) for result in super().path(constraint, eps_values, **options)]
+
+    def _fitted(self, result: Result) -> Fitted:
+        return self._kind(**{each.name: getattr(result, each.name) for each in fields(result) if each.init})
+
+
+class Coefficients(NamedTuple):
+    """f(x) = ⟨w, x⟩ + w₀, or Σ aᵢ k(xᵢ, x) + w₀. Each has a column for each output."""
+
+    w: Array
+    intercept: Array
+    representer: Array | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Linear(Result):
+    """A result that is a linear function of the features, or of a kernel's."""
+
+    _design: Design
+    _read: Callable[[Result], Coefficients]
+    _outputs: Sequence[Any] = field(default=("coefficient",))
+
+    @property
+    def coef_(self) -> Array:
+        """w, with a row for each output."""
+        if self._design.factor:
+            raise AttributeError("With a kernel there is no coefficient for each feature. Read representer_.")
+        return self._coefficients.w.T.copy()
+
+    @property
+    def intercept_(self) -> Array:
+        """w₀, for each output."""
+        return self._coefficients.intercept.copy()
+
+    @property
+    def representer_(self) -> Array:
+        """The a of f = Σ aᵢ k(xᵢ, ·) + w₀, with a column for each output if there are several."""
+        if (a := self._coefficients.representer) is None:
+            raise AttributeError("The representer theorem needs one ℓ2 penalty on all features. Read coef_.")
+        return _squeezed(a).copy()
+
+    def _scores(self, X: Any) -> Array:
+        w, intercept, _ = self._coefficients
+        return _squeezed(self._design.at(X) @ w + intercept)
+
+    @cached_property
+    def _coefficients(self) -> Coefficients:
+        return self._read(self)
+
+    @property
+    def _shown(self) -> pd.DataFrame:
+        (w, intercept, a), design = self._coefficients, self._design
+        if design.factor and a is not None:
+            title, values, names = "representer of", a, design.support.index
+        else:
+            title, values, names = "feature", w, design.names
+        table = pd.DataFrame(np.vstack([intercept, values]) + 0.0, columns=list(self._outputs))
+        names = ["(intercept)", *(range(len(values)) if names is None else names)]
+        table.insert(0, title, names, allow_duplicates=True)
+        return table if intercept.any() else table[1:]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Classifier(Linear):
+    """A result that classifies. With two classes, a positive score stands for the second."""
+
+    _classes: pd.Index
+
+    @property
+    def classes_(self) -> Array:
+        """The labels, sorted."""
+        return self._classes.to_numpy(copy=True)
+
+    def decision_function(self, X: Any) -> Array:
+        """f(x) for each input, with a column for each class if there are more than two."""
+        return self._scores(X)
+
+    def predict(self, X: Any) -> Array:
+        """The label with the highest score."""
+        scores = self._scores(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def score(self, X: Any, y: Any) -> float:
+        """The share of the inputs whose label is predicted."""
+        if np.shape(y) != (predicted := self.predict(X)).shape:
+            raise ModelError(
+                f"y has shape {np.shape(y)}. Give one label for each of the {len(predicted):,} inputs."
+            )
+        return float(np.mean(predicted == np.asarray(y, object)))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Probabilities(Classifier):
+    """A classifier with p(y | x) ∝ exp(κ f_y(x)), or with log-odds κ f(x)."""
+
+    _kappa: float = 1.0
+
+    def predict_proba(self, X: Any) -> Array:
+        """p(y | x), with a row for each input and a column for each of ``classes_``."""
+        scores = self._kappa * self._scores(X)
+        return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
+
+
+Named = TypeVar("Named", Constraint, Length)
+
+
+def called(symbol: str, row: Named, name: str = "") -> Named:
+    """The constraint or penalty, with a symbol for its multiplier in place of φ."""
+    if isinstance(row, Constraint):
+        return replace(row, symbol=symbol, name=name)
+    return replace(row, parts=(replace(row.parts[0], symbol=symbol, name=name),))
+
+
+def _squeezed(table: Array) -> Array:
+    return table[:, 0] if table.shape[1] == 1 else table

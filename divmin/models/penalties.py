@@ -1,0 +1,112 @@
+"""A regulariser R(w)/C of the dual, as what it asks of the moments r in the primal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from divmin.errors import ModelError, did_you_mean, listing
+from divmin.functions import Ball
+from divmin.functions.norms import Lp
+from divmin.language.moments import Moment
+from divmin.language.norms import Length, norm
+from divmin.language.parts import Constraint
+from divmin.linear import Features
+from divmin.models.design import Design, positive
+from divmin.models.fits import called
+from divmin.symbols import Array, Constant, Data, literal
+from divmin.symbols.latex import SUBSCRIPTS
+
+_ORDERS = {"l1": 1.0, "inf": np.inf}
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Some columns with their penalty: "l2" for ½‖w‖₂², a number q for ‖w‖_q, or None."""
+
+    columns: Array | slice
+    features: Features
+    penalty: str | float | None
+    C: Constant
+    symbol: str = "w"
+
+    def holding(self, r: Moment) -> Constraint | Length:
+        """½C‖r‖₂², or ‖r‖_q′ ≤ 1/C, or r = 0."""
+        if self.penalty is None:
+            return called(self.symbol, r == 0)
+        if isinstance(self.penalty, str):
+            return called(self.symbol, ridge(r, self.C))
+        ball = norm(r, Lp(self.penalty).dual.p) <= 1
+        assert isinstance(ball.region, Ball)
+        return called(self.symbol, replace(ball, region=Ball(ball.region.norm, self.C.reciprocal)))
+
+
+def ridge(r: Moment, C: Constant) -> Length:
+    """½C‖r‖₂², whose conjugate is ‖w‖₂²/(2C)."""
+    penalty = norm(r) ** 2 * (literal(0.5) * C)
+    assert isinstance(penalty, Length)
+    return penalty
+
+
+def groups(design: Design, penalty: Any, C: Constant) -> list[Group]:
+    """One penalty for all the features, or a list of (columns, penalty) or (columns, penalty, C)."""
+    listed = isinstance(penalty, list | tuple)
+    if design.factor and (listed or _kind(penalty) not in ("l2", 2)):
+        raise ModelError(
+            'A kernel has one norm, that of its Hilbert space. Use penalty="l2", or drop the kernel.'
+        )
+    if not listed:
+        return [Group(slice(None), design.features, _kind(penalty), C)]
+    made = []
+    for g, entry in enumerate(penalty, 1):
+        if not isinstance(entry, list | tuple) or len(entry) not in (2, 3):
+            raise ModelError(
+                f"Group {g} is {entry!r}. Write it as (columns, penalty) or (columns, penalty, C)."
+            )
+        columns, mark = _columns(design, entry[0]), "".join(SUBSCRIPTS[digit] for digit in str(g))
+        own = positive(entry[2], "C" + mark) if len(entry) == 3 else C
+        matrix = design.matrix[:, columns]
+        features = Features(
+            Data("x" + mark, matrix if sparse.issparse(matrix) else np.ascontiguousarray(matrix))
+        )
+        made.append(Group(columns, features, _kind(entry[1]), own, "w" + mark))
+    counts = np.zeros(design.matrix.shape[1], int)
+    for group in made:
+        np.add.at(counts, group.columns, 1)
+    if (astray := np.flatnonzero(counts != 1)).size:
+        names = astray if design.names is None else [design.names[j] for j in astray]
+        raise ModelError(f"Each feature must be in exactly one group, but not so: {listing(names)}.")
+    return made
+
+
+def _kind(penalty: Any) -> str | float | None:
+    if penalty is None or isinstance(penalty, str) and penalty == "l2":
+        return penalty
+    order = _ORDERS.get(penalty) if isinstance(penalty, str) else penalty
+    if not isinstance(order, Real) or not float(order) >= 1:
+        raise ModelError(
+            f'There is no penalty {penalty!r}. Give "l2", "l1", "inf", a number ≥ 1, None, '
+            "or a list of (columns, penalty)."
+        )
+    return float(order)
+
+
+def _columns(design: Design, keys: Any) -> Array:
+    """Positions, from positions or names. The name of a text column stands for all its levels."""
+    positions, names = np.arange(design.matrix.shape[1]), design.names or ()
+    keys = positions[keys] if isinstance(keys, slice) else keys
+    found: list[int] = []
+    for key in keys if np.iterable(keys) and not isinstance(keys, str) else [keys]:
+        named = [j for j, name in enumerate(names) if name == key or str(name).startswith(f"{key}=")]
+        is_position = isinstance(key, int | np.integer) and not isinstance(key, bool)
+        if not named and not (is_position and -positions.size <= key < positions.size):
+            hint = did_you_mean(key, names) if names else f"Give positions below {positions.size}."
+            raise ModelError(f"There is no feature {key!r}. {hint}")
+        found += named or [positions[key]]
+    if not found:
+        raise ModelError("A group is empty. Give it at least one column.")
+    return np.array(found)
