@@ -1,0 +1,171 @@
+"""A [[constraint]] or a [[penalty]], said in the modelling language."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from divmin import kernels
+from divmin.errors import ModelError
+from divmin.language import norms
+from divmin.language.discrepancy import mmd
+from divmin.language.moments import Moment
+from divmin.language.parts import Constraint, Objective
+from divmin.language.unknowns import Weights
+from divmin.spec import schema
+from divmin.spec.document import at
+from divmin.spec.features import Features
+from divmin.spec.rows import per_point, require_rows
+from divmin.spec.table import Table
+from divmin.symbols import Array
+
+_PARAMETERS = ("weights", "groups", "inner", "outer", "W", "k", "shape", "gamma", "degree", "coef0")
+
+
+def called(function: Callable[..., Any], what: str, arguments: Iterable[Any], options: dict[str, Any]) -> Any:
+    """A function of the language, once the keys beside its name are seen to be its parameters."""
+    arguments = tuple(arguments)
+    parameters = dict(list(inspect.signature(function).parameters.items())[len(arguments) :])
+    if idle := [key for key in options if key not in parameters]:
+        raise ModelError(f"{idle[0]}: {what} takes no {idle[0]}. Remove it.")
+    needed = (key for key, each in parameters.items() if each.default is each.empty or key == "W")
+    if lacking := [key for key in needed if key not in options]:
+        raise ModelError(
+            f"{what} needs {' and '.join(lacking)}. Give {'them' if lacking[1:] else 'it'} beside it."
+        )
+    return function(*arguments, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Features with a target or bounds. The ``place`` is what messages call it, and the ``name`` what results do."""
+
+    section: schema.Distance
+    place: str
+    name: str
+    features: Features
+    sample: Table | None
+
+    def constraints(self, p: Weights) -> list[Constraint]:
+        """One constraint, or two where there are both lower and upper bounds."""
+        section = self.section
+        assert isinstance(section, schema.Constraint)
+        if not (sides := section.given("lower", "upper")):
+            return [replace(self._near(p, section), name=self.name)]
+        ends = {}
+        for side in sides:
+            with at(side):
+                ends[side] = self.features.per_feature(
+                    getattr(section, side), -np.inf if side == "lower" else np.inf
+                )
+                if np.isinf(ends[side]).all():
+                    raise ModelError("No feature is bounded. Give a finite bound, or remove the key.")
+        if (crossed := np.greater(ends.get("lower", -np.inf), ends.get("upper", np.inf))).any():
+            raise ModelError(
+                f"lower is above upper for {self.features.labels[np.argmax(crossed)]!r}. Swap them."
+            )
+        made = []
+        for side, end in ends.items():
+            moment, bound = self._moment(p, np.isfinite(end)), end[np.isfinite(end)]
+            name = f"{self.name}, {side}" if len(ends) > 1 else self.name
+            made.append(replace(moment >= bound if side == "lower" else moment <= bound, name=name))
+        return made
+
+    def penalty(self, p: Weights) -> Objective:
+        assert isinstance(self.section, schema.Penalty)
+        term = self.section.factor * self._length(p) ** self.section.power
+        return replace(term, parts=tuple(replace(part, name=self.name) for part in term.parts))
+
+    @property
+    def coordinates(self) -> pd.DataFrame:
+        """The points as a kernel sees them."""
+        return self._scaled(self.features.matrix)
+
+    def _near(self, p: Weights, section: schema.Constraint) -> Constraint:
+        shaped = section.given("norm", "kernel", *_PARAMETERS)
+        if isinstance(section.eps, list | dict):
+            if shaped and (shaped != ["norm"] or section.norm not in ("inf", np.inf)):
+                raise ModelError(
+                    f"A radius for each feature makes a box, which takes no {shaped[-1]}. Remove it."
+                )
+            residual = self._moment(p) - self._target(p)
+            with at("eps"):
+                return abs(residual) <= self.features.per_feature(section.eps)
+        if not section.eps and not section.given("kernel", *_PARAMETERS) and section.norm in (1, 2, "inf"):
+            return self._moment(p) == self._target(p)
+        length = self._length(p)
+        with at("eps"):
+            return length <= section.eps
+
+    def _moment(self, p: Weights, chosen: Array | None = None) -> Moment:
+        matrix, labels = self.features.matrix, self.features.labels
+        if chosen is not None and not chosen.all():
+            matrix, labels = matrix[:, chosen], tuple(labels[j] for j in np.flatnonzero(chosen))
+        return replace(p._moment(matrix), labels=labels)
+
+    def _target(self, p: Weights) -> Array:
+        if self.sample is None:
+            with at("target"):
+                return self.features.per_feature(self.section.target)
+        with at("sample"):
+            shares, matrix = self._shares(p), self.features.on(self.sample)
+            # Dividing last keeps the mean of a constant feature exact.
+            return (shares @ matrix) / shares.sum() * (p.mass.value if p.mass else 1)
+
+    def _shares(self, p: Weights) -> Array:
+        assert self.sample and self.section.sample
+        if p.mass is None:
+            raise ModelError(
+                'A sample gives means, which mass = "free" cannot turn into totals. Give the mass, or a target.'
+            )
+        with at("weights"):
+            given = self.section.sample.weights
+            shares = np.broadcast_to(per_point(1.0 if given is None else given, self.sample), self.sample.size)
+            require_rows(
+                (shares >= 0) & (shares < np.inf) & shares.any(),
+                shares,
+                self.sample,
+                "Give weights ≥ 0, not all 0.",
+            )
+            return shares
+
+    def _length(self, p: Weights) -> norms.Length:
+        section = self.section
+        options = {key: getattr(section, key) for key in section.given(*_PARAMETERS) if key != "weights"}
+        if section.kernel and self.sample:
+            kernel = called(getattr(kernels, section.kernel), f"The {section.kernel} kernel", (), options)
+            with at("sample"):
+                shares, drawn = self._shares(p), self._scaled(self.features.on(self.sample))
+            return mmd(p, drawn, kernel, weights=shares)
+        if self._weights is not None:
+            options["weights"] = self._weights
+        if section.groups is not None:
+            with at("groups"):
+                options["groups"] = [
+                    [j for name in g for j in self.features.positions(name)] for g in section.groups
+                ]
+        residual = self._moment(p) - self._target(p)
+        if isinstance(section.norm, str) and section.norm != "inf":
+            return called(
+                getattr(norms, f"{section.norm}_norm"), f"The {section.norm} norm", [residual], options
+            )
+        return called(norms.norm, f"norm = {section.norm}", [residual, section.norm], options)
+
+    @cached_property
+    def _weights(self) -> Array | None:
+        if (given := self.section.weights) is None:
+            return None
+        with at("weights"):
+            return 1 / self.features.deviations if given == "1/sd" else self.features.per_feature(given)
+
+    def _scaled(self, matrix: Any) -> pd.DataFrame:
+        dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+        columns = [f"{self.name}: {label}" for label in self.features.labels]
+        return pd.DataFrame(dense if self._weights is None else dense * self._weights, columns=columns)

@@ -1,0 +1,110 @@
+"""From a TOML file to a checked spec, and refusals that name the file and the key."""
+
+import reprlib
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from divmin.errors import ModelError, did_you_mean
+from divmin.spec.schema import Constraint, Objective, Penalty, Sample, Section, Spec, Support
+
+_SECTIONS: dict[str, type[Section]] = {
+    "support": Support,
+    "objective": Objective,
+    "constraint": Constraint,
+    "penalty": Penalty,
+    "sample": Sample,
+}
+
+
+@contextmanager
+def at(place: object) -> Iterator[None]:
+    """Puts the place in front of any refusal."""
+    try:
+        yield
+    except ModelError as refusal:
+        raise ModelError("\n".join(f"{place}: {line}" for line in str(refusal).split("\n"))) from None
+
+
+def text_of(path: Path, encoding: str, remedy: str) -> str:
+    """The text of a file, with plain line ends and no byte-order mark."""
+    try:
+        if not path.is_file():
+            beside = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
+            hint = "".join(
+                f" Did you mean {n!r}?" for n in get_close_matches(path.name, beside, 1) if n != path.name
+            )
+            raise ModelError(f"There is no file {str(path)!r}.{hint}")
+        return path.read_text(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as failure:
+        line = failure.object.count(b"\n", 0, failure.start) + 1
+        raise ModelError(f"Line {line} of {path.name} is not in the encoding {encoding}. {remedy}") from None
+    except (LookupError, UnicodeError):
+        raise ModelError(f"{path.name} cannot be read with encoding = {encoding!r}. {remedy}") from None
+    except OSError as failure:
+        raise ModelError(f"{path} cannot be read: {failure.strerror}.") from None
+
+
+def read_spec(path: Path) -> Spec:
+    text = text_of(path, "utf-8", "Save the spec as UTF-8.")
+    with at(path):
+        try:
+            document = tomllib.loads(text)
+            return Spec.model_validate(document)
+        except ValidationError as failure:
+            errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+            raise ModelError("\n".join(_complaint(error, document) for error in errors[:8])) from None
+        except (ValueError, RecursionError) as failure:
+            raise ModelError(
+                f"This is not valid TOML: {failure}. Text needs straight quotes, and so does a key with a space, "
+                "an accent or an = sign; numbers take a decimal point; Windows paths take / or single quotes."
+            ) from None
+
+
+def block(kind: str, k: int, name: object, count: int) -> str:
+    """What messages call the k-th of the tables of one kind."""
+    return f"{kind} {name!r}" if name else f"{kind} {k + 1}" if count > 1 else kind
+
+
+def _complaint(error: ErrorDetails, document: dict[str, Any]) -> str:
+    *parents, last = path = [part for part in error["loc"] if isinstance(part, str)]
+    section = _SECTIONS.get(parents[-1], Spec) if parents else Spec
+    places = list(path)
+    if len(error["loc"]) > 1 and isinstance(k := error["loc"][1], int):
+        tables = document[path[0]] if isinstance(document[path[0]], list) else [document[path[0]]]
+        places[0] = block(path[0], k, isinstance(tables[k], dict) and tables[k].get("name"), len(tables))
+    value = reprlib.repr(error["input"])
+    match error["type"]:
+        case "extra_forbidden":
+            return ": ".join([*places[:-1], f"There is no key {last!r}. {_whereabouts(last, section)}"])
+        case "missing":
+            return ": ".join([*places[:-1], f"The key {last!r} is missing."])
+        case "value_error":
+            said = str(error["ctx"]["error"])
+        case "literal_error":
+            annotation = section.model_fields[last].annotation
+            choices = [c for arg in get_args(annotation) for c in get_args(arg) or [arg] if isinstance(c, str)]
+            said = f"{value} is not known. {did_you_mean(str(error['input']).lower(), choices)}"
+        case "advice":
+            said = f"{value} will not do. Give {error['msg']}."
+        case "model_type":
+            said = f"{value} will not do. Give a table of keys."
+        case _:
+            said = f"{value} will not do. {error['msg']}."
+    return ": ".join([*places, said])
+
+
+def _whereabouts(key: str, section: type[Section]) -> str:
+    if key.lower() in section.model_fields:
+        return f"Did you mean {key.lower()!r}?"
+    if key in Spec.model_fields:
+        return "It belongs at the top of the file, above every [table]."
+    if homes := [name for name, other in _SECTIONS.items() if key in other.model_fields]:
+        return f"It belongs in {' or '.join(homes)}."
+    return did_you_mean({"epsilon": "eps"}.get(key, key), section.model_fields)

@@ -1,0 +1,192 @@
+"""The cells of a table, as the text that was typed. DuckDB parses and holds them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from divmin.errors import ModelError, did_you_mean
+from divmin.spec.document import text_of
+from divmin.spec.schema import Source
+from divmin.symbols import Array
+
+_READ = """CREATE TABLE cells AS FROM read_csv($file, header = false, all_varchar = true, skip = 0, comment = '',
+    quote = '"', escape = '"', null_padding = true, nullstr = '\x1f', parallel = false, hive_partitioning = false{})"""
+_ENCODINGS = (
+    'Set encoding = "cp1252" for a CSV from Windows or "utf-16" for Unicode text, or save it as CSV UTF-8.'
+)
+_TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
+
+
+def tidy(text: str) -> str:
+    """The text without padding, with accents composed."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Records of cells. A cell that a short record lacks is NULL, and an empty one is ''."""
+
+    source: Source
+    path: Path | None
+    database: duckdb.DuckDBPyConnection
+
+    @staticmethod
+    def of(source: Source, folder: Path) -> Grid:
+        database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+        database.execute("SET enable_progress_bar = false")
+        grid = Grid(source, None if source.data is None else folder / source.data, database)
+        grid._hold_values() if grid.path is None else grid._read()
+        grid._check_shape()
+        return grid
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else "values"
+
+    @cached_property
+    def fields(self) -> list[str]:
+        return self.database.table("cells").columns
+
+    @cached_property
+    def filled(self) -> Array:
+        """The records that are not blank. The first is the header."""
+        blank = self.select("rowid", "WHERE coalesce(trim(COLUMNS(*), ' \t\u00a0'), '') = ''")
+        return np.delete(self.select("rowid"), blank)
+
+    @cached_property
+    def header(self) -> list[str]:
+        return [tidy(cell or "") for cell in self.record(self.filled[0])]
+
+    @property
+    def width(self) -> int:
+        """The number of columns, up to the last that has a name."""
+        return max((j for j, name in enumerate(self.header, 1) if name), default=1)
+
+    @cached_property
+    def body(self) -> Array:
+        return self.filled[1 : max(1, self.filled.size - self.source.skip_footer)]
+
+    def select(self, expression: str, condition: str = "", **parameters: Any) -> Any:
+        query = f"SELECT {expression} AS x FROM cells {condition}"
+        return self.database.execute(query, parameters).fetchnumpy()["x"]
+
+    def record(self, record: int) -> tuple[str | None, ...]:
+        return self.database.execute("FROM cells WHERE rowid = ?", [int(record)]).fetchall()[0]
+
+    def find(self, name: str) -> str | None:
+        """The field of the column with this name, or else with this name in another case."""
+        for same in (str, str.casefold):
+            found = [
+                f
+                for f, each in zip(self.fields, self.header, strict=True)
+                if each and same(each) == same(tidy(name))
+            ]
+            if len(found) > 1:
+                raise ModelError(f"{self.name} has {len(found)} columns named {name!r}. Rename all but one.")
+            if found:
+                return found[0]
+        return None
+
+    def field(self, name: str) -> str:
+        if field := self.find(name):
+            return field
+        hint = self._misplaced(name) or did_you_mean(name, filter(None, self.header))
+        raise ModelError(f"{self.name} has no column {name!r}. {hint}")
+
+    def line(self, record: int) -> int:
+        """The line of the file on which a record starts."""
+        text = "concat(*COLUMNS(*))"
+        breaks = self.select(f"len(regexp_extract_all({text}, '\n[^\n]'))", f"WHERE rowid < {record}").sum()
+        lines = (number for number, line in self._lines() if re.search(r'[^\s,;|"]', line))
+        return next(islice(lines, int(np.searchsorted(self.filled, record) + breaks), None), record + 1)
+
+    def place(self, record: int) -> str:
+        return f"line {self.line(record):,} of {self.name}" if self.path else f"entry {record:,} of values"
+
+    def _text(self) -> str:
+        assert self.path
+        text = text_of(self.path, self.source.encoding, _ENCODINGS)
+        if "\0" in text[:4]:
+            raise ModelError(f"{self.name} is not in the encoding {self.source.encoding}. {_ENCODINGS}")
+        return "".join(text.split("\n", self.source.skip)[self.source.skip :])
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        return enumerate(self._text().split("\n") if self.path else (), self.source.skip + 1)
+
+    def _read(self) -> None:
+        """DuckDB is given a UTF-8 copy: it would take the user's path for a pattern or an address."""
+        delimiter = {"delim": self.source.delimiter} if self.source.delimiter else {}
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, "table.csv")
+            copy.write_bytes(self._text().encode(errors="replace"))
+            try:
+                self.database.execute(
+                    _READ.format(", delim = $delim" * len(delimiter)), {"file": str(copy)} | delimiter
+                )
+            except duckdb.Error as failure:
+                line = re.search(r"Line: (\d+)", str(failure))
+                where = f"Line {int(line[1]) + self.source.skip:,} of {self.name}" if line else self.name
+                raise ModelError(
+                    f"{where} cannot be split into the header's columns. Look for an unclosed quote or an extra "
+                    "cell; set skip to the number of lines above the header, or delimiter to the mark between cells."
+                ) from None
+
+    def _hold_values(self) -> None:
+        values = self.source.values
+        columns = values if isinstance(values, dict) else {"t": values or []}
+        if len({len(cells) for cells in columns.values()}) != 1:
+            raise ModelError("The lists in values differ in length. Give each one entry for every point.")
+        texts = {f"column{j}": [name, *map(str, cells)] for j, (name, cells) in enumerate(columns.items())}
+        self.database.from_df(pd.DataFrame(texts, dtype=object)).create("cells")
+
+    def _check_shape(self) -> None:
+        if self.filled.size < 2 + self.source.skip_footer:
+            raise ModelError(f"{self.name} has no rows of data. It needs a header and a row for each point.")
+        width = self.width
+        extra = "".join(f" OR trim({field}) <> ''" for field in self.fields[width:])
+        ragged = self.select("rowid", f"WHERE {self.fields[width - 1]} IS NULL{extra}")
+        if (ragged := np.intersect1d(ragged, self.body)).size:
+            cells = self.record(ragged[0])
+            self._refuse_ragged(self.line(ragged[0]), len(cells) - cells.count(None), width, ragged.size)
+        totals = [cell for cell in self.record(self.body[-1]) if _TOTAL.fullmatch(tidy(cell or ""))]
+        if totals and self.path and not self.source.given("skip_footer"):
+            raise ModelError(
+                f"The last row, {self.place(self.body[-1])}, says {totals[0]!r} and looks like a row of totals. "
+                "Set skip_footer = 1 to leave it out, or skip_footer = 0 if it is a point."
+            )
+
+    def _refuse_ragged(self, line: int, cells: int, width: int, count: int) -> None:
+        remedy = "Mend that line; a cell that holds the delimiter needs quotes."
+        if cells > width and 2 * count > self.body.size:
+            remedy = (
+                f"If the header is on line {line} below a title, set skip = {line - 1}. Or name every column."
+            )
+        raise ModelError(
+            f"Line {line:,} of {self.name} has {cells} cells, but the header names {width}. {remedy}"
+        )
+
+    def _misplaced(self, name: str) -> str | None:
+        """Why a name that stands near the top of the file is not a column."""
+        for number, line in islice(self._lines(), 50):
+            if tidy(name).casefold() not in (tidy(c).strip('"').casefold() for c in re.split("[,;\t|]", line)):
+                continue
+            if number > self.line(self.filled[0]):
+                return f"The name stands on line {number}. If that is the header, set skip = {number - 1}."
+            mark = max(",;\t|", key=line.count)
+            odd = (k for k, each in self._lines() if k > number and each.count(mark) > line.count(mark))
+            if (k := next(odd, None)) and not self.source.delimiter:
+                return f"Line {k:,} has more cells than the header. A cell that holds {mark!r} needs quotes."
+            return f"The header was not split into columns. Set delimiter = {mark!r}.".replace("'", '"')
+        return None

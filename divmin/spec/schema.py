@@ -1,0 +1,248 @@
+"""The spec format: every key, its type and its meaning. The published JSON Schema is made from these."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+
+def give(advice: str) -> WrapValidator:
+    """One piece of advice in place of a complaint from each member of a union."""
+
+    def validated(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise PydanticCustomError("advice", advice) from None
+
+    return WrapValidator(validated)
+
+
+def one_or_more(kind: Any) -> BeforeValidator:
+    return BeforeValidator(
+        lambda v: v if isinstance(v, list) else [v], json_schema_input_type=kind | list[kind]
+    )
+
+
+def key(description: str, default: Any = None) -> Any:
+    return Field(default, description=description)
+
+
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Positive = Annotated[Finite, Field(gt=0)]
+Count = Annotated[int, Field(ge=0), give("a whole number ≥ 0")]
+Exponent = Annotated[float, Field(ge=1)] | Literal["inf"]
+Cells = Annotated[list[int | Finite | str], Field(min_length=1)]
+Matrix = Annotated[list[list[Finite]], give("a matrix, as a list of rows of numbers")]
+PerPoint = Annotated[
+    float | str | list[float], give("a number, a column or an expression in quotes, or a list of numbers")
+]
+Bound = Annotated[PerPoint, BeforeValidator(lambda v: float(v) if v in ("inf", "-inf") else v)]
+Labelled = dict[str, float | dict[str, float | dict[str, float]]]
+PerFeature = Annotated[
+    float | list[float] | Labelled, give("a table such as { age = 47.0 }, a list or a number, without quotes")
+]
+Divergence = Literal[
+    "kl", "neg_entropy", "reverse_kl", "pearson", "neyman", "hellinger", "total_variation", "jensen_shannon",
+    "alpha", "tsallis", "renyi", "sharma_mittal", "bounded_logit", "squared_euclidean", "mahalanobis",
+    "itakura_saito", "beta", "fermi_dirac",
+]  # fmt: skip
+NamedNorm = Literal["group", "mahalanobis", "top_k", "nuclear", "spectral"]
+Kernel = Literal["linear", "polynomial", "rbf", "laplacian", "spline"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    def given(self, *keys: str) -> list[str]:
+        return [each for each in keys if each in self.model_fields_set]
+
+    def exactly_one(self, *keys: str) -> None:
+        if len(given := self.given(*keys)) != 1:
+            found = f"Both {given[0]} and {given[1]} are given" if given else "A key is missing"
+            raise ValueError(f"{found}. Give one of {', '.join(keys)}.")
+
+
+class Source(Section):
+    """A table, and how to read it."""
+
+    data: str | None = key("A CSV file with a header, relative to the spec.")
+    values: Annotated[Cells | dict[str, Cells], give("a list, or a table of lists")] | None = key(
+        "In place of data: one column, named t, or a table of named columns."
+    )
+    where: str | None = key("A condition. Only the rows that meet it are used.")
+    encoding: str = key("The file's encoding, such as cp1252 or utf-16.", "utf-8")
+    delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$"), give("one character")] | None = key(
+        "The character between cells. A comma, semicolon, tab or bar is found without it."
+    )
+    decimal: Literal[".", ","] = key("The decimal mark.", ".")
+    thousands: Literal[",", ".", " ", "'"] | None = key("The mark between groups of three digits.")
+    skip: Count = key("The number of lines above the header.", 0)
+    skip_footer: Count = key("The number of rows to leave out at the end, such as totals.", 0)
+    missing: Literal["error", "drop"] = key("What to do with a row that lacks a value in use.", "error")
+    missing_values: Annotated[list[str], one_or_more(str)] = key("Cells that count as empty.", [])
+
+    @model_validator(mode="after")
+    def _is_one_table(self) -> Self:
+        self.exactly_one("data", "values")
+        if self.data is None and (idle := self.given("encoding", "delimiter", "decimal", "thousands", "skip")):
+            raise ValueError(f"{idle[0]} applies to a file, not to values. Remove it.")
+        if self.thousands == self.decimal:
+            raise ValueError(f"thousands and decimal are both {self.decimal!r}. Set decimal too.")
+        return self
+
+
+class Support(Source):
+    """The points, one for each row, and the weights that they may carry."""
+
+    categorical: Annotated[list[str], one_or_more(str)] = key(
+        "Columns whose cells are levels, not numbers.", []
+    )
+    label: str | None = key("The column that names the rows in results.")
+    mass: Annotated[Positive | Literal["free"], give('a positive number, or "free"')] = key(
+        "The total of the weights.", 1
+    )
+    lower: Bound = key("The least weight of each point. -inf allows negative weights.", 0)
+    upper: Bound | None = key("The greatest weight of each point.")
+
+
+class Sample(Source):
+    """A table whose feature means, times the mass, are the target."""
+
+    weights: PerPoint | None = key("A weight for each row of the sample.")
+
+
+class Objective(Section):
+    """A divergence from a prior. Several are summed."""
+
+    divergence: Divergence = key("The divergence, by its name in divmin.", "kl")
+    prior: PerPoint | None = key("The prior q. Uniform if absent.")
+    weights: PerPoint | None = key("A positive factor for each point's term.")
+    order: Finite | None = key("For alpha, tsallis, renyi, sharma_mittal and beta.")
+    degree: Finite | None = key("For sharma_mittal.")
+    lower: Finite | None = key("For bounded_logit: the least ratio p/q.")
+    upper: Finite | None = key("For bounded_logit: the greatest ratio p/q.")
+    W: Matrix | None = key("For mahalanobis: a positive definite matrix.")
+    factor: Positive = key("Multiplies the divergence.", 1)
+    linear: PerPoint | None = key("A cost c for each point, which adds the sum of c times p.")
+
+
+class Distance(Section):
+    """What constraints and penalties share: features, their target, and a norm of the difference."""
+
+    name: Annotated[str, Field(min_length=1)] | None = key("Its name in results.")
+    features: Annotated[
+        str | Annotated[list[str], Field(min_length=1)] | Annotated[dict[str, str], Field(min_length=1)],
+        give('a list of columns or expressions such as ["age", "age ** 2"], or a table that names them'),
+    ] = Field(description="Columns or expressions. A categorical column gives an indicator for each level.")
+    target: PerFeature | None = key("The total that each feature should have; with mass 1, its mean.")
+    sample: (
+        Annotated[
+            Sample,
+            BeforeValidator(
+                lambda v: {"data": v} if isinstance(v, str) else v, json_schema_input_type=str | Sample
+            ),
+        ]
+        | None
+    ) = key("In place of target: a CSV file, or a table with the keys that say how to read one.")
+    norm: Annotated[
+        Exponent | NamedNorm,
+        give('a number ≥ 1, "inf", "group", "mahalanobis", "top_k", "nuclear" or "spectral"'),
+    ] = key("The norm of the difference from the target.", 2)
+    weights: Annotated[PerFeature | Literal["1/sd"], give('a number for each feature, or "1/sd"')] | None = key(
+        "A positive factor for each feature inside the norm. 1/sd measures in standard deviations."
+    )
+    groups: Annotated[list[list[str]], give("a list of lists of features")] | None = key(
+        "For the group norm: the features of each group."
+    )
+    inner: Annotated[Exponent, give('a number ≥ 1, or "inf"')] = key("For the group norm: within groups.", 2)
+    outer: Annotated[Exponent, give('a number ≥ 1, or "inf"')] = key("For the group norm: across groups.", 1)
+    W: Matrix | None = key("For the mahalanobis norm: a positive semidefinite matrix.")
+    k: int | None = key("For the top_k norm: how many of the largest entries are summed.")
+    shape: Annotated[list[int], Field(min_length=2, max_length=2), give("[rows, columns]")] | None = key(
+        "For the nuclear and spectral norms: the matrix that the features fill, row by row."
+    )
+    kernel: Kernel | None = key("In place of norm: the RKHS distance (MMD) to the sample.")
+    gamma: Positive | None = key("For the rbf, laplacian and polynomial kernels.")
+    degree: int | None = key("For the polynomial kernel.")
+    coef0: Finite | None = key("For the polynomial kernel.")
+
+    @model_validator(mode="after")
+    def _kernel_has_a_sample(self) -> Self:
+        if self.kernel and self.sample is None:
+            raise ValueError("A kernel measures the distance to a sample. Give sample.")
+        if self.kernel and self.given("norm"):
+            raise ValueError("Both kernel and norm are given. Remove one.")
+        return self
+
+
+class Constraint(Distance):
+    """The features lie within eps of a target, or between lower and upper."""
+
+    eps: PerFeature = key("The radius, or a radius for each feature.", 0)
+    lower: PerFeature | None = key("In place of target, norm and eps: least values, for any of the features.")
+    upper: PerFeature | None = key(
+        "In place of target, norm and eps: greatest values, for any of the features."
+    )
+
+    @model_validator(mode="after")
+    def _is_a_ball_or_an_interval(self) -> Self:
+        if not (ends := self.given("lower", "upper")):
+            if not self.given("target", "sample"):
+                raise ValueError("The features have no target. Give target, sample, or lower and upper.")
+            self.exactly_one("target", "sample")
+        elif idle := sorted(self.model_fields_set - {"name", "features", *ends}):
+            raise ValueError(f"{ends[0]} does not go with {idle[0]}. Remove one, or write two constraints.")
+        return self
+
+
+class Penalty(Distance):
+    """Adds factor × ‖features − target‖ ** power to the objective."""
+
+    factor: Positive = key("The weight λ of the penalty.", 1)
+    power: Annotated[Finite, Field(ge=1)] = key("The exponent of the norm.", 1)
+
+    @model_validator(mode="after")
+    def _has_a_target(self) -> Self:
+        self.exactly_one("target", "sample")
+        return self
+
+
+class Spec(Section):
+    """A divergence minimisation for divmin."""
+
+    version: Annotated[int, Field(ge=1, le=1), give("1, the only version that this divmin reads")] = key(
+        "The version of the format.", 1
+    )
+    title: str | None = key("The heading of the report.")
+    support: Support
+    objective: Annotated[list[Objective], Field(min_length=1), one_or_more(Objective)] = Field(
+        default_factory=lambda: [Objective()], description="KL from the uniform prior if absent."
+    )
+    constraint: Annotated[list[Constraint], one_or_more(Constraint)] = key("The constraints.", [])
+    penalty: Annotated[list[Penalty], one_or_more(Penalty)] = key("The penalties.", [])
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | _for_toml(Spec.model_json_schema())
+
+
+def _for_toml(node: Any) -> Any:
+    """The schema without null, which TOML does not have, and without titles that only repeat the keys."""
+    if isinstance(node, list):
+        return [_for_toml(each) for each in node if each != {"type": "null"}]
+    if not isinstance(node, dict):
+        return node
+    kept = {
+        k: _for_toml(v) for k, v in node.items() if v is not None and not (k == "title" and isinstance(v, str))
+    }
+    return kept.pop("anyOf")[0] | kept if len(kept.get("anyOf", ())) == 1 else kept
