@@ -65,7 +65,7 @@ class Factor:
         if self.is_exact:
             return ""
         return (
-            f"The kernel is replaced by its factor of rank {self.rank:,}, and it is that problem which is solved. "
+            f"The kernel is replaced by its factor of rank {self.rank:,}, and that problem is solved. "
             f"No entry of K is off by more than {self.error:.3g}, and the trace by {self.trace_error:.3g}."
         )
 
@@ -92,9 +92,7 @@ def factor(kernel: Kernel, X: Any, *, rank: int | None = None, tol: float = 0.0)
     column = (lambda j: K[j]) if len(K) == len(X) else (lambda j: gram(kernel, X[[j]], X)[0])
     L, pivots = _cholesky(column, residual, rank or len(X), max(tol, rounding))
     if residual.min() < -max(1e3 * rounding, 1e-6 * largest):
-        raise ModelError(
-            "The Gram matrix is indefinite, so it gives no norm. Use a positive semidefinite kernel."
-        )
+        raise ModelError("The Gram matrix is indefinite. Use a positive semidefinite kernel.")
     error = float(abs(residual).max())
     return Factor(
         kernel, L, X[pivots], L[pivots], error, float(abs(residual).sum()), residual.max() <= rounding

@@ -61,13 +61,17 @@ class Design:
     def note(self) -> str:
         return self.factor._note if self.factor else ""
 
-    def at(self, X: Any) -> Any:
+    def at(self, X: Any, unseen_allowed: bool = False) -> Any:
         """The features of new inputs. The columns of a DataFrame are matched by name."""
         if self.columns is not None and isinstance(X, pd.DataFrame):
             X = pd.concat([Support.of(X).column(name) for name in self.columns], axis=1)
         new = Design.of(X)
         named = self.names and new.names and (self.columns is None) == (new.columns is None)
-        matrix = self._by_name(new) if named and (self.columns is not None or self._has_levels) else new.matrix
+        matrix = (
+            self._by_name(new, unseen_allowed)
+            if named and (self.columns is not None or self._has_levels)
+            else new.matrix
+        )
         if matrix.shape[1] != (width := self.matrix.shape[1]):
             hint = " One input alone is [x]." if matrix.shape == (width, 1) else ""
             raise ModelError(f"The model has {width} features, but these inputs have {matrix.shape[1]}.{hint}")
@@ -86,15 +90,17 @@ class Design:
             raise ModelError("y holds measurements, not classes. Bin it, or use a regression model.")
         return classes, classes.get_indexer(column)
 
-    def responses(self, y: Any) -> Array:
-        return inputs.vector(self._column(y).to_numpy(), self.size, "y", self.support.index)
+    def responses(self, y: Any, what: str = "y") -> Array:
+        return inputs.vector(self._column(y, what).to_numpy(), self.size, what, self.support.index)
 
-    def _column(self, y: Any) -> pd.Series:
+    def _column(self, y: Any, what: str = "y") -> pd.Series:
         y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
         if np.shape(y) not in ((self.size,), (self.size, 1)):
-            raise ModelError(f"y has shape {np.shape(y)}. Give one value for each of the {self.size:,} inputs.")
+            raise ModelError(
+                f"{what} has shape {np.shape(y)}. Give one value for each of the {self.size:,} rows."
+            )
         return (
-            self.support.aligned("y", y)
+            self.support.aligned(what, y)
             if isinstance(y, pd.Series)
             else pd.Series(y if np.ndim(y) == 1 else np.ravel(y))
         )
@@ -103,15 +109,18 @@ class Design:
     def _has_levels(self) -> bool:
         return len(self.names or ()) > 1
 
-    def _by_name(self, new: Design) -> Any:
+    def _by_name(self, new: Design, unseen_allowed: bool) -> Any:
         """The columns in this design's order, with 0 for each level that the new inputs lack."""
         places = pd.Index(self.names).get_indexer(pd.Index(new.names))
-        if unseen := [name for name, place in zip(new.names or (), places, strict=True) if place < 0]:
+        unseen = [name for name, place in zip(new.names or (), places, strict=True) if place < 0]
+        if unseen and not unseen_allowed:
             raise ModelError(
                 f"The model was fitted without {listing(unseen)}. Drop those rows, or fit it again."
             )
         shape = len(places), self.matrix.shape[1]
-        return new.matrix @ sparse.csr_array((np.ones(len(places)), places, np.arange(len(places) + 1)), shape)
+        return new.matrix @ sparse.csr_array(
+            (1.0 * (places >= 0), places.clip(0), np.arange(len(places) + 1)), shape
+        )
 
 
 def positive(value: Any, name: str) -> Data:

@@ -75,7 +75,7 @@ class Ensemble(Design):
 
     learners: Callable[[Any], Any] = field(kw_only=True)
 
-    def at(self, X: Any) -> Any:
+    def at(self, X: Any, unseen_allowed: bool = False) -> Any:
         return self.learners(X)
 
 

@@ -1,0 +1,107 @@
+"""Density estimation by maximum entropy, with the sample matched in a kernel's Hilbert space."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from divmin.errors import ModelError
+from divmin.kernels import Factor, factor
+from divmin.kernels.gram import Kernel, points
+from divmin.language import inputs
+from divmin.language.discrepancy import mmd
+from divmin.language.divergences import kl
+from divmin.language.unknowns import Distribution
+from divmin.models.design import Design
+from divmin.models.fits import Model
+from divmin.problem import Result
+from divmin.symbols import Array
+
+CELLS = {1: 400, 2: 40, 3: 14}
+
+
+def kernel_density(
+    sample: Any, kernel: Kernel, eps: Any = None, *, domain: Any = None, cells: int | None = None
+) -> Model[Estimate]:
+    """The flattest density on a box whose mean embedding is within ε of the sample's: MMD(p, sample) ≤ ε.
+
+    The dual is the mean log-likelihood of p ∝ exp φ, less ε‖φ‖. Integrals are taken by the midpoint rule,
+    and the verdict is about the problem on that grid.
+
+    Args:
+        eps: by default √(v/m), with v the mean of k(s, s) − k(s, s′): the root mean square of the
+            distance between a sample of size m and its law.
+        domain: (lo, hi), or such a pair for each of up to three coordinates. By default it is the range
+            of the sample, widened by a quarter on each side.
+        cells: their number along each axis; 400, 40 or 14 by default.
+    """
+    design = Design.of(sample)
+    drawn = points(design.matrix)
+    box = _box(drawn, domain)
+    if (cells := CELLS[len(box)] if cells is None else cells) < 2 or not isinstance(cells, int | np.integer):
+        raise ModelError(f"cells is {cells!r}. Give a whole number ≥ 2.")
+    axes = [lo + (hi - lo) * (np.arange(cells) + 0.5) / cells for lo, hi in box]
+    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(box))
+    L = factor(kernel, np.vstack([grid, drawn]))
+    if eps is None:
+        eps = np.sqrt(L.matrix[len(grid) :].var(axis=0).sum() / max(len(drawn) - 1, 1))
+    p = Distribution(grid)
+    kind = partial(Estimate, _design=design, _factor=L, _box=box, _cells=len(grid))
+    return Model(kl(p), [mmd(p, drawn, L) <= eps], kind, ["q is flat on the grid, and b is the sample's law."])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Estimate(Result):
+    """The density exp(φ(x))/Z on its box, and 0 outside."""
+
+    _design: Design
+    _factor: Factor
+    _box: Array
+    _cells: int
+
+    def score_samples(self, X: Any) -> Array:
+        """The logarithm of the density at each point."""
+        X = points(self._design.at(X if np.iterable(X) else [X]))
+        inside = np.all((self._box[:, 0] <= X) & (self._box[:, 1] >= X), axis=1)
+        return np.where(inside, self._factor.embed(X) @ self._phi - self._log_partition, -np.inf)
+
+    def predict(self, X: Any) -> Array:
+        """The density at each point."""
+        return np.exp(self.score_samples(X))
+
+    @property
+    def _phi(self) -> Array:
+        return self._solution[self._declaration.sheets[0].multiplier]
+
+    @cached_property
+    def _log_partition(self) -> float:
+        volume = np.prod(np.diff(self._box)) / self._cells
+        return float(logsumexp(self._factor.matrix[: self._cells] @ self._phi) + np.log(volume))
+
+    @property
+    def _shown(self) -> pd.DataFrame:
+        names = self._design.names or range(len(self._box))
+        return pd.DataFrame({"coordinate": names, "from": self._box[:, 0], "to": self._box[:, 1]})
+
+
+def _box(sample: Array, domain: Any) -> Array:
+    """A row (lo, hi) for each coordinate."""
+    if (d := sample.shape[1]) not in CELLS:
+        raise ModelError(
+            f"The sample has {d} coordinates, and a grid suits up to 3. Use dm.mmd on other points."
+        )
+    least, most = sample.min(axis=0), sample.max(axis=0)
+    if domain is None:
+        domain = np.column_stack([least - (most - least) / 4, most + (most - least) / 4])
+    box = inputs.numbers(domain, "The domain")
+    if box.shape not in ((2,), (d, 2)) or not np.all(np.isfinite(box) & (np.diff(box) > 0)):
+        raise ModelError(f"The domain is {box.tolist()}. Give finite ends lo < hi for each of {d} coordinates.")
+    box = np.broadcast_to(box, (d, 2))
+    if np.any(least < box[:, 0]) or np.any(most > box[:, 1]):
+        raise ModelError("Some of the sample lies outside the domain. Widen the domain.")
+    return box

@@ -1,0 +1,85 @@
+"""Gaussian-process regression in which the noise varies with the input: ψ = (y, y²) ⊗ k(x, ·)."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from divmin.duality import Term
+from divmin.errors import ModelError
+from divmin.functions.gaussian import GaussianEntropy
+from divmin.kernels.gram import Kernel
+from divmin.language.unknowns import Vector
+from divmin.linear import Affine
+from divmin.models.design import Design, positive
+from divmin.models.fits import Coefficients, Linear, Model, called
+from divmin.models.penalties import ridge
+from divmin.problem import Result
+from divmin.symbols import Data, Variable
+
+
+def heteroscedastic_gp(
+    X: Any, y: Any, kernel: Kernel | None, C: float = 1.0, *, intercept: bool = True, standardise: bool = True
+) -> Model[Gaussians]:
+    """Maximise Σ H(p(· | xᵢ)) while the moments of (y, y²) ⊗ k(x, ·) stay near the sample's, at a price ½C‖·‖².
+
+    Each p(· | xᵢ) is Gaussian, so the unknowns are its moments μᵢ and Sᵢ. The dual is the MAP estimate
+    of p(y | x) ∝ exp(a(x) y + c(x) y²), with a and c drawn from GP(0, Ck).
+
+    Args:
+        intercept: gives a and c a free constant each, to which they return far from the data.
+        standardise: fits y less its mean, over its standard deviation. Predictions are in the units of y.
+    """
+    design, price = Design.of(X, kernel), positive(C, "C")
+    y = design.responses(y)
+    if (intercept or standardise) and not np.ptp(y):
+        raise ModelError("y has one value throughout, so its likelihood has no maximum. Give a y that varies.")
+    centre, spread = (float(y.mean()), float(y.std())) if standardise else (0.0, 1.0)
+    z = Data("y", (y - centre) / spread)
+    mu = Vector(design.size, name="μ")
+    S = _SecondMoment(mu)
+    errors = mu - z, S - z.map("{a}²", np.square)
+    penalties = [called(w, ridge(r @ design.features, price)) for w, r in zip("ac", errors, strict=True)]
+    balances = [called(w, r @ design.ones == 0) for w, r in zip(("a₀", "c₀"), errors, strict=True)] * intercept
+
+    def read(result: Result) -> Coefficients:
+        w = np.column_stack([result[penalty] for penalty in penalties])
+        constants = np.array([result[balance] for balance in balances] or [0.0, 0.0])
+        return Coefficients(w, constants, -price.value * np.column_stack([result[r] for r in errors]))
+
+    kind = partial(Gaussians, _design=design, _read=read, _outputs=("a", "c"), _centre=centre, _spread=spread)
+    legend = (
+        f"y is standardised by its mean {centre:.6g} and its standard deviation {spread:.6g}." * standardise
+    )
+    return Model(penalties[0] + penalties[1], balances, kind, [legend, design.note])
+
+
+class _SecondMoment(Vector):
+    """S, which brings the entropy of the Gaussians with the moments (μ, S)."""
+
+    def __init__(self, mean: Vector) -> None:
+        super().__init__(mean.support.size, name="S")
+        multipliers = tuple(Affine.of(Variable(label, self.affine.size)) for label in ("s", "t"))
+        vars(self)["terms"] = (Term(GaussianEntropy(), (mean.affine, self.affine), multipliers),)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Gaussians(Linear):
+    """A Gaussian for each input, with mean −a(x)/(2c(x)) and variance −1/(2c(x))."""
+
+    _centre: float
+    _spread: float
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean of y, and its standard deviation if asked. Both are NaN where c(x) ≥ 0, with a warning."""
+        a, c = self._scores(X).T
+        if improper := int(np.sum(c >= 0)):
+            message = f"At {improper:,} of the inputs c(x) ≥ 0, so there is no Gaussian. Try a smaller C."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        variance = -0.5 / np.where(c < 0, c, np.nan)
+        mean = self._centre + self._spread * a * variance
+        return (mean, self._spread * np.sqrt(variance)) if return_std else mean
