@@ -98,8 +98,6 @@ class Block:
             residual = self._moment(p) - self._target(p)
             with at("eps"):
                 return abs(residual) <= self.features.per_feature(section.eps)
-        if not section.eps and not section.given("kernel", *_PARAMETERS) and section.norm in (1, 2, "inf"):
-            return self._moment(p) == self._target(p)
         length = self._length(p)
         with at("eps"):
             return length <= section.eps

@@ -115,10 +115,8 @@ def _columns_in_use(spec: schema.Spec, grid: Grid) -> Iterator[str]:
     with at("support: categorical"):
         for name in spec.support.categorical:
             grid.field(name)
-    if spec.support.label is not None:
-        with at("support: label"):
-            grid.field(spec.support.label)
-        yield spec.support.label
+    with at("support: label"):
+        yield from (name for name in spec.support.label if grid.field(name))
     for key in ("lower", "upper"):
         with at(f"support: {key}"):
             yield from columns_in(getattr(spec.support, key), grid)
@@ -151,10 +149,10 @@ def _unknown(support: schema.Support, table: Table, blocks: list[Block]) -> Weig
     for each in blocks:
         with at(each.place):
             points = points.join(each.coordinates) if each.section.kernel else points
-    if support.label is not None:
+    if support.label:
         with at("support: label"):
-            codes, texts = table.texts(support.label)
-        points.index = pd.Index(texts, name=support.label)[codes]
+            parts = [np.array(texts, object)[codes] for codes, texts in map(table.texts, support.label)]
+        points.index = pd.Index(reduce(lambda a, b: a + ":" + b, parts))
     elif isinstance(support.values, list):
         points.index = pd.Index(support.values, name="t")[table.positions]
     else:

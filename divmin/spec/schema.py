@@ -1,5 +1,6 @@
 """The spec format: every key, its type and its meaning. The published JSON Schema is made from these."""
 
+import json
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -107,7 +108,7 @@ class Support(Source):
     categorical: Annotated[list[str], one_or_more(str)] = key(
         "Columns whose cells are levels, not numbers.", []
     )
-    label: str | None = key("The column that names the rows in results.")
+    label: Annotated[list[str], one_or_more(str)] = key("The columns that name the rows in results.", [])
     mass: Annotated[Positive | Literal["free"], give('a positive number, or "free"')] = key(
         "The total of the weights.", 1
     )
@@ -232,8 +233,9 @@ class Spec(Section):
     penalty: Annotated[list[Penalty], one_or_more(Penalty)] = key("The penalties.", [])
 
 
-def json_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | _for_toml(Spec.model_json_schema())
+def json_schema() -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | _for_toml(Spec.model_json_schema())
+    return json.dumps(schema, indent=2, ensure_ascii=False)
 
 
 def _for_toml(node: Any) -> Any:

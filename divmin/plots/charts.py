@@ -1,0 +1,178 @@
+"""The weights, the balance of the features, and the path over ε."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from divmin.errors import ModelError, did_you_mean
+from divmin.functions import Ball, Box
+from divmin.language.lowering import Sheet
+from divmin.language.unknowns import Weights
+from divmin.plots.canvas import PRIOR, SOLUTION, TARGET, axes, checked, legend, text
+from divmin.plots.moments import Moments, is_solved, region
+from divmin.problem import Result
+from divmin.symbols import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_BARS, MOST_MARKS, MOST_CURVES = 30, 3000, 10
+
+
+def weights(result: Result, *, ax: Axes | None = None) -> Axes:
+    """The prior q against the solution p, with the effective sample size (Σ pᵢ)²/Σ pᵢ².
+
+    A few points get bars. Many are drawn along the support if that is a line, in order of weight if the
+    prior is uniform, and otherwise as p against q.
+    """
+    table = checked(result).weights
+    q, p, ax = table["prior"].to_numpy(float), table["weight"].to_numpy(float), axes(ax)
+    shown = np.argsort(p)[np.unique(np.linspace(0, p.size - 1, MOST_MARKS).astype(int))]
+    if p.size <= MOST_BARS:
+        _bars(ax, table)
+    elif (t := _line(result, table)) is not None:
+        shown = np.argsort(t)[:: -(-p.size // MOST_MARKS)]
+        _curves(ax, t[shown], q[shown], p[shown], "point")
+    elif np.isnan(q).any() or np.ptp(q) == 0:
+        _curves(ax, np.linspace(1, p.size, shown.size), q[shown], p[shown], "points, in order of weight")
+    else:
+        ax.plot(*[[q.min(), q.max()]] * 2, color=PRIOR, linestyle="--", label="unchanged")
+        ax.scatter(q[shown], p[shown], s=12, color=SOLUTION, alpha=0.6, linewidths=0, label="a point")
+        scale = "log" if min(q.min(), p.min()) > 0 and q.max() > 20 * q.min() else "linear"
+        ax.set(xlabel="prior", ylabel="solution", xscale=scale, yscale=scale)
+    ax.set_title(f"Weights: effective sample size {result.effective_sample_size:,.1f} of {p.size:,}")
+    legend(ax)
+    return ax
+
+
+def balance(result: Result, *, ax: Axes | None = None) -> Axes:
+    """Each feature's (moment − target)/sd before and after, with the range that its constraint allows.
+
+    The standard deviation is under the prior, times the mass. Of many features the 30 worst are drawn.
+    Without a solution there is only the "before".
+    """
+    table = Moments(checked(result)).table
+    scaled = (
+        table[["before", "after", "lower", "upper"]].sub(table["target"], axis=0).div(table["unit"], axis=0)
+    )
+    scaled = scaled.loc[scaled["before"].abs().nlargest(MOST_BARS).index.sort_values()]
+    y, ax = np.arange(len(scaled)), axes(ax, 2 + 0.26 * len(scaled))
+    finite = scaled.to_numpy()[np.isfinite(scaled.to_numpy())]
+    reach = 1.12 * abs(finite).max() or 1.0
+    lower, upper = scaled["lower"].clip(-reach), scaled["upper"].clip(None, reach)
+    if (upper > lower).any():
+        ax.barh(y, upper - lower, 0.7, lower, color=TARGET, alpha=0.25, linewidth=0, label="allowed")
+    ax.axvline(0, color=TARGET, linewidth=1)
+    ax.plot(scaled["before"], y, "o", color=PRIOR, markerfacecolor="white", label="before")
+    if is_solved(result):
+        ax.hlines(y, scaled["before"], scaled["after"], color=PRIOR, linewidth=0.8, zorder=1.5)
+        ax.plot(scaled["after"], y, "o", color=SOLUTION, label="after")
+    ax.set_yticks(y, [text(name) for name in table["feature"][scaled.index]])
+    ax.set(
+        xlim=(-reach, reach),
+        ylim=(y.size - 0.4, -0.6),
+        xlabel="difference from the target, in standard deviations",
+    )
+    ax.set_title("Balance" + f": the {y.size} worst of {len(table):,} features" * (y.size < len(table)))
+    legend(ax)
+    return ax
+
+
+def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = None) -> Axes:
+    """The "value" or the "multipliers" of ``problem.path(...)`` against ε. The value's slope is −‖φ‖_*.
+
+    Radii without a solution are marked on the axis. Of many multipliers the 10 largest are drawn.
+    """
+    if show not in ("value", "multipliers"):
+        raise ModelError(f"A path has no {show!r} to show. {did_you_mean(show, ('value', 'multipliers'))}")
+    listed = [checked(each) for each in results] if isinstance(results, Iterable) else []
+    k, radii = _varied(listed)
+    listed, radii = [listed[i] for i in np.argsort(radii)], np.sort(radii)
+    solved, ax = np.array([is_solved(each) for each in listed]), axes(ax)
+    if show == "value":
+        values = np.where(solved, [each.value for each in listed], np.nan)
+        ax.plot(radii, values, ".-", color=SOLUTION, label="optimal value")
+    else:
+        _multipliers(ax, radii, listed, k)
+    for status, marker in {"infeasible": "x", "unbounded": "v", "unverified": "$?$", "degenerate": "d"}.items():
+        if (at := radii[[each.status == status for each in listed]]).size:
+            edge = ax.get_xaxis_transform()
+            ax.plot(
+                at,
+                0 * at,
+                linestyle="",
+                marker=marker,
+                color=TARGET,
+                transform=edge,
+                clip_on=False,
+                label=status,
+            )
+    ax.set_xscale("log" if 0 < 200 * radii[0] < radii[-1] and np.median(radii) < radii[-1] / 8 else "linear")
+    ax.set(
+        xlabel="ε", ylabel="value" if show == "value" else "multiplier φ", title=f"The {show} along the path"
+    )
+    legend(ax)
+    return ax
+
+
+def _bars(ax: Axes, table: pd.DataFrame) -> None:
+    """Upright, or lying down if the labels need the room."""
+    x, names = np.arange(len(table)), [text(label) for label in table.index]
+    lying = len(names) * max(map(len, names)) > 60
+    bar, along, across = (ax.barh, ax.yaxis, ax.xaxis) if lying else (ax.bar, ax.xaxis, ax.yaxis)
+    bar(x - 0.2, table["prior"], 0.4, color=PRIOR, alpha=0.55, label="prior")
+    bar(x + 0.2, table["weight"], 0.4, color=SOLUTION, label="solution")
+    along.set_ticks(x, names, fontsize="x-small" if len(names) > 15 else None)
+    along.set(inverted=lying, label_text="" if lying else "point")
+    across.set_label_text("weight")
+
+
+def _curves(ax: Axes, x: Array, q: Array, p: Array, name: str) -> None:
+    ax.plot(x, q, color=PRIOR, linestyle="--", label="prior")
+    ax.plot(x, p, color=SOLUTION, label="solution")
+    ax.set(xlabel=name, ylabel="weight")
+    ax.set_ylim(bottom=0 if p.min() >= 0 else None)
+
+
+def _line(result: Result, table: pd.DataFrame) -> Array | None:
+    """The support, if it is distinct numbers."""
+    unknowns = result._declaration.unknowns
+    if not unknowns or not isinstance(unknowns[0], Weights):
+        return None
+    points, index = unknowns[0].support.points, unknowns[0].support.index
+    t = np.asarray(index if index is not None and index.name == "t" else points)
+    return t if t.shape == (len(table),) and t.dtype.kind in "iuf" and np.unique(t).size == t.size else None
+
+
+def _radius(result: Result, sheet: Sheet) -> float:
+    held = region(result, sheet)
+    if isinstance(held, Box):
+        return float(np.max(held.upper.value))
+    return float(held.radius.value) if isinstance(held, Ball) else 0.0
+
+
+def _varied(results: list[Result]) -> tuple[int, Array]:
+    """Which constraint's radius differs among the results, and its values."""
+    radii = [[_radius(each, sheet) for sheet in each._declaration.sheets] for each in results]
+    if len({len(each) for each in radii}) == 1:
+        for k, column in enumerate(np.array(radii).T):
+            if (column != column[0]).any():
+                return k, column
+    raise ModelError(
+        "The results do not differ in ε. Pass problem.path(constraint, eps_values), for two or more."
+    )
+
+
+def _multipliers(ax: Axes, radii: Array, results: list[Result], k: int) -> None:
+    sheet = results[0]._declaration.sheets[k]
+    prices = np.full((len(results), sheet.residual.affine.size), np.nan)
+    for i, each in enumerate(results):
+        if each.status == "verified":
+            prices[i] = each._declaration.sheets[k].prices(each._solution)
+    ax.axhline(0, color=PRIOR, linewidth=0.6)
+    for j in np.sort(np.argsort(-abs(np.nan_to_num(prices)).max(axis=0))[:MOST_CURVES]):
+        ax.plot(radii, prices[:, j], ".-", label=text(sheet.feature(j), 22))

@@ -1,0 +1,61 @@
+"""What the page and the terminal both show of a result."""
+
+import numpy as np
+import pandas as pd
+
+from divmin.plots.moments import Moments, is_solved
+from divmin.problem import Problem, Result
+from divmin.problem.summary import _rows
+
+
+def statement(problem: Problem) -> str:
+    """The primal and the dual as text, without the notes, which the verdict has."""
+    return "\n\n".join(str(problem).split("\n\n")[:2])
+
+
+def verdict(result: Result) -> list[tuple[str, str]]:
+    values = result.primal_value, result.dual_value
+    rows = [
+        row for row in _rows(result._verdict, values, result.qualification, result._declaration.notes) if row[1]
+    ]
+    if is_solved(result):
+        p = result.weights["weight"]
+        size = f"effective sample size {result.effective_sample_size:,.1f}"
+        rows.append(("Weights", f"{p.size:,} from {p.min():.4g} to {p.max():.4g}; {size}"))
+    return rows
+
+
+def features(result: Result) -> pd.DataFrame:
+    """Each feature under the prior and under the solution. A kernel's distance is one row."""
+    moments, sheets, solved = Moments(result), result._declaration.sheets, is_solved(result)
+    table = moments.declared.assign(constraint=[sheets[k].name for k in moments.declared["sheet"]])
+    for k, sheet in enumerate(sheets):
+        if sheet.root is not None and k not in table["sheet"].to_numpy():
+            points = {"before": {moments.p.variable: moments.prior}} | (
+                {"after": result._solution} if solved else {}
+            )
+            row = {when: np.linalg.norm(sheet.root(sheet.residual.affine(at))) for when, at in points.items()}
+            table.loc[len(table)] = pd.Series(
+                row | {"constraint": sheet.name, "feature": "distance", "target": 0.0}
+            )
+    columns = ["constraint", "feature", "target", "before", *["after", "multiplier"] * solved]
+    return table[columns + ["witness"] * bool(table["witness"].any())]
+
+
+def weights(result: Result) -> pd.DataFrame:
+    table = result.weights
+    return pd.DataFrame(
+        {"point": table.index.map(str), "prior": table["prior"].array, "weight": table["weight"].array}
+    )
+
+
+def cells(table: pd.DataFrame) -> list[list[str]]:
+    return [[_cell(value) for value in row] for row in table.itertuples(index=False)]
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    if np.isnan(value):
+        return ""
+    return f"{value:,.0f}" if 1e6 <= abs(value) < 1e13 else f"{value + 0.0:.6g}"
