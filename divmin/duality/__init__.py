@@ -4,6 +4,7 @@ from divmin.duality.dualiser import Duality, dualise
 from divmin.duality.emission import emit
 from divmin.duality.form import Form, Pairing, Term
 from divmin.duality.merging import merged
+from divmin.duality.naming import distinctly_named
 from divmin.duality.preparation import centred, frozen
 from divmin.duality.rescaling import rescaled
 from divmin.duality.split import Split
@@ -11,5 +12,5 @@ from divmin.duality.units import EPSILON, Units
 
 __all__ = [
     "EPSILON", "Duality", "Form", "Pairing", "Split", "Term", "Units",
-    "centred", "dualise", "emit", "frozen", "merged", "rescaled",
+    "centred", "distinctly_named", "dualise", "emit", "frozen", "merged", "rescaled",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ import numpy as np
 
 from divmin.duality.form import Form, Pairing, Term
 from divmin.duality.merging import merged
+from divmin.duality.steps import Conjugation, Merging, Record, Reflection, Stationarity, Vanishing
 from divmin.functions import ORIGIN
 from divmin.linear import Affine, Diagonal
 from divmin.symbols import Point, Variable
@@ -16,11 +17,17 @@ from divmin.symbols import Point, Variable
 
 @dataclass(frozen=True, eq=False)
 class Duality:
-    """A primal, its dual, and each multiplier that was eliminated, written in those that remain."""
+    """A primal and its dual.
+
+    Attributes:
+        eliminated: each multiplier that was solved for, written in those that remain.
+        records: the steps that led from the declared form to the dual.
+    """
 
     primal: Form
     dual: Form
     eliminated: Mapping[Variable, Affine]
+    records: tuple[Record, ...] = ()
 
     def completed(self, point: Point) -> Point:
         """A point of the dual with every multiplier filled in. One that the dual ignores is 0."""
@@ -41,16 +48,21 @@ def dualise(form: Form) -> Duality:
     """Merge, conjugate every term, and solve each stationarity condition that has an identity in it."""
     primal = merged(form)
     dual = _conjugated(primal)
+    records: list[Record] = [Merging(form, primal), *map(Conjugation, primal.terms, dual.terms)]
     balances = {x: _stationarity(primal, x) for x in primal.variables}
     eliminated: dict[Variable, Affine] = {}
     for x in sorted(primal.variables, key=lambda x: primal.own(x) is None):
-        if solved := _solved(balances[x], _candidates(primal, x)):
+        solved = _solved(balances[x], _candidates(primal, x))
+        records.append(Stationarity(x, balances[x], solved))
+        if solved:
             dual = dual.substitute(solved)
             balances = {z: balance.substitute(solved) for z, balance in balances.items() if z is not x}
             eliminated = {y: value.substitute(solved) for y, value in eliminated.items()} | solved
     conditions = tuple(Term(ORIGIN, (balance,), (-Affine.of(x),)) for x, balance in balances.items())
-    terms = tuple(_tidied(term) for term in dual.terms + conditions if not term.function.is_zero)
-    return Duality(primal, replace(dual, terms=terms), eliminated)
+    records += [Vanishing(term) for term in dual.terms if term.function.is_zero]
+    tidied = {term: _tidied(term) for term in dual.terms + conditions if not term.function.is_zero}
+    records += [Reflection(before, after) for before, after in tidied.items() if after is not before]
+    return Duality(primal, replace(dual, terms=tuple(tidied.values())), eliminated, tuple(records))
 
 
 def _conjugated(primal: Form) -> Form:

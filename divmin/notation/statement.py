@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from divmin.duality import Form, Pairing
-from divmin.functions import Statement
-from divmin.symbols import Math, formula
+from divmin.duality import Form, Pairing, Term
+from divmin.functions import ConvexSet, Function, Separable, Statement
+from divmin.linear import Affine, Written
+from divmin.notation.page import Aligned, broken
+from divmin.symbols import Data, Math, Variable, formula, name, nodes
 
 
 @dataclass(frozen=True)
-class Display:
+class Display(Aligned):
     """An optimisation problem that prints as text or as a LaTeX ``aligned`` block."""
 
     verb: str
@@ -26,34 +29,91 @@ class Display:
         return "\n".join(f"{word:<12}{body}" for word, body in rows)
 
     @property
-    def latex(self) -> str:
+    def rows(self) -> list[tuple[str, str]]:
         under = ",\\,".join(x.latex for x in self.variables)
-        rows = [rf"\underset{{{under}}}{{\text{{{self.verb}}}}}\quad & {self.objective.latex}"]
-        for k, condition in enumerate(self.conditions):
-            rows.append(("" if k else r"\text{subject to}\quad ") + f"& {condition.latex}")
-        return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+        verb = rf"\underset{{{under}}}{{\text{{{self.verb}}}}}" if under else rf"\text{{{self.verb}}}"
+        groups = {verb: broken(self.objective), r"\text{subject to}": [each.latex for each in self.conditions]}
+        return [
+            ("" if k else word + r"\quad", x) for word, lines in groups.items() for k, x in enumerate(lines)
+        ]
 
 
 def display(form: Form) -> Display:
     total = Statement(Math.sum(paired(each) for each in form.pairings))
-    for term in form.terms:
-        total = total.plus(term.function.notation(*(arg.notation for arg in term.args)))
+    for statement in statements(form).values():
+        total = total.plus(statement)
     variables = tuple(dict.fromkeys((*(x.symbol for x in form.variables), *total.variables)))
-    conditions = tuple(dict.fromkeys(total.conditions))
+    implied = {each.text.replace("ᵢ", "").replace(">", "≥") for each in total.conditions if "ᵢ" in each.text}
+    conditions = tuple(each for each in dict.fromkeys(total.conditions) if each.text not in implied)
     if form.sense > 0:
         return Display("minimise", total.value, variables, conditions)
     return Display("maximise", -total.value, variables, conditions)
 
 
+def statements(form: Form) -> dict[Term, Statement]:
+    """Each term in print, with a letter of its own for every variable that it brings."""
+    taken, found = letters(form), {}
+    for term in form.terms:
+        found[term] = stated(term.function, term.args, taken)
+        taken |= {x.text for x in found[term].variables}
+    return found
+
+
+def letters(form: Form) -> set[str]:
+    """The names that the variables, constants and multipliers of a form have taken."""
+    return {node.symbol.text for node in nodes(form) if isinstance(node, Data | Variable) and node.label}
+
+
+def unused(letter: str, taken: Iterable[str]) -> Math:
+    """The letter, with as many primes as it needs to differ from those taken."""
+    names = set(taken)
+    while letter in names:
+        letter += "′"
+    return name(letter)
+
+
+def stated(f: Function, affines: Sequence[Affine], taken: set[str]) -> Statement:
+    """f(args), where any variable that f brings, such as a normaliser, has a letter not yet taken."""
+    is_single = isinstance(f, Separable) and not isinstance(f, ConvexSet) and affines[0].size == 1
+    notation: Callable[..., Statement] = (lambda x: f.entry(x.symbol)) if is_single else f.notation  # type: ignore[attr-defined]
+    args = [affine.notation for affine in affines]
+    statement = notation(*args)
+    for old in [x for x in statement.variables if x.text in taken]:
+        new, mask = unused(old.text, taken), formula("…")
+        if any(old.text in arg.symbol.text for arg in args):
+            statement = notation(*(Written(*(x.renamed(old, mask) for x in arg)) for arg in args))
+
+        def changed(x: Math, old: Math = old, new: Math = new, mask: Math = mask) -> Math:
+            return x.renamed(old, new).renamed(mask, old)
+
+        conditions, variables = (tuple(map(changed, group)) for group in statement[1:])
+        statement = Statement(changed(statement.value), conditions, variables)
+    return statement
+
+
+def vector(letter: Math, size: int) -> Affine:
+    """A free vector that goes by this letter."""
+    return Affine.of(Variable(letter.text, size))
+
+
 def paired(pairing: Pairing) -> Math:
-    """⟨x, g⟩ with signs in front, as a product of numbers or a plain sum where it is one."""
-    (x, entry), g, sign = pairing.affine.notation, pairing.constant.notation.symbol, formula("1")
-    if all(piece.negative for piece in x.pieces):
-        x, entry, sign = -x, -entry, -sign
-    if all(piece.negative for piece in g.pieces):
-        g, sign = -g, -sign
-    if pairing.affine.size == 1:
-        return sign * (g * x)
-    if all(not s.maps and s.leaf.is_scalar for s in pairing.constant.summands):  # type: ignore[union-attr]
-        return sign * (g * formula("Σᵢ {x:f}", x=entry))
-    return sign * formula("⟨{x}, {g}⟩", x=x, g=g)
+    """⟨x, g⟩, as a plain sum where g is one number throughout."""
+    x, g = pairing.affine.notation, pairing.constant.notation
+    summands = pairing.constant.summands
+    if pairing.affine.size > 1 and all(not s.maps and s.leaf.is_scalar for s in summands):  # type: ignore[union-attr]
+        sign, entry = unsigned(x.entry)
+        return sign * (g.symbol * formula("Σᵢ {x:f}", x=entry))
+    return inner(g, x, 1) if pairing.affine.size == 1 else inner(x, g, pairing.affine.size)
+
+
+def inner(x: Written, y: Written, size: int) -> Math:
+    """⟨x, y⟩ with the signs in front, or the product of two numbers."""
+    (first, a), (second, b) = unsigned(x.symbol), unsigned(y.symbol)
+    if not a or not b:
+        return Math()
+    return first * second * (a * b if size == 1 else formula("⟨{a}, {b}⟩", a=a, b=b))
+
+
+def unsigned(x: Math) -> tuple[Math, Math]:
+    """−1 and −x if every summand of x is negative, and else 1 and x."""
+    return (-formula("1"), -x) if all(piece.negative for piece in x.pieces) else (formula("1"), x)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import textwrap
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -9,14 +10,16 @@ from typing import Any, Self
 
 import cvxpy as cp
 
-from divmin.duality import Duality, dualise, emit
+from divmin.duality import Duality, Form, distinctly_named, dualise, emit
 from divmin.language.lowering import Declaration, lowered
 from divmin.language.parts import Constraint
-from divmin.notation import display
+from divmin.notation import Derivation, Display, derive, display, html_division, latex_document, script
 from divmin.pipeline.settings import Settings
+from divmin.problem.legend import legend
 from divmin.problem.paths import path
 from divmin.problem.result import Result
-from divmin.problem.solving import solved
+from divmin.problem.solving import fitted, solved
+from divmin.symbols import Data, Variable, nodes, spelt
 
 
 class Problem:
@@ -75,16 +78,50 @@ class Problem:
         """A result for each radius of one constraint. The options are those of ``solve``."""
         return path(self._declaration, constraint, eps_values, Settings.of(**options))
 
-    def latex(self) -> str:
-        """Both problems in LaTeX, for a document that loads amsmath and amssymb."""
-        sides = display(self._duality.primal), display(self._duality.dual)
-        return "\n".join(f"\\[\n{side.latex}\n\\]" for side in sides)
+    def derivation(self) -> Derivation:
+        """The steps from min f(p) + g(Ap − b) to its dual and back, as the dualiser took them.
+
+        Print it, show it in a notebook, or call its ``latex()`` or ``html()``.
+        """
+        return derive(self._duality, legend(self._shown, self._duality, self._named[1]), self._shown.notes)
+
+    def latex(self, document: bool = False) -> str:
+        """Both problems for a document that loads amsmath and amssymb, or else a whole ``document``."""
+        body = "\n".join(f"\\[\n{side.latex}\n\\]" for side in self._sides.values())
+        return latex_document(body) if document else body
+
+    def to_python(self) -> str:
+        """The source of a cvxpy script that holds the data, defines ``primal`` and ``dual`` and solves both."""
+        constants = (node for node in nodes(self._duality.primal) if isinstance(node, Data))
+        parameters = {x.source.id: spelt(x.label) for x in constants if isinstance(x.source, cp.Parameter)}
+        sides = self._sides
+        problems = {"primal": (self.primal, sides["Primal"].text), "dual": (self.dual, sides["Dual"].text)}
+        return script(problems, parameters)
 
     def __str__(self) -> str:
-        sides = {"Primal": self._duality.primal, "Dual": self._duality.dual}
-        blocks = [f"{title}\n{textwrap.indent(display(form).text, '  ')}" for title, form in sides.items()]
-        return "\n\n".join([*blocks, *(textwrap.fill(note, 100) for note in self._declaration.notes)])
+        blocks = [f"{title}\n{textwrap.indent(side.text, '  ')}" for title, side in self._sides.items()]
+        return "\n\n".join([*blocks, *(textwrap.fill(note, 100) for note in self._shown.notes)])
+
+    def _repr_html_(self) -> str:
+        blocks = [f"<h4>{title}</h4>{side.html}" for title, side in self._sides.items()]
+        return html_division("".join([*blocks, *(f"<p>{html.escape(note)}</p>" for note in self._shown.notes)]))
+
+    def _repr_latex_(self) -> str:
+        return self.latex()
+
+    @property
+    def _sides(self) -> dict[str, Display]:
+        return {"Primal": display(self._duality.primal), "Dual": display(self._duality.dual)}
+
+    @cached_property
+    def _shown(self) -> Declaration:
+        return fitted(self._declaration)
+
+    @cached_property
+    def _named(self) -> tuple[Form, dict[Variable, Variable]]:
+        return distinctly_named(self._shown.form)
 
     @cached_property
     def _duality(self) -> Duality:
-        return dualise(self._declaration.form)
+        """What every view shows. Where names clashed, its variables stand in for those of the declaration."""
+        return dualise(self._named[0])

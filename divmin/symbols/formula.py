@@ -10,7 +10,7 @@ from functools import cache
 from string import Formatter
 from typing import NamedTuple
 
-from divmin.symbols.latex import GREEK, SUBSCRIPTS, SUPERSCRIPTS, directed, escape, translate
+from divmin.symbols.latex import GREEK, SUBSCRIPTS, SUPERSCRIPTS, TEXT, directed, escape, translate
 
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|⟨[^⟨⟩]*⟩|‖[^‖]*‖|\|[^|]*\||“[^”]*”")
 _SYMBOL = re.compile(f"[A-Za-z{''.join(GREEK)}][₀-₉]*′*")
@@ -189,18 +189,26 @@ def _scripts(latex: str) -> str:
 
 
 def _filled(parts: list[tuple[str, str, str]], slots: dict[str, Math]) -> Math:
-    """One summand. An atom is grouped unless the exponent that follows can stand above its subscript."""
-    text = latex = atom = ""
-    for fixed, key, role in parts:
-        shown, set_as = _placed(slots[key], role) if key else ("", "")
-        if fixed == "·" and text[-1:].isdigit() and shown[:1].isalpha():
+    """One summand."""
+    text = latex = ""
+    for k, (fixed, key, role) in enumerate(parts):
+        after, _, next_role = parts[k + 1] if k + 1 < len(parts) else ("", "", "")
+        is_raised = translate(after).startswith("^") or not after and next_role == "^"
+        shown, set_as = _placed(slots[key], "base" if role == "a" and is_raised else role) if key else ("", "")
+        if fixed == "·" and text[-1:].isnumeric() and shown[:1].isalpha():
             fixed = " "
-        if atom and (translate(fixed) + set_as).startswith("^") and not re.search("['^]", _scripts(atom)):
-            latex = latex.removesuffix(atom) + atom[1:-1]
         text += fixed.translate(_UNDIRECTED) + shown
         latex += translate(fixed) + set_as
-        atom = set_as if role == "a" else ""
     return _single(text, latex)
+
+
+def _base(slot: Math) -> tuple[str, str]:
+    """What an exponent is put on. A product such as Ax takes brackets, and a second exponent a group."""
+    atom = slot.bracketed("a")
+    bases = re.sub(r"[_^]\{[^{}]*\}", "", TEXT.sub("x", atom.latex))
+    if _outline(atom.text) == atom.text and len(re.findall(r"\\[A-Za-z]+|[A-Za-z]", bases)) > 1:
+        return f"({atom.text})", f"({atom.latex})"
+    return atom.text, "{" + atom.latex + "}" if re.search("['^]", _scripts(atom.latex)) else atom.latex
 
 
 def _lowered(text: str) -> str:
@@ -216,6 +224,8 @@ def _outline(text: str) -> str:
 
 
 def _placed(slot: Math, role: str) -> tuple[str, str]:
+    if role == "base":
+        return _base(slot)
     if role == "^":
         if all(character in SUPERSCRIPTS for character in slot.text):
             return "".join(SUPERSCRIPTS[character] for character in slot.text), f"^{{{slot.latex}}}"

@@ -169,7 +169,8 @@ class Derived(Constant):
 
     @cached_property
     def expression(self) -> cp.Expression:
-        if self.is_parametric:
+        is_arithmetic = self.function in (operator.neg, _product, _reciprocal)
+        if self.is_parametric or is_arithmetic and self.is_scalar and np.isfinite(self.value):
             return self.function(*(operand.expression for operand in self.operands))
         return cp.Constant(self.value, name=spelt(self.symbol.text))
 

@@ -1,0 +1,96 @@
+"""What each symbol of a problem stands for."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from divmin.duality import Duality, Form, Term
+from divmin.duality.steps import Merging
+from divmin.errors import listing
+from divmin.functions import Ball, Box, Bregman, Perspective
+from divmin.language.lowering import Declaration, Sheet
+from divmin.linear import Features, KernelFeatures
+from divmin.notation.page import Legend, Prose, prose, series
+from divmin.symbols import Data, Math, Variable, nodes
+
+
+def legend(declaration: Declaration, duality: Duality, renamed: Mapping[Variable, Variable]) -> Legend:
+    """The unknowns, the constants and the multipliers. ``renamed`` leads to the variables of the duality."""
+    form = next(record.before for record in duality.records if isinstance(record, Merging))
+    sheets = {renamed.get(sheet.multiplier, sheet.multiplier): sheet for sheet in declaration.sheets}
+    declared = [renamed.get(each.variable, each.variable) for each in declaration.unknowns]
+    entries = {
+        x.symbol: prose(
+            "{what}: {size}", what="unknown" if x in declared else "auxiliary unknown", size=_size(x)
+        )
+        for x in form.variables
+    }
+    for symbol, meaning in _constants(form, sheets):
+        entries.setdefault(symbol, meaning)
+    for term in duality.primal.terms:
+        for y in (y for each in term.multipliers for y in each.variables):
+            entries.setdefault(y.symbol, _multiplier(y, term, sheets.get(y)))
+    return Legend(list(entries.items()))
+
+
+def _constants(form: Form, sheets: Mapping[Variable, Sheet]) -> Iterator[tuple[Math, Prose]]:
+    for tree in (*form.terms, form.pairings):
+        roles = dict(_roles(tree, sheets.get(tree.name) if isinstance(tree, Term) else None))
+        for node in nodes(tree):
+            if isinstance(node, Data) and node.label:
+                role = roles.get(node, prose("data")) + prose("(a parameter)" * node.is_parametric)
+                yield node.symbol, prose("{role}: {value}", role=role, value=_value(node))
+
+
+def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
+    where = prose("in {name}", name=sheet.name) if sheet else prose("")
+    if sheet and len(offsets := tree.args[0].offset.summands) == 1 and not offsets[0].maps:
+        yield offsets[0].leaf, prose("target" if offsets[0].factor < 0 else "offset") + where
+    elif isinstance(tree, Term) and tree.name.label == "Λ":
+        yield from ((summand.leaf, prose("total mass")) for summand in tree.args[0].offset.summands)
+    for node in nodes(tree):
+        if isinstance(node, Perspective | Bregman):
+            yield node.scale if isinstance(node, Perspective) else node.prior, prose("prior")
+        elif isinstance(node, Ball):
+            yield node.radius, prose("radius") + where
+        elif isinstance(node, Box):
+            yield node.lower, prose("lower bound") + where
+            yield node.upper, prose("radius" if node.is_even else "upper bound") + where
+        elif isinstance(node, KernelFeatures):
+            yield (
+                node.entries,
+                prose("factor of the Gram matrix ${K} = {L}{L:a}ᵀ$", K=node.gram, L=node.entries.symbol),
+            )
+        elif isinstance(node, Features):
+            yield (
+                node.entries,
+                prose("features {row} of the points, one to a row", row=node.entries.symbol.at()),
+            )
+
+
+def _multiplier(y: Variable, term: Term, sheet: Sheet | None) -> Prose:
+    if sheet is None:
+        paired = series(arg.notation.symbol for arg in term.args)
+        return prose("multiplier paired with {z}: {size}", z=paired, size=_size(y))
+    labels = sheet.residual.labels if sheet.root is None else None
+    features = "" if labels is None else f", for {listing(labels)}"
+    return prose("multiplier of {name}: {size}{features}", name=sheet.name, size=_size(y), features=features)
+
+
+def _size(x: Variable) -> str:
+    return "a number" if x.size == 1 else f"{x.size:,} numbers"
+
+
+def _value(constant: Data) -> str:
+    value = constant.source.value if constant.is_parametric else constant.value
+    shape = constant.source.shape if value is None else np.shape(value)
+    if len(shape) > 1:
+        return f"a {'sparse ' * sparse.issparse(value)}{' × '.join(f'{n:,}' for n in shape)} matrix"
+    if value is None:
+        return f"{shape[0]:,} numbers" if shape else "a number"
+    numbers = [f"{x:.6g}".replace("-", "−").replace("inf", "∞") for x in np.ravel(value)[:6]]
+    if np.size(value) > 1 and np.all(value == value[0]):
+        return f"{shape[0]:,} numbers, all {numbers[0]}"
+    return ", ".join(numbers) if np.size(value) <= 6 else f"{shape[0]:,} numbers"
