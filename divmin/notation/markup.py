@@ -16,6 +16,6 @@ def mathml(latex: str, block: bool = False) -> str:
         texts.append(html.escape(unescape(found[1])).replace(" ", "&#160;"))
         return rf"\text{{T{len(texts) - 1}}}"
 
-    bare = re.sub(r"\\[lr]Vert", r"\\|", TEXT.sub(held_back, latex))
+    bare = re.sub(r"\\[lr]Vert", r"\\|", re.sub(r"\\[Bb]ig[lr]", "", TEXT.sub(held_back, latex)))
     markup = convert(bare, display="block" if block else "inline").replace("<mo>", '<mo stretchy="false">')
     return re.sub(r"(?<=<mtext>)T(\d+)(?=</mtext>)", lambda found: texts[int(found[1])], markup)

@@ -149,7 +149,8 @@ class Equation:
             return [("", self.left.latex)]
         lines = broken(self.right, LATEX_COLUMNS - 8 * bool(self.least_over) - len(self.left.text))
         if self.least_over:
-            lines[0] = rf"\min_{{{', '.join(x.latex for x in self.least_over)}}} \; {lines[0]}"
+            lines[0] = rf"\min_{{{', '.join(x.latex for x in self.least_over)}}} \Bigl\{{ {lines[0]}"
+            lines[-1] += r" \Bigr\}"
         lines[0] = f"{self.sign.latex} {lines[0]}"
         if self.conditions:
             word = "with" if self.least_over else "if"
@@ -224,7 +225,6 @@ def latex_document(body: str) -> str:
         r"\setlength{\parindent}{0pt}",
         r"\setlength{\parskip}{0.5ex}",
         r"\setlength{\emergencystretch}{3em}",
-        r"\allowdisplaybreaks",
     ]
     return "\n".join([*preamble, r"\begin{document}", body, r"\end{document}", ""])
 

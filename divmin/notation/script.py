@@ -22,7 +22,7 @@ RESERVED = {"cp", "np", "sparse", "base64", "primal", "dual", "print", "float", 
 
 
 def script(problems: Mapping[str, tuple[cp.Problem, str]], parameters: Mapping[int, str]) -> str:
-    """``problems`` maps "primal" and "dual" to a problem and its formula; ``parameters`` names Parameters by id."""
+    """``problems`` holds each problem and its formula by name, and ``parameters`` names Parameters by id."""
     names = Names(parameters)
     sections = []
     for title, (problem, statement) in problems.items():

@@ -1,4 +1,4 @@
-"""cvxpy expression trees as Python source. An atom with no spelling of its own is rebuilt as cvxpy copies it."""
+"""cvxpy expression trees as Python source. An atom with no special spelling is built as cvxpy copies it."""
 
 from __future__ import annotations
 

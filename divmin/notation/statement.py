@@ -45,9 +45,21 @@ def display(form: Form) -> Display:
     variables = tuple(dict.fromkeys((*(x.symbol for x in form.variables), *total.variables)))
     implied = {each.text.replace("ᵢ", "").replace(">", "≥") for each in total.conditions if "ᵢ" in each.text}
     conditions = tuple(each for each in dict.fromkeys(total.conditions) if each.text not in implied)
+    conditions = _chained(conditions)
     if form.sense > 0:
         return Display("minimise", total.value, variables, conditions)
     return Display("maximise", -total.value, variables, conditions)
+
+
+def _chained(conditions: tuple[Math, ...]) -> tuple[Math, ...]:
+    """With x ≥ 0 and x ≤ u written as 0 ≤ x ≤ u."""
+    chained = list(conditions)
+    for lower in conditions:
+        x = lower.text.removesuffix(" ≥ 0")
+        if upper := next((each for each in chained if each.text.startswith(f"{x} ≤ ")), None):
+            chained[chained.index(upper)] = formula("0 ≤ {rest}", rest=upper)
+            chained.remove(lower)
+    return tuple(chained)
 
 
 def statements(form: Form) -> dict[Term, Statement]:

@@ -19,7 +19,8 @@ _SIGNS = {letter: rf"\{word} " for letter, word in GREEK.items()} | {
     "⪯": r"\preceq ", "∈": r"\in ", "∞": r"\infty ", "‖": r"\|", "⟨": r"\langle ", "⟩": r"\rangle ",
     "∇": r"\nabla ", "∂": r"\partial ", "→": r"\to ", "½": r"\tfrac12 ", "¼": r"\tfrac14 ",
     "ᵀ": r"^{\top}", "*": "^{*}", "′": "'", "ℝ": r"\mathbb{R}", "𝟙": r"\mathbf{1}",
-    "ℒ": r"\mathcal{L}", "≻": r"\succ ", "≺": r"\prec ", "↦": r"\mapsto ", "∝": r"\propto ", "±": r"\pm ", "∏": r"\prod",
+    "ℒ": r"\mathcal{L}",
+    "≻": r"\succ ", "≺": r"\prec ", "↦": r"\mapsto ", "∝": r"\propto ", "±": r"\pm ", "∏": r"\prod",
     "⟦": r"\lVert ", "⟧": r"\rVert ", "⟪": r"\lvert ", "⟫": r"\rvert ", "…": r"\dots ", "⊥": r"\perp ",
 }  # fmt: skip
 _OPERATORS = {"exp", "log", "max", "min", "sup", "inf", "det"}

@@ -105,6 +105,8 @@ class Constant(ABC):
         factors = rest.operands if isinstance(rest, Derived) and rest.function is _product else ()
         if first.is_literal and factors and factors[0].is_literal:
             return (first * factors[0]) * factors[1]
+        if first.is_literal and first.value and isinstance(rest, Derived) and rest.function is _reciprocal:
+            return (first.reciprocal * rest.reciprocal).reciprocal
         return Derived("{a:f} {b:f}", _product, (first, rest))
 
     @property
