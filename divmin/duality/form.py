@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from divmin.functions import Function, Normalised, Separable, Simplex
+from divmin.functions import ORIGIN, Function, Normalised, Separable, Simplex
 from divmin.linear import Affine
 from divmin.symbols import Array, Point, Variable
 
@@ -103,7 +103,8 @@ class Form:
     def own(self, variable: Variable) -> Term | None:
         """The term that plays f in f(x) + g(Ax): separable in the variable, but for a normaliser."""
         kinds = Separable | Normalised | Simplex
-        terms = (term for term in self.terms if not term.kept and isinstance(term.function, kinds))
+        free = (term for term in self.terms if not term.kept)
+        terms = (term for term in free if isinstance(term.function, kinds) or term.function.is_own)
         return next((term for term in terms if term.acts_on(variable)), None)
 
     def gradient(self, variable: Variable) -> Affine:
@@ -130,7 +131,14 @@ class Form:
     @property
     def feasibility(self) -> Form:
         """The constraints alone, explicit or not: every function gives way to its domain."""
-        terms = (replace(term, function=term.function.domain) for term in self.terms)
+        terms = []
+        for term in self.terms:
+            solid, equations = term.function.domain.hull or (term.function.domain, None)
+            terms.append(replace(term, function=solid))
+            if equations:
+                terms.append(
+                    Term(ORIGIN, (term.args[0].through(equations),), (term.multipliers[0].through(equations),))
+                )
         return Form(tuple(term for term in terms if not term.function.is_zero))
 
 

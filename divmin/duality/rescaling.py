@@ -9,7 +9,8 @@ from scipy import sparse
 
 from divmin.duality.form import Form, Pairing, Term
 from divmin.duality.units import Units
-from divmin.functions import ConvexSet, Separable
+from divmin.functions import ConvexSet, Function, Separable
+from divmin.functions.cones import Cone
 from divmin.linear import Affine, Matrix, Summand
 from divmin.symbols import Array, Data, Point, Variable, literal
 
@@ -31,10 +32,7 @@ def rescaled(form: Form, units: Units) -> Rescaled:
     factors: dict[Variable, Array | float] = {x: units.variable(x) for x in form.variables}
     terms = []
     for term in form.terms:
-        scale = _scale(term, form, units)
-        function = term.function.dilated(scale) if len(term.args) == 1 else None
-        if function is None:
-            function, scale = term.function, np.ones(())
+        function, scale = _dilated(term, _scale(term, form, units))
         args = tuple(_rescaled(arg, scale, units) for arg in term.args)
         terms.append(replace(term, function=function.times(literal(1 / units.value)), args=args))
         factors |= {y: units.value / scale for affine in term.multipliers for y in affine.variables}
@@ -46,6 +44,14 @@ def rescaled(form: Form, units: Units) -> Rescaled:
     if constant := sum(Pairing(each.constant, each.affine.offset)({}) for each in form.pairings):
         pairings.append(Pairing(Affine.of(literal(constant / units.value)), Affine.of(literal(1))))
     return Rescaled(Form(tuple(terms), tuple(pairings), form.sense), factors, units.value)
+
+
+def _dilated(term: Term, scale: Array) -> tuple[Function, Array]:
+    """Row by row if the function allows it, else by one number if it is a cone, and else not at all."""
+    if isinstance(term.function, Cone):
+        return term.function, np.asarray(scale.mean())
+    function = term.function.dilated(scale) if len(term.args) == 1 else None
+    return (function, scale) if function else (term.function, np.ones(()))
 
 
 def _scale(term: Term, form: Form, units: Units) -> Array:

@@ -74,7 +74,7 @@ class Units:
                 if x not in arg.variables or not arg.offset.summands:
                     continue
                 ones = {z: np.full(z.size, float(z is x)) for z in arg.variables}
-                reach, offset = arg.linear.magnitude(ones), abs(arg.offset({}))
+                reach, offset = arg.linear.magnitude(ones), arg.offset.magnitude({})
                 usable = (reach > 0) & (offset > 0)
                 if totals_only:
                     domain = term.function.domain

@@ -11,8 +11,8 @@ import numpy as np
 from divmin.functions.base import Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import EVERYTHING, ORIGIN
 from divmin.functions.generators.powers import power
-from divmin.functions.norms import Lp, Norm, WeightedNorm
-from divmin.linear import Written
+from divmin.functions.norms import Lp, MahalanobisNorm, Norm, WeightedNorm
+from divmin.linear import Embedded, Written
 from divmin.symbols import ONE, Array, Constant, Data, formula, literal
 
 
@@ -123,6 +123,8 @@ class NormPower(Function):
         norm, z = self.norm, x[0]
         while isinstance(norm, WeightedNorm):
             z, norm = cp.multiply(norm.weights.expression, z), norm.norm
+        if isinstance(norm, MahalanobisNorm):
+            z, norm = norm.root.expression @ z, Lp(2)
         if self.k == 2 and isinstance(norm, Lp) and (norm.p == 2 or z.size == 1):
             value = cp.sum_squares(z)
         else:
@@ -132,6 +134,10 @@ class NormPower(Function):
     def notation(self, *x: Written) -> Statement:
         length = self.norm.notation(*x)
         value = length if self.k == 1 else formula("{a:a}{k:^}", a=length, k=self.k)
+        if self.k == 2 and self.norm == Lp(2) and isinstance(x[0], Embedded):
+            value = x[0].square
+        elif self.k == 2 and isinstance(self.norm, MahalanobisNorm):
+            value = self.norm.squared_notation(*x)
         if self.factor.symbol.text.startswith("1/"):
             return Statement(value / self.factor.reciprocal.symbol)
         return Statement(self.factor.symbol * value)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from divmin.linear import Written
+from divmin.linear import LinearMap, Written
 from divmin.symbols import Array, Constant, Math
 
 
@@ -99,6 +99,11 @@ class Function(ABC):
         return False
 
     @property
+    def is_own(self) -> bool:
+        """Whether it may play f in f(x) + g(Ax) although it is not separable."""
+        return False
+
+    @property
     def has_link(self) -> bool:
         return type(self).link is not Function.link
 
@@ -137,6 +142,16 @@ class ConvexSet(Function):
     def extent(self, size: int) -> Array:
         """How far the set reaches from its centre along each axis."""
         return np.full(size, np.inf)
+
+    @property
+    def hull(self) -> tuple[ConvexSet, LinearMap] | None:
+        """For a set in a slanted subspace: a set with an interior, and the map whose kernel cuts this from it."""
+        return None
+
+    @property
+    def may_open_gap(self) -> bool:
+        """Whether it is curved and unbounded, so that without a qualification the two optima can differ."""
+        return False
 
     def __call__(self, x: Array) -> float:
         return 0.0 if np.all(abs(self.retract(x) - x) <= 1e-12 * abs(x).max()) else np.inf

@@ -249,6 +249,8 @@ class BoxSupport(Separable):
             value = cp.multiply(upper.expression, x)
         elif self.is_even:
             value = cp.multiply(upper.nonnegative, cp.abs(x))
+        elif lower.equals(0):
+            value = cp.multiply(upper.nonnegative, cp.pos(x))
         else:
             value = cp.maximum(cp.multiply(lower.expression, x), cp.multiply(upper.expression, x))
         return Conic(value, self.domain.constraints(x))
@@ -259,6 +261,8 @@ class BoxSupport(Separable):
             value = upper.entry * x
         elif self.is_even:
             value = upper.entry * formula("|{x}|", x=x)
+        elif lower.equals(0):
+            value = upper.entry * formula("max({x}, 0)", x=x)
         else:
             value = formula("max({a}, {b})", a=lower.entry * x, b=upper.entry * x)
         return Statement(value, self.domain.entry(x).conditions)

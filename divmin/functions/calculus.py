@@ -69,8 +69,16 @@ class Weighted(Separable):
         inner = self.h.conic_entries(x)
         return inner._replace(expression=cp.multiply(self.weights.nonnegative, inner.expression))
 
+    def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
+        inner = self.h.conic_joint(x, scale)
+        return inner._replace(expression=cp.multiply(self.weights.nonnegative, inner.expression))
+
     def entry(self, x: Math) -> Statement:
         inner = self.h.entry(x)
+        return inner._replace(value=self.weights.entry * inner.value)
+
+    def entry_perspective(self, x: Math, scale: Math) -> Statement:
+        inner = self.h.entry_perspective(x, scale)
         return inner._replace(value=self.weights.entry * inner.value)
 
 
@@ -123,6 +131,12 @@ class Perspective(Separable):
 
     def conic_entries(self, x: cp.Expression) -> Conic:
         return self.h.conic_perspective(x, self.scale.nonnegative)
+
+    def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
+        return self.h.conic_joint(x, cp.multiply(self.scale.nonnegative, scale))
+
+    def entry_perspective(self, x: Math, scale: Math) -> Statement:
+        return self.h.entry_perspective(x, scale * self.scale.entry)
 
     def entry(self, x: Math) -> Statement:
         value = self.h.entry_perspective(x, self.scale.entry)

@@ -24,6 +24,7 @@ class Generator(Separable):
     Attributes:
         text: h({x}) as a template, which may also use the ``numbers``.
         ratio_text, ratio_form: q h(p/q), where there is a better way to write it.
+        joint_form: q h(p/q) in a form that cvxpy knows to be convex in p and q together.
         slope_text: h′({a}).
         bregman_text, bregman_dual_text: the Bregman divergence of {p} from {q}, and its conjugate at {s}.
         degree: k, if h(σx) is σᵏ h(x) plus an affine function.
@@ -41,6 +42,7 @@ class Generator(Separable):
     numbers: Mapping[str, float] = field(default_factory=dict)
     ratio_text: str | None = None
     ratio_form: Callable[[cp.Expression, cp.Expression], cp.Expression] | None = None
+    joint_form: Callable[[cp.Expression, cp.Expression], Conic] | None = None
     slope_text: str = "h′({a})"
     bregman_text: str | None = None
     bregman_dual_text: str | None = None
@@ -96,6 +98,9 @@ class Generator(Separable):
         if self.ratio_form is None:
             return super().conic_perspective(x, scale)
         return Conic(self.ratio_form(x, scale), self._soft_bounds(x, scale))
+
+    def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
+        return self.joint_form(x, scale) if self.joint_form else super().conic_joint(x, scale)
 
     def entry(self, x: Math) -> Statement:
         return Statement(formula(self.text, x=x, **self.numbers), self.interval.entry(x).conditions)

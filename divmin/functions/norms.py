@@ -205,8 +205,14 @@ class MahalanobisNorm(Norm):
         return cp.norm(self.root.expression @ x, 2)
 
     def notation(self, x: Written) -> Math:
-        W = formula("{W:a}⁻¹", W=self.W.symbol) if self.inverted else self.W.symbol
-        return formula("‖{x}‖{W:_}", x=x.symbol, W=W)
+        return formula("‖{x}‖{W:_}", x=x.symbol, W=self._symbol)
+
+    def squared_notation(self, x: Written) -> Math:
+        return formula("{x:a}ᵀ{W}{x:a}", x=x.symbol, W=self._symbol)
+
+    @property
+    def _symbol(self) -> Math:
+        return formula("{W:a}⁻¹", W=self.W.symbol) if self.inverted else self.W.symbol
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,10 @@ class Separable(Function):
         entries = self.conic_entries(x / scale)
         return entries._replace(expression=cp.multiply(scale, entries.expression))
 
+    def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
+        """The same entries, convex in x and a variable scale together. Soft bounds are left out."""
+        raise NotImplementedError
+
     def notation(self, *x: Written) -> Statement:
         return summed(self.entry(x[0].entry), formula("i"))
 

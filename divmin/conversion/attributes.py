@@ -1,0 +1,107 @@
+"""What a variable's attributes require, and the requirements that other terms make already."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.conversion.affine import Walk
+from divmin.conversion.constraints import NONPOSITIVE, terms_of
+from divmin.conversion.names import dense, given_name, value_of
+from divmin.conversion.readings import Part, Use
+from divmin.duality import Term
+from divmin.errors import ModelError
+from divmin.functions import NONNEGATIVE, Box, Separable
+from divmin.functions.matrices import LogDet, Semidefinite, Symmetric
+from divmin.symbols import Data, Variable, literal, nodes, rebuild
+
+_SIGNS = {"nonneg": NONNEGATIVE, "pos": NONNEGATIVE, "nonpos": NONPOSITIVE, "neg": NONPOSITIVE}
+_MATRICES = ("symmetric", "PSD", "NSD")
+
+
+def attributes(walk: Walk, x: cp.Variable) -> list[Term]:
+    parts: list[Part] = []
+    for name, value in x.attributes.items():
+        if value is None or value is False:
+            continue
+        if name in _SIGNS:
+            parts.append(Use(_SIGNS[name], (x,), ("−ν",)))
+        elif name == "bounds":
+            parts += _bounds(walk, x, *value)
+        elif name in _MATRICES and x.ndim == 2:
+            n = x.shape[0]
+            region = Symmetric(n) if name == "symmetric" else Semidefinite(n, symmetric=True)
+            parts += [Use(region, (-x if name == "NSD" else x,), ("−Z",))] * (n > 1 or name != "symmetric")
+        else:
+            raise ModelError(
+                f"divmin cannot dualise the variable {given_name(x) or x.name()}, which has the attribute {name}"
+                f"{' and more than two dimensions' * (name in _MATRICES)}. Use real variables with nonneg, "
+                "nonpos, bounds, symmetric, PSD or NSD, and write anything else that is convex as a constraint."
+            )
+    return terms_of(walk, parts)
+
+
+def _bounds(walk: Walk, x: cp.Variable, lower: Any, upper: Any) -> list[Part]:
+    ends = [end if isinstance(end, cp.Expression) else cp.Constant(end) for end in (lower, upper)]
+    if any(map(walk.names.is_parametric, ends)):
+        return [ends[0] <= x, x <= ends[1]]
+    low, high = (np.broadcast_to(dense(value_of(end, infinite=True)), x.shape).ravel() for end in ends)
+    if np.any(low > high):
+        return [ends[0] <= x, x <= ends[1]]
+    box = Box(
+        *(
+            literal(v[0]) if np.all(v == v[0]) else Data(walk.names.fresh(c), v)
+            for v, c in ((low, "l"), (high, "u"))
+        )
+    )
+    return [Use(box, (x,), ("−ν",))]
+
+
+def is_implied(term: Term, objective: list[Term]) -> bool:
+    """Whether the term is x ≥ 0, which the domain of a term of the objective says already."""
+    if (
+        term.function is not NONNEGATIVE
+        or not (variables := term.args[0].variables)
+        or not term.acts_on(variables[0])
+    ):
+        return False
+    functions = (other.function for other in objective if other.acts_on(variables[0]))
+    return any(isinstance(f, Separable) and f.domain.lower.equals(0) for f in functions)
+
+
+def with_symmetry_absorbed(terms: list[Term], required: list[Term]) -> list[Term]:
+    """All the terms, with a variable's symmetry moved into a cone or a determinant of that variable."""
+    symmetric = {
+        t.args[0].variables[0]: t for t in required if isinstance(t.function, Symmetric | Semidefinite)
+    }
+    terms = [t for t in terms if not (isinstance(t.function, Symmetric) and _is_symmetric(t, list(symmetric)))]
+    for x, attribute in symmetric.items():
+        for k, term in enumerate(terms if attribute.acts_on(x) else ()):
+            if term.acts_on(x) and isinstance(
+                getattr(term.function, "f", term.function), Semidefinite | LogDet
+            ):
+                function = rebuild(
+                    term.function, lambda f: replace(f, symmetric=True) if isinstance(f, Semidefinite) else None
+                )
+                terms[k], required = (
+                    replace(term, function=function),
+                    [t for t in required if t is not attribute],
+                )
+                break
+    return terms + required
+
+
+def _is_symmetric(term: Term, symmetric: list[Variable]) -> bool:
+    """Whether an affine matrix is symmetric wherever those variables are. Each variable is tried at random."""
+    (X,), part, generator = term.args, term.function.domain, np.random.default_rng(0)
+    if any(isinstance(node, Data) and node.is_parametric for node in nodes(X)):
+        return False
+    values = [X.offset({})]
+    for x in X.variables:
+        z = generator.uniform(1, 2, x.size)
+        z = Symmetric(round(x.size**0.5)).retract(z) if x in symmetric else z
+        values.append(X.matrix(x) @ z)
+    return all(abs(part.retract(value) - value).max() <= 1e-13 * abs(value).max() for value in values)

@@ -1,0 +1,170 @@
+"""Constraints and bounded atoms as terms, with the way to read each constraint's multiplier."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import Equality, Inequality
+
+from divmin.conversion.affine import Walk
+from divmin.conversion.names import dense, value_of
+from divmin.conversion.readings import Part, Use, refused
+from divmin.conversion.weights import as_constant
+from divmin.duality import Term
+from divmin.functions import NONNEGATIVE, ORIGIN, Ball, Box
+from divmin.functions.cones import ExponentialCone, NormCone
+from divmin.functions.matrices import Semidefinite, Symmetric
+from divmin.functions.norms import Lp
+from divmin.linear import Affine, RowSums
+from divmin.symbols import Array, Point, Variable
+
+NONPOSITIVE = Box.between(-np.inf, 0)
+
+
+class Held(NamedTuple):
+    """A constraint's terms, and its multiplier at a point. It is ``plain`` if it is one term, with φ = ∂value/∂b."""
+
+    terms: list[Term]
+    read: Callable[[Point], Any]
+    plain: bool = False
+
+
+def term_of(walk: Walk, use: Use) -> Term:
+    args = tuple(map(walk, use.args))
+    multipliers = tuple(
+        Affine.of(Variable(written[1:], arg.size)).times(1 if written[0] == "+" else -1)
+        for arg, written in zip(args, use.multipliers, strict=True)
+    )
+    return Term(use.function, args, multipliers)
+
+
+def terms_of(walk: Walk, parts: Sequence[Part]) -> list[Term]:
+    """The terms of an atom's graph. Nobody asks for their multipliers."""
+    terms = []
+    for part in parts:
+        terms += [term_of(walk, part)] if isinstance(part, Use) else _held(walk, part, None).terms
+    return terms
+
+
+def held(walk: Walk, constraint: cp.Constraint, sense: int) -> Held:
+    """One of the user's constraints, in a problem that is minimised (sense 1) or maximised (−1)."""
+    found = _held(walk, constraint, sense)
+    return found._replace(terms=[replace(term, kept=True) for term in found.terms])
+
+
+def shaped(values: Array, shape: tuple[int, ...]) -> Any:
+    return values.reshape(shape) + 0.0 if shape else float(values[0]) + 0.0
+
+
+def _held(walk: Walk, constraint: Any, sense: int | None) -> Held:
+    kind, zero = type(constraint), cp.Constant(0)
+    if kind in (Equality, cp.Zero):
+        return _compared(walk, *(*constraint.args, zero)[:2], sense, equal=True)
+    if kind in (Inequality, cp.NonPos):
+        return _compared(walk, *(*constraint.args, zero)[:2], sense)
+    if kind is cp.NonNeg:
+        return _compared(walk, zero, constraint.args[0], sense)
+    if kind is cp.SOC:
+        t, X = constraint.args
+        by_columns = X.ndim == 2 and constraint.axis == 0
+        rows = X.T if by_columns else X
+        term = term_of(walk, Use(NormCone(Lp(2), RowSums(t.size, X.size)), (rows, t), ("−φ", "−λ")))
+        z, level = _prices(term, rows.shape, t.shape)
+        return Held([term], lambda point: [level(point), z(point).T if by_columns else z(point)])
+    if kind is cp.ExpCone:
+        term = term_of(walk, Use(ExponentialCone(), tuple(constraint.args), ("−φ",) * 3))
+        prices = _prices(term, *(arg.shape for arg in constraint.args))
+        return Held([term], lambda point: [price(point) for price in prices])
+    if kind is cp.PSD:
+        (X,) = constraint.args
+        if X.ndim != 2:
+            raise refused(constraint, " on anything but one matrix")
+        term, part = term_of(walk, Use(Semidefinite(X.shape[0]), (X,), ("−Z",))), Symmetric(X.shape[0])
+        return Held([term], lambda point: shaped(part.retract(-term.multiplier(point)), X.shape))
+    raise refused(constraint)
+
+
+def _prices(term: Term, *shapes: tuple[int, ...]) -> list[Callable[[Point], Any]]:
+    """The parts of a cone's multiplier, signed so that it lies in the dual cone."""
+    pairs = zip(term.multipliers, shapes, strict=True)
+    return [lambda point, y=y, shape=shape: shaped(-y(point), shape) for y, shape in pairs]  # type: ignore[misc]
+
+
+def _compared(
+    walk: Walk, lower: cp.Expression, upper: cp.Expression, sense: int | None, equal: bool = False
+) -> Held:
+    """lower ≤ upper, or lower = upper."""
+    shape, known = np.broadcast_shapes(lower.shape, upper.shape), len(walk.pending)
+    lower, upper, binding = (lower, upper, np.ones((), bool)) if equal else _finite(walk, lower, upper, shape)
+    excess = walk(lower - upper)
+    side = _side(lower, upper, excess, equal)
+    if len(walk.pending) > known and binding.all():
+        return _nonlinear(walk, excess, known, shape, side * (sense or 1))
+    region = ORIGIN if equal else NONPOSITIVE if side > 0 else NONNEGATIVE
+    if not binding.all():
+        region = Box.between(
+            *(np.where(binding.ravel(), *ends) for ends in zip(region.ends, (-np.inf, np.inf), strict=True))
+        )
+    if sense is None:
+        term = Term.of(region, excess.times(side), "λ", side)
+    else:
+        term = Term.of(region, excess.times(side), "φ", -sense)
+    return Held([term], lambda point: shaped(point[term.name], shape), plain=len(walk.pending) == known)
+
+
+def _side(lower: cp.Expression, upper: cp.Expression, excess: Affine, equal: bool) -> int:
+    """1 if the target b stands in the upper side, and −1 if in the lower."""
+    if lower.variables() and upper.variables():
+        return 1 if equal else -1
+    side, constant = (-1, lower) if upper.variables() else (1, upper)
+    factors = [(isinstance(s.leaf, Variable), side * s.factor > 0) for s in excess.summands]
+    is_b_minus_ax = set(factors) == {(True, False), (False, True)}
+    return -side if is_b_minus_ax and not constant.parameters() and constant.is_zero() else side
+
+
+def _finite(
+    walk: Walk, lower: cp.Expression, upper: cp.Expression, shape: tuple[int, ...]
+) -> tuple[cp.Expression, cp.Expression, Array]:
+    """The sides with 0 in place of every idle, infinite bound, and a mask of the rows that are left."""
+    sides, binding = [], np.ones(shape, bool)
+    for side, idle in (lower, -np.inf), (upper, np.inf):
+        if not side.variables() and not walk.names.is_parametric(side):
+            values = dense(value_of(side, infinite=True))
+            if np.any(values == idle):
+                side, binding = cp.Constant(np.where(values == idle, 0, values)), binding & (values != idle)
+        sides.append(side)
+    return sides[0], sides[1], binding
+
+
+def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], sign: int) -> Held:
+    """excess ≤ β at β = 0, where the multiplier is ∂cost/∂β. An atom that stands alone is bounded by the rest."""
+    beta = Variable("β", excess.size)
+    alone = (
+        (each, s)
+        for each in walk.pending[known:]
+        for s in excess.summands
+        if s.leaf is each.level and not s.maps
+    )
+    if (found := next(alone, None)) is None:
+        terms = [Term.of(NONPOSITIVE, excess - Affine.of(beta), "λ", 1)]
+    else:
+        (_, own_shape, reading), summand = found
+        walk.pending[:] = [each for each in walk.pending if each is not found[0]]
+        rest = Affine(excess.size, tuple(s for s in excess.summands if s is not summand))
+        level = rest.times(-1 / summand.factor)
+        radius = None if level.variables else as_constant(level, walk.names, "r")
+        if reading.ball and radius and radius.expression.is_nonneg():
+            region, x = reading.ball(radius)
+            term = Term.of(region, walk(x), "φ", -1)
+            length = (lambda y: np.array([region.norm.dual(y)])) if isinstance(region, Ball) else abs
+            return Held([term], lambda point: shaped(-sign * length(point[term.name]) / summand.factor, shape))
+        level += Affine.of(beta).times(1 / summand.factor)
+        terms = terms_of(walk, reading.bounded(walk.alias(level, own_shape)))
+    pairs = (pair for term in terms for pair in zip(term.args, term.multipliers, strict=True))
+    price = sum((arg.adjoint(beta, y) for arg, y in pairs), Affine(beta.size))
+    terms = [term.substitute({beta: Affine(beta.size)}) for term in terms]
+    return Held(terms, lambda point: shaped(sign * price(point), shape))

@@ -1,0 +1,38 @@
+"""The last touch: short letters for the multipliers that the dual keeps, and distinct ones for the rest."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from divmin.conversion.maps import Operation
+from divmin.conversion.names import Names, subscript
+from divmin.duality import Form, dualise
+from divmin.symbols import Data, Variable, nodes
+
+_ALTERNATIVES = {"φ": "φθη", "λ": "λμτ", "ν": "νξζ", "Z": "ZYΦ", "t": "tτρ", "u": "uvω", "s": "szσ"}
+_MEANINGS = {"E": "selects entries", "D": "combines selected entries", "S": "is the matrix of an affine atom"}
+
+
+def relabelling(form: Form, users: list[Variable], names: Names) -> tuple[dict[int, Any], list[str]]:
+    """A new leaf for each one that the conversion made, by its id, and what the new matrices do."""
+    duality = dualise(form)
+    multipliers = [y for term in form.terms for affine in term.multipliers for y in affine.variables]
+    kept = set(duality.dual.variables)
+    leaves: dict[Any, str] = {x: x.label for x in form.variables if x not in users}
+    leaves |= {y: y.label for y in multipliers if y in kept}
+    leaves |= {y: "S" if y.label == "Z" else "s" for y in multipliers if y not in kept}
+    operations = [node for node in nodes(form) if isinstance(node, Operation)]
+    matrices = {A.entries: A.entries.symbol.text for A in operations if isinstance(A.entries, Data)}
+    leaves |= {entries: letter for entries, letter in matrices.items()}
+    totals, counts = Counter(leaves.values()), Counter[str]()
+    letters = {letter: names.fresh(_ALTERNATIVES.get(letter, letter + "MN")) for letter in totals}
+    renamed = {}
+    for leaf, letter in leaves.items():
+        counts[letter] += 1
+        renamed[id(leaf)] = replace(
+            leaf, label=letters[letter] + subscript(counts[letter]) * (totals[letter] > 1)
+        )
+    shown = {matrices[A.entries] for A in operations if not A.forward}  # type: ignore[index]
+    return renamed, [f"{letters[letter]} {_MEANINGS[letter]}" for letter in _MEANINGS if letter in shown]

@@ -1,0 +1,145 @@
+"""The linear maps of cvxpy's affine atoms, on arrays that are held flat, row by row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from divmin.linear import LinearMap, Matrix, Written
+from divmin.symbols import Array, Constant, Math, formula
+
+
+@dataclass(frozen=True, eq=False)
+class Inner(LinearMap):
+    """x ↦ ⟨c, x⟩, whose adjoint is t ↦ tc."""
+
+    vector: Constant
+    size: int
+    transposed: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (self.size, 1) if self.transposed else (1, self.size)
+
+    @property
+    def T(self) -> Inner:
+        return replace(self, transposed=not self.transposed)
+
+    @property
+    def matrix(self) -> Any:
+        return self.vector.value.reshape(self.shape)
+
+    def conic(self, x: cp.Expression) -> cp.Expression:
+        if self.transposed:
+            return x[0] * self.vector.expression
+        return cp.reshape(self.vector.expression @ x, 1, order="C")
+
+    def notation(self, x: Written) -> Written:
+        c = self.vector.symbol
+        if self.transposed:
+            return Written(x.symbol * c, x.symbol * self.vector.entry)
+        product = formula("tr {x:a}" if c.text == "I" else "⟨{c}, {x}⟩", c=c, x=x.symbol)
+        return Written(product, product)
+
+
+@dataclass(frozen=True, eq=False)
+class Product(LinearMap):
+    """X ↦ AX, where X has ``width`` columns; or, ``from_right``, X ↦ XAᵀ, where X has that many rows."""
+
+    factor: Matrix
+    width: int
+    from_right: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.factor.shape[0] * self.width, self.factor.shape[1] * self.width
+
+    @property
+    def T(self) -> Product:
+        return replace(self, factor=self.factor.T)
+
+    @property
+    def matrix(self) -> Any:
+        factors = sparse.csr_array(self.factor.matrix), sparse.eye_array(self.width)
+        return sparse.kron(*(factors[::-1] if self.from_right else factors), format="csr")
+
+    @property
+    def stored(self) -> int:
+        return self.factor.stored * self.width
+
+    def __call__(self, x: Array) -> Array:
+        return self._applied(self.factor.matrix, x)
+
+    def magnitude(self, x: Array) -> Array:
+        return self._applied(abs(self.factor.matrix), x)
+
+    def conic(self, x: cp.Expression) -> cp.Expression:
+        A, inner = self.factor.entries.expression, self.factor.shape[1]
+        A = A.T if self.factor.transposed != self.from_right else A
+        X = cp.reshape(x, (self.width, inner) if self.from_right else (inner, self.width), order="C")
+        return cp.reshape(X @ A if self.from_right else A @ X, self.shape[0], order="C")
+
+    def notation(self, x: Written) -> Written:
+        if not self.from_right:
+            return self.factor.notation(x)
+        template = "{X:a}{A:a}" if self.factor.transposed else "{X:a}{A:a}ᵀ"
+        return _whole(formula(template, X=x.symbol, A=self.factor.entries.symbol))
+
+    def _applied(self, A: Any, x: Array) -> Array:
+        return (
+            (A @ x.reshape(self.width, -1).T).T.ravel()
+            if self.from_right
+            else (A @ x.reshape(-1, self.width)).ravel()
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Operation(Matrix):
+    """A sparse matrix that selects, moves or adds entries. Where a template of {x} is given, it is printed so."""
+
+    forward: str = ""
+    backward: str = ""
+
+    def notation(self, x: Written) -> Written:
+        template = self.backward if self.transposed else self.forward
+        if not template:
+            return super().notation(x)
+        written = formula(template, x=x.symbol)
+        return Written(written, written) if self.shape[0] == 1 else _whole(written)
+
+
+def selections(atom: cp.Expression) -> list[Any]:
+    """For an atom that only moves entries, the matrix of each argument. It is read off numbered entries."""
+    ends = np.cumsum([0, *(arg.size for arg in atom.args)])
+    numbered = [
+        1.0 + start + np.arange(arg.size).reshape(arg.shape)
+        for arg, start in zip(atom.args, ends, strict=False)
+    ]
+    moved = atom.numeric(numbered)
+    origins = np.ravel(moved.toarray() if sparse.issparse(moved) else moved).astype(int) - 1
+    matrices = []
+    for start, end in zip(ends, ends[1:], strict=False):
+        rows = np.flatnonzero((start <= origins) & (origins < end))
+        matrices.append(
+            sparse.csr_array((np.ones(rows.size), (rows, origins[rows] - start)), (atom.size, end - start))
+        )
+    return matrices
+
+
+def jacobian(atom: cp.Expression, args: list[cp.Expression], position: int) -> Any:
+    """The matrix of an atom that is linear in one argument. cvxpy's gradient runs column by column."""
+    x = cp.Variable(args[position].shape, value=np.zeros(args[position].shape))
+    gradient = atom.copy([*args[:position], x, *args[position + 1 :]]).grad[x]
+    gradient = sparse.csr_array(
+        gradient if sparse.issparse(gradient) else np.reshape(gradient, (x.size, atom.size))
+    )
+    rows, columns = (np.arange(each.size).reshape(each.shape, order="F").ravel() for each in (atom, x))
+    return sparse.csr_array(gradient.T)[rows][:, columns]
+
+
+def _whole(x: Math) -> Written:
+    return Written(x, formula("({x})ᵢ", x=x))

@@ -1,0 +1,160 @@
+"""Symbols for a cvxpy problem's leaves: the user's names where there are any, and else a textbook's letters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.binary_operators import DivExpression
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from scipy import sparse
+
+from divmin.errors import ModelError
+from divmin.linear import Matrix
+from divmin.symbols import Constant, Data, literal, spelt
+from divmin.symbols.latex import SUBSCRIPTS
+
+
+class Names:
+    """Hands out letters, and turns constant expressions into named constants.
+
+    If ``frozen``, a Parameter is read as its present value.
+    """
+
+    def __init__(self, parts: Iterable[Any], frozen: bool) -> None:
+        leaves = [leaf for part in parts for leaf in (*part.variables(), *part.parameters(), *part.constants())]
+        self.frozen = frozen
+        self.taken = {spelt(label) for leaf in leaves if (label := given_name(leaf))}
+        self.invented: dict[str, tuple[int, ...]] = {}
+        self._parameters: dict[tuple[int, bool], Data] = {}
+        self._arrays: dict[tuple[tuple[int, ...], str | None], list[Data]] = {}
+
+    def fresh(self, letters: str) -> str:
+        """The first of the letters that is free, or else the first with a number."""
+        labels = (letters[0] + subscript(k) for k in count(2))
+        label = next(each for group in (letters, labels) for each in group if spelt(each) not in self.taken)
+        self.taken.add(spelt(label))
+        return label
+
+    def is_parametric(self, constant: cp.Expression) -> bool:
+        return not self.frozen and bool(constant.parameters())
+
+    def vector(self, constant: cp.Expression, letters: str) -> Constant:
+        """The constant read row by row, or as one number if all its entries are the same."""
+        if isinstance(constant, Promote | cp.broadcast_to) and constant.args[0].size == 1:
+            return self.vector(constant.args[0], letters)
+        if constant.size == 1 and any(map(given_name, constant.parameters() + constant.constants())):
+            match constant:
+                case NegExpression(args=[a]):
+                    return -self.vector(a, letters)
+                case cp.multiply(args=[a, b]):
+                    return self.vector(a, letters) * self.vector(b, letters)
+                case DivExpression(args=[a, b]):
+                    return self.vector(a, letters) * self.vector(b, letters).reciprocal
+        letters = (
+            "γκρ"
+            if constant.size == 1
+            else letters.upper()
+            if min(constant.shape) > 1 < constant.ndim
+            else letters
+        )
+        if self.is_parametric(constant):
+            shape = (constant.size,) * (constant.size > 1)
+            flat = constant if constant.shape == shape else cp.reshape(constant, shape, order="C")
+            return self._parameter(constant, flat, letters)
+        values = dense(value_of(constant))
+        if not given_name(constant):
+            if values.min() == values.max():
+                return literal(values.flat[0])
+            if _is_identity(values):
+                return self._array("I", values.ravel(), letters, values.shape)
+            letters = "y" + letters if np.all(abs(values) == 1) and values.ndim == 1 else letters
+        return self._array(
+            given_name(constant), values.reshape(-1 if values.size > 1 else ()), letters, values.shape
+        )
+
+    def numbers(self, values: np.ndarray, letters: str) -> Constant:
+        return self.vector(cp.Constant(values), letters)
+
+    def matrix(self, constant: cp.Expression, letters: str = "ABFGH") -> Matrix:
+        if (
+            isinstance(constant, cp.transpose)
+            and constant.shape == constant.args[0].shape[::-1]
+            and not constant.axes
+        ):
+            return self.matrix(constant.args[0], letters).T
+        if self.is_parametric(constant):
+            return Matrix(self._parameter(constant, constant, letters))
+        values, label = value_of(constant), given_name(constant)
+        values = sparse.csr_array(values) if sparse.issparse(values) else values
+        if self._known(label, values) is None and (known := self._known(label, values.T)):
+            return Matrix(known, transposed=True)
+        return Matrix(self._array(label, values, letters, values.shape))
+
+    def _parameter(self, constant: cp.Expression, source: cp.Expression, letters: str) -> Data:
+        key = constant.id, source.ndim > 1
+        if key not in self._parameters:
+            self._parameters[key] = Data(given_name(constant) or self._invent(letters, constant.shape), source)
+        return self._parameters[key]
+
+    def _array(self, label: str | None, values: Any, letters: str, shape: tuple[int, ...]) -> Data:
+        if (data := self._known(label, values)) is None:
+            data = Data(label or self._invent(letters, shape), values)
+            self._arrays.setdefault((values.shape, label), []).append(data)
+        return data
+
+    def _known(self, label: str | None, values: Any) -> Data | None:
+        """cvxpy copies an array each time it is used, so constants are recognised by their entries."""
+        recent = self._arrays.get((values.shape, label), [])[-20:]
+        return next((data for data in recent if _same(data.value, values)), None)
+
+    def _invent(self, letters: str, shape: tuple[int, ...]) -> str:
+        label = self.fresh(letters)
+        self.invented[label] = shape
+        return label
+
+
+def given_name(leaf: cp.Expression) -> str | None:
+    """The name that the user gave to a variable, a parameter or a constant."""
+    if isinstance(leaf, cp.Variable | cp.Parameter):
+        return None if leaf.name() in (f"var{leaf.id}", f"param{leaf.id}") else leaf.name()
+    if isinstance(leaf, cp.Constant) and leaf.name() not in ("inf", "nan") and leaf.name().isidentifier():
+        return leaf.name()
+    return None
+
+
+def value_of(constant: cp.Expression, infinite: bool = False) -> Any:
+    """The present value of a constant expression, which must be made of real numbers."""
+    if unset := [parameter for parameter in constant.parameters() if parameter.value is None]:
+        raise ModelError(f"The parameter {unset[0].name()} has no value. Set its .value before solving.")
+    with np.errstate(all="ignore"):
+        value = constant.value
+    value = value if sparse.issparse(value) else np.asarray(value, float).reshape(constant.shape)
+    entries = value.data if sparse.issparse(value) else value
+    if np.any(np.isnan(entries) if infinite else ~np.isfinite(entries)):
+        kind = "NaN" if np.isnan(entries).any() else "an infinite entry"
+        what = given_name(constant) or f"of shape {constant.shape}"
+        raise ModelError(f"The constant {what} has {kind}. Replace it by a number, or drop its row.")
+    return value
+
+
+def dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def subscript(k: int) -> str:
+    return "".join(SUBSCRIPTS[digit] for digit in str(k))
+
+
+def _is_identity(values: np.ndarray) -> bool:
+    return values.ndim == 2 and np.array_equal(values, np.eye(len(values)))
+
+
+def _same(a: Any, b: Any) -> bool:
+    if sparse.issparse(a) or sparse.issparse(b):
+        return sparse.issparse(a) and sparse.issparse(b) and not (a != b).nnz
+    return a.flat[0] == b.flat[0] and np.array_equal(a, b)

@@ -1,0 +1,204 @@
+"""Curved cones, each holding several arguments row by row. The conjugate of a cone is its polar."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from scipy.special import xlogy
+
+from divmin.functions.base import Conic, ConvexSet, Statement
+from divmin.functions.mixed import conic_lengths, lengths, row_of
+from divmin.functions.norms import Norm
+from divmin.linear import RowSums, Written
+from divmin.symbols import Array, Constant, formula, relation
+
+ROUNDING = 16 * float(np.finfo(float).eps)
+NUDGES = (0, *10.0 ** np.arange(-15, -4))
+
+
+class Cone(ConvexSet):
+    """A set that no positive factor changes."""
+
+    @property
+    def is_polyhedral(self) -> bool:
+        return False
+
+    @property
+    def may_open_gap(self) -> bool:
+        return not self.is_polyhedral
+
+
+@dataclass(frozen=True, eq=False)
+class NormCone(Cone):
+    """‖xₖ‖ ≤ σtₖ on each row, for a sign σ. Its polar is ‖yₖ‖_* ≤ −σλₖ."""
+
+    norm: Norm
+    sums: RowSums
+    sign: int = 1
+
+    @property
+    def conjugate(self) -> NormCone:
+        return NormCone(self.norm.dual, self.sums, -self.sign)
+
+    @property
+    def is_polyhedral(self) -> bool:
+        return self.norm.is_polyhedral or self.sums.rows == self.sums.size
+
+    def retract(self, x: Array) -> Array:
+        z, t = parted(x, self.sums)
+        return np.r_[z, self.sign * np.maximum(self.sign * t, self._lengths(z))]
+
+    def centre(self, unit: Array) -> Array:
+        z, t = parted(unit, self.sums)
+        return np.r_[0 * z, self.sign * t]
+
+    def room(self, x: Array) -> Array:
+        z, t = parted(x, self.sums)
+        slack, width = (self.sign * t - self._lengths(z) * (1 + ROUNDING)) / 2, z.size // t.size
+        return np.r_[self.sums.T(slack) / np.tile(width * self.norm.axis_lengths(width), t.size), slack]
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        return Conic(cp.Constant(0), (conic_lengths(self.norm, x[0], self.sums) <= signed(self.sign, x[1]),))
+
+    def notation(self, *x: Written) -> Statement:
+        length = self.norm.notation(row_of(x[0], self.sums))
+        bound = x[1].entry if self.sign > 0 else -x[1].entry
+        return Statement(conditions=(formula("{a} ≤ {b}", a=length, b=bound.positives_first),))
+
+    def _lengths(self, z: Array) -> Array:
+        return lengths(self.norm, self.sums.table(z))
+
+
+@dataclass(frozen=True, eq=False)
+class ExponentialCone(Cone):
+    """The closure of y exp(x/y) ≤ z with y > 0. Its polar is that of a exp(b/a − 1) ≤ −c with a > 0."""
+
+    polar: bool = False
+
+    @property
+    def conjugate(self) -> ExponentialCone:
+        return ExponentialCone(not self.polar)
+
+    def retract(self, x: Array) -> Array:
+        """The nearest of a few points: on the flat face, or with x lowered or z raised after a nudge inwards."""
+        point = u, v, w = self._standard(x)
+        y, z, size = np.maximum(v, 0), np.maximum(w, 0), abs(point).max(axis=0)
+        candidates = [np.array([np.minimum(u, 0), 0 * y, z])]
+        with np.errstate(all="ignore"):
+            for nudge in NUDGES:
+                a, b = y + nudge * size, z + nudge * size
+                candidates += [np.array([np.minimum(u, a * np.log(b / a)), a, b])]
+                candidates += [np.array([u, a, np.maximum(w, a * np.exp(u / a))])]
+            distances = np.nan_to_num(abs(np.array(candidates) - point).sum(axis=1), nan=np.inf)
+        nearest = np.array(candidates)[distances.argmin(axis=0), :, np.arange(u.size)].T
+        return np.where(np.tile(distances.min(axis=0) > 0, 3), self._own(nearest), x)
+
+    def centre(self, unit: Array) -> Array:
+        return self._own(np.outer([-1, 1, 1], unit.reshape(3, -1).min(axis=0)))
+
+    def room(self, x: Array) -> Array:
+        u, v, w = self._standard(x)
+        radius = np.minimum(v, w) / 2
+        with np.errstate(all="ignore"):
+            for _ in range(40):
+                ends = [xlogy(y, (w - radius) / y) for y in (v - radius, v + radius)]
+                fits = u + radius + ROUNDING * (abs(u) + abs(v)) <= np.minimum(*ends)
+                if np.all(fits):
+                    break
+                radius = np.where(fits, radius, radius / 3)
+        return np.tile(np.where(fits, radius, np.minimum(radius, 0)) / (1 + self.polar), 3)
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        a, b, c = x
+        return Conic(cp.Constant(0), (cp.ExpCone(b - a, a, signed(-1, c)) if self.polar else cp.ExpCone(*x),))
+
+    def notation(self, *x: Written) -> Statement:
+        a, b, c = (each.entry for each in x)
+        if self.polar:
+            curve, scale = formula("{s} ≤ {c}", s=a * formula("exp({r} − 1)", r=b / a), c=-c), a
+        else:
+            curve, scale = formula("{s} ≤ {c}", s=b * formula("exp({r})", r=a / b), c=c), b
+        return Statement(conditions=(curve, relation(scale, "≥")))
+
+    def _standard(self, x: Array) -> Array:
+        a, b, c = x.reshape(3, -1)
+        return np.array([b - a, a, -c] if self.polar else [a, b, c])
+
+    def _own(self, point: Array) -> Array:
+        u, v, w = point
+        return np.concatenate([v, u + v, -w] if self.polar else [u, v, w])
+
+
+@dataclass(frozen=True, eq=False)
+class MeanCone(Cone):
+    """tₖ ≤ ∏ⱼ xₖⱼ^wⱼ with x ≥ 0, for weights that sum to 1. Its polar is 0 ≤ λₖ ≤ ∏ⱼ (−yₖⱼ/wⱼ)^wⱼ with y ≤ 0."""
+
+    weights: Constant
+    sums: RowSums
+    polar: bool = False
+
+    @property
+    def conjugate(self) -> MeanCone:
+        return replace(self, polar=not self.polar)
+
+    def retract(self, x: Array) -> Array:
+        z, t = parted(x, self.sums)
+        base, level = np.maximum(z / self._stretch, 0), np.maximum(t, 0) if self.polar else t
+        size = np.maximum(self.sums.table(base).max(axis=1), abs(t))
+        nudges = np.outer(NUDGES, size)
+        levels = np.array([np.minimum(level, self._means(base + self.sums.T(nudge))) for nudge in nudges])
+        best = (nudges + level - levels).argmin(axis=0), np.arange(t.size)
+        moved = (base + self.sums.T(nudges[best])) * self._stretch
+        return np.r_[np.where(abs(moved - z) <= ROUNDING * abs(z), z, moved), levels[best]]
+
+    def centre(self, unit: Array) -> Array:
+        z, _ = parted(unit, self.sums)
+        return np.r_[z * self._stretch, self._means(z) / 2]
+
+    def room(self, x: Array) -> Array:
+        z, t = parted(x, self.sums)
+        means = self._means(np.maximum(z / self._stretch, 0)) * (1 - ROUNDING * z.size / t.size)
+        slack = np.minimum(means - t, t if self.polar else np.inf) / 2
+        share = np.minimum(slack, means / 2) / np.where(means > 0, means, 1)
+        return np.r_[abs(z) * self.sums.T(share), slack]
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        z, t = x
+        base, w = z / self._stretch if self.polar else z, self._shares.tolist()
+        if self.sums.rows == 1:
+            means = cp.geo_mean(base, w, approx=False)
+        else:
+            means = cp.geo_mean(self.sums.conic_table(base), w, approx=False, axis=1)
+        return Conic(cp.Constant(0), (t <= means, t >= 0) if self.polar else (t <= means,))
+
+    def notation(self, *x: Written) -> Statement:
+        z, t, w = x[0].entry, x[1].entry, self.weights.entry
+        index = formula("i" if self.sums.rows == 1 else "i ∈ “row” k")
+        t = t if self.sums.rows == 1 else x[1].symbol.at("k")
+        mean = formula("∏{i:_} {z:a}{w:^}", i=index, z=(-z).positives_first / w if self.polar else z, w=w)
+        bound = formula("0 ≤ {t} ≤ {m}" if self.polar else "{t} ≤ {m}", t=t, m=mean)
+        return Statement(conditions=(bound, relation(x[0].symbol, "≤" if self.polar else "≥")))
+
+    @property
+    def _shares(self) -> Array:
+        return np.broadcast_to(self.weights.value, self.sums.size // self.sums.rows)
+
+    @property
+    def _stretch(self) -> Array:
+        return -np.tile(self._shares, self.sums.rows) if self.polar else np.ones(())
+
+    def _means(self, z: Array) -> Array:
+        return np.prod(self.sums.table(z) ** self._shares, axis=1)
+
+
+def parted(x: Array, sums: RowSums) -> tuple[Array, Array]:
+    """The entries of the rows, and then one number for each row."""
+    return x[: sums.size], x[sums.size :]
+
+
+def signed(sign: int, x: cp.Expression) -> cp.Expression:
+    """±x, with a double negation undone."""
+    return x if sign == 1 else x.args[0] if isinstance(x, NegExpression) else -x

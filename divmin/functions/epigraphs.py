@@ -1,0 +1,227 @@
+"""The rule for compositions: the conjugate of the epigraph of h is the perspective λ h*(y/λ).
+
+Each function here takes a vector cut into rows, and then one number for each row.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.functions.boxes import Box, BoxSupport, Edge
+from divmin.functions.cones import NUDGES, ROUNDING, Cone, parted, signed
+from divmin.functions.generators.atoms import QUARTER_SQUARE, SQUARE
+from divmin.functions.separable import Separable, summed
+from divmin.linear import RowSums, Written
+from divmin.symbols import Array, Constant, Math, formula, relation
+
+_SQUARES: dict[Separable, float] = {SQUARE: 1, QUARTER_SQUARE: 4}
+
+
+@dataclass(frozen=True, eq=False)
+class Epigraph(ConvexSet):
+    """Σ hᵢ(xᵢ) + vₖ ≤ 0 on each row k: the epigraph, with −v for the height."""
+
+    h: Separable
+    sums: RowSums
+
+    @cached_property
+    def conjugate(self) -> Function:
+        h_star = self.h.conjugate
+        return Wedge(h_star, self.sums) if isinstance(h_star, Box) else Homogenised(h_star, self.sums)
+
+    @property
+    def is_polyhedral(self) -> bool:
+        return isinstance(self.h, Box | BoxSupport)
+
+    @property
+    def may_open_gap(self) -> bool:
+        return not self.is_polyhedral
+
+    def retract(self, x: Array) -> Array:
+        """Lower v. Near a steep edge it is shorter to nudge x inwards first."""
+        (z, v), box = parted(x, self.sums), self.h.domain
+        z = box.retract(z)
+        inwards = box.centre(abs(z) + 1) - z
+        nudges = np.array(NUDGES if np.any(box.lower_edge + box.upper_edge) else (0,))
+        levels = np.array([np.minimum(v, -self._totals(z + nudge * inwards)) for nudge in nudges])
+        best = (np.outer(nudges, self.sums(abs(inwards))) + v - levels).argmin(axis=0)
+        return np.r_[z + self.sums.T(nudges[best]) * inwards, levels[best, np.arange(v.size)]]
+
+    def centre(self, unit: Array) -> Array:
+        z, v = parted(unit, self.sums)
+        z = self.h.domain.centre(z) + 0 * z
+        return np.r_[z, -self._totals(z) - v]
+
+    def room(self, x: Array) -> Array:
+        """Half the slack goes to v, and x gets a radius within which h rises by less than the other half."""
+        (z, v), h = parted(x, self.sums), self.h
+        with np.errstate(all="ignore"):
+            slack = (-v - self._totals(z) - ROUNDING * (abs(v) + self.sums(abs(h.entries(z))))) / 2
+            radius = np.minimum(h.domain.room(z) / 2, abs(z) + 1 + self.sums.T(abs(slack)))
+            for _ in range(40):
+                fits = self.sums(np.maximum(h.entries(z - radius), h.entries(z + radius))) + v <= -slack
+                if np.all(fits | ~(slack > 0)):
+                    break
+                radius = np.where(self.sums.T(fits), radius, radius / 3)
+        return np.r_[
+            np.where(self.sums.T(fits & (slack > 0)), radius, 0), np.nan_to_num(slack, nan=-1, neginf=-1)
+        ]
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        if self.h in _SQUARES and self.sums.rows == 1:
+            return Conic(cp.Constant(0), (cp.quad_over_lin(x[0], _SQUARES[self.h]) <= signed(-1, x[1]),))
+        heights, constraints = self.h.conic_entries(x[0])
+        totals = heights if self.sums.rows == self.sums.size else self.sums.conic(heights)
+        return Conic(cp.Constant(0), (totals <= signed(-1, x[1]), *constraints))
+
+    def notation(self, *x: Written) -> Statement:
+        if self.h in _SQUARES and self.sums.rows == 1 < self.sums.size:
+            total = Statement(formula("‖{x}‖₂²", x=x[0].symbol) / formula("{k}", k=_SQUARES[self.h]))
+        elif self.sums.rows == self.sums.size:
+            total = self.h.entry(x[0].entry)
+        else:
+            total = summed(self.h.entry(x[0].entry), formula("i" if self.sums.rows == 1 else "i ∈ “row” k"))
+        value, level, sign = total.value, -_level(x[1], self.sums, "k"), "≤"
+        if value and all(piece.negative for piece in value.pieces):
+            value, level, sign = -value, -level, "≥"
+        bound = formula(f"{{a}} {sign} {{b}}", a=value, b=level.positives_first)
+        return Statement(Math(), (bound, *total.conditions), total.variables)
+
+    def _totals(self, z: Array) -> Array:
+        return self.sums(self.h.entries(z))
+
+
+@dataclass(frozen=True, eq=False)
+class Homogenised(Function):
+    """Σ λₖ hᵢ(xᵢ/λₖ) for λ ≥ 0, with the recession function h∞(x) at λ = 0."""
+
+    h: Separable
+    sums: RowSums
+
+    def __call__(self, x: Array) -> float:
+        z, scale = parted(x, self.sums)
+        return float(_joint(self.h, z, self.sums.T(scale)).sum())
+
+    @cached_property
+    def conjugate(self) -> Function:
+        return Epigraph(self.h.conjugate, self.sums)
+
+    @cached_property
+    def domain(self) -> Wedge:
+        return Wedge(self.h, self.sums)
+
+    def times(self, factor: Constant) -> Function:
+        return Homogenised(self.h.times(factor), self.sums)
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        z, scale = x
+        bounds = self.domain.constraints(z, scale, hardest=Edge.SOFT)
+        if self.h in _SQUARES and self.sums.rows == 1:
+            value = cp.quad_over_lin(z, scale[0])
+            return Conic(value if self.h is SQUARE else value / _SQUARES[self.h], bounds)
+        entries = self.h.conic_joint(z, _repeated(scale, self.sums))
+        return Conic(cp.sum(entries.expression), entries.constraints + bounds)
+
+    def notation(self, *x: Written) -> Statement:
+        scale, conditions = _level(x[1], self.sums, "k(i)"), self.domain.notation(*x).conditions
+        if self.h in _SQUARES and self.sums.rows == 1 < self.sums.size:
+            divisor = formula("{k}", k=_SQUARES[self.h]) * scale
+            return Statement(formula("‖{x}‖₂²", x=x[0].symbol) / divisor, conditions)
+        entry = Statement(self.h.entry_perspective(x[0].entry, scale).value, conditions)
+        return entry if self.sums.size == 1 else summed(entry, formula("i"))
+
+
+@dataclass(frozen=True, eq=False)
+class Wedge(Cone):
+    """λl ≤ x ≤ λu with λ ≥ 0, where [l, u] is the domain of h: the closed domain of its perspective."""
+
+    h: Separable
+    sums: RowSums
+
+    @cached_property
+    def conjugate(self) -> Function:
+        return Epigraph(self.h.domain.conjugate, self.sums)
+
+    @property
+    def is_polyhedral(self) -> bool:
+        """Unless h is an indicator, its perspective is steep where λ = 0, and so the wedge counts as curved."""
+        return isinstance(self.h, Box)
+
+    def retract(self, x: Array) -> Array:
+        """Clip. A row on which the perspective is still infinite goes to λ = 0."""
+        z, scale = parted(x, self.sums)
+        scale = np.maximum(scale, 0)
+        z = np.clip(z, *self._ends(scale))
+        scale = np.where(np.isfinite(self.sums(_joint(self.h, z, self.sums.T(scale)))), scale, 0)
+        apex = self.h.conjugate.domain.barrier_cone.retract(z)
+        return np.r_[np.where(self.sums.T(scale) > 0, z, apex), scale]
+
+    def centre(self, unit: Array) -> Array:
+        z, scale = parted(unit, self.sums)
+        return np.r_[self.sums.T(scale) * self.h.domain.centre(z / self.sums.T(scale)), scale]
+
+    def room(self, x: Array) -> Array:
+        z, scale = parted(x, self.sums)
+        lower, upper = self._ends(scale)
+        slack = np.minimum(z - lower, upper - z) / 2
+        steepness = np.maximum(*(abs(np.nan_to_num(end, posinf=0, neginf=0)) for end in self.h.domain.ends))
+        allowed = np.divide(slack, steepness, out=np.full(z.size, np.inf), where=steepness > 0)
+        return np.r_[slack, np.minimum(scale, self.sums.table(allowed).min(axis=1))]
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        return Conic(cp.Constant(0), self.constraints(x[0], x[1], hardest=Edge.OPEN))
+
+    def constraints(self, z: cp.Expression, scale: cp.Expression, hardest: Edge) -> tuple[cp.Constraint, ...]:
+        """λ ≥ 0, and the bounds at edges that are no harder than this."""
+        box, constraints = self.h.domain, [scale >= 0]
+        for sign, end, present, edge in (
+            (1, box.lower, box.has_lower, box.lower_edge),
+            (-1, box.upper, box.has_upper, box.upper_edge),
+        ):
+            if present.all() and np.all(edge <= hardest):
+                limit = 0 if end.equals(0) else cp.multiply(end.expression, _repeated(scale, self.sums))
+                constraints.append(z >= limit if sign > 0 else z <= limit)
+        return tuple(constraints)
+
+    def notation(self, *x: Written) -> Statement:
+        box, z, scale = self.h.domain, x[0].entry, _level(x[1], self.sums, "k(i)")
+        lower, upper = (Math() if end.equals(0) else end.entry * scale for end in (box.lower, box.upper))
+        if box.has_lower.all() and box.has_upper.all():
+            template = "|{z}| ≤ {u}" if box.is_even else "{l} ≤ {z} ≤ {u}"
+            return Statement(conditions=(formula(template, l=lower, z=z, u=upper),))
+        bounds = [relation(z - lower, "≥")] if box.has_lower.all() else []
+        bounds += [relation(z - upper, "≤")] if box.has_upper.all() else []
+        return Statement(conditions=(*bounds, relation(x[1].symbol, "≥")))
+
+    def _ends(self, scale: Array) -> tuple[Array, Array]:
+        with np.errstate(invalid="ignore"):
+            lower, upper = (
+                np.where(np.isinf(end), end, end * self.sums.T(scale)) for end in self.h.domain.ends
+            )
+        return lower, upper
+
+
+def _joint(h: Separable, z: Array, scale: Array) -> Array:
+    """The entries λ h(z/λ), forgiving the rounding of the division at an edge."""
+    with np.errstate(all="ignore"):
+        ratio = z / np.where(scale > 0, scale, 1)
+        inside = h.domain.retract(ratio)
+        values = scale * h.entries(np.where(abs(inside - ratio) <= ROUNDING * abs(ratio), inside, ratio))
+        limits = h.conjugate.domain.conjugate.entries(z)
+    return np.where(scale > 0, np.where(np.isnan(values), np.inf, values), np.where(scale < 0, np.inf, limits))
+
+
+def _repeated(scale: cp.Expression, sums: RowSums) -> cp.Expression:
+    return scale if sums.rows == sums.size else sums.T.conic(scale)
+
+
+def _level(x: Written, sums: RowSums, row: str) -> Math:
+    """The notation of the number that belongs to a row."""
+    if sums.rows in (1, sums.size):
+        return x.entry
+    return formula("{x:a}{k:_}", x=x.symbol, k=formula(row))

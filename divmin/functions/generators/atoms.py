@@ -1,0 +1,224 @@
+"""The generators behind cvxpy's elementwise atoms. Each conjugate has a joint form, for compositions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+from scipy.special import huber, xlogy
+
+from divmin.functions.base import Conic, Statement
+from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
+from divmin.functions.generator import Generator
+from divmin.functions.generators import entropies
+from divmin.functions.generators.entropies import POSITIVE, STEEP_AT_ZERO, below
+from divmin.functions.generators.powers import power
+from divmin.functions.separable import Separable
+from divmin.symbols import Array, Constant, Math, formula, literal
+
+
+def _mean_bound(x: cp.Expression, y: cp.Expression, z: cp.Expression, share: float) -> cp.Constraint:
+    """|z| ≤ xᵃy¹⁻ᵃ, entry by entry."""
+    return cp.SOC(x + y, cp.vstack([2 * z, x - y])) if share == 0.5 else cp.PowCone3D(x, y, z, share)
+
+
+def _joint_power(x: cp.Expression, scale: cp.Expression, k: float, factor: float = 1) -> Conic:
+    """λ(x/λ)ᵏ times a factor that makes it convex. For k > 1 it takes |x|."""
+    w = cp.Variable(x.shape, name="w")
+    order = (w, scale, x, 1 / k) if k > 1 else (x, scale, w, k) if k > 0 else (w, x, scale, 1 / (1 - k))
+    return Conic(w if factor == 1 else factor * w, (_mean_bound(*order),))
+
+
+def _joint_exp(x: cp.Expression, scale: cp.Expression) -> Conic:
+    """λ exp(x/λ)."""
+    w = cp.Variable(x.shape, name="w")
+    return Conic(w, (cp.ExpCone(x, scale, w),))
+
+
+EXP = Generator(
+    text="exp({x})", slope_text="exp({a})", value=np.exp, slope=np.exp, curvature=np.exp, form=cp.exp
+).with_conjugate(
+    Generator(
+        text="{x:f} log {x:a} − {x}",
+        ratio_text="{p:f} log({p:f}/{q:a}) − {p}",
+        slope_text="log {a:a}",
+        interval=STEEP_AT_ZERO,
+        value=lambda s: xlogy(s, s) - s,
+        slope=np.log,
+        curvature=lambda s: 1 / s,
+        form=lambda s: -cp.entr(s) - s,
+        joint_form=lambda s, scale: Conic(cp.rel_entr(s, scale) - s),
+    )
+)
+
+NEG_ENTROPY = replace(entropies.NEG_ENTROPY, joint_form=lambda p, q: Conic(cp.rel_entr(p, q))).with_conjugate(
+    replace(entropies.NEG_ENTROPY.conjugate, joint_form=lambda s, scale: _joint_exp(s - scale, scale))
+)
+
+NEG_LOG = entropies.BURG.with_conjugate(
+    replace(
+        entropies.BURG.conjugate,
+        ratio_text="−{q} − {q:f} log(−{p:f}/{q:a})",
+        joint_form=lambda s, scale: Conic(cp.rel_entr(scale, -s) - scale),
+    )
+)
+
+LOGISTIC = entropies.FERMI_DIRAC.conjugate.with_conjugate(
+    replace(
+        entropies.FERMI_DIRAC,
+        ratio_text="{p:f} log({p:f}/{q:a}) + ({q} − {p:f}) log(1 − {p:f}/{q:a})",
+        joint_form=lambda s, scale: Conic(cp.rel_entr(s, scale) + cp.rel_entr(scale - s, scale)),
+    )
+)
+
+SQUARE = Generator(
+    text="{x:a}²",
+    ratio_text="{p:a}²/{q:a}",
+    slope_text="2 {a:f}",
+    even=True,
+    value=np.square,
+    slope=lambda t: 2 * t,
+    curvature=lambda t: np.full_like(t, 2),
+    form=cp.square,
+    joint_form=lambda t, scale: _joint_power(t, scale, 2),
+).with_conjugate(
+    Generator(
+        text="¼ {x:a}²",
+        ratio_text="{p:a}²/(4 {q:f})",
+        slope_text="½ {a:f}",
+        even=True,
+        value=lambda s: s**2 / 4,
+        slope=lambda s: s / 2,
+        curvature=lambda s: np.full_like(s, 0.5),
+        form=lambda s: cp.square(s) / 4,
+        joint_form=lambda s, scale: _joint_power(s, scale, 2, 0.25),
+    )
+)
+QUARTER_SQUARE = SQUARE.conjugate
+
+
+def monomial(k: float, even: bool = False) -> Generator:
+    """σtᵏ on t ≥ 0 with the sign σ that makes it convex, or |t|ᵏ. The conjugate is σ(k − 1)(σs/k)ᵇ, b = k/(k − 1)."""
+    if k == 2 and even:
+        return SQUARE
+    b, sign = k / (k - 1), -1 if 0 < k < 1 else 1
+    c, inner = sign * (k - 1) * abs(k) ** -b, 1 if k > 1 else -1
+    base = "|{x}|" if even else "max({x}, 0)" if k > 1 else "(−{x:f})"
+
+    def z(s: Array) -> Array:
+        return abs(s) if even else abs(np.maximum(inner * s, 0))
+
+    def joint(s: cp.Expression, scale: cp.Expression) -> Conic:
+        if even or k < 1:
+            return _joint_power(s if even else -s, scale, b, c)
+        above = cp.Variable(s.shape, name="u")
+        value, constraints = _joint_power(above, scale, b, c)
+        return Conic(value, (*constraints, above >= s))
+
+    return Generator(
+        text="|{x}|{k:^}" if even else {0.5: "−{x:r}", -1: "1/{x:a}"}.get(k, "−" * (sign < 0) + "{x:a}{k:^}"),
+        numbers={"k": k},
+        interval=EVERYTHING if even else NONNEGATIVE if k > 1 else STEEP_AT_ZERO if k > 0 else POSITIVE,
+        smooth=even or k < 1,
+        even=even,
+        value=lambda t: sign * abs(t) ** k,
+        slope=lambda t: sign * k * np.where(t < 0, -1, 1) * abs(t) ** (k - 1),
+        curvature=lambda t: sign * k * (k - 1) * abs(t) ** (k - 2),
+        form=lambda t: -power(t, k) if sign < 0 else power(cp.abs(t) if even else t, k),
+    ).with_conjugate(
+        Generator(
+            text={0.5: "−1/(4 {x:f})"}.get(k, "−" * (c < 0) + "{c} " + base + "{b:^}"),
+            numbers={"b": b, "c": abs(c)},
+            interval=EVERYTHING if k > 1 else below(0, Edge.OPEN if k > 0 else Edge.STEEP),
+            even=even,
+            value=lambda s: c * z(s) ** b,
+            slope=lambda s: c * b * (np.sign(s) if even else inner) * z(s) ** (b - 1),
+            curvature=lambda s: np.where(z(s) > 0, c * b * (b - 1) * z(s) ** (b - 2), 0),
+            form=lambda s: c * power(cp.abs(s) if even else cp.pos(s) if k > 1 else -s, b),
+            joint_form=joint,
+        )
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Huber(Separable):
+    """t² where |t| ≤ M, and 2M|t| − M² beyond."""
+
+    threshold: Constant
+
+    @cached_property
+    def conjugate(self) -> Separable:
+        return HuberConjugate(self)
+
+    @property
+    def domain(self) -> Box:
+        return EVERYTHING
+
+    @property
+    def is_smooth(self) -> bool:
+        return True
+
+    @property
+    def is_even(self) -> bool:
+        return True
+
+    def heights(self, x: Array) -> Array:
+        return 2 * huber(self.threshold.value, x)
+
+    def slopes(self, x: Array) -> Array:
+        return 2 * np.clip(x, -self.threshold.value, self.threshold.value)
+
+    def curvatures(self, x: Array) -> Array:
+        return 2.0 * (abs(x) < self.threshold.value)
+
+    def size(self, unit: Array) -> float:
+        return self(unit)
+
+    def conic_entries(self, x: cp.Expression) -> Conic:
+        return Conic(cp.huber(x, self.threshold.expression))
+
+    def entry(self, x: Math) -> Statement:
+        return Statement(formula("huber({x}; {M})", x=x, M=self.threshold.symbol))
+
+
+@dataclass(frozen=True, eq=False)
+class HuberConjugate(Separable):
+    """s²/4 on |s| ≤ 2M."""
+
+    of: Huber
+
+    @property
+    def conjugate(self) -> Separable:
+        return self.of
+
+    @cached_property
+    def domain(self) -> Box:
+        end = literal(2) * self.of.threshold
+        return Box(-end, end)
+
+    @property
+    def is_even(self) -> bool:
+        return True
+
+    def heights(self, x: Array) -> Array:
+        return x**2 / 4
+
+    def slopes(self, x: Array) -> Array:
+        return x / 2
+
+    def curvatures(self, x: Array) -> Array:
+        return np.full_like(x, 0.5)
+
+    def conic_entries(self, x: cp.Expression) -> Conic:
+        return Conic(cp.square(x) / 4, self.domain.constraints(x))
+
+    def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
+        return QUARTER_SQUARE.conic_joint(x, scale)
+
+    def entry(self, x: Math) -> Statement:
+        return QUARTER_SQUARE.entry(x).plus(self.domain.entry(x))
+
+    def entry_perspective(self, x: Math, scale: Math) -> Statement:
+        return QUARTER_SQUARE.entry_perspective(x, scale)

@@ -1,0 +1,156 @@
+"""Functions of a square matrix, held flat. Where one requires symmetry, its conjugate takes the symmetric part."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.functions.boxes import EVERYTHING
+from divmin.functions.cones import ROUNDING, Cone, signed
+from divmin.linear import LinearMap, Matrix, Written
+from divmin.symbols import Array, Data, formula, relation
+
+
+@dataclass(frozen=True, eq=False)
+class Symmetric(Cone):
+    """X = σXᵀ, for a sign σ. The symmetric and the skew matrices are each other's polar."""
+
+    order: int
+    sign: int = 1
+
+    @property
+    def conjugate(self) -> Symmetric:
+        return Symmetric(self.order, -self.sign)
+
+    @property
+    def is_polyhedral(self) -> bool:
+        return True
+
+    @property
+    def hull(self) -> tuple[ConvexSet, LinearMap]:
+        return EVERYTHING, self.equations
+
+    @property
+    def equations(self) -> LinearMap:
+        """X ↦ Xᵢⱼ − σXⱼᵢ, on the upper triangle."""
+        i, j = np.triu_indices(self.order, int(self.sign > 0))
+        identity = sparse.eye_array(self.order**2, format="csr")
+        differences = identity[i * self.order + j] - self.sign * identity[j * self.order + i]
+        return Matrix(Data("skew" if self.sign > 0 else "sym", differences))
+
+    def retract(self, x: Array) -> Array:
+        X = x.reshape(self.order, self.order)
+        return (X + self.sign * X.T).ravel() / 2
+
+    def centre(self, unit: Array) -> Array:
+        return np.zeros_like(unit)
+
+    def room(self, x: Array) -> Array:
+        return np.full(x.size, np.inf)
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        X = _square(x[0], self.order)
+        above, below = cp.upper_tri(X), cp.upper_tri(X.T)
+        equations = [above == signed(self.sign, below)] if self.order > 1 else []
+        return Conic(cp.Constant(0), (*equations, cp.diag(X) == 0) if self.sign < 0 else tuple(equations))
+
+    def notation(self, *x: Written) -> Statement:
+        return Statement(
+            conditions=(formula("{X} = {X:a}ᵀ" if self.sign > 0 else "sym({X}) = 0", X=x[0].symbol),)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Semidefinite(Cone):
+    """σ(X + Xᵀ) ⪰ 0 for a sign σ, and X = Xᵀ if ``symmetric``."""
+
+    order: int
+    symmetric: bool = False
+    sign: int = 1
+
+    @property
+    def conjugate(self) -> Semidefinite:
+        return Semidefinite(self.order, not self.symmetric, -self.sign)
+
+    @property
+    def hull(self) -> tuple[ConvexSet, LinearMap] | None:
+        if not self.symmetric or self.order == 1:
+            return None
+        return replace(self, symmetric=False), Symmetric(self.order).equations
+
+    def spectrum(self, x: Array) -> tuple[Array, Array]:
+        """The eigenvalues and eigenvectors of σ(X + Xᵀ)/2."""
+        X = np.nan_to_num(x).reshape(self.order, self.order)
+        return np.linalg.eigh(self.sign * (X / 2 + X.T / 2))
+
+    def retract(self, x: Array) -> Array:
+        values, vectors = self.spectrum(x)
+        x = x - self.sign * ((vectors * np.minimum(values, 0)) @ vectors.T).ravel()
+        return Symmetric(self.order).retract(x) if self.symmetric else x
+
+    def centre(self, unit: Array) -> Array:
+        return self.sign * np.eye(self.order).ravel() * unit
+
+    def room(self, x: Array) -> Array:
+        """With X scaled to a unit diagonal, entries that move by r move the eigenvalues by at most nr."""
+        roots = np.sqrt(abs(x[:: self.order + 1]))
+        sizes = np.outer(roots, roots).ravel()
+        if not sizes.all():
+            return np.zeros(x.size)
+        return sizes * (self.spectrum(x / sizes)[0][0] / self.order - ROUNDING)
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        X = _square(signed(self.sign, x[0]), self.order)
+        return Conic(cp.Constant(0), (X >> 0, *self.symmetry(x[0])))
+
+    def symmetry(self, x: cp.Expression) -> tuple[cp.Constraint, ...]:
+        return Symmetric(self.order).conic(x).constraints if self.symmetric else ()
+
+    def notation(self, *x: Written) -> Statement:
+        X = x[0].symbol if self.sign > 0 else -x[0].symbol
+        if all(piece.negative for piece in X.pieces):
+            return Statement(conditions=(relation(X, "⪰"),))
+        return Statement(conditions=(formula("{X} ⪰ 0", X=X.positives_first),))
+
+
+@dataclass(frozen=True, eq=False)
+class LogDet(Function):
+    """−log det X inside the cone. On the polar, whose sign is −1, it is the conjugate −n − log det(−Y)."""
+
+    cone: Semidefinite
+
+    def __call__(self, x: Array) -> float:
+        values = self.cone.spectrum(x)[0]
+        return float(-np.log(values).sum() - self._offset) if values[0] > 0 and not self.cone(x) else np.inf
+
+    @property
+    def conjugate(self) -> LogDet:
+        return LogDet(self.cone.conjugate)
+
+    @property
+    def domain(self) -> Semidefinite:
+        return self.cone
+
+    def size(self, unit: Array) -> float:
+        return float(self.cone.order)
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        X = _square(signed(self.cone.sign, x[0]), self.cone.order)
+        value = -cp.log_det((X + X.T) / 2)
+        return Conic(value - self._offset if self._offset else value, self.cone.symmetry(x[0]))
+
+    def notation(self, *x: Written) -> Statement:
+        X = (x[0].symbol if self.cone.sign > 0 else -x[0].symbol).positives_first
+        return Statement(formula("−log det {X:a} − {n}", X=X, n=self._offset), (formula("{X} ≻ 0", X=X),))
+
+    @property
+    def _offset(self) -> int:
+        return self.cone.order if self.cone.sign < 0 else 0
+
+
+def _square(x: cp.Expression, order: int) -> cp.Expression:
+    return cp.reshape(x, (order, order), order="C")

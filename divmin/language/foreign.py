@@ -1,0 +1,52 @@
+"""A problem written in cvxpy, as a declaration."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.conversion import converted
+from divmin.conversion.constraints import shaped
+from divmin.duality import Term
+from divmin.language.lowering import Declaration, Sheet
+from divmin.language.parts import Residual
+from divmin.symbols import Array, Point, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class _Unknown:
+    """One of the user's variables."""
+
+    variable: Variable
+    shape: tuple[int, ...]
+    terms: tuple[Term, ...] = ()
+
+    def read(self, point: Point) -> Any:
+        return shaped(point[self.variable], self.shape)
+
+    def describe(self, entries: Array) -> list[Any]:
+        if len(self.shape) < 2:
+            return entries.tolist()
+        return list(zip(*(axis.tolist() for axis in np.unravel_index(entries, self.shape)), strict=True))
+
+
+def declared(problem: cp.Problem, frozen: bool = False) -> Declaration:
+    """With ``frozen``, each Parameter is read as its present value. Each affine constraint has a sheet."""
+    found = converted(problem, frozen)
+    unknowns = [(x, _Unknown(variable, x.shape)) for x, variable in found.variables]
+    sheets = tuple(
+        Sheet(
+            constraint,
+            getattr(constraint, "label", None) or f"constraint {k}",
+            Residual(term.args[0], None, not constraint.shape, ()),
+            term.name,
+        )
+        for constraint, k, term in found.plain
+    )
+    readers = (*((x, unknown.read) for x, unknown in unknowns), *found.multipliers)
+    return Declaration(
+        found.form, tuple(unknown for _, unknown in unknowns), sheets, readers, notes=found.notes
+    )

@@ -1,0 +1,45 @@
+"""The second front end: a problem that is written in cvxpy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cvxpy as cp
+
+from divmin.language.foreign import declared
+from divmin.problem.problem import Problem
+from divmin.problem.result import Result
+
+
+def from_cvxpy(problem: cp.Problem) -> Problem:
+    """Read a convex cvxpy problem as min Σ fᵢ(Aᵢx + cᵢ), whose dual is max Σ ⟨cᵢ, yᵢ⟩ − fᵢ*(yᵢ) with Σ Aᵢᵀyᵢ = 0.
+
+    The given problem is not changed. ``result[variable]`` takes its variables, and ``result[constraint]`` its
+    constraints, for which it gives ∂value/∂b, or for a cone the multiplier in the dual cone.
+
+    These may be combined by the DCP rules, with Parameters, under Minimize or Maximize. Anything else raises a
+    ``ModelError`` that names it.
+
+    Atoms: all affine ones; norm, pnorm (p ≥ 1), mixed_norm, normNuc, sigma_max, tv; sum_squares, quad_form,
+        quad_over_lin, square, power, sqrt, inv_pos, geo_mean; abs, pos, neg, maximum, minimum, max, min,
+        sum_largest, sum_smallest, huber; exp, log, log1p, logistic, log_sum_exp, entr, rel_entr, kl_div;
+        log_det, lambda_max, lambda_min.
+    Constraints: ==, <=, >=, >>, <<, SOC, ExpCone.
+    Attributes: nonneg, nonpos, pos, neg, bounds, symmetric, PSD, NSD.
+    """
+    return _FromCvxpy(problem)
+
+
+class _FromCvxpy(Problem):
+    """Parameters are read anew at each solve, since a value such as a weight of 0 can call for another form."""
+
+    def __init__(self, problem: cp.Problem) -> None:
+        self._declaration, self._source = declared(problem), problem
+
+    def solve(self, **options: Any) -> Result:
+        is_parametric = bool(self._source.parameters())
+        return Problem._of(declared(self._source, frozen=True) if is_parametric else self._declaration).solve(
+            **options
+        )
+
+    solve.__doc__ = Problem.solve.__doc__
