@@ -10,6 +10,7 @@ from divmin.functions import NormPower
 from divmin.functions.generators import entropies, powers
 from divmin.functions.norms import MahalanobisNorm
 from divmin.language import inputs
+from divmin.language.density import Density
 from divmin.language.moments import Moment
 from divmin.language.norms import quadratic_form
 from divmin.language.parts import Objective, Part, Transform
@@ -26,7 +27,9 @@ def kl(p: Weights, q: Any = None, *, weights: Any = None) -> Objective:
 
 
 def neg_entropy(p: Weights, *, weights: Any = None) -> Objective:
-    """Σ p log p."""
+    """Σ p log p, or ∫ p log p."""
+    if isinstance(p, Density):
+        return csiszar_divergence(entropies.NEG_ENTROPY, p, 1, weights)
     return divergence(entropies.NEG_ENTROPY, p, prior(p, None, default=1 / np.e)[0], weights)
 
 
@@ -102,7 +105,7 @@ def squared_euclidean(p: Weights, q: Any = None, *, weights: Any = None) -> Obje
     if q is None and isinstance(p, Vector):
         return divergence(powers.HALF_SQUARE, p, np.zeros(p.support.size), weights)
     h = powers.HALF_SQUARE if is_signed(p) else powers.NONNEGATIVE_HALF_SQUARE
-    if q is not None and np.any(prior(p, q, signed=True)[0] < 0):
+    if q is not None and isinstance(p, Weights) and np.any(prior(p, q, signed=True)[0] < 0):
         h = powers.HALF_SQUARE
     return bregman_divergence(h, p, q, weights)
 

@@ -10,6 +10,7 @@ from typing import Any
 from divmin.duality import Form, Term
 from divmin.errors import ModelError
 from divmin.functions import Function
+from divmin.language.density import Density, Integral
 from divmin.language.parts import Constraint, Objective, Part, Residual, Transform, Unknown
 from divmin.symbols import Array, Data, Point, Variable, nodes, rebuild
 from divmin.symbols.latex import SUBSCRIPTS
@@ -46,6 +47,9 @@ class Declaration:
     Attributes:
         readers: pairs of a key and the function that gives ``result[key]`` from all variables and multipliers.
         priors: the prior of each variable that has one.
+        integral: the divergence of a density, for which the form is only a first discretisation.
+        expectation: gives any moment of a density that has been solved for.
+        obstacle: why a density has no verified solution.
     """
 
     form: Form
@@ -55,6 +59,9 @@ class Declaration:
     priors: dict[Variable, Array] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     transform: Transform | None = None
+    integral: Integral | None = None
+    expectation: Callable[[Residual], Any] | None = None
+    obstacle: str = ""
 
 
 def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
@@ -90,7 +97,22 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
             f"{objective.transform.name} is an increasing function of the alpha divergence. The primal and the "
             "dual are those of the alpha divergence; the result's values and multipliers are mapped back."
         )
-    return Declaration(form, unknowns, tuple(sheets), tuple(readers), priors, tuple(notes), objective.transform)
+    declaration = Declaration(form, unknowns, tuple(sheets), tuple(readers), priors, tuple(notes))
+    return replace(declaration, transform=objective.transform, integral=_integral(unknowns, divergences))
+
+
+def _integral(unknowns: tuple[Unknown, ...], divergences: list[Part]) -> Integral | None:
+    if not any(isinstance(unknown, Density) for unknown in unknowns):
+        return None
+    if len(unknowns) > 1:
+        raise ModelError("A Density must be the only unknown of its problem. Use Distributions on a grid.")
+    match divergences:
+        case [Integral() as integral]:
+            return integral
+    raise ModelError(
+        f"The objective has {len(divergences)} divergences, but a Density needs exactly one, such as "
+        "dm.neg_entropy(p), for the multipliers to determine it. Penalties and linear terms may be added."
+    )
 
 
 def _checked(constraints: Any) -> tuple[Constraint, ...]:

@@ -14,7 +14,7 @@ from divmin.errors import ModelError
 from divmin.functions import ConvexSet, Function
 from divmin.language import inputs
 from divmin.linear import Affine
-from divmin.symbols import Array, Constant, Point, Variable, literal
+from divmin.symbols import Array, Point, Variable, literal
 
 
 class Unknown(Protocol):
@@ -93,6 +93,9 @@ class Part:
     symbol: str = ""
     name: str = ""
 
+    def times(self, factor: float) -> Part:
+        return replace(self, function=self.function.times(literal(factor)))
+
 
 @dataclass(frozen=True, eq=False)
 class Objective:
@@ -147,8 +150,7 @@ class Objective:
             return replace(
                 self, transform=Transform(lambda D: c * T.value(D), lambda D: c * T.slope(D), T.name)
             )
-        scale: Constant = literal(c)
-        parts = tuple(replace(part, function=part.function.times(scale)) for part in self.parts)
+        parts = tuple(part.times(c) for part in self.parts)
         pairings = tuple(Pairing(each.constant.times(c), each.affine) for each in self.pairings)
         return Objective(parts, pairings, self.unknowns)
 

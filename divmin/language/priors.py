@@ -7,6 +7,8 @@ import numpy as np
 from divmin.errors import ModelError
 from divmin.functions import Bregman, Generator, Separable, csiszar
 from divmin.language import inputs
+from divmin.language.density import Density
+from divmin.language.integrals import bregman_integral, csiszar_integral
 from divmin.language.parts import Objective, Part
 from divmin.language.unknowns import Distribution, Weights
 from divmin.symbols import Array, Data
@@ -14,6 +16,8 @@ from divmin.symbols import Array, Data
 
 def prior(p: Weights, q: Any, signed: bool = False, default: float = 1.0) -> tuple[Array, str]:
     """The prior and a note on what was done to it. ``default`` is the uniform value if the mass is free."""
+    if isinstance(p, Density):
+        raise ModelError("This divergence is no integral over t, so a Density cannot take it. Use another.")
     if not isinstance(p, Weights):
         raise ModelError(
             f"A divergence takes an unknown first, such as a Distribution, not a {type(p).__name__}."
@@ -43,12 +47,16 @@ def divergence(f: Separable, p: Weights, q: Array | None, weights: Any, note: st
 
 def csiszar_divergence(h: Separable, p: Weights, q: Any, weights: Any) -> Objective:
     """Σ wᵢqᵢ h(pᵢ/qᵢ)."""
+    if isinstance(p, Density):
+        return csiszar_integral(h, p, q, weights)
     values, note = prior(p, q)
     return divergence(csiszar(h, Data("q", values)), p, values, weights, note)
 
 
 def bregman_divergence(h: Generator, p: Weights, q: Any, weights: Any, default: float = 1.0) -> Objective:
     """Σ wᵢ(h(pᵢ) − h(qᵢ) − h′(qᵢ)(pᵢ − qᵢ)), which needs h′(q) to be finite."""
+    if isinstance(p, Density):
+        return bregman_integral(h, p, q, weights)
     values, note = prior(p, q, signed=True, default=default)
     lower, upper = h.domain.ends
     remedy = f"This divergence needs a prior inside ({lower:g}, {upper:g})."

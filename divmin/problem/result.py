@@ -14,7 +14,7 @@ from divmin.language.lowering import Declaration
 from divmin.language.parts import Residual
 from divmin.pipeline.verdict import Status, Verdict
 from divmin.problem.explanation import Explanation, Qualification
-from divmin.problem.summary import html_summary, summary
+from divmin.problem.summary import _rows, html_summary, summary, unsolved_rows
 from divmin.symbols import Array, Point
 
 
@@ -111,10 +111,13 @@ class Result:
         table[["primal", "dual"]] *= self._verdict.form.sense
         return table
 
+    @property
+    def method(self) -> str:
+        """The method that was used: "conic", "newton" or "greedy"."""
+        return self._verdict.settings.method
+
     def _repr_html_(self) -> str:
-        values = self.primal_value, self.dual_value
-        table = self._shown if self.status in (Status.VERIFIED, Status.DEGENERATE) else None
-        return html_summary(self._verdict, values, self.qualification, table, self._declaration.notes)
+        return html_summary(self._report_rows(), self._shown if self._has_solution else None)
 
     def __post_init__(self) -> None:
         self._targets  # noqa: B018  Read now, since a Parameter may change later.
@@ -124,18 +127,30 @@ class Result:
         for known, read in self._declaration.readers:
             if known is key or known is getattr(key, "key", self):
                 return read(point)
+        if isinstance(key, Residual) and self._declaration.expectation:
+            return self._declaration.expectation(key)
         if isinstance(key, Residual) and all(x in point for x in key.affine.variables):
             return key.labelled(key.affine(point))
         raise ModelError(f"{key!r} is not part of this problem. Use the very object that it was declared with.")
 
     def __str__(self) -> str:
-        has_solution = self.status in (Status.VERIFIED, Status.DEGENERATE)
-        values = self.primal_value, self.dual_value
-        table = self._shown if has_solution else None
-        return summary(self._verdict, values, self.qualification, table, self._declaration.notes)
+        return summary(self._report_rows(), self._shown if self._has_solution else None)
 
     def __repr__(self) -> str:
         return f"<Result {self.status}, value {self.value:.10g}>"
+
+    def _report_rows(self) -> list[tuple[str, str]]:
+        """The label and text of each line of the verdict."""
+        notes, obstacle = self._declaration.notes, self._declaration.obstacle
+        if obstacle:
+            rows = unsolved_rows(self._verdict, obstacle, notes)
+        else:
+            rows = _rows(self._verdict, (self.primal_value, self.dual_value), self.qualification, notes)
+        return [(label, text) for label, text in rows if text]
+
+    @property
+    def _has_solution(self) -> bool:
+        return self.status in (Status.VERIFIED, Status.DEGENERATE)
 
     @property
     def _shown(self) -> pd.DataFrame:
@@ -150,7 +165,7 @@ class Result:
     def _solution(self) -> Point:
         """Every variable and multiplier. Raises unless the verdict vouches for them."""
         verdict, transform = self._verdict, self._declaration.transform
-        if self.status not in (Status.VERIFIED, Status.DEGENERATE):
+        if not self._has_solution:
             raise NoSolutionError(f"There is no solution to read, as the problem is {self.status}.\n{self}")
         assert verdict.solution is not None and verdict.bracket
         point = {x.variable: np.zeros(x.variable.size) for x in self._declaration.unknowns} | verdict.solution

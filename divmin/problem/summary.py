@@ -19,15 +19,9 @@ _HEADLINES = {
 }
 
 
-def summary(
-    verdict: Verdict,
-    values: tuple[float, float],
-    qualification: Qualification,
-    table: pd.DataFrame | None,
-    notes: tuple[str, ...],
-) -> str:
+def summary(rows: list[tuple[str, str]], table: pd.DataFrame | None) -> str:
     lines = []
-    for label, text in _rows(verdict, values, qualification, notes):
+    for label, text in rows:
         wrapped = (row for line in text.splitlines() for row in textwrap.wrap(line, 85, break_long_words=False))
         lines += [f"{'' if k else label:<15}{row}" for k, row in enumerate(wrapped)]
     if table is not None and len(table):
@@ -35,23 +29,22 @@ def summary(
     return "\n".join(lines)
 
 
-def html_summary(
-    verdict: Verdict,
-    values: tuple[float, float],
-    qualification: Qualification,
-    table: pd.DataFrame | None,
-    notes: tuple[str, ...],
-) -> str:
+def html_summary(rows: list[tuple[str, str]], table: pd.DataFrame | None) -> str:
     style = 'style="text-align:left;vertical-align:top;white-space:pre-line"'
-    rows = [
-        f"<tr><th {style}>{label}</th><td {style}>{html.escape(text)}</td></tr>"
-        for label, text in _rows(verdict, values, qualification, notes)
-        if text
-    ]
+    cells = [f"<tr><th {style}>{label}</th><td {style}>{html.escape(text)}</td></tr>" for label, text in rows]
     features = ""
     if table is not None and len(table):
         features = table.to_html(index=False, float_format="{:.6g}".format, max_rows=60, border=0)
-    return f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(rows)}</table>{features}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(cells)}</table>{features}</div>'
+
+
+def unsolved_rows(verdict: Verdict, obstacle: str, notes: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """For a density, where it is the integrals and not the solvers that stand in the way."""
+    claim = "Nothing is claimed." if verdict.status is Status.UNVERIFIED else "There is no solution."
+    yield "Status", f"{verdict.status}. {claim}"
+    yield "Why", obstacle
+    yield "Solvers said", "\n".join(f"{each.route}: {each.status}" for each in verdict.attempts)
+    yield "Notes", "\n".join(notes)
 
 
 def _rows(

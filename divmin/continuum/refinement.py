@@ -1,0 +1,259 @@
+"""Solving for a density: solve on a rule, fit the rule to the answer, and repeat until a finer rule agrees."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from divmin.continuum import checks
+from divmin.continuum.discretisation import Continuum
+from divmin.continuum.law import Law, Pdf
+from divmin.duality import Split, Units, centred, frozen, merged
+from divmin.language.lowering import Declaration
+from divmin.pipeline.settings import Settings
+from divmin.pipeline.verdict import Status, Verdict, reach_verdict
+from divmin.quadrature import Mesh, Rule, Survey, surveyed
+from divmin.quadrature.rules import lobatto
+from divmin.solvers import Clock, Newton
+from divmin.symbols import Array
+from divmin.verify import Decision, Standing
+from divmin.verify.separation import Direction
+
+MOST_ROUNDS = 60
+SHARES = (0, 1e-3, 0.03, 0.3, 0.8, 0.97)
+Outcome = tuple[Declaration, Verdict]
+
+
+def settled(declaration: Declaration, settings: Settings) -> Outcome:
+    """The finite problem on the last rule, and a verdict that is about the problem in the density."""
+    settings.resolved(merged(frozen(declaration.form)))
+    continuum = Continuum(declaration)
+    return Refinement(continuum, settings, continuum.first_mesh()).run()
+
+
+@dataclass(eq=False)
+class Refinement:
+    """The mesh, the last law that was found on it, and the windows against whose edge the mass was pressed."""
+
+    continuum: Continuum
+    settings: Settings
+    mesh: Mesh
+    law: Law | None = None
+    thorough: bool = False
+    stages: list[checks.Stage] = field(default_factory=list)
+    headings: list[Array] = field(default_factory=list)
+
+    def run(self) -> Outcome:
+        axes = np.eye(self.continuum.size)
+        self.headings += [*axes, *-axes]
+        failures = 0
+        for count in range(1, MOST_ROUNDS + 1):
+            if self.settings.clock.expired:
+                return self._unsolved("The time limit was reached. Raise time_limit.")
+            if not self.mesh.is_affordable:
+                return self._unsolved(f"The next rule would need {self.mesh.grid.size:,} nodes.")
+            rule = self._rule()[0]
+            self.settings.clock.report(f"Rule {count}: {rule.size:,} nodes on {self.mesh}")
+            share = self._advance(rule)
+            if share != 0 and (outcome := self._infeasible()):
+                return outcome
+            if share is None:
+                if (failures := failures + 1) > 6 or len(self.stages) > 2:
+                    break
+                self._start_again(rule, widen=failures > 1)
+                continue
+            if share and self.law and (self.law.noise > 1e-5 or count > MOST_ROUNDS / 2):
+                break
+            before, survey = self.mesh, self._fit(share)
+            if not share and (survey.endless or survey.outside > 1e-3):
+                self._record(before)
+            if survey.endless and not share:
+                return self._unsolved("The tail is too heavy: it still carries mass at 10⁷⁷, where rules end.")
+            if survey.settled and not share and (outcome := self._judged()):
+                return outcome
+        return self._unsolved(
+            "No density that meets the constraints was found. The targets may lie on or beyond the edge of what "
+            "densities can reach, or the optimum may put an atom somewhere; a larger ε may help. If the law is "
+            "narrow and far from 0, centre the features, as in (t − c)²."
+        )
+
+    @property
+    def _accuracy(self) -> float:
+        wanted = self.settings.tol / (1e4 if len(self.mesh.axes) == 1 else 50)
+        return max(wanted, 1e-14, 8 * self.law.noise if self.law else 0)
+
+    def _rule(self) -> tuple[Rule, float]:
+        """The Gauss nodes without those whose mass is negligible, and the cost that those would have."""
+        rule = self.mesh.grid.rule
+        kept, rest = self.continuum.usable(rule), 0.0
+        if self.law:
+            terms = self.law.terms(rule)
+            heavy = ~(abs(terms[:, :-1]).max(axis=1) < 1e-10 * self._accuracy)
+            kept &= heavy | (not self.continuum.integral.is_steep or heavy.sum() < 50)
+            rest = -self.law.scale * float(terms[~kept, -1].sum())
+        return rule.take(kept), rest if 1e-15 < abs(rest) < np.inf else 0.0
+
+    def _advance(self, rule: Rule) -> float | None:
+        """Solve on the rule, or else for targets that keep a share of the last law's miss. Returns that share."""
+        continuum = self.continuum
+        if rule.size < 2:
+            return None
+        last = self.law or Law.on(continuum, rule, np.zeros(continuum.size))
+        miss = continuum.excess(last.residuals[:-1])
+        is_met = np.all(abs(miss) <= 1e-9 * last.spreads[:-1])
+        for share in SHARES[: 1 if is_met else None] if np.isfinite(miss).all() else ():
+            form = centred(merged(frozen(continuum.on(rule, shift=share * miss).form)))
+            newton = Newton(Split(form, Units(form)), Clock(self.settings.clock.remaining))
+            attempt = newton.solve(continuum.dual_point(last.y))
+            if not attempt.dual:
+                continue
+            law = Law.on(continuum, rule, continuum.multipliers(attempt.dual[0]))
+            off = abs(continuum.excess(law.residuals[:-1] - share * miss))
+            worth = abs(law.y) @ off / law.scale
+            if np.all(off <= 1e-5 * law.spreads[:-1]) and worth < 1e-3 and law.noise < 1e-3:
+                self.law = law
+                self.headings.append(law.y)
+                return share
+            self.headings += [law.y, *([continuum.multipliers(attempt.heading)] if attempt.heading else [])]
+        return None
+
+    def _start_again(self, rule: Rule, widen: bool) -> None:
+        """Forget the law, and look closely at the features, which may be flat at every node so far."""
+        self.law, self.mesh = None, self.mesh.widened(widen)
+        flat = Law.on(self.continuum, rule, np.zeros(self.continuum.size)) if rule.size else None
+        for _ in range(12 if flat and len(self.mesh.axes) == 1 else 0):
+            if (survey := surveyed(self.mesh, flat.terms, 1e-6, thorough=True, grow=False)).settled:
+                break
+            self.mesh = survey.mesh
+
+    def _fit(self, share: float) -> Survey:
+        """Fit the mesh to the law for as long as the law is nearly right. Returns the first survey."""
+        assert self.law
+        exact = not share
+        survey = first = self._survey(self.law, share)
+        if exact and survey.outside > self._accuracy:
+            for threshold in (1e-5, 1e-3, 1e-1):
+                law = self.law.without_noise(threshold * self.settings.tol)
+                if not np.array_equal(law.y, self.law.y) and (trial := self._survey(law)).outside < 1e-3:
+                    self.law, survey, first = law, trial, trial
+                    break
+        for _ in range(60):
+            is_near = 0.1 < survey.total[0] < 10 and (survey.outside < 0.03 or 0 < share < 0.1)
+            if survey.settled or not is_near or not survey.mesh.is_affordable:
+                break
+            self.mesh = survey.mesh
+            survey = self._survey(self.law, share)
+        self.mesh = survey.mesh
+        return first
+
+    def _survey(self, law: Law, share: float = 0) -> Survey:
+        """Moved targets need less accuracy, and a wider window only if they could hardly be moved."""
+        accuracy = max(self._accuracy, 1e-5 * bool(share))
+        return surveyed(self.mesh, law.terms, accuracy, self.thorough, grow=not 0 < share < 0.1)
+
+    def _record(self, mesh: Mesh) -> None:
+        assert self.law
+        self.stages = [stage for stage in self.stages if stage.width < mesh.width / 1.5]
+        self.stages.append(checks.Stage(mesh.width, self.law.audit(mesh.grid).value, self.law))
+
+    def _judged(self) -> Outcome | None:
+        """The verdict on the settled rule, checked on the whole domain. None if the mesh has more to learn."""
+        assert self.law
+        continuum, settings, tol = self.continuum, self.settings, self.settings.tol
+        if (peaks := checks.hidden_peaks(self.law, self.mesh, self._accuracy)).size:
+            before = self.mesh
+            for peak in peaks:
+                self.mesh = self.mesh.cut_at(peak)
+            if not (survey := self._survey(self.law)).settled:
+                self.mesh = survey.mesh
+                return None
+            self.mesh = before
+        if not self.thorough:
+            self.thorough = True
+            if not self._fit(0).settled:
+                return None
+        self.stages.clear()
+        rule, rest = self._rule()
+        finite = continuum.on(rule, rest)
+        settings = replace(settings, method="newton") if settings.method == "auto" else settings
+        verdict = reach_verdict(finite.form, settings, continuum.dual_point(self.law.y))
+        if verdict.status not in (Status.VERIFIED, Status.DEGENERATE):
+            return self._unsolved(
+                "The rule settled, but the problem on it was not solved to tol.", finite, verdict
+            )
+        assert verdict.solution and verdict.bracket
+        y = np.where(self.law.y == 0, 0, continuum.multipliers(verdict.solution))
+        law, finer = Law.on(continuum, rule, y), self.mesh.finer
+        value, gap, residual = law.audit(finer)
+        change = abs(value - verdict.bracket.primal.cost) / law.scale
+        report = (
+            f"On an independent rule of {finer.size:,} nodes the value moves by {change:.1e}, the gap is "
+            f"{gap:.1e} and the moments are off by {residual:.1e}."
+        )
+        if not max(change, gap, residual) <= tol:
+            advice = " Rounding in the features is the limit: centre them, as in (t − c)²." * (
+                law.noise > tol / 10
+            )
+            return self._unsolved(f"{report} That is more than tol.{advice}", finite, verdict)
+        if not finer.tabulated(lambda nodes: np.isfinite(law.scores(nodes))).all():
+            return self._unsolved(f"A feature is not finite somewhere in {self.mesh}.", finite, verdict)
+        if checks.outruns_prior(law, rule):
+            why = "The tilt outgrows the prior where that underflows to 0. There may be no minimiser."
+            return self._unsolved(why, finite, verdict)
+        if verdict.decision.holds and not checks.holds_throughout(continuum, self.mesh, rule, verdict.decision):
+            undecided = Decision(Standing.UNDECIDED, verdict.decision.split)
+            verdict = replace(verdict, status=Status.DEGENERATE, decision=undecided)
+        readers = ((continuum.density, lambda _: Pdf(law)), *finite.readers)
+        expectation = partial(law.expectation, self.mesh)
+        finite = replace(finite, readers=readers, expectation=expectation, notes=(*finite.notes, report))
+        return finite, replace(verdict, solution=verdict.solution | continuum.dual_point(y))  # type: ignore[operator]
+
+    def _infeasible(self) -> Outcome | None:
+        """If a direction that the multipliers took separates the targets from all of the domain."""
+        continuum, headings, self.headings = self.continuum, self.headings, []
+        for heading in headings:
+            parts = (term.function.domain.conjugate.domain.retract(y) for term, y in continuum.parts(heading))
+            y = np.nan_to_num(np.concatenate([np.zeros(0), *parts]))
+            if checks.separates(continuum, self.mesh, y):
+                break
+        else:
+            return None
+        mesh, found = Mesh.over(continuum.density.box), []
+        for pieces in ((8, 13), (2, 3), (1, 2))[len(mesh.axes) - 1]:
+            rule = mesh.sampled(lobatto(3, pieces)).rule
+            finite = continuum.on(rule.take(np.isfinite(continuum.columns(rule)).all(axis=1)))
+            found.append(reach_verdict(finite.form, replace(self.settings, method="newton")))
+        split, (coarse, fine) = found[-1].decision.split, (verdict.decision.min_eps for verdict in found)
+        direction = Direction.along(split, split.joined(lambda t: t.multiplier(continuum.dual_point(y))))
+        least = fine if coarse and fine and abs(coarse - fine) < 1e-7 * fine else None
+        decision = Decision(Standing.INFEASIBLE, split, directions=[direction], min_eps=least)
+        note = f"The witness separates on the whole domain. The ranges that are quoted are those on {mesh}."
+        verdict = Verdict(Status.INFEASIBLE, found[-1].form, found[-1].settings, decision, ())
+        return replace(finite, notes=(*finite.notes, note)), verdict
+
+    def _unsolved(self, why: str, finite: Declaration | None = None, last: Verdict | None = None) -> Outcome:
+        """Unbounded if the value fell steadily to the end of the domain, and else unverified with the reason."""
+        continuum, status, stages = self.continuum, Status.UNVERIFIED, self.stages
+        if finite is None:
+            rule = continuum.first_mesh().grid.rule
+            finite = continuum.on(rule.take(np.isfinite(continuum.columns(rule)).all(axis=1)))
+        form = frozen(finite.form)
+        values = ", ".join(f"{stage.value:.8g} at width {stage.width:.3g}" for stage in stages[-3:])
+        if checks.falls_for_ever(continuum, stages) and stages[-1].width > 1e76:
+            status = Status.UNBOUNDED
+            why = (
+                "No minimiser exists (for entropy, no maximiser): feasible densities spread without end, and the "
+                f"value falls with the logarithm of their width: {values}. Bound a moment that grows at every "
+                "infinite end, such as t², or give a prior or a finite domain."
+            )
+        elif len(stages) > 2 and not why.startswith("The tail"):
+            why = (
+                "It seems that no minimiser exists (for entropy, no maximiser): however wide the window, mass is "
+                f"pressed against its edge, and beyond it the density cannot be integrated. The value was {values}. "
+                "Bound a moment that grows faster than the others, or give a finite domain."
+            )
+        decision = Decision(Standing.UNDECIDED, Split(form, Units(form)))
+        verdict = Verdict(status, form, self.settings, decision, last.attempts if last else ())
+        return replace(finite, obstacle=why), verdict

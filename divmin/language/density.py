@@ -1,0 +1,162 @@
+"""A density on an interval or a box. On a quadrature rule, its variable holds the masses wᵢ p(tᵢ)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from divmin.duality import Term
+from divmin.errors import ModelError
+from divmin.functions import NONNEGATIVE, ORIGIN, Separable
+from divmin.language import inputs
+from divmin.language.features import Support
+from divmin.language.moments import Moment, Operand
+from divmin.language.parts import Part
+from divmin.linear import Affine, Features, RowSums
+from divmin.quadrature import Mesh, Rule
+from divmin.quadrature.rules import gauss
+from divmin.symbols import ONE, Array, Data, Point, Variable, literal
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled(Data):
+    """The values of a function at the nodes of one rule, which can be taken again at those of another."""
+
+    on: Callable[[Rule], Array]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Integral(Part):
+    """A divergence ∫ f(t, p(t)) dt.
+
+    Attributes:
+        summed: the function Σ wᵢ f(tᵢ, mᵢ/wᵢ) of the masses on any rule, before the ``factor``.
+        reference: the prior's masses on any rule.
+        mesh: panels that resolve the prior, if one was given and it is integrable.
+        is_ratio: set if f is a function of p/q, and so cannot use a place where q is 0.
+    """
+
+    summed: Callable[[Rule], Separable]
+    reference: Callable[[Rule], Array]
+    mesh: Mesh | None = field(default=None, repr=False)
+    is_ratio: bool = False
+    factor: float = 1.0
+
+    @property
+    def is_steep(self) -> bool:
+        """Whether the density stays positive whatever the multipliers are."""
+        return bool(np.any(self.function.domain.lower_edge))  # type: ignore[attr-defined]
+
+    def on(self, rule: Rule) -> Separable:
+        return self.summed(rule).times(literal(self.factor))
+
+    def times(self, factor: float) -> Integral:
+        return replace(self, function=self.function.times(literal(factor)), factor=self.factor * factor)
+
+
+class Masses:
+    """The masses at the nodes of one rule: a distribution that stands for a density."""
+
+    def __init__(self, name: str, rule: Rule) -> None:
+        self.rule, self.variable = rule, Variable(name, rule.size)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        masses = Affine.of(self.variable)
+        total = masses.through(RowSums(1, self.rule.size)) - Affine.of(ONE, 1)
+        return Term.of(NONNEGATIVE, masses, "ν"), Term.of(ORIGIN, total, "Λ", sign=1)
+
+    def read(self, point: Point) -> Any:
+        return point[self.variable].copy()
+
+    def describe(self, entries: Array) -> list[Any]:
+        points = self.rule.points[entries]
+        return points[:, 0].tolist() if points.shape[1] == 1 else list(map(tuple, points.tolist()))
+
+
+class Density(Masses, Operand):
+    """A function p ≥ 0 with ∫ p(t) dt = 1. ``result[p]`` is a callable pdf.
+
+    The domain is an interval ``(lo, hi)``, whose ends may be infinite, or a list of up to three of them.
+    Functions of t get a vector of points on an interval, and an array with a row for each point on a box.
+    """
+
+    def __init__(self, domain: Any, *, name: str = "p") -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise ModelError(f"The name {name!r} is not text. Give a short name such as 'p'.")
+        ends = inputs.numbers(domain, "The domain")
+        if ends.shape not in ((2,), (1, 2), (2, 2), (3, 2)):
+            raise ModelError(
+                f"The domain has shape {ends.shape}. Give an interval (lo, hi), or a list of up to 3 of them."
+            )
+        self.box, self.is_interval = ends.reshape(-1, 2), ends.ndim == 1
+        for lo, hi in self.box:
+            if not lo < hi:
+                raise ModelError(f"The interval ({lo:g}, {hi:g}) is empty. Give lo < hi; ±inf is allowed.")
+            if hi - lo < 1e-8 * abs(lo) or any(1e60 < abs(end) < np.inf for end in (lo, hi)):
+                raise ModelError(
+                    f"Floats cannot resolve the interval ({lo:.17g}, {hi:.17g}). Shift or scale t."
+                )
+        super().__init__(name, Mesh.over(self.box).sampled(gauss(7)).rule)
+
+    def __repr__(self) -> str:
+        return f"<Density {self.variable.label} on {self.domain}>"
+
+    @property
+    def domain(self) -> str:
+        return " × ".join(f"({lo:g}, {hi:g})" for lo, hi in self.box).replace("inf", "∞").replace("(-", "(−")
+
+    def expect(self, features: Any) -> Moment:
+        """∫ p(t)ψ(t) dt, for ψ as a vectorised callable or a dict of them."""
+        if not all(map(callable, features.values() if isinstance(features, Mapping) else [features])):
+            raise ModelError(
+                f"The features of a Density are functions of t, not a {type(features).__name__} of values. "
+                "Give a vectorised callable such as lambda t: [t, t**2], or a dict of callables."
+            )
+        features = dict(features) if isinstance(features, Mapping) else features
+
+        def values(points: Array) -> Array:
+            return _table(features, self.argument(points))
+
+        wide = Mesh.over(self.box).widened(3).sampled(gauss(2)).rule
+        self.require(np.isfinite(self.rule.sample(values)).all(axis=1), self.rule, "A feature is not finite")
+        self.require(~np.isnan(wide.sample(values)).any(axis=1), wide, "A feature is not a number")
+        matrix, labels, scalar = Support(self.rule.size, self.argument(self.rule.points)).features(features)
+        psi = Sampled("ψ", matrix, lambda rule: rule.sample(values))
+        return Moment(Affine.of(self.variable).through(Features(psi, True)), labels, scalar, (self,))
+
+    def argument(self, points: Array) -> Array:
+        """Points as the user's functions take them."""
+        return points[:, 0].copy() if self.is_interval else points.copy()
+
+    def require(self, ok: Array, rule: Rule, fault: str) -> None:
+        if not ok.all():
+            place = ", ".join(f"{t:.6g}" for t in rule.points[ok.argmin()])
+            raise ModelError(f"{fault} at t = {place}. Mend it, or narrow the domain {self.domain}.")
+
+    def _is_no_vector(self, _: Any) -> NoReturn:
+        raise ModelError("A Density enters a problem through p.expect(function) and a divergence alone.")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = __rmatmul__ = _is_no_vector
+    __le__ = __ge__ = __lt__ = __gt__ = _is_no_vector
+
+
+def _table(features: Any, t: Array) -> Array:
+    """A row for each point, from a function, a dict of them, or what they return."""
+    if callable(features):
+        return _table(features(t), t)
+    if isinstance(features, Mapping | list | tuple) and features:
+        columns = list(features.values() if isinstance(features, Mapping) else features)
+        if callable(columns[0]) or np.shape(columns[0]) == (len(t),):
+            return np.hstack([_table(column, t) for column in columns])
+    values = inputs.numbers(features.toarray() if hasattr(features, "toarray") else features, "The features")
+    if values.ndim not in (1, 2) or len(values) != len(t):
+        raise ModelError(
+            f"For {len(t):,} points the features have shape {values.shape}. Give a value, or a row of values, "
+            "for each point; on a box, coordinate k is t[:, k]."
+        )
+    return values if values.ndim == 2 else values[:, None]

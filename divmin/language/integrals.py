@@ -1,0 +1,126 @@
+"""Divergences of a density, whose prior and weights are functions of t."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from divmin.errors import ModelError
+from divmin.functions import Bregman, Generator, Perspective, Separable, csiszar
+from divmin.functions.generators import entropies
+from divmin.language import inputs
+from divmin.language.density import Density, Integral
+from divmin.language.parts import Objective, Residual
+from divmin.linear import Affine
+from divmin.quadrature import Mesh, Rule, adapted
+from divmin.quadrature.rules import lobatto
+from divmin.symbols import Array, Data
+
+Sampler = Callable[[Rule], Array]
+
+
+def csiszar_integral(h: Separable, p: Density, q: Any, weights: Any) -> Objective:
+    """∫ q h(p/q). Against a prior of infinite mass, KL drops its terms −p + q."""
+    if h is entropies.NEG_ENTROPY:
+        prior = _sampler(p, 1, "The prior")
+        return _integral(lambda rule: Perspective(h, Data("w", rule.weights)), p, prior, weights)
+    prior = _sampler(p, _uniform(p) or 1 if q is None else q, "The prior")
+    mass, mesh = _mass(p, prior)
+    note = f"The prior integrates to {mass:.10g} and is used as given." * (abs(mass - 1) > 1e-7)
+    if not mass:
+        raise ModelError(
+            "The prior is 0 wherever it was tried. If it is narrow and far from 0, shift t or narrow the domain."
+        )
+    if mass == np.inf:
+        if h is not entropies.KL:
+            raise ModelError(
+                f"This divergence needs a prior of finite mass on {p.domain}, and there is none. "
+                "Give a pdf as q, or use dm.neg_entropy(p)."
+            )
+        h, note = entropies.NEG_ENTROPY, "The prior has infinite mass, so KL is taken as ∫ p log(p/q)."
+
+    def summed(rule: Rule) -> Separable:
+        return csiszar(h, Data("q", rule.weights * prior(rule)))
+
+    return _integral(summed, p, prior, weights, None if q is None else mesh, note, is_ratio=True)
+
+
+def bregman_integral(h: Generator, p: Density, q: Any, weights: Any) -> Objective:
+    """∫ h(p) − h(q) − h′(q)(p − q). On an infinite domain the prior is 0 unless given."""
+    prior = _sampler(p, _uniform(p) if q is None else q, "The prior")
+    p.require(np.isfinite(h.gradient(prior(p.rule))), p.rule, "The prior is outside this divergence's domain")
+
+    def summed(rule: Rule) -> Separable:
+        return Perspective(Bregman(h, Data("q", prior(rule))), Data("w", rule.weights))
+
+    return _integral(summed, p, prior, weights, None if q is None else _mass(p, prior)[1])
+
+
+def _integral(
+    plain: Callable[[Rule], Separable],
+    p: Density,
+    prior: Sampler,
+    weights: Any,
+    mesh: Mesh | None = None,
+    note: str = "",
+    is_ratio: bool = False,
+) -> Objective:
+    factors = None if weights is None else _sampler(p, weights, "The weight")
+    if factors:
+        p.require(factors(p.rule) > 0, p.rule, "The weight is 0")
+
+    def summed(rule: Rule) -> Separable:
+        return plain(rule).times(Data("ω", factors(rule))) if factors else plain(rule)
+
+    f = summed(p.rule)
+    if not f.conjugate.is_smooth:
+        raise ModelError(
+            "This divergence is not strictly convex, so its multipliers do not determine a density, and the "
+            "minimiser is often no density at all. Use another, or a Distribution on a grid."
+        )
+    masses = Residual(Affine.of(p.variable), None, False, (p,))
+
+    def reference(rule: Rule) -> Array:
+        return rule.weights * prior(rule)
+
+    part = Integral(f, masses, note=note, summed=summed, reference=reference, mesh=mesh, is_ratio=is_ratio)
+    return Objective((part,), unknowns=(p,))
+
+
+def _sampler(p: Density, given: Any, what: str) -> Sampler:
+    """A number ≥ 0, a vectorised callable, or anything with a ``pdf``, as its values on any rule."""
+    function = getattr(given, "pdf", given)
+    if not callable(function) and np.ndim(function):
+        raise ModelError(f"{what} of a Density is a function of t or one number, not a list of values.")
+
+    def values(points: Array) -> Array:
+        found = inputs.numbers(function(p.argument(points)) if callable(function) else function, what)
+        if found.shape not in ((), (len(points),), (len(points), 1)):
+            raise ModelError(
+                f"{what} has shape {found.shape} for {len(points):,} points. Give a value for each."
+            )
+        return np.broadcast_to(found.ravel(), len(points))
+
+    def sampled(rule: Rule) -> Array:
+        found = rule.sample(values, positive=True)
+        p.require(~(found < 0), rule, f"{what} is negative")
+        return np.where(np.isnan(found), 0, found)
+
+    p.require(np.isfinite(p.rule.sample(values, positive=True)), p.rule, f"{what} is not finite")
+    return sampled
+
+
+def _uniform(p: Density) -> float:
+    return float(1 / np.prod(p.box[:, 1] - p.box[:, 0]))
+
+
+def _mass(p: Density, prior: Sampler) -> tuple[float, Mesh | None]:
+    """∫ q, and panels that resolve q if that is finite and positive."""
+    mesh = Mesh.over(p.box)
+    if len(p.box) == 1 and not mesh.probe().tabulated(prior).any():
+        dense = mesh.widened(mesh.axes[0].count).sampled(lobatto(3, 20_000))
+        mesh = mesh.cut_at(dense.rule.points[dense.tabulated(prior).argmax()])
+    survey = adapted(mesh, lambda rule: (rule.weights * prior(rule))[:, None], 1e-9)
+    if survey.endless or survey.outside > 0.5 or not np.isfinite(survey.total[0]):
+        return np.inf, None
+    return float(survey.total[0]), survey.mesh if survey.total[0] else None
