@@ -26,17 +26,23 @@ class Stage(NamedTuple):
 
 
 def separates(continuum: Continuum, mesh: Mesh, y: Array) -> bool:
-    """Whether ⟨y, c(t)⟩ exceeds ⟨y, z⟩ at every t and every allowed z, so that no density is feasible."""
+    """Whether ⟨y, c(t)⟩ exceeds ⟨y, z⟩ at every t and every allowed z, so that no density is feasible.
+
+    The margin must exceed the rounding of the targets. Far out, features that cancel to rounding count as equal.
+    """
     support = sum(term.function.domain.conjugate(part) for term, part in continuum.parts(y))
     sizes = abs(continuum.columns.offset[:-1])
 
     def overlap(rule: Rule) -> Array:
         columns = continuum.columns(rule)[:, :-1][:, y != 0]
         with np.errstate(all="ignore"):
-            rounding = 256 * EPSILON * (abs(columns) + sizes[y != 0]) @ abs(y[y != 0])
-            return np.nan_to_num(support - columns @ y[y != 0] + np.minimum(rounding, 1e300), nan=-np.inf)
+            rounding = 256 * EPSILON * (4 * sizes[y != 0] - abs(columns)) @ abs(y[y != 0])
+            return np.nan_to_num(support - columns @ y[y != 0] + rounding, nan=-np.inf)
 
     if not (y.any() and np.isfinite(support)) or mesh.probe().tabulated(overlap).max() >= 0:
+        return False
+    near = abs(continuum.columns(mesh.grid.rule)[:, :-1]) @ abs(y)
+    if np.any(mesh.grid.tabulated(overlap).ravel() > -1024 * EPSILON * near):
         return False
     ends = Rule.at(np.array(list(product(*continuum.density.box))))
     peaks = (Rule.at(summits(grid, overlap)[1]) for grid in (mesh.probe(thorough=True), mesh.finer))
@@ -98,7 +104,7 @@ def holds_throughout(continuum: Continuum, mesh: Mesh, rule: Rule, decision: Dec
 
 def falls_for_ever(continuum: Continuum, stages: list[Stage]) -> bool:
     """Whether the value fell in step with log(width) to the last, while no row drew nearer to its bound."""
-    if len(stages) < 4:
+    if len(stages) < 4 or stages[-1].width < 1e76:
         return False
     rates = [(a.value - b.value) / np.log(b.width / a.width) for a, b in pairwise(stages[-4:])]
     before, after = stages[-2].law, stages[-1].law

@@ -15,7 +15,7 @@ from divmin.language.density import Density, Integral, Masses, Sampled
 from divmin.language.lowering import Declaration
 from divmin.linear import Affine
 from divmin.quadrature import Mesh, Rule
-from divmin.quadrature.rules import gauss
+from divmin.quadrature.rules import Stencil, gauss
 from divmin.symbols import Array, Data, Point, Variable, literal, rebuild
 
 
@@ -132,13 +132,18 @@ class Continuum:
         """The nodes at which the features are finite and the divergence lets mass move."""
         with np.errstate(all="ignore"):
             rate = self.integral.on(rule).conjugate.curvatures(np.zeros(rule.size))
-            return np.isfinite(self.columns(rule)).all(axis=1) & (rule.weights > 0) & self._moves(rule, rate)
+            has_prior = self.integral.reference(rule) > 0 if self.integral.is_ratio else rule.weights > 0
+            return np.isfinite(self.columns(rule)).all(axis=1) & has_prior & ~np.isnan(rate)
 
-    def first_mesh(self) -> Mesh:
-        """The prior's, or else the narrowest in which each feature alone can reach its target."""
+    def sketch(self, stencil: Stencil) -> Declaration:
+        """The finite problem on the spanning mesh, for a problem that has no solution to fit a rule to."""
+        rule = self.spanning_mesh.sampled(stencil).rule
+        return self.on(rule.take(np.isfinite(self.columns(rule)).all(axis=1)))
+
+    @cached_property
+    def spanning_mesh(self) -> Mesh:
+        """The narrowest mesh on which each feature alone can reach its target."""
         box = self.density.box
-        if self.integral.mesh:
-            return self.integral.mesh
         ladder = 2.0 ** np.array([*range(0, 40), *range(40, 200, 4)]) if np.isinf(box).any() else ()
         scale = next((scale for scale in ladder if self._spans(Mesh.over(box, scale / 2))), 2.0)
         scales = np.full(len(box), scale)
@@ -148,9 +153,6 @@ class Continuum:
             ):
                 scales[k] /= 2
         return Mesh.over(box, scales)
-
-    def _moves(self, rule: Rule, rate: Array) -> Array:
-        return ~np.isnan(rate) & ((self.integral.reference(rule) > 0) | (not self.integral.is_ratio))
 
     def _spans(self, mesh: Mesh) -> bool:
         """Whether each row rises as far as its set asks, and falls as far if it still falls at the edge."""

@@ -34,6 +34,7 @@ class Law:
         level: the normaliser Λ.
         residuals, spreads: the mean of each column, and the mean of its absolute value.
         scale: what errors in the value are relative to.
+        whitening: turns residuals, in their spreads, into standard deviations. Nearly collinear features need it.
     """
 
     continuum: Continuum
@@ -42,6 +43,7 @@ class Law:
     residuals: Array
     spreads: Array
     scale: float
+    whitening: Array
 
     @staticmethod
     def on(continuum: Continuum, rule: Rule, y: Array) -> Law:
@@ -57,9 +59,11 @@ class Law:
             unit = np.sum(masses**2 / rates, where=rates > 1e-9 * rates.max())
             spreads = abs(masses) @ abs(columns)
             scale = max(abs(value + _penalty(continuum, y)), min(1.0, unit), 1e-6 * unit)
-        return Law(
-            continuum, y, float(level), masses @ columns, np.where(spreads > 0, spreads, 1), float(scale)
-        )
+            means, spreads = masses @ columns, np.where(spreads > 0, spreads, 1)
+            table = np.nan_to_num(np.sqrt(abs(masses))[:, None] * ((columns - means) / spreads)[:, :-1])
+            values, vectors = np.linalg.eigh(np.nan_to_num(table.T @ table))
+            whitening = (vectors / np.sqrt(np.maximum(values, 1e-14))).T
+        return Law(continuum, y, float(level), means, spreads, float(scale), whitening)
 
     @property
     def noise(self) -> float:
@@ -94,7 +98,9 @@ class Law:
             gap = abs(self.level * (1 - mass) + costs + penalty - y @ z) / self.scale + self.noise
             rounding = 4 * EPSILON * abs(continuum.columns.offset) + self.noise * self.spreads
             beyond = np.maximum(abs(excess) - rounding[:-1], 0)
-            misses = [abs(mass - 1), abs(y) @ beyond / self.scale, *(beyond / self.spreads[:-1])]
+            whitened = np.linalg.norm(self.whitening @ (excess / self.spreads[:-1])) - 4 * self.noise
+            worth = min(abs(y) @ beyond / self.scale, whitened)
+            misses = [abs(mass - 1), worth, *(beyond / self.spreads[:-1])]
         errors = np.nan_to_num([gap, np.max(misses)], nan=np.inf, posinf=np.inf)
         return Audit(float(-self.level - conjugate - penalty), *errors.tolist())
 

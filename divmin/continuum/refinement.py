@@ -9,28 +9,34 @@ import numpy as np
 
 from divmin.continuum import checks
 from divmin.continuum.discretisation import Continuum
+from divmin.continuum.failures import Outcome, infeasible, unsolved
 from divmin.continuum.law import Law, Pdf
 from divmin.duality import Split, Units, centred, frozen, merged
 from divmin.language.lowering import Declaration
 from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import Status, Verdict, reach_verdict
 from divmin.quadrature import Mesh, Rule, Survey, surveyed
-from divmin.quadrature.rules import lobatto
 from divmin.solvers import Clock, Newton
 from divmin.symbols import Array
 from divmin.verify import Decision, Standing
-from divmin.verify.separation import Direction
 
 MOST_ROUNDS = 60
 SHARES = (0, 1e-3, 0.03, 0.3, 0.8, 0.97)
-Outcome = tuple[Declaration, Verdict]
 
 
 def settled(declaration: Declaration, settings: Settings) -> Outcome:
     """The finite problem on the last rule, and a verdict that is about the problem in the density."""
     settings.resolved(merged(frozen(declaration.form)))
-    continuum = Continuum(declaration)
-    return Refinement(continuum, settings, continuum.first_mesh()).run()
+    return Refinement.of(declaration, settings).run()
+
+
+def shown(declaration: Declaration) -> Declaration:
+    """The finite problem on a rule that fits the solution, less the masses that a conic solver takes for 0."""
+    refinement = Refinement.of(declaration, Settings.of(progress=False))
+    finite, verdict = refinement.run()
+    if verdict.solution is None:
+        return replace(finite, notes=(finite.notes[0], *declaration.notes))
+    return refinement.continuum.on(*refinement.rule(negligible=1e-10))
 
 
 @dataclass(eq=False)
@@ -45,6 +51,11 @@ class Refinement:
     stages: list[checks.Stage] = field(default_factory=list)
     headings: list[Array] = field(default_factory=list)
 
+    @staticmethod
+    def of(declaration: Declaration, settings: Settings) -> Refinement:
+        continuum = Continuum(declaration)
+        return Refinement(continuum, settings, continuum.integral.mesh or continuum.spanning_mesh)
+
     def run(self) -> Outcome:
         axes = np.eye(self.continuum.size)
         self.headings += [*axes, *-axes]
@@ -54,11 +65,12 @@ class Refinement:
                 return self._unsolved("The time limit was reached. Raise time_limit.")
             if not self.mesh.is_affordable:
                 return self._unsolved(f"The next rule would need {self.mesh.grid.size:,} nodes.")
-            rule = self._rule()[0]
+            rule = self.rule()[0]
             self.settings.clock.report(f"Rule {count}: {rule.size:,} nodes on {self.mesh}")
             share = self._advance(rule)
-            if share != 0 and (outcome := self._infeasible()):
+            if share != 0 and (outcome := infeasible(self.continuum, self.settings, self.mesh, self.headings)):
                 return outcome
+            self.headings.clear()
             if share is None:
                 if (failures := failures + 1) > 6 or len(self.stages) > 2:
                     break
@@ -71,7 +83,7 @@ class Refinement:
                 self._record(before)
             if survey.endless and not share:
                 return self._unsolved("The tail is too heavy: it still carries mass at 10⁷⁷, where rules end.")
-            if survey.settled and not share and (outcome := self._judged()):
+            if survey.settled and not share and (outcome := self._judged(survey.outside)):
                 return outcome
         return self._unsolved(
             "No density that meets the constraints was found. The targets may lie on or beyond the edge of what "
@@ -84,16 +96,16 @@ class Refinement:
         wanted = self.settings.tol / (1e4 if len(self.mesh.axes) == 1 else 50)
         return max(wanted, 1e-14, 8 * self.law.noise if self.law else 0)
 
-    def _rule(self) -> tuple[Rule, float]:
+    def rule(self, negligible: float = 1e-20) -> tuple[Rule, float]:
         """The Gauss nodes without those whose mass is negligible, and the cost that those would have."""
         rule = self.mesh.grid.rule
         kept, rest = self.continuum.usable(rule), 0.0
         if self.law:
             terms = self.law.terms(rule)
-            heavy = ~(abs(terms[:, :-1]).max(axis=1) < 1e-10 * self._accuracy)
-            kept &= heavy | (not self.continuum.integral.is_steep or heavy.sum() < 50)
+            heavy = ~(abs(terms[:, :-1]).max(axis=1) < negligible)
+            kept &= heavy | (not self.continuum.integral.is_steep or heavy.sum() < 20)
             rest = -self.law.scale * float(terms[~kept, -1].sum())
-        return rule.take(kept), rest if 1e-15 < abs(rest) < np.inf else 0.0
+        return rule.take(kept), rest if max(100 * negligible, 1e-15) < abs(rest) < np.inf else 0.0
 
     def _advance(self, rule: Rule) -> float | None:
         """Solve on the rule, or else for targets that keep a share of the last law's miss. Returns that share."""
@@ -102,6 +114,7 @@ class Refinement:
             return None
         last = self.law or Law.on(continuum, rule, np.zeros(continuum.size))
         miss = continuum.excess(last.residuals[:-1])
+        self.headings.append(last.whitening.T @ last.whitening @ (miss / last.spreads[:-1]) / last.spreads[:-1])
         is_met = np.all(abs(miss) <= 1e-9 * last.spreads[:-1])
         for share in SHARES[: 1 if is_met else None] if np.isfinite(miss).all() else ():
             form = centred(merged(frozen(continuum.on(rule, shift=share * miss).form)))
@@ -113,7 +126,7 @@ class Refinement:
             off = abs(continuum.excess(law.residuals[:-1] - share * miss))
             worth = abs(law.y) @ off / law.scale
             if np.all(off <= 1e-5 * law.spreads[:-1]) and worth < 1e-3 and law.noise < 1e-3:
-                self.law = law
+                self.law = law.without_noise(1e-13)
                 self.headings.append(law.y)
                 return share
             self.headings += [law.y, *([continuum.multipliers(attempt.heading)] if attempt.heading else [])]
@@ -158,7 +171,7 @@ class Refinement:
         self.stages = [stage for stage in self.stages if stage.width < mesh.width / 1.5]
         self.stages.append(checks.Stage(mesh.width, self.law.audit(mesh.grid).value, self.law))
 
-    def _judged(self) -> Outcome | None:
+    def _judged(self, outside: float) -> Outcome | None:
         """The verdict on the settled rule, checked on the whole domain. None if the mesh has more to learn."""
         assert self.law
         continuum, settings, tol = self.continuum, self.settings, self.settings.tol
@@ -172,13 +185,15 @@ class Refinement:
             self.mesh = before
         if not self.thorough:
             self.thorough = True
-            if not self._fit(0).settled:
+            if not (survey := self._fit(0)).settled:
                 return None
+            outside = survey.outside
         self.stages.clear()
-        rule, rest = self._rule()
+        rule, rest = self.rule()
         finite = continuum.on(rule, rest)
-        settings = replace(settings, method="newton") if settings.method == "auto" else settings
-        verdict = reach_verdict(finite.form, settings, continuum.dual_point(self.law.y))
+        method = "newton" if settings.method == "auto" else settings.method
+        inner = replace(settings, method=method, tol=tol / 100 if method == "greedy" else tol)
+        verdict = reach_verdict(finite.form, inner, continuum.dual_point(self.law.y))
         if verdict.status not in (Status.VERIFIED, Status.DEGENERATE):
             return self._unsolved(
                 "The rule settled, but the problem on it was not solved to tol.", finite, verdict
@@ -187,7 +202,7 @@ class Refinement:
         y = np.where(self.law.y == 0, 0, continuum.multipliers(verdict.solution))
         law, finer = Law.on(continuum, rule, y), self.mesh.finer
         value, gap, residual = law.audit(finer)
-        change = abs(value - verdict.bracket.primal.cost) / law.scale
+        change, residual = abs(value - verdict.bracket.primal.cost) / law.scale, residual + outside
         report = (
             f"On an independent rule of {finer.size:,} nodes the value moves by {change:.1e}, the gap is "
             f"{gap:.1e} and the moments are off by {residual:.1e}."
@@ -196,12 +211,12 @@ class Refinement:
             advice = " Rounding in the features is the limit: centre them, as in (t − c)²." * (
                 law.noise > tol / 10
             )
-            return self._unsolved(f"{report} That is more than tol.{advice}", finite, verdict)
+            return self._unsolved(f"{report} That is more than tol.{advice}", verdict)
         if not finer.tabulated(lambda nodes: np.isfinite(law.scores(nodes))).all():
-            return self._unsolved(f"A feature is not finite somewhere in {self.mesh}.", finite, verdict)
+            return self._unsolved(f"A feature is not finite somewhere in {self.mesh}.", verdict)
         if checks.outruns_prior(law, rule):
             why = "The tilt outgrows the prior where that underflows to 0. There may be no minimiser."
-            return self._unsolved(why, finite, verdict)
+            return self._unsolved(why, verdict)
         if verdict.decision.holds and not checks.holds_throughout(continuum, self.mesh, rule, verdict.decision):
             undecided = Decision(Standing.UNDECIDED, verdict.decision.split)
             verdict = replace(verdict, status=Status.DEGENERATE, decision=undecided)
@@ -210,50 +225,5 @@ class Refinement:
         finite = replace(finite, readers=readers, expectation=expectation, notes=(*finite.notes, report))
         return finite, replace(verdict, solution=verdict.solution | continuum.dual_point(y))  # type: ignore[operator]
 
-    def _infeasible(self) -> Outcome | None:
-        """If a direction that the multipliers took separates the targets from all of the domain."""
-        continuum, headings, self.headings = self.continuum, self.headings, []
-        for heading in headings:
-            parts = (term.function.domain.conjugate.domain.retract(y) for term, y in continuum.parts(heading))
-            y = np.nan_to_num(np.concatenate([np.zeros(0), *parts]))
-            if checks.separates(continuum, self.mesh, y):
-                break
-        else:
-            return None
-        mesh, found = Mesh.over(continuum.density.box), []
-        for pieces in ((8, 13), (2, 3), (1, 2))[len(mesh.axes) - 1]:
-            rule = mesh.sampled(lobatto(3, pieces)).rule
-            finite = continuum.on(rule.take(np.isfinite(continuum.columns(rule)).all(axis=1)))
-            found.append(reach_verdict(finite.form, replace(self.settings, method="newton")))
-        split, (coarse, fine) = found[-1].decision.split, (verdict.decision.min_eps for verdict in found)
-        direction = Direction.along(split, split.joined(lambda t: t.multiplier(continuum.dual_point(y))))
-        least = fine if coarse and fine and abs(coarse - fine) < 1e-7 * fine else None
-        decision = Decision(Standing.INFEASIBLE, split, directions=[direction], min_eps=least)
-        note = f"The witness separates on the whole domain. The ranges that are quoted are those on {mesh}."
-        verdict = Verdict(Status.INFEASIBLE, found[-1].form, found[-1].settings, decision, ())
-        return replace(finite, notes=(*finite.notes, note)), verdict
-
-    def _unsolved(self, why: str, finite: Declaration | None = None, last: Verdict | None = None) -> Outcome:
-        """Unbounded if the value fell steadily to the end of the domain, and else unverified with the reason."""
-        continuum, status, stages = self.continuum, Status.UNVERIFIED, self.stages
-        if finite is None:
-            rule = continuum.first_mesh().grid.rule
-            finite = continuum.on(rule.take(np.isfinite(continuum.columns(rule)).all(axis=1)))
-        form = frozen(finite.form)
-        values = ", ".join(f"{stage.value:.8g} at width {stage.width:.3g}" for stage in stages[-3:])
-        if checks.falls_for_ever(continuum, stages) and stages[-1].width > 1e76:
-            status = Status.UNBOUNDED
-            why = (
-                "No minimiser exists (for entropy, no maximiser): feasible densities spread without end, and the "
-                f"value falls with the logarithm of their width: {values}. Bound a moment that grows at every "
-                "infinite end, such as t², or give a prior or a finite domain."
-            )
-        elif len(stages) > 2 and not why.startswith("The tail"):
-            why = (
-                "It seems that no minimiser exists (for entropy, no maximiser): however wide the window, mass is "
-                f"pressed against its edge, and beyond it the density cannot be integrated. The value was {values}. "
-                "Bound a moment that grows faster than the others, or give a finite domain."
-            )
-        decision = Decision(Standing.UNDECIDED, Split(form, Units(form)))
-        verdict = Verdict(status, form, self.settings, decision, last.attempts if last else ())
-        return replace(finite, obstacle=why), verdict
+    def _unsolved(self, why: str, last: Verdict | None = None) -> Outcome:
+        return unsolved(self.continuum, self.settings, self.stages, why, last)

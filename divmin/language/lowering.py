@@ -85,7 +85,8 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
         residual, root = row.residual, row.root
         label = row.symbol or "φ" + _subscript(k) * (len(rows) > 1)
         affine = residual.affine if root is None else residual.affine.through(root)
-        terms.append(Term.of(function, affine, label, kept=True))
+        negated = isinstance(row, Part) and row.negated
+        terms.append(Term.of(function, -affine if negated else affine, label, 1 if negated else -1, kept=True))
         sheets.append(Sheet(key, name, residual, terms[-1].name, root))
     form = _with_distinct_symbols(Form(tuple(terms), objective.pairings), len(terms) - len(rows))
     readers = [(unknown, unknown.read) for unknown in unknowns] + [(sheet.key, sheet.read) for sheet in sheets]

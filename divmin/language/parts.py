@@ -82,7 +82,10 @@ class Transform(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """One convex summand, f(residual). A divergence has its prior, and a penalty the key of its multiplier."""
+    """One convex summand, f(residual). A divergence has its prior, and a penalty the key of its multiplier.
+
+    If it is ``negated``, the function is of −residual.
+    """
 
     function: Function
     residual: Residual
@@ -92,6 +95,7 @@ class Part:
     note: str = ""
     symbol: str = ""
     name: str = ""
+    negated: bool = False
 
     def times(self, factor: float) -> Part:
         return replace(self, function=self.function.times(literal(factor)))

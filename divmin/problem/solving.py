@@ -1,8 +1,6 @@
 """From a declaration to its result."""
 
-from dataclasses import replace
-
-from divmin.continuum import settled
+from divmin.continuum import settled, shown
 from divmin.language.lowering import Declaration
 from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import reach_verdict
@@ -18,7 +16,4 @@ def solved(declaration: Declaration, settings: Settings, start: Point | None = N
 
 def fitted(declaration: Declaration) -> Declaration:
     """The declaration as it is shown and emitted. For a density that is on the rule that fits its solution."""
-    if not declaration.integral:
-        return declaration
-    finite, _ = settled(declaration, Settings.of(progress=False))
-    return replace(finite, notes=(finite.notes[0], *declaration.notes))
+    return shown(declaration) if declaration.integral else declaration

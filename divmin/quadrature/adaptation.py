@@ -61,7 +61,9 @@ def surveyed(
             fine = Grid(lines).by_panel(integrand, k, axis.count)
             total = fine[inside].sum(axis=0)
             sizes = np.where(inside, _largest(fine), np.maximum(_largest(fine), far[k]))
-            mass = np.clip(np.nan_to_num(total[0] + leap * sizes[~inside].sum(), nan=np.inf), 1e-300, 1e300)
+            mass = np.clip(
+                np.nan_to_num(total[0] + (sizes[~inside].sum() if leap else 0), nan=np.inf), 1e-300, 1e300
+            )
             error = inside * _largest((fine - grid.by_panel(integrand, k, axis.count)) / mass).clip(max=1e300)
             sizes, outside = sizes / mass, float(sizes[~inside].sum() / mass)
             moved = replace(axis, window=_window(axis, sizes, error.max(), accuracy, leap or outside < 1, grow))

@@ -80,7 +80,7 @@ class Rule:
             rows = close[:, axis]
             anchor, offset = self.anchors[rows, axis], self.offsets[rows, axis]
             near = anchor + np.sign(offset) * np.maximum(abs(offset), self.grain * np.spacing(abs(anchor)))
-            far = anchor + 2 * (near - anchor)
+            far = anchor + 1.5 * (near - anchor)
             values = np.array(self._moved(rows, axis, near).sample(function, positive))
             others = self._moved(rows, axis, far).take(rows).sample(function, positive)
             share = np.log(offset / (near - anchor)) / np.log((far - anchor) / (near - anchor))
