@@ -84,7 +84,7 @@ def _stationarity(primal: Form, x: Variable) -> Affine:
 def _candidates(primal: Form, x: Variable) -> list[Variable]:
     """The multipliers, in the order in which a person would part with them."""
     own = primal.own(x)
-    terms = sorted(primal.terms, key=lambda term: (term is not own, term.kept))
+    terms = sorted(primal.terms, key=lambda term: (term is not own, term.kept, not term.acts_on(x)))
     return [variable for term in terms for y in term.multipliers for variable in y.variables]
 
 

@@ -11,7 +11,7 @@ from divmin.duality.steps import Merging
 from divmin.errors import listing
 from divmin.functions import Ball, Box, Bregman, Perspective
 from divmin.language.lowering import Declaration, Sheet
-from divmin.linear import Features, KernelFeatures
+from divmin.linear import Features, KernelFeatures, LinearKernelFeatures, Ones
 from divmin.notation.page import Legend, Prose, prose, series
 from divmin.symbols import Data, Math, Variable, nodes
 
@@ -36,10 +36,11 @@ def legend(declaration: Declaration, duality: Duality, renamed: Mapping[Variable
 
 
 def _constants(form: Form, sheets: Mapping[Variable, Sheet]) -> Iterator[tuple[Math, Prose]]:
+    silent = [node.entries for node in nodes(form) if isinstance(node, Ones)]
     for tree in (*form.terms, form.pairings):
         roles = dict(_roles(tree, sheets.get(tree.name) if isinstance(tree, Term) else None))
         for node in nodes(tree):
-            if isinstance(node, Data) and node.label:
+            if isinstance(node, Data) and node.label and node not in silent:
                 role = roles.get(node, prose("data")) + prose("(a parameter)" * node.is_parametric)
                 yield node.symbol, prose("{role}: {value}", role=role, value=_value(node))
 
@@ -58,7 +59,7 @@ def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
         elif isinstance(node, Box):
             yield node.lower, prose("lower bound") + where
             yield node.upper, prose("radius" if node.is_even else "upper bound") + where
-        elif isinstance(node, KernelFeatures):
+        elif isinstance(node, KernelFeatures) and not isinstance(node, LinearKernelFeatures):
             yield (
                 node.entries,
                 prose("factor of the Gram matrix ${K} = {L}{L:a}ᵀ$", K=node.gram, L=node.entries.symbol),
@@ -66,7 +67,7 @@ def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
         elif isinstance(node, Features):
             yield (
                 node.entries,
-                prose("features {row} of the points, one to a row", row=node.entries.symbol.at()),
+                prose("features {row} of the points, one to a row", row=node.row()),
             )
 
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import cvxpy as cp
 
+from divmin.crosscheck import Check, check_dual
 from divmin.duality import Duality, Form, distinctly_named, dualise, emit
 from divmin.language.lowering import Declaration, lowered
 from divmin.language.parts import Constraint
@@ -97,6 +98,15 @@ class Problem:
         sides = self._sides
         problems = {"primal": (self.primal, sides["Primal"].text), "dual": (self.dual, sides["Dual"].text)}
         return script(problems, parameters)
+
+    def check_dual(self, candidate: Callable[..., Any] | cp.Problem) -> Check:
+        """Compare a hand-derived dual with the derived one, g(φ) = inf over p of L(p, φ), and say what is wrong.
+
+        The candidate takes one cvxpy variable φ for each constraint. It returns an expression to maximise, or
+        ``(expression, constraints)``, and may bring variables of its own. A cvxpy problem will do too.
+        The answer has ``.status``, ``.findings`` and ``.counterexample``. "correct" is evidence, not proof.
+        """
+        return check_dual(self, candidate)
 
     def __str__(self) -> str:
         blocks = [f"{title}\n{textwrap.indent(side.text, '  ')}" for title, side in self._sides.items()]

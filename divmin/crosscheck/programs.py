@@ -1,0 +1,217 @@
+"""A dual problem as a function G of some of its variables, with all the others maximised out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.crosscheck.expressions import Values, dense, excess, summands, value
+from divmin.solvers import Clock, Engine
+from divmin.symbols import Array
+
+INSIDE, OUTSIDE = 1e-7, 1e-5
+_ENGINES = Engine(), Engine(options=dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-8))
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A summand ``factor · tree`` of the objective, or a constraint. Ours carry their formula as a label."""
+
+    tree: Any
+    factor: float = 1.0
+    label: str = ""
+    is_norm: bool = False
+    _seen: dict[bytes, float] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def is_constraint(self) -> bool:
+        return isinstance(self.tree, cp.Constraint)
+
+    @cached_property
+    def domain(self) -> list[cp.Constraint]:
+        """The constraint itself, or those that the atoms of a summand imply."""
+        implied = [each for arg in self.tree.args for each in arg.domain]
+        return [self.tree, *implied] if self.is_constraint else self.tree.domain
+
+    def at(self, key: bytes, values: Values, nudged: Values) -> float:
+        """A summand's value, which is −∞ outside its domain, or a constraint's breach."""
+        if key not in self._seen:
+            breach = max((_breach(each, values, nudged) for each in self.domain), default=0.0)
+            if self.is_constraint or breach > 0:
+                self._seen[key] = breach if self.is_constraint else -np.inf if breach > OUTSIDE else np.nan
+            else:
+                height = self.factor * dense(value(self.tree, values)).item()
+                self._seen[key] = height if np.isfinite(height) else np.nan
+        return self._seen[key]
+
+
+class Optimum(NamedTuple):
+    """The greatest value: ±∞ if the solver says unbounded or infeasible, and NaN if it cannot tell."""
+
+    value: float
+    values: Values | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Maximise the sum of the summands under the constraints. G takes the ``shown`` variables as one vector."""
+
+    parts: tuple[Part, ...]
+    shown: tuple[cp.Variable, ...] = ()
+    _inners: dict[tuple[Any, ...], _Inner] = field(default_factory=dict)
+
+    @staticmethod
+    def of(problem: cp.Problem) -> Program:
+        sign = 1.0 if isinstance(problem.objective, cp.Maximize) else -1.0
+        terms = (Part(tree, factor) for factor, tree in summands(problem.objective.expr, sign))
+        return Program((*terms, *map(Part, problem.constraints)))
+
+    def showing(self, expressions: Sequence[cp.Expression], names: Sequence[str]) -> Program:
+        """As a function of these. One that is not a variable gets a variable that is held equal to it."""
+        shown = [
+            x if isinstance(x, cp.Variable) else cp.Variable(x.shape, name=name)
+            for x, name in zip(expressions, names, strict=True)
+        ]
+        ties = (Part(z == x) for z, x in zip(shown, expressions, strict=True) if z is not x)
+        return Program((*self.parts, *ties), tuple(shown))
+
+    def edited(self, old: Part | None, new: Part | None) -> Program:
+        """With one part replaced, dropped or added."""
+        parts = [new if part is old else part for part in self.parts] + [new] * (old is None)
+        return replace(self, parts=tuple(part for part in parts if part))
+
+    @cached_property
+    def variables(self) -> list[cp.Variable]:
+        return list({x.id: x for part in self.parts for x in part.tree.variables()}.values())
+
+    @cached_property
+    def inner(self) -> tuple[Part, ...]:
+        """The parts that hold a variable which is not shown."""
+        shown = {x.id for x in self.shown}
+        return tuple(part for part in self.parts if any(x.id not in shown for x in part.tree.variables()))
+
+    @cached_property
+    def terms(self) -> list[Part]:
+        """The summands that need no solve."""
+        return [part for part in self.parts if not part.is_constraint and part not in self.inner]
+
+    @cached_property
+    def conditions(self) -> list[Part]:
+        """The constraints that need no solve."""
+        return [part for part in self.parts if part.is_constraint and part not in self.inner]
+
+    def values(self, x: Array) -> dict[int, Array]:
+        pieces = np.split(x, np.cumsum([z.size for z in self.shown])[:-1])
+        return {z.id: piece.reshape(z.shape) for z, piece in zip(self.shown, pieces, strict=False)}
+
+    def read(self, parts: Sequence[Part], x: Array) -> Array:
+        nudge = np.cos(np.arange(x.size) * 2.4 + 0.3)
+        values = self.values(x)
+        nudged = {k: z + abs(z).max() * self.values(nudge)[k] for k, z in values.items()}
+        return np.array([part.at(x.tobytes(), values, nudged) for part in parts])
+
+    def heights(self, x: Array) -> Array:
+        """The value of each of the ``terms``, and last the greatest value of all other summands together."""
+        return np.append(self.read(self.terms, x), self.completion(x).value)
+
+    def completion(self, x: Array) -> Optimum:
+        if not self.inner:
+            return Optimum(0.0, {})
+        if self.inner not in self._inners:
+            self._inners[self.inner] = _Inner(self.inner, self.shown)
+        return self._inners[self.inner].at(x, self.values(x))
+
+    def admits(self, x: Array, unit: Array) -> bool | None:
+        """Whether G(x) > −∞, or None where that is too close to call."""
+        breach = self.read(self.conditions, x).max(initial=0)
+        if breach > OUTSIDE or np.any(self.read(self.terms, x) == -np.inf):
+            return False
+        if self.completion(x).value == -np.inf:
+            nearest = self.projected(x, unit)
+            return False if nearest is None or np.any(abs(nearest - x) > 1e-4 * (unit + abs(x))) else None
+        return True if breach <= INSIDE and not np.isnan(self.heights(x)).any() else None
+
+    def __call__(self, x: Array, unit: Array) -> float:
+        """G(x), or NaN where it is not known."""
+        admitted = self.admits(x, unit)
+        return float(self.heights(x).sum()) if admitted else np.nan if admitted is None else -np.inf
+
+    def projected(self, x: Array, unit: Array) -> Array | None:
+        """The nearest point of the closure of the domain, in these units."""
+        problem, target, weights = self._projection
+        if not problem.constraints:
+            return x
+        weights.value = 1 / (unit * max(1, abs(x / unit).max()))
+        target.value = x * weights.value
+        return self.vector(values) if (values := maximised(problem).values) else None
+
+    def optimum(self, bonus: Any = 0, ceiling: float = np.inf, engines: Sequence[Engine] = _ENGINES) -> Optimum:
+        """The greatest value with a concave ``bonus`` added, or the ceiling if that is lower."""
+        objective, constraints = _written(self.parts)
+        objective = objective + bonus if ceiling == np.inf else cp.minimum(objective + bonus, ceiling)
+        return maximised(cp.Problem(cp.Maximize(objective), constraints), engines)
+
+    @property
+    def stacked(self) -> cp.Expression:
+        return cp.hstack([cp.vec(x, order="C") for x in self.shown])
+
+    def vector(self, values: Values) -> Array:
+        return np.concatenate([np.ravel(values.get(x.id, np.zeros(x.size))) for x in self.shown])
+
+    @cached_property
+    def _projection(self) -> tuple[cp.Problem, cp.Parameter, cp.Parameter]:
+        target, weights = cp.Parameter(self.stacked.size), cp.Parameter(self.stacked.size)
+        constraints = {each.id: each for part in self.parts for each in part.domain if each.is_dcp()}
+        distance = cp.sum_squares(cp.multiply(weights, self.stacked) - target)
+        return cp.Problem(cp.Maximize(-distance), list(constraints.values())), target, weights
+
+
+class _Inner:
+    """The maximisation over the hidden variables, compiled once for all values of the shown ones."""
+
+    def __init__(self, parts: Sequence[Part], shown: Sequence[cp.Variable]) -> None:
+        objective, constraints = _written(parts)
+        self.fixed = {x.id: cp.Parameter(x.shape) for x in shown}
+        constraints += [x == self.fixed[x.id] for x in shown]
+        self.problem = cp.Problem(cp.Maximize(objective), constraints)
+        self.seen: dict[bytes, Optimum] = {}
+
+    def at(self, x: Array, values: Values) -> Optimum:
+        if x.tobytes() not in self.seen:
+            for key, parameter in self.fixed.items():
+                parameter.value = values[key]
+            self.seen[x.tobytes()] = maximised(self.problem)
+        return self.seen[x.tobytes()]
+
+
+def maximised(problem: cp.Problem, engines: Sequence[Engine] = _ENGINES) -> Optimum:
+    for engine in engines if problem.is_dcp() else ():
+        status = engine.run(problem, Clock())
+        if status == cp.OPTIMAL:
+            values = {x.id: dense(x.value) for x in problem.variables() if x.value is not None}
+            return Optimum(
+                float(problem.value if np.isfinite(problem.value) else problem.solution.opt_val), values
+            )
+        if status in (cp.INFEASIBLE, cp.UNBOUNDED):
+            return Optimum(np.inf if status == cp.UNBOUNDED else -np.inf)
+    return Optimum(np.nan)
+
+
+def _written(parts: Sequence[Part]) -> tuple[cp.Expression, list[cp.Constraint]]:
+    terms = (part.factor * cp.sum(part.tree) for part in parts if not part.is_constraint)
+    return sum(terms, cp.Constant(0)), [part.tree for part in parts if part.is_constraint]
+
+
+def _breach(constraint: cp.Constraint, values: Values, nudged: Values) -> float:
+    """The excess, relative to how much it changes when the point moves by its own length."""
+    here = excess(constraint, values)
+    if np.all(here <= 0):
+        return 0.0
+    change = abs(np.nan_to_num(excess(constraint, nudged) - here, posinf=0, neginf=0))
+    sides = sum(abs(dense(value(arg, values))).max() for arg in constraint.args)
+    return float(np.nan_to_num(np.max(here / (change.max() + sides)), nan=np.inf))
