@@ -110,7 +110,7 @@ def _cholesky(
         if r == len(rows):
             if r * size > MOST_ENTRIES:
                 raise ModelError(
-                    f"The factor of {size:,} points has passed rank {r:,}, with an error of {residual.max():.2g}. "
+                    f"The factor of {size:,} points is past rank {r:,}, with an error of {residual.max():.2g}. "
                     "Use dm.kernels.factor(kernel, X, rank=...) with a lower rank as the kernel."
                 )
             rows = np.vstack([rows, np.empty((min(r, rank - r, size - r), size))])

@@ -140,7 +140,7 @@ def distinct(labels: Any) -> pd.Index:
     """The set of labels, of which there must be two or more."""
     if isinstance(labels, int | np.integer):
         index = pd.RangeIndex(max(labels, 0))
-    elif isinstance(labels, str | Mapping) or not np.iterable(labels) or np.ndim(labels) > 1:
+    elif isinstance(labels, str | Mapping) or np.ndim(labels) > 1 or not np.iterable(labels):
         raise ModelError("The labels must be a count or a flat sequence, such as ['cat', 'dog'].")
     else:
         index = pd.Index(

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError, listing
-from divmin.functions import Ball, NormPower
+from divmin.functions import Ball, Box, NormPower
 from divmin.functions.generators.powers import power
 from divmin.functions.norms import (
     Absolute,
@@ -30,14 +30,8 @@ from divmin.symbols import Array, Constant, Data, literal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Length(Objective):
-    """λ‖r‖ᵏ. In the objective, ``result[penalty]`` is the multiplier of r."""
-
-    @staticmethod
-    def measuring(residual: Moment, norm: Norm, root: Matrix | None = None) -> Length:
-        """‖r‖, or ‖Rr‖ with a root R."""
-        part = Part(NormPower(norm), residual.oriented, key=object(), root=root)
-        return Length((part,), unknowns=residual.unknowns)
+class Penalty(Objective):
+    """A function of one residual r. In the objective, ``result[penalty]`` is the multiplier of r."""
 
     @property
     def key(self) -> object:
@@ -45,13 +39,30 @@ class Length(Objective):
 
     def __mul__(self, factor: Any) -> Objective:
         if isinstance(factor, Constant):
-            return self._with(self._power.times(factor))
+            return self._times(factor)
         if weight := inputs.parameter(factor, "λ", 1, "The factor"):
             if not factor.is_nonneg():
                 raise ModelError("A Parameter that multiplies a penalty must be declared with nonneg=True.")
-            return self._with(self._power.times(weight))
+            return self._times(weight)
         c = positive_factor(factor, self)
-        return self._with(self._power.times(literal(c))) if c else Objective(unknowns=self.unknowns)
+        return self._times(literal(c)) if c else Objective(unknowns=self.unknowns)
+
+    def _times(self, factor: Constant) -> Self:
+        return self._with(self.parts[0].function.times(factor))
+
+    def _with(self, function: Any) -> Self:
+        return replace(self, parts=(replace(self.parts[0], function=function),))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Length(Penalty):
+    """λ‖r‖ᵏ."""
+
+    @staticmethod
+    def measuring(residual: Moment, norm: Norm, root: Matrix | None = None) -> Length:
+        """‖r‖, or ‖Rr‖ with a root R."""
+        part = Part(NormPower(norm), residual.oriented, key=object(), root=root)
+        return Length((part,), unknowns=residual.unknowns)
 
     def __pow__(self, k: Any) -> Length:
         f, k = self._power, inputs.scalar(k, "The exponent")
@@ -79,10 +90,6 @@ class Length(Objective):
     def _power(self) -> NormPower:
         assert isinstance(f := self.parts[0].function, NormPower)
         return f
-
-    def _with(self, function: Any) -> Length:
-        (part,) = self.parts
-        return Length((replace(part, function=function),), unknowns=self.unknowns)
 
 
 def norm(residual: Moment, ord: float | str = 2, *, weights: Any = None) -> Length:
@@ -143,6 +150,14 @@ def spectral_norm(residual: Moment, shape: tuple[int, int]) -> Length:
     return Length.measuring(residual, Schatten(_shape(residual, shape), nuclear=False))
 
 
+def hinge(residual: Moment) -> Penalty:
+    """Σ max(rⱼ, 0): a constraint r ≤ 0 that may be broken at a price. With the factor C, it bounds |φ| by C."""
+    _size(residual)
+    oriented = residual.oriented
+    part = Part(Box.between(0, 1).conjugate, oriented, key=object(), negated=oriented is not residual)
+    return Penalty((part,), unknowns=residual.unknowns)
+
+
 def quadratic_form(W: Any, residual: Moment) -> tuple[Array, Array, Array]:
     """W with its eigenvalues, found at unit diagonal, and the matching columns: W = Σ λₖvₖvₖᵀ."""
     size = _size(residual)
@@ -167,7 +182,7 @@ def quadratic_form(W: Any, residual: Moment) -> tuple[Array, Array, Array]:
 
 def _size(residual: Any) -> int:
     if not isinstance(residual, Moment):
-        raise ModelError(f"A norm takes a moment minus its target, not a {type(residual).__name__}.")
+        raise ModelError(f"A norm or a hinge takes a moment minus its target, not a {type(residual).__name__}.")
     return residual.affine.size
 
 

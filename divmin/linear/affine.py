@@ -185,4 +185,9 @@ class Affine:
 
 def _factored(summands: list[Summand]) -> Written:
     A = summands[0].maps[-1]
-    return A.notation(Affine(A.shape[1], tuple(replace(s, maps=s.maps[:-1]) for s in summands)).notation)
+    inner = Affine(A.shape[1], tuple(replace(s, maps=s.maps[:-1]) for s in summands))
+    if any(summand.factor > 0 for summand in summands):
+        return A.notation(inner.notation)
+    x = A.notation((-inner).notation)
+    negated = Written(-x.symbol, -x.entry)
+    return Embedded.of(negated, x.square) if isinstance(x, Embedded) else negated

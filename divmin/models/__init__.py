@@ -2,9 +2,10 @@
 
 from divmin.models.conditional_entropy import gp_classification, logistic
 from divmin.models.densities import kernel_density
+from divmin.models.ensembles import boosting
 from divmin.models.heteroscedastic import heteroscedastic_gp
 from divmin.models.inverse import deconvolution, morozov, tikhonov
-from divmin.models.margins import boosting, svm
+from divmin.models.machines import svm
 from divmin.models.random_fields import crf
 
 __all__ = [

@@ -17,7 +17,7 @@ from divmin.language.priors import divergence
 from divmin.language.unknowns import Measure, Weights
 from divmin.linear import Features
 from divmin.models.design import Design, positive
-from divmin.models.fits import Coefficients, Model, Probabilities, called
+from divmin.models.fits import Coefficients, Model, Probabilities, called, coding
 from divmin.models.penalties import groups
 from divmin.problem import Result
 from divmin.symbols import Array, Data
@@ -90,8 +90,6 @@ def _many(design: Design, classes: Any, codes: Array) -> Entropy:
 
 
 def _legend(classes: Any) -> str:
-    if classes.tolist() == [0, 1]:
-        return ""
     if len(classes) == 2:
-        return f"yᵢ is 1 for the class {classes.tolist()[1]!r} and 0 for {classes.tolist()[0]!r}."
+        return coding(classes, 0)
     return f"δᵢ is 1 where y is the class of input k, and else 0. The classes are {listing(classes)}."

@@ -12,11 +12,10 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from divmin.errors import ModelError
-from divmin.language.norms import Length
 from divmin.language.parts import Constraint, Objective
 from divmin.models.design import Design
 from divmin.problem import Problem, Result
-from divmin.symbols import Array
+from divmin.symbols import Array, number
 
 Fitted = TypeVar("Fitted", bound=Result)
 
@@ -37,7 +36,7 @@ class Model(Problem, Generic[Fitted]):
         self._kind = kind
         self.unknowns, self.constraints = declared.unknowns, tuple(constraints)
 
-    def solve(self, **options: Any) -> Fitted:  # type: ignore[override]
+    def solve(self, **options: Any) -> Fitted:
         """As ``Problem.solve``."""
         return self._fitted(super().solve(**options))
 
@@ -146,14 +145,21 @@ class Probabilities(Classifier):
         return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
 
 
-Named = TypeVar("Named", Constraint, Length)
+Named = TypeVar("Named", bound=Constraint | Objective)
 
 
 def called(symbol: str, row: Named, name: str = "") -> Named:
     """The constraint or penalty, with a symbol for its multiplier in place of φ."""
-    if isinstance(row, Constraint):
-        return replace(row, symbol=symbol, name=name)
-    return replace(row, parts=(replace(row.parts[0], symbol=symbol, name=name),))
+    names: dict[str, Any] = {"symbol": symbol, "name": name}
+    return replace(
+        row, **({"parts": (replace(row.parts[0], **names),)} if isinstance(row, Objective) else names)
+    )
+
+
+def coding(classes: pd.Index, low: int) -> str:
+    """The note on how two classes became the numbers ``low`` and 1, unless they are those already."""
+    first, second = classes.tolist()
+    return f"yᵢ is 1 for the class {second!r} and {number(low)} for {first!r}." * ([first, second] != [low, 1])
 
 
 def _squeezed(table: Array) -> Array:

@@ -76,7 +76,7 @@ def groups(design: Design, penalty: Any, C: Constant) -> list[Group]:
         made.append(Group(columns, features, _kind(entry[1]), own, "w" + mark))
     counts = np.zeros(design.matrix.shape[1], int)
     for group in made:
-        np.add.at(counts, group.columns, 1)
+        np.add.at(counts, np.asarray(group.columns), 1)
     if (astray := np.flatnonzero(counts != 1)).size:
         names = astray if design.names is None else [design.names[j] for j in astray]
         raise ModelError(f"Each feature must be in exactly one group, but not so: {listing(names)}.")

@@ -1,4 +1,4 @@
-"""Classifiers that reward a margin yᵢf(xᵢ): the support vector machine, and boosting."""
+"""Boosting, as the dual of the flattest weighting of the examples that leaves no learner an edge."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -8,65 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from divmin.duality import Pairing
 from divmin.errors import ModelError
-from divmin.kernels.gram import Kernel, points
+from divmin.kernels.gram import points
 from divmin.language.divergences import kl
 from divmin.language.norms import norm
-from divmin.language.parts import Objective
-from divmin.language.unknowns import Measure, Vector
-from divmin.linear import Affine, Features, LinearKernelFeatures
-from divmin.models.design import Design, positive
-from divmin.models.fits import Classifier, Coefficients, Model, Probabilities, called
+from divmin.language.unknowns import Measure
+from divmin.linear import Features
+from divmin.models.design import Design
+from divmin.models.fits import Coefficients, Model, Probabilities, called, coding
 from divmin.problem import Result
-from divmin.symbols import ONE, Array, Data
+from divmin.symbols import Data
 
 STUMPS_PER_FEATURE = 16
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Machine(Classifier):
-    """A support vector machine."""
-
-    @property
-    def alpha_(self) -> Array:
-        """The dual variables, with 0 ≤ α ≤ C. The representer coefficients are yᵢαᵢ."""
-        return abs(self.representer_)
-
-    @property
-    def support_(self) -> Array:
-        """The rows of the support vectors: those whose α is above a millionth of the largest."""
-        return np.flatnonzero(self.alpha_ > 1e-6 * self.alpha_.max())
-
-
-def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept: bool = True) -> Model[Machine]:
-    """Minimise ½‖w‖² + C Σ ξᵢ subject to yᵢ(⟨w, xᵢ⟩ + w₀) ≥ 1 − ξᵢ and ξ ≥ 0, for two classes.
-
-    The derived dual is max Σ αᵢ − ½ (y∘α)ᵀK(y∘α) over 0 ≤ α ≤ C, with Σ yᵢαᵢ = 0 if there is an intercept.
-    Where several intercepts are optimal, the predictions use the middle one.
-    """
-    design, cost = Design.of(X, kernel), positive(C, "C")
-    classes, codes = design.labels(y, most=2)
-    signs = Data("y", 2.0 * codes - 1)
-    w, xi = Vector(design.features.shape[1], name="w"), Measure(design.support, name="ξ")
-    features = design.features if design.factor else LinearKernelFeatures(design.features.entries)
-    scores = features @ w + design.ones @ Vector(1, name="w₀") if intercept else features @ w
-    margin = called("α", replace(scores * signs + xi - ONE, labels=xi.labels) >= 0, "margin")
-    slack = Objective((), (Pairing(Affine.of(cost, design.size), xi.affine),), (xi,))
-
-    def read(result: Result) -> Coefficients:
-        a = signs.value * np.asarray(result[margin]).clip(0, cost.value)
-        w0 = _middle(signs.value - design.features(result[w]), int(codes.sum())) if intercept else 0.0
-        return Coefficients(result[w][:, None], np.array([w0]), a[:, None])
-
-    kind = partial(Machine, _design=design, _read=read, _classes=classes)
-    legend = f"{_legend(classes)} Kᵢⱼ is {'k(xᵢ, xⱼ)' if design.factor else '⟨xᵢ, xⱼ⟩'}."
-    return Model(norm(w) ** 2 / 2 + slack, [margin], kind, [legend, design.note])
-
-
-def _middle(kinks: Array, positives: int) -> float:
-    """The hinge loss, as a function of w₀, starts with slope −n₊ and gains 1 at each kink."""
-    return float(np.sort(kinks)[positives - 1 : positives + 1].mean())
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +63,7 @@ def boosting(
         return Coefficients(np.reshape(result[weak], (-1, 1)), np.zeros(1))
 
     kind = partial(Probabilities, _design=design, _read=read, _classes=classes, _kappa=2.0)
-    return Model(kl(p, 1 / raw.size), [weak], kind, [_legend(classes) + " Each qᵢ is 1/m."])
+    return Model(kl(p, 1 / raw.size), [weak], kind, [coding(classes, -1), "Each qᵢ is 1/m."])
 
 
 def _stumps(design: Design) -> Callable[[Any], pd.DataFrame]:
@@ -136,7 +89,3 @@ def _stumps(design: Design) -> Callable[[Any], pd.DataFrame]:
         return pd.DataFrame(np.column_stack([np.ones(len(votes)), votes]), columns=["constant", *names])
 
     return outputs
-
-
-def _legend(classes: pd.Index) -> str:
-    return f"yᵢ is +1 for the class {classes.tolist()[1]!r} and −1 for {classes.tolist()[0]!r}."

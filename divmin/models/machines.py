@@ -1,0 +1,112 @@
+"""The soft-margin support vector machine."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from divmin.kernels.gram import Kernel
+from divmin.language.norms import hinge, norm
+from divmin.language.unknowns import Vector
+from divmin.linear import KernelFeatures, LinearKernelFeatures, Ones
+from divmin.models.design import Design, positive
+from divmin.models.fits import Classifier, Coefficients, Model, called, coding
+from divmin.problem import Result
+from divmin.symbols import ONE, Array, Data
+
+_PAIRS = (
+    "Each pair of classes has a machine, with a block of w and an entry of w₀. i runs over the examples of "
+    "each pair, yᵢ is 1 for its first class and −1 for its second, and Σᵢ yᵢ αᵢ is taken pair by pair."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Machine(Classifier):
+    """A support vector machine. With more than two classes there is one for each pair, and they vote."""
+
+    @property
+    def alpha_(self) -> Array:
+        """The dual variables, with 0 ≤ α ≤ C. The representer coefficients are yᵢαᵢ."""
+        return abs(self.representer_)
+
+    @property
+    def support_(self) -> Array:
+        """The rows of the support vectors: those whose α is above a millionth of the largest."""
+        largest = self.alpha_.reshape(self._design.size, -1).max(axis=1)
+        return np.flatnonzero(largest > 1e-6 * largest.max())
+
+    def decision_function(self, X: Any) -> Array:
+        """f(x). With more classes, the votes for each plus s/(3(|s| + 1)), where s sums its machines' f(x)."""
+        if (scores := self._scores(X)).ndim == 1:
+            return scores
+        s = scores @ (self._sides[0] - self._sides[1])
+        return self._votes(scores) + s / (3 * (abs(s) + 1))
+
+    def predict(self, X: Any) -> Array:
+        """The label on whose side x lies, or the first of those with the most votes."""
+        if len(self._classes) == 2:
+            return super().predict(X)
+        return self.classes_[self._votes(self._scores(X)).argmax(axis=1)]
+
+    def _votes(self, scores: Array) -> Array:
+        return (scores > 0) @ self._sides[0] + (scores <= 0) @ self._sides[1]
+
+    @property
+    def _sides(self) -> Array:
+        """Indicators [side, machine, class]."""
+        return np.eye(len(self._classes))[np.transpose(_pairs(len(self._classes)))]
+
+
+def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept: bool = True) -> Model[Machine]:
+    """Minimise ½‖w‖² + C Σ max(1 − yᵢ(⟨w, xᵢ⟩ + w₀), 0), with k(xᵢ, ·) for xᵢ if there is a kernel.
+
+    The derived dual is max Σ αᵢ − ½ (y∘α)ᵀK(y∘α) over 0 ≤ α ≤ C, with Σ yᵢαᵢ = 0 if there is an intercept.
+    Where several intercepts are optimal, the predictions use the middle one. More than two classes
+    are fitted one against one, as scikit-learn's SVC does.
+    """
+    design, cost = Design.of(X, kernel), positive(C, "C")
+    classes, codes = design.labels(y)
+    pairs = _pairs(len(classes))
+    sides = np.column_stack([1.0 * (codes == a) - (codes == b) for a, b in pairs])
+    features, ones, signs = _side_by_side(design, sides)
+    w, w0 = Vector(features.shape[1], name="w"), Vector(len(pairs), name="w₀")
+    scores = features @ w + ones @ w0 if intercept else features @ w
+    loss = called("α", hinge(ONE - scores * signs) * cost, "the hinge loss")
+
+    def read(result: Result) -> Coefficients:
+        weights, a = result[w].reshape(len(pairs), -1).T, sides.copy()
+        a.T[sides.T != 0] *= result[loss].clip(0, cost.value)
+        middles = [_middle(side, design.features(v)) for side, v in zip(sides.T, weights.T, strict=True)]
+        return Coefficients(weights, np.array(middles) * bool(intercept), a)
+
+    outputs = [f"{classes[a]} against {classes[b]}" for a, b in pairs]
+    kind = partial(Machine, _design=design, _read=read, _classes=classes, _outputs=outputs)
+    gram = f"Kᵢⱼ is {'k(xᵢ, xⱼ)' if design.factor else '⟨xᵢ, xⱼ⟩'}{' within a pair' * (len(pairs) > 1)}."
+    notes = [coding(classes, -1) if len(pairs) == 1 else _PAIRS, gram, design.note]
+    return Model(called("v", norm(w) ** 2 / 2, "the regulariser") + loss, [], kind, notes)
+
+
+def _pairs(count: int) -> list[tuple[int, int]]:
+    """The classes that count as 1 and −1 in each machine."""
+    return [(1, 0)] if count == 2 else list(combinations(range(count), 2))
+
+
+def _side_by_side(design: Design, sides: Array) -> tuple[KernelFeatures, Ones, Data]:
+    """The features, the constant and the signs of the examples of each machine in turn."""
+    entries, ones = design.features.entries, design.ones
+    if sides.shape[1] > 1:
+        rows = [np.flatnonzero(side) for side in sides.T]
+        blocks = [sparse.csr_array(entries.value[each]) for each in rows]
+        entries = Data(entries.symbol.text, sparse.block_diag(blocks, format="csr"))
+        ones = Ones(Data("ones", np.repeat(np.eye(len(rows)), [each.size for each in rows], axis=0)))
+    kind = KernelFeatures if design.factor else LinearKernelFeatures
+    return kind(entries), ones, Data("y", sides.T[sides.T != 0])
+
+
+def _middle(side: Array, scores: Array) -> float:
+    """As a function of w₀ the hinge loss starts with slope −n₊, and gains 1 at each kink yᵢ − scoreᵢ."""
+    positives = np.count_nonzero(side > 0)
+    return float(np.sort((side - scores)[side != 0])[positives - 1 : positives + 1].mean())
