@@ -1,0 +1,44 @@
+"""Every model is an ordinary problem: both sides solve alone, and every view of them works."""
+
+import numpy as np
+import pytest
+
+import divmin as dm
+
+RNG = np.random.default_rng(0)
+X = RNG.standard_normal((12, 2))
+TWO, THREE, REAL = np.arange(12) % 2, np.arange(12) % 3, RNG.standard_normal(12)
+RBF = dm.kernels.rbf(0.5)
+MODELS = {
+    "logistic": lambda: dm.models.logistic(X, TWO),
+    "logistic with groups": lambda: dm.models.logistic(X, THREE, 5, [(0, "l1"), (1, 2)]),
+    "gp_classification": lambda: dm.models.gp_classification(X, THREE, RBF),
+    "svm": lambda: dm.models.svm(X, TWO, kernel=RBF),
+    "svm with three classes": lambda: dm.models.svm(X, THREE),
+    "boosting": lambda: dm.models.boosting(X, TWO, 0.1),
+    "heteroscedastic_gp": lambda: dm.models.heteroscedastic_gp(X, REAL, RBF),
+    "crf": lambda: dm.models.crf([X[:5], X[5:]], [THREE[:5], THREE[5:]]),
+    "kernel_density": lambda: dm.models.kernel_density(REAL, RBF, 0.1, cells=20),
+    "tikhonov": lambda: dm.models.tikhonov(X, REAL),
+    "morozov": lambda: dm.models.morozov(X.T, [1, 2], 0.5),
+    "deconvolution": lambda: dm.models.deconvolution([1, 3, 1], 5 + REAL, 1),
+}
+
+
+def test_no_model_is_left_out():
+    assert {name.split()[0] for name in MODELS} == set(dm.models.__all__)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_emitted_sides_and_the_script_reach_the_verified_value(name):
+    problem, script = MODELS[name](), {}
+    result = problem.solve()
+    assert result.status == "verified" and "verified" in str(result) and "<table" in result._repr_html_()
+    exec(problem.to_python(), script)
+    values = [
+        side.solve(solver="CLARABEL")
+        for side in (problem.primal, problem.dual, script["primal"], script["dual"])
+    ]
+    assert values == pytest.approx([result.value] * 4, rel=1e-5, abs=1e-6)
+    derivation = problem.derivation()
+    assert "maximise" in str(derivation) and "maximise" in derivation.latex() and "<math" in derivation.html()
