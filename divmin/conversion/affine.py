@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -18,17 +18,21 @@ from scipy import sparse
 from divmin.conversion.atoms import read
 from divmin.conversion.maps import Inner, Operation, Product, jacobian, selections
 from divmin.conversion.names import Names, given_name, subscript, value_of
-from divmin.conversion.readings import Reading, refused
+from divmin.conversion.readings import Part, Reading, refused
 from divmin.linear import Affine, Diagonal, LinearMap, Repeat, RowSums, Summand
 from divmin.symbols import Constant, Data, Variable
 
 
 class Pending(NamedTuple):
-    """A variable t that must be at least the convex atom, or the negative of the concave one."""
+    """A variable t that must be at least the convex atom, or at most the concave one."""
 
     level: Variable
     shape: tuple[int, ...]
     reading: Reading
+
+    def parts(self, walk: Walk, level: Affine) -> Sequence[Part]:
+        """What says so, with ``level`` in place of t."""
+        return self.reading.bounded(walk.alias(level.times(self.reading.sign), self.shape))
 
 
 class Walk:
@@ -55,7 +59,7 @@ class Walk:
                 raise refused(expression)
             case Reading() as reading:
                 self.pending.append(Pending(Variable("t", expression.size), expression.shape, reading))
-                return Affine.of(self.pending[-1].level).times(reading.sign)
+                return Affine.of(self.pending[-1].level)
             case rewritten:
                 return self(rewritten)
 
@@ -111,7 +115,12 @@ def _scaled(walk: Walk, weights: Constant, x: cp.Expression, shape: tuple[int, .
 
 def _multiply(walk: Walk, atom: cp.Expression) -> Affine:
     constant, x, _ = _factors(atom)
-    return _scaled(walk, walk.names.vector(_spread(constant, atom.shape), "cwav"), x, atom.shape)
+    return _scaled(
+        walk,
+        walk.names.vector(_spread(constant, atom.shape), "afgh" if atom.ndim > 1 else "wav"),
+        x,
+        atom.shape,
+    )
 
 
 def _divide(walk: Walk, atom: cp.Expression) -> Affine:
@@ -221,8 +230,22 @@ def _select(walk: Walk, atom: cp.Expression) -> Affine:
         elif arg.size == 1 and E.nnz == atom.size:
             parts.append(x.through(Repeat(1, atom.size)))
         else:
-            parts.append(x.through(Operation(Data("E", E), False, *_templates(atom, E))))
+            parts.append(_moved(x, Operation(Data("E", E), False, *_templates(atom, E))))
     return _collected(sum(parts, Affine(atom.size)))
+
+
+def _moved(x: Affine, E: Operation) -> Affine:
+    """Ex. After a matrix that has no usual notation, E is taken into that matrix."""
+    summands = []
+    for s in x.through(E).summands:
+        match s.maps:
+            case (_,) if isinstance(s.leaf, Constant) and s.leaf.is_scalar and E.matrix.nnz == E.shape[0]:
+                s = replace(s, maps=())
+            case (*earlier, Operation(forward="") as inner, _):
+                product = Operation(Data(inner.entries.symbol.text, E.matrix @ inner.matrix))
+                s = replace(s, maps=(*earlier, product))
+        summands.append(s)
+    return Affine(E.shape[0], tuple(summands))
 
 
 def _templates(atom: cp.Expression, E: Any) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from divmin.conversion import spectral
+from divmin.conversion import entropies, spectral
 from divmin.conversion.names import Names, dense, value_of
 from divmin.conversion.readings import (
     ABSOLUTE,
@@ -23,12 +23,11 @@ from divmin.conversion.readings import (
     priced_as,
     refused,
 )
-from divmin.functions import NONNEGATIVE, Perspective, Separable, Simplex, csiszar, normalised
+from divmin.functions import NONNEGATIVE, Separable, Simplex, normalised
 from divmin.functions.cones import MeanCone
 from divmin.functions.epigraphs import Homogenised
 from divmin.functions.generators.atoms import EXP, LOGISTIC, NEG_ENTROPY, NEG_LOG, SQUARE, Huber, monomial
-from divmin.functions.generators.entropies import KL, REVERSE_KL
-from divmin.functions.mixed import MixedNorm
+from divmin.functions.mixed import Frobenius, MixedNorm
 from divmin.functions.norms import Absolute, Lp, Norm
 from divmin.linear import RowSums
 from divmin.symbols import ONE, Constant
@@ -52,6 +51,8 @@ def elementwise(atom: cp.Expression, names: Names) -> Elementwise | None:
     if type(atom) in _GENERATORS:
         h, sign = _GENERATORS[type(atom)]
         return h, atom.args[0] + 1 if isinstance(atom, cp.log1p) else atom.args[0], sign
+    if type(atom) in (cp.rel_entr, cp.kl_div):
+        return entropies.divergence(atom, names)
     if isinstance(atom, cp.huber) and not (threshold := names.vector(atom.M, "M")).equals(0):
         return Huber(threshold), atom.args[0], 1
     if isinstance(atom, cp.Power) and atom.p_used not in (None, 0, 1):
@@ -77,11 +78,11 @@ def _sum(atom: Any, names: Names) -> Found:
 
 
 def _sum_squares(x: cp.Expression) -> Reading:
-    return replace(entrywise(SQUARE, x, summed=True), priced=norm_power(_lp(2, x.size), x, 2))
+    return replace(entrywise(SQUARE, x, summed=True), priced=norm_power(_lp(2, x), x, 2))
 
 
-def _lp(p: float, size: int) -> Lp:
-    return Lp(p) if size > 1 else Absolute()
+def _lp(p: float, x: cp.Expression) -> Lp:
+    return Absolute() if x.size == 1 else Frobenius() if p == 2 and x.size > max(x.shape) else Lp(p)
 
 
 def _exponent(atom: cp.Expression) -> float | None:
@@ -95,7 +96,7 @@ def _as_norm(atom: Any) -> tuple[Norm, cp.Expression] | None:
     """The norm that gives one number, with the norms of the rows beneath it taken in."""
     x = atom.args[0] if atom.args else None
     if type(atom) is cp.max and atom.size == 1 and isinstance(x, cp.abs):
-        return _lp(np.inf, x.size), x.args[0]
+        return _lp(np.inf, x), x.args[0]
     outer = np.inf if type(atom) is cp.max else _exponent(atom)
     if outer is None or x is None or atom.size > 1:
         return spectral.schatten(atom)
@@ -103,7 +104,7 @@ def _as_norm(atom: Any) -> tuple[Norm, cp.Expression] | None:
         return MixedNorm(RowSums(x.size, x.args[0].size), Lp(inner), Lp(outer)), in_rows(x.args[0], x.axis)
     if isinstance(x, cp.reshape):
         x = x.args[0]
-    return None if type(atom) is cp.max else (_lp(outer, x.size), x)
+    return None if type(atom) is cp.max else (_lp(outer, x), x)
 
 
 def _norm(atom: Any, names: Names) -> Found:
@@ -120,7 +121,11 @@ def _with_norm_power(reading: Reading, atom: Any) -> Reading:
     if found is None or k < 1 or atom.size > 1:
         return reading
     norm, x = found
-    return _sum_squares(x) if k == 2 and norm == Lp(2) else replace(reading, priced=norm_power(norm, x, k))
+    return (
+        _sum_squares(x)
+        if k == 2 and norm in (Lp(2), Frobenius())
+        else replace(reading, priced=norm_power(norm, x, k))
+    )
 
 
 def _power(atom: Any, names: Names) -> Found:
@@ -141,36 +146,13 @@ def _quad_over_lin(atom: Any, names: Names) -> Found:
     joint = Homogenised(SQUARE, RowSums(atom.size, x.size))
 
     def bounded(t: cp.Expression) -> list[cp.Constraint]:
+        """‖(2x, y − t)‖ ≤ y + t, which is not monotone in y: a concave y needs a variable of its own."""
         t, rows = cp.vec(t, order="C"), cp.reshape(x, (atom.size, -1), order="C")
-        return [cp.SOC(y + t, cp.hstack([2 * rows, cp.reshape(y - t, (-1, 1), order="C")]), axis=1)]
+        u = y if y.is_affine() else cp.Variable(y.shape, name="u")
+        cone = cp.SOC(u + t, cp.hstack([2 * rows, cp.reshape(u - t, (-1, 1), order="C")]), axis=1)
+        return [cone] if u is y else [cone, u <= y]
 
-    return Reading(bounded, priced_as(lambda w: Use(joint.times(w), (x, y), ("+φ", "−λ"))))
-
-
-def _relative_entropy(atom: Any, names: Names) -> Found:
-    """With one side constant it is a Csiszár divergence, and else the perspective of t log t."""
-    x, y = (arg if arg.shape == atom.shape else cp.broadcast_to(arg, atom.shape) for arg in atom.args)
-    generalised = isinstance(atom, cp.kl_div)
-    if x.variables() and y.variables():
-        if generalised:
-            return cp.rel_entr(x, y) - x + y
-        joint = Homogenised(NEG_ENTROPY, RowSums(atom.size, atom.size))
-        priced = priced_as(lambda w: Use(joint.times(w), (x, y), ("+φ", "−λ")))
-        return Reading(lambda t: [cp.ExpCone(-t, x, y)], priced)
-    z, prior, h = (x, y, NEG_ENTROPY) if x.variables() else (y, x, NEG_LOG)
-    q = names.vector(prior, "q")
-    if not q.is_parametric and np.any(q.value < 0):
-        raise refused(atom, " of a negative constant, where it is infinite")
-    whole = (KL if z is x else REVERSE_KL) if generalised else h
-    if q.equals(0):
-        return entrywise(whole.conjugate.domain.conjugate, z)
-    positive = q.is_parametric or bool(np.all(q.value))
-
-    def bounded(t: cp.Expression) -> Any:
-        t = t + x - y if generalised else t
-        return entrywise(Perspective(h, q), z).bounded(t) if positive else [cp.ExpCone(-t, x, y)]
-
-    return Reading(bounded, entrywise(Perspective(whole, q) if positive else csiszar(whole, q), z).priced)
+    return Reading(bounded, priced_as(lambda w: Use(joint.times(w), (x, y), ("−φ", "−λ"))))
 
 
 def _maximum(atom: Any, names: Names) -> Found:
@@ -246,7 +228,7 @@ _RULES: dict[type, Callable[[Any, Names], Found]] = {
     **dict.fromkeys((cp.norm1, cp.norm_inf, cp.Pnorm, cp.PnormApprox, cp.normNuc, cp.sigma_max), _norm),
     **dict.fromkeys((cp.Power, cp.PowerApprox), _power),
     **dict.fromkeys((cp.GeoMean, cp.GeoMeanApprox), _geo_mean),
-    **dict.fromkeys((cp.rel_entr, cp.kl_div), _relative_entropy),
+    **dict.fromkeys((cp.rel_entr, cp.kl_div), entropies.relative_entropy),
     cp.huber: lambda atom, _: 0 * atom.args[0],
     cp.quad_over_lin: _quad_over_lin,
     cp.maximum: _maximum,

@@ -12,11 +12,12 @@ from divmin.conversion.affine import Walk
 from divmin.conversion.constraints import NONPOSITIVE, terms_of
 from divmin.conversion.names import dense, given_name, value_of
 from divmin.conversion.readings import Part, Use
+from divmin.conversion.weights import is_parametric
 from divmin.duality import Term
 from divmin.errors import ModelError
 from divmin.functions import NONNEGATIVE, Box, Separable
 from divmin.functions.matrices import LogDet, Semidefinite, Symmetric
-from divmin.symbols import Data, Variable, literal, nodes, rebuild
+from divmin.symbols import Data, Variable, literal, rebuild
 
 _SIGNS = {"nonneg": NONNEGATIVE, "pos": NONNEGATIVE, "nonpos": NONPOSITIVE, "neg": NONPOSITIVE}
 _MATRICES = ("symmetric", "PSD", "NSD")
@@ -97,7 +98,7 @@ def with_symmetry_absorbed(terms: list[Term], required: list[Term]) -> list[Term
 def _is_symmetric(term: Term, symmetric: list[Variable]) -> bool:
     """Whether an affine matrix is symmetric wherever those variables are. Each variable is tried at random."""
     (X,), part, generator = term.args, term.function.domain, np.random.default_rng(0)
-    if any(isinstance(node, Data) and node.is_parametric for node in nodes(X)):
+    if is_parametric(X):
         return False
     values = [X.offset({})]
     for x in X.variables:

@@ -34,9 +34,11 @@ class Held(NamedTuple):
 
 
 def term_of(walk: Walk, use: Use) -> Term:
+    """An even function of Ax alone may as well have +φ for its multiplier."""
     args = tuple(map(walk, use.args))
+    is_centred = use.function.is_even and not args[0].offset.summands
     multipliers = tuple(
-        Affine.of(Variable(written[1:], arg.size)).times(1 if written[0] == "+" else -1)
+        Affine.of(Variable(written[1:], arg.size)).times(1 if written[0] == "+" or is_centred else -1)
         for arg, written in zip(args, use.multipliers, strict=True)
     )
     return Term(use.function, args, multipliers)
@@ -50,10 +52,19 @@ def terms_of(walk: Walk, parts: Sequence[Part]) -> list[Term]:
     return terms
 
 
+def epigraphs(walk: Walk, known: int = 0) -> list[Term]:
+    """The terms that bound each pending atom after the first few, and the atoms that are found inside those."""
+    terms = []
+    while len(walk.pending) > known:
+        atom = walk.pending.pop(known)
+        terms += terms_of(walk, atom.parts(walk, Affine.of(atom.level)))
+    return terms
+
+
 def held(walk: Walk, constraint: cp.Constraint, sense: int) -> Held:
     """One of the user's constraints, in a problem that is minimised (sense 1) or maximised (−1)."""
     found = _held(walk, constraint, sense)
-    return found._replace(terms=[replace(term, kept=True) for term in found.terms])
+    return found._replace(terms=[replace(term, kept=True) for term in found.terms] + epigraphs(walk))
 
 
 def shaped(values: Array, shape: tuple[int, ...]) -> Any:
@@ -152,18 +163,19 @@ def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], s
     if (found := next(alone, None)) is None:
         terms = [Term.of(NONPOSITIVE, excess - Affine.of(beta), "λ", 1)]
     else:
-        (_, own_shape, reading), summand = found
-        walk.pending[:] = [each for each in walk.pending if each is not found[0]]
+        atom, summand = found
+        walk.pending[:] = [each for each in walk.pending if each is not atom]
         rest = Affine(excess.size, tuple(s for s in excess.summands if s is not summand))
         level = rest.times(-1 / summand.factor)
-        radius = None if level.variables else as_constant(level, walk.names, "r")
-        if reading.ball and radius and radius.expression.is_nonneg():
-            region, x = reading.ball(radius)
+        radius = None if level.variables or not atom.reading.ball else as_constant(level, walk.names, "r")
+        if atom.reading.ball and radius and radius.expression.is_nonneg():
+            region, x = atom.reading.ball(radius)
             term = Term.of(region, walk(x), "φ", -1)
             length = (lambda y: np.array([region.norm.dual(y)])) if isinstance(region, Ball) else abs
             return Held([term], lambda point: shaped(-sign * length(point[term.name]) / summand.factor, shape))
         level += Affine.of(beta).times(1 / summand.factor)
-        terms = terms_of(walk, reading.bounded(walk.alias(level, own_shape)))
+        terms = terms_of(walk, atom.parts(walk, level))
+    terms += epigraphs(walk, known)
     pairs = (pair for term in terms for pair in zip(term.args, term.multipliers, strict=True))
     price = sum((arg.adjoint(beta, y) for arg, y in pairs), Affine(beta.size))
     terms = [term.substitute({beta: Affine(beta.size)}) for term in terms]

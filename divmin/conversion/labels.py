@@ -25,7 +25,7 @@ def relabelling(form: Form, users: list[Variable], names: Names) -> tuple[dict[i
     leaves |= {y: "S" if y.label == "Z" else "s" for y in multipliers if y not in kept}
     operations = [node for node in nodes(form) if isinstance(node, Operation)]
     matrices = {A.entries: A.entries.symbol.text for A in operations if isinstance(A.entries, Data)}
-    leaves |= {entries: letter for entries, letter in matrices.items()}
+    leaves.update(matrices)
     totals, counts = Counter(leaves.values()), Counter[str]()
     letters = {letter: names.fresh(_ALTERNATIVES.get(letter, letter + "MN")) for letter in totals}
     renamed = {}

@@ -12,10 +12,10 @@ import numpy as np
 from divmin.conversion.affine import Walk
 from divmin.conversion.attributes import attributes, is_implied, with_symmetry_absorbed
 from divmin.conversion.checks import check
-from divmin.conversion.constraints import Held, held, shaped, term_of, terms_of
+from divmin.conversion.constraints import Held, epigraphs, held, shaped, term_of
 from divmin.conversion.labels import relabelling
 from divmin.conversion.names import Names, given_name
-from divmin.conversion.weights import as_constant, pairing
+from divmin.conversion.weights import as_constant, has_hidden_zeros, pairing
 from divmin.duality import Form, Pairing, Term
 from divmin.errors import listing
 from divmin.linear import Affine
@@ -51,7 +51,7 @@ def converted(problem: cp.Problem, frozen: bool = False) -> Converted:
     required = [term for x, _ in users for term in attributes(walk, x)]
     sense = 1 if isinstance(problem.objective, cp.Minimize) else -1
     objective, pairings = _objective(walk, walk(problem.objective.expr).times(sense))
-    terms = objective + _bounds(walk)
+    terms = objective + epigraphs(walk)
     constraints: list[tuple[cp.Constraint, int, Held]] = []
     for k, constraint in enumerate(problem.constraints, 1):
         if any(constraint is earlier for earlier, _, _ in constraints):
@@ -60,7 +60,7 @@ def converted(problem: cp.Problem, frozen: bool = False) -> Converted:
         if found is None or found.plain and is_implied(found.terms[0], objective):
             found = Held([], lambda _, shape=constraint.shape: shaped(np.zeros(shape).ravel(), shape))  # type: ignore[misc]
         constraints.append((constraint, k, found))
-        terms += found.terms + _bounds(walk)
+        terms += found.terms
     form = Form(tuple(term for term in with_symmetry_absorbed(terms, required) if term.size), pairings, sense)
     renamed, meanings = relabelling(form, [variable for _, variable in users], names)
     multipliers = [y for term in form.terms for affine in term.multipliers for y in affine.variables]
@@ -81,22 +81,16 @@ def _objective(walk: Walk, cost: Affine) -> tuple[list[Term], tuple[Pairing, ...
     atoms, terms = walk.pending[:], []
     walk.pending.clear()
     for atom in atoms:
-        uses = atom.reading.priced(as_constant(cost.adjoint(atom.level, Affine.of(ONE)), walk.names, "wav"))
+        weights = cost.adjoint(atom.level, Affine.of(ONE)).times(atom.reading.sign)
+        uses = (
+            None if has_hidden_zeros(weights) else atom.reading.priced(as_constant(weights, walk.names, "wav"))
+        )
         if uses is None:
             walk.pending.append(atom)
         else:
             terms += [term_of(walk, use) for use in uses]
             cost = Affine(1, tuple(summand for summand in cost.summands if summand.leaf is not atom.level))
     return terms, tuple(map(pairing, cost.summands))
-
-
-def _bounds(walk: Walk) -> list[Term]:
-    """The epigraph of every pending atom, and of those that are found inside them."""
-    terms = []
-    while walk.pending:
-        level, shape, reading = walk.pending.pop(0)
-        terms += terms_of(walk, reading.bounded(walk.alias(Affine.of(level), shape)))
-    return terms
 
 
 def _notes(names: Names, meanings: list[str]) -> tuple[str, ...]:

@@ -6,20 +6,35 @@ from dataclasses import replace
 from functools import reduce
 from operator import mul
 
+import numpy as np
+
 from divmin.conversion.maps import Inner
 from divmin.conversion.names import Names
 from divmin.duality import Pairing
 from divmin.linear import Affine, Diagonal, Repeat, RowSums, Summand
-from divmin.symbols import ONE, Constant, Data, literal, nodes
+from divmin.symbols import ONE, Constant, Data, literal, nodes, rebuild
 
 
 def as_constant(affine: Affine, names: Names, letters: str) -> Constant:
     """An affine expression without variables, as a product of the user's constants if it is one."""
     if len(affine.summands) == 1 and (factors := _factors(affine.summands[0])):
         return reduce(mul, factors)
-    if any(isinstance(node, Data) and node.is_parametric for node in nodes(affine)):
+    if is_parametric(affine):
         return names.vector(affine.conic({}), letters)
     return names.numbers(affine({}), letters)
+
+
+def is_parametric(affine: Affine) -> bool:
+    return any(isinstance(node, Data) and node.is_parametric for node in nodes(affine))
+
+
+def has_hidden_zeros(weights: Affine) -> bool:
+    """Whether weights that depend on Parameters have an entry that is 0 whatever those are."""
+
+    def ones(node: object) -> Data | None:
+        return Data("1", np.ones(node.source.shape)) if isinstance(node, Data) and node.is_parametric else None
+
+    return is_parametric(weights) and not rebuild(weights, ones).magnitude({}).all()
 
 
 def _factors(summand: Summand) -> list[Constant] | None:

@@ -179,7 +179,12 @@ class Box(Separable, ConvexSet):
 
     def _conditions(self, x: Math, lower: Math, upper: Math) -> tuple[Math, ...]:
         if self.is_point:
-            return (relation(x - lower, "="),)
+            difference = x - lower
+            is_bare = all(
+                piece.negative or piece.text[0].isdigit() and len(piece.text.split()) == 1
+                for piece in difference.pieces
+            )
+            return (relation(-difference if is_bare else difference, "="),)
         above = ">" if np.all(self.lower_edge == Edge.OPEN) else "≥"
         below = "<" if np.all(self.upper_edge == Edge.OPEN) else "≤"
         if self.has_lower.any() and self.has_upper.any():

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from math import lcm
 
 import cvxpy as cp
 import numpy as np
@@ -13,7 +16,7 @@ from divmin.functions.base import Conic, ConvexSet, Statement
 from divmin.functions.mixed import conic_lengths, lengths, row_of
 from divmin.functions.norms import Norm
 from divmin.linear import RowSums, Written
-from divmin.symbols import Array, Constant, formula, relation
+from divmin.symbols import Array, Constant, Math, formula, relation
 
 ROUNDING = 16 * float(np.finfo(float).eps)
 NUDGES = (0, *10.0 ** np.arange(-15, -4))
@@ -29,6 +32,9 @@ class Cone(ConvexSet):
     @property
     def may_open_gap(self) -> bool:
         return not self.is_polyhedral
+
+    def dilated(self, scale: Array) -> Cone | None:
+        return None if np.ndim(scale) else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +127,7 @@ class ExponentialCone(Cone):
             curve, scale = formula("{s} ≤ {c}", s=a * formula("exp({r} − 1)", r=b / a), c=-c), a
         else:
             curve, scale = formula("{s} ≤ {c}", s=b * formula("exp({r})", r=a / b), c=c), b
-        return Statement(conditions=(curve, relation(scale, "≥")))
+        return Statement(conditions=(curve, *nonnegative(scale)))
 
     def _standard(self, x: Array) -> Array:
         a, b, c = x.reshape(3, -1)
@@ -166,20 +172,23 @@ class MeanCone(Cone):
         return np.r_[abs(z) * self.sums.T(share), slack]
 
     def conic(self, *x: cp.Expression) -> Conic:
+        """By cvxpy's own atom where its fractions are exact, and else by Σ wⱼ u log(u/xⱼ) ≤ 0 with t ≤ u."""
         z, t = x
-        base, w = z / self._stretch if self.polar else z, self._shares.tolist()
-        if self.sums.rows == 1:
-            means = cp.geo_mean(base, w, approx=False)
-        else:
-            means = cp.geo_mean(self.sums.conic_table(base), w, approx=False, axis=1)
-        return Conic(cp.Constant(0), (t <= means, t >= 0) if self.polar else (t <= means,))
+        base, signs = (z / self._stretch, (t >= 0,)) if self.polar else (z, ())
+        fractions = [Fraction(w).limit_denominator(1024) for w in self._shares]
+        common = lcm(*(w.denominator for w in fractions))
+        if self.sums.rows == 1 and common <= 1024 and self._shares.tolist() == list(map(float, fractions)):
+            return Conic(cp.Constant(0), (t <= cp.geo_mean(base, [int(w * common) for w in fractions]), *signs))
+        u = cp.Variable(t.shape, name="u")
+        entropies = self.sums.conic_table(cp.rel_entr(self.sums.T.conic(u), base))
+        return Conic(cp.Constant(0), (entropies @ self._shares <= 0, t <= u, *signs))
 
     def notation(self, *x: Written) -> Statement:
         z, t, w = x[0].entry, x[1].entry, self.weights.entry
         index = formula("i" if self.sums.rows == 1 else "i ∈ “row” k")
         t = t if self.sums.rows == 1 else x[1].symbol.at("k")
         mean = formula("∏{i:_} {z:a}{w:^}", i=index, z=(-z).positives_first / w if self.polar else z, w=w)
-        bound = formula("0 ≤ {t} ≤ {m}" if self.polar else "{t} ≤ {m}", t=t, m=mean)
+        bound = formula("0 ≤ {t} ≤ {m}" if self.polar and nonnegative(t) else "{t} ≤ {m}", t=t, m=mean)
         return Statement(conditions=(bound, relation(x[0].symbol, "≤" if self.polar else "≥")))
 
     @property
@@ -197,6 +206,11 @@ class MeanCone(Cone):
 def parted(x: Array, sums: RowSums) -> tuple[Array, Array]:
     """The entries of the rows, and then one number for each row."""
     return x[: sums.size], x[sums.size :]
+
+
+def nonnegative(x: Math) -> tuple[Math, ...]:
+    """The condition x ≥ 0, unless x is a number that plainly meets it."""
+    return () if re.fullmatch(r"[\d.½¼/()]+(·𝟙)?", x.text) else (relation(x, "≥"),)
 
 
 def signed(sign: int, x: cp.Expression) -> cp.Expression:

@@ -13,8 +13,9 @@ import numpy as np
 
 from divmin.functions.base import Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import Box, BoxSupport, Edge
-from divmin.functions.cones import NUDGES, ROUNDING, Cone, parted, signed
+from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
 from divmin.functions.generators.atoms import QUARTER_SQUARE, SQUARE
+from divmin.functions.mixed import row_of
 from divmin.functions.separable import Separable, summed
 from divmin.linear import RowSums, Written
 from divmin.symbols import Array, Constant, Math, formula, relation
@@ -81,7 +82,7 @@ class Epigraph(ConvexSet):
 
     def notation(self, *x: Written) -> Statement:
         if self.h in _SQUARES and self.sums.rows == 1 < self.sums.size:
-            total = Statement(formula("‖{x}‖₂²", x=x[0].symbol) / formula("{k}", k=_SQUARES[self.h]))
+            total = Statement(_squared(x[0], self.sums) / formula("{k}", k=_SQUARES[self.h]))
         elif self.sums.rows == self.sums.size:
             total = self.h.entry(x[0].entry)
         else:
@@ -131,8 +132,9 @@ class Homogenised(Function):
         scale, conditions = _level(x[1], self.sums, "k(i)"), self.domain.notation(*x).conditions
         if self.h in _SQUARES and self.sums.rows == 1 < self.sums.size:
             divisor = formula("{k}", k=_SQUARES[self.h]) * scale
-            return Statement(formula("‖{x}‖₂²", x=x[0].symbol) / divisor, conditions)
-        entry = Statement(self.h.entry_perspective(x[0].entry, scale).value, conditions)
+            return Statement(_squared(x[0], self.sums) / divisor, conditions)
+        z = row_of(x[0], self.sums) if self.h.is_even else x[0]
+        entry = Statement(self.h.entry_perspective(z.entry, scale).value, conditions)
         return entry if self.sums.size == 1 else summed(entry, formula("i"))
 
 
@@ -193,10 +195,11 @@ class Wedge(Cone):
         lower, upper = (Math() if end.equals(0) else end.entry * scale for end in (box.lower, box.upper))
         if box.has_lower.all() and box.has_upper.all():
             template = "|{z}| ≤ {u}" if box.is_even else "{l} ≤ {z} ≤ {u}"
+            z = row_of(x[0], self.sums).entry if box.is_even else z
             return Statement(conditions=(formula(template, l=lower, z=z, u=upper),))
         bounds = [relation(z - lower, "≥")] if box.has_lower.all() else []
         bounds += [relation(z - upper, "≤")] if box.has_upper.all() else []
-        return Statement(conditions=(*bounds, relation(x[1].symbol, "≥")))
+        return Statement(conditions=(*bounds, *nonnegative(x[1].entry)))
 
     def _ends(self, scale: Array) -> tuple[Array, Array]:
         with np.errstate(invalid="ignore"):
@@ -218,6 +221,10 @@ def _joint(h: Separable, z: Array, scale: Array) -> Array:
 
 def _repeated(scale: cp.Expression, sums: RowSums) -> cp.Expression:
     return scale if sums.rows == sums.size else sums.T.conic(scale)
+
+
+def _squared(x: Written, sums: RowSums) -> Math:
+    return formula("‖{x}‖₂²", x=row_of(x, sums).symbol)
 
 
 def _level(x: Written, sums: RowSums, row: str) -> Math:

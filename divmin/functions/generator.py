@@ -22,7 +22,7 @@ class Generator(Separable):
     """Σ h(xᵢ), given by h, h′, h″ and a cvxpy form whose atoms imply every steep or open edge.
 
     Attributes:
-        text: h({x}) as a template, which may also use the ``numbers``.
+        text: h({x}) as a template, which may also use {negated} for −x, and the ``numbers``.
         ratio_text, ratio_form: q h(p/q), where there is a better way to write it.
         joint_form: q h(p/q) in a form that cvxpy knows to be convex in p and q together.
         slope_text: h′({a}).
@@ -103,12 +103,15 @@ class Generator(Separable):
         return self.joint_form(x, scale) if self.joint_form else super().conic_joint(x, scale)
 
     def entry(self, x: Math) -> Statement:
-        return Statement(formula(self.text, x=x, **self.numbers), self.interval.entry(x).conditions)
+        return Statement(
+            formula(self.text, x=x, negated=(-x).positives_first, **self.numbers),
+            self.interval.entry(x).conditions,
+        )
 
     def entry_perspective(self, x: Math, scale: Math) -> Statement:
         if self.ratio_text is None:
             return super().entry_perspective(x, scale)
-        return Statement(formula(self.ratio_text, p=x, q=scale, **self.numbers))
+        return Statement(formula(self.ratio_text, p=x, q=scale, negated=(-x).positives_first, **self.numbers))
 
     def _soft_bounds(self, x: cp.Expression, scale: cp.Expression | float) -> tuple[cp.Constraint, ...]:
         box, (lower, upper) = self.interval, map(float, self.interval.ends)

@@ -145,7 +145,7 @@ class LogDet(Function):
 
     def notation(self, *x: Written) -> Statement:
         X = (x[0].symbol if self.cone.sign > 0 else -x[0].symbol).positives_first
-        return Statement(formula("−log det {X:a} − {n}", X=X, n=self._offset), (formula("{X} ≻ 0", X=X),))
+        return Statement(formula("−log det({X}) − {n}", X=X, n=self._offset), (formula("{X} ≻ 0", X=X),))
 
     @property
     def _offset(self) -> int:

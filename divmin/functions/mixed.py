@@ -39,6 +39,20 @@ class MixedNorm(Norm):
         return formula(template, a=self.inner.notation(row_of(x, self.sums)), p=self.outer.p)
 
 
+@dataclass(frozen=True)
+class Frobenius(Lp):
+    """The ℓ₂ norm of a matrix's entries."""
+
+    p: float = 2
+
+    @property
+    def dual(self) -> Frobenius:
+        return self
+
+    def notation(self, x: Written) -> Math:
+        return formula("‖{x}‖{F:_}", x=x.symbol, F=formula("F"))
+
+
 def lengths(norm: Norm, table: Array) -> Array:
     """The norm of each row."""
     if len(table) == 1 or not isinstance(norm, Lp):
@@ -59,6 +73,7 @@ def conic_lengths(norm: Norm, x: cp.Expression, sums: RowSums) -> cp.Expression:
 
 
 def row_of(x: Written, sums: RowSums) -> Written:
-    """The notation of row i."""
-    row = x.symbol if sums.rows == 1 else x.entry if sums.rows == sums.size else x.symbol.at()
-    return x if sums.rows == 1 else Written(row, row)
+    """The notation of row i, for use in a norm, where a leading minus sign is idle."""
+    if all(piece.negative for piece in x.symbol.pieces):
+        x = Written(-x.symbol, -x.entry)
+    return x if sums.rows == 1 else Written(x.entry, x.entry)

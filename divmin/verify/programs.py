@@ -38,13 +38,16 @@ def margin(split: Split, clock: Clock, rows: Array | None = None) -> Iterator[tu
         extra += Affine.of(free).through(Matrix(Data("E", sparse.diags_array(split.unit).tocsc()[:, ~rows])))
         known[free] = 1.0
     terms, start = [term for term in split.form.terms if term not in split.coupling], 0
+    coupling = []
     for term in split.coupling:
         args = []
         for arg in term.args:
             part = Matrix(Data("E", sparse.eye_array(arg.size, split.size, k=start, format="csr")))
             args.append(arg + extra.through(part))
             start += arg.size
-        terms.append(replace(term, args=tuple(args)))
+        multipliers = tuple(Affine.of(Variable("y", arg.size)) for arg in args)
+        terms.append(shifted := replace(term, args=tuple(args), multipliers=multipliers))
+        coupling.append(shifted)
     terms.append(Term.of(Box.between(-1, 1), Affine.of(kappa), "ν"))
     form = Form(tuple(terms), (Pairing(Affine.of(literal(-1)), Affine.of(kappa)),))
     pair = ConicPair(form, Units(form, known))
@@ -53,7 +56,7 @@ def margin(split: Split, clock: Clock, rows: Array | None = None) -> Iterator[tu
         for x, y in zip(attempt.primal, attempt.dual, strict=False):
             k = max(float(x[kappa][0]), 0)
             point = {v: (x[v] + k * own_centre[v]) / (1 + k) for v in split.form.variables}
-            yield point, split.joined(lambda term, y=y: term.multiplier(y))  # type: ignore[misc]
+            yield point, np.concatenate([np.zeros(0), *(term.multiplier(y) for term in coupling)])
 
 
 def least_radius(split: Split, balls: list[Term], clock: Clock) -> float | None:

@@ -11,6 +11,7 @@ from scipy.special import huber, xlogy
 
 from divmin.functions.base import Conic, Statement
 from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
+from divmin.functions.cones import signed
 from divmin.functions.generator import Generator
 from divmin.functions.generators import entropies
 from divmin.functions.generators.entropies import POSITIVE, STEEP_AT_ZERO, below
@@ -31,10 +32,22 @@ def _joint_power(x: cp.Expression, scale: cp.Expression, k: float, factor: float
     return Conic(w if factor == 1 else factor * w, (_mean_bound(*order),))
 
 
-def _joint_exp(x: cp.Expression, scale: cp.Expression) -> Conic:
-    """λ exp(x/λ)."""
+def _joint_entropy(x: cp.Expression, y: cp.Expression, rest: cp.Expression | None = None) -> Conic:
+    """x log(x/y) + rest. As a cone it stays finite where a solver leaves x or y just below 0."""
     w = cp.Variable(x.shape, name="w")
-    return Conic(w, (cp.ExpCone(x, scale, w),))
+    return Conic(w if rest is None else w + rest, (cp.ExpCone(-w, x, y),))
+
+
+def _joint_binary_entropy(x: cp.Expression, scale: cp.Expression) -> Conic:
+    first = _joint_entropy(x, scale)
+    both = _joint_entropy(scale - x, scale, first.expression)
+    return both._replace(constraints=first.constraints + both.constraints)
+
+
+def _joint_exp(x: cp.Expression, scale: cp.Expression, less_one: bool = False) -> Conic:
+    """λ exp(x/λ), or λ(exp(x/λ) − 1)."""
+    w = cp.Variable(x.shape, name="w")
+    return Conic(w - scale if less_one else w, (cp.ExpCone(x, scale, w),))
 
 
 EXP = Generator(
@@ -49,19 +62,28 @@ EXP = Generator(
         slope=np.log,
         curvature=lambda s: 1 / s,
         form=lambda s: -cp.entr(s) - s,
-        joint_form=lambda s, scale: Conic(cp.rel_entr(s, scale) - s),
+        joint_form=lambda s, scale: _joint_entropy(s, scale, -s),
     )
 )
 
-NEG_ENTROPY = replace(entropies.NEG_ENTROPY, joint_form=lambda p, q: Conic(cp.rel_entr(p, q))).with_conjugate(
+NEG_ENTROPY = replace(entropies.NEG_ENTROPY, joint_form=_joint_entropy).with_conjugate(
     replace(entropies.NEG_ENTROPY.conjugate, joint_form=lambda s, scale: _joint_exp(s - scale, scale))
+)
+
+KL = entropies.KL.with_conjugate(
+    replace(entropies.KL.conjugate, joint_form=lambda s, scale: _joint_exp(s, scale, less_one=True))
+)
+
+REVERSE_KL = entropies.REVERSE_KL.with_conjugate(
+    replace(entropies.REVERSE_KL.conjugate, joint_form=lambda s, scale: _joint_entropy(scale, scale - s))
 )
 
 NEG_LOG = entropies.BURG.with_conjugate(
     replace(
         entropies.BURG.conjugate,
-        ratio_text="−{q} − {q:f} log(−{p:f}/{q:a})",
-        joint_form=lambda s, scale: Conic(cp.rel_entr(scale, -s) - scale),
+        text="−1 − log {negated:a}",
+        ratio_text="−{q} − {q:f} log({negated:f}/{q:a})",
+        joint_form=lambda s, scale: _joint_entropy(scale, signed(-1, s), -scale),
     )
 )
 
@@ -69,7 +91,7 @@ LOGISTIC = entropies.FERMI_DIRAC.conjugate.with_conjugate(
     replace(
         entropies.FERMI_DIRAC,
         ratio_text="{p:f} log({p:f}/{q:a}) + ({q} − {p:f}) log(1 − {p:f}/{q:a})",
-        joint_form=lambda s, scale: Conic(cp.rel_entr(s, scale) + cp.rel_entr(scale - s, scale)),
+        joint_form=_joint_binary_entropy,
     )
 )
 
@@ -105,14 +127,14 @@ def monomial(k: float, even: bool = False) -> Generator:
         return SQUARE
     b, sign = k / (k - 1), -1 if 0 < k < 1 else 1
     c, inner = sign * (k - 1) * abs(k) ** -b, 1 if k > 1 else -1
-    base = "|{x}|" if even else "max({x}, 0)" if k > 1 else "(−{x:f})"
+    base = "|{x}|" if even else "max({x}, 0)" if k > 1 else "{negated:a}"
 
     def z(s: Array) -> Array:
         return abs(s) if even else abs(np.maximum(inner * s, 0))
 
     def joint(s: cp.Expression, scale: cp.Expression) -> Conic:
         if even or k < 1:
-            return _joint_power(s if even else -s, scale, b, c)
+            return _joint_power(s if even else signed(-1, s), scale, b, c)
         above = cp.Variable(s.shape, name="u")
         value, constraints = _joint_power(above, scale, b, c)
         return Conic(value, (*constraints, above >= s))
@@ -129,14 +151,17 @@ def monomial(k: float, even: bool = False) -> Generator:
         form=lambda t: -power(t, k) if sign < 0 else power(cp.abs(t) if even else t, k),
     ).with_conjugate(
         Generator(
-            text={0.5: "−1/(4 {x:f})"}.get(k, "−" * (c < 0) + "{c} " + base + "{b:^}"),
+            text={0.5: "1/(4 {negated:f})", -1: "−2 {negated:r}"}.get(
+                k, "−" * (c < 0) + "{c} " + base + "{b:^}"
+            ),
+            ratio_text={0.5: "{q:a}²/(4 {negated:f})", -1: "−2 ({q:f} {negated:f}){b:^}"}.get(k),
             numbers={"b": b, "c": abs(c)},
             interval=EVERYTHING if k > 1 else below(0, Edge.OPEN if k > 0 else Edge.STEEP),
             even=even,
             value=lambda s: c * z(s) ** b,
             slope=lambda s: c * b * (np.sign(s) if even else inner) * z(s) ** (b - 1),
             curvature=lambda s: np.where(z(s) > 0, c * b * (b - 1) * z(s) ** (b - 2), 0),
-            form=lambda s: c * power(cp.abs(s) if even else cp.pos(s) if k > 1 else -s, b),
+            form=lambda s: c * power(cp.abs(s) if even else cp.pos(s) if k > 1 else signed(-1, s), b),
             joint_form=joint,
         )
     )

@@ -1,0 +1,78 @@
+"""True duality gaps. With curved cones and no qualification, far points that are almost feasible can hide one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from divmin.duality import Duality, Form, Term, Units
+from divmin.functions import Box
+from divmin.linear import Affine
+from divmin.solvers import Clock, ConicPair, Engine
+from divmin.symbols import Point, Variable
+from divmin.verify.gap import Bracket, Evaluation, bracket, evaluate, violation
+from divmin.verify.qualification import Qualifier
+
+MODERATE = 100
+
+
+class Doubt(NamedTuple):
+    """The best pair of moderate size, if there is one, and what to tell the user."""
+
+    bracket: Bracket | None
+    note: str
+
+
+def doubted(duality: Duality, units: Units, best: Bracket | None, tol: float, clock: Clock) -> Doubt | None:
+    """Why the pair is no evidence, for a primal without a qualification. None if there can be no gap to hide."""
+    primal, dual = duality.primal, _standing_alone(duality.dual)
+    if not any(term.function.domain.may_open_gap for term in primal.terms):
+        return None
+    prices = Units(dual)
+    if (
+        best
+        and best.error <= tol
+        and _is_moderate(best.primal.point, units)
+        and _is_moderate(best.dual.point, prices)
+    ):
+        return None
+    if dual.variables and Qualifier(dual, prices, clock).decide(best.dual.point if best else None, []).holds:
+        return None
+    low, high = _confined(dual, prices, clock), _confined(primal, units, clock)
+    found = bracket(duality, units, high, evaluate(duality.dual, low.point) or low) if low and high else None
+    if found and found.error <= tol:
+        return Doubt(found, "")
+    note = "Neither problem was shown to meet a qualification, so there may be a true duality gap."
+    if found:
+        note += f" The two values are the best among points within {MODERATE} times their typical size."
+    else:
+        note += f" No feasible point of the {'dual' if high else 'primal'} was found within {MODERATE} times its typical size."
+    return Doubt(
+        found, note + " Remove the rows and variables that the constraints force onto the edge of a cone."
+    )
+
+
+def _standing_alone(dual: Form) -> Form:
+    """The dual as a problem in its own right, with multipliers of its own."""
+    terms = (
+        replace(t, multipliers=tuple(Affine.of(Variable("x", arg.size)) for arg in t.args)) for t in dual.terms
+    )
+    return replace(dual, terms=tuple(terms))
+
+
+def _is_moderate(point: Point, units: Units) -> bool:
+    return all(abs(point[x]).max() <= MODERATE * units.variable(x) for x in units.form.variables if x in point)
+
+
+def _confined(form: Form, units: Units, clock: Clock) -> Evaluation | None:
+    """The best point of moderate size. On a bounded set, a small violation can change the value only a little."""
+    known = {x: units.variable(x) for x in form.variables}
+    boxes = (
+        Term.of(Box.between(-MODERATE * unit, MODERATE * unit), Affine.of(x), "ν") for x, unit in known.items()
+    )
+    bounded = replace(form, terms=(*form.terms, *boxes))
+    pair = ConicPair(bounded, Units(bounded, known))
+    engines = Engine(tight=True), Engine(), Engine("SCS", tight=True)
+    points = (point for engine in engines for point in pair.primal(engine, clock).primal)
+    candidates = (evaluate(form, point) for point in points)
+    return next((each for each in candidates if each and violation(form, units, each) <= 1e-7), None)
