@@ -5,7 +5,6 @@ import pandas as pd
 
 from divmin.plots.moments import Moments, is_solved
 from divmin.problem import Problem, Result
-from divmin.problem.summary import _rows
 
 
 def statement(problem: Problem) -> str:
@@ -14,10 +13,7 @@ def statement(problem: Problem) -> str:
 
 
 def verdict(result: Result) -> list[tuple[str, str]]:
-    values = result.primal_value, result.dual_value
-    rows = [
-        row for row in _rows(result._verdict, values, result.qualification, result._declaration.notes) if row[1]
-    ]
+    rows = list(result._report_rows())
     if is_solved(result):
         p = result.weights["weight"]
         size = f"effective sample size {result.effective_sample_size:,.1f}"

@@ -45,7 +45,7 @@ def called(function: Callable[..., Any], what: str, arguments: Iterable[Any], op
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Features with a target or bounds. The ``place`` is what messages call it, and the ``name`` what results do."""
+    """Features with a target or bounds. Messages call it by its ``place``, and results by its ``name``."""
 
     section: schema.Distance
     place: str

@@ -62,8 +62,8 @@ def read_spec(path: Path) -> Spec:
             raise ModelError("\n".join(_complaint(error, document) for error in errors[:8])) from None
         except (ValueError, RecursionError) as failure:
             raise ModelError(
-                f"This is not valid TOML: {failure}. Text needs straight quotes, and so does a key with a space, "
-                "an accent or an = sign; numbers take a decimal point; Windows paths take / or single quotes."
+                f"This is not valid TOML: {failure}. Text needs straight quotes, and so does a key with "
+                "a space, an accent or an = sign; numbers take a decimal point; Windows paths take / for \\."
             ) from None
 
 

@@ -205,7 +205,8 @@ class _Walk:
                 return _FUNCTIONS[name][1](*map(self.number, operands))
         if isinstance(atom := self._atom(node), str):
             raise ModelError(
-                f"{atom!r} is in quotes, so it is a level. Compare a column with it by == or !=, or put a column's name in `backticks`."
+                f"{atom!r} is in quotes, so it is a level. Compare a column with it by == or !=, "
+                "or put a column's name in `backticks`."
             )
         return self.table.numbers(atom.name, self.infinite) if isinstance(atom, Column) else atom
 

@@ -21,17 +21,25 @@ from divmin.spec.document import text_of
 from divmin.spec.schema import Source
 from divmin.symbols import Array
 
-_READ = """CREATE TABLE cells AS FROM read_csv($file, header = false, all_varchar = true, skip = 0, comment = '',
-    quote = '"', escape = '"', null_padding = true, nullstr = '\x1f', parallel = false, hive_partitioning = false{})"""
+_READ = """CREATE TABLE cells AS FROM read_csv(
+    $file, header = false, all_varchar = true, skip = 0, comment = '', quote = '"', escape = '"',
+    null_padding = true, nullstr = '\x1f', parallel = false, hive_partitioning = false{})"""
 _ENCODINGS = (
     'Set encoding = "cp1252" for a CSV from Windows or "utf-16" for Unicode text, or save it as CSV UTF-8.'
 )
+_QUOTED = re.compile('"[^"]*"')
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 def tidy(text: str) -> str:
     """The text without padding, with accents composed."""
     return unicodedata.normalize("NFC", text.strip())
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """A database in memory that prints nothing, downloads nothing and leaves no file behind."""
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+    return database.execute("SET enable_progress_bar = false")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +52,7 @@ class Grid:
 
     @staticmethod
     def of(source: Source, folder: Path) -> Grid:
-        database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-        database.execute("SET enable_progress_bar = false")
-        grid = Grid(source, None if source.data is None else folder / source.data, database)
+        grid = Grid(source, None if source.data is None else folder / source.data, connect())
         grid._hold_values() if grid.path is None else grid._read()
         grid._check_shape()
         return grid
@@ -135,12 +141,12 @@ class Grid:
                 self.database.execute(
                     _READ.format(", delim = $delim" * len(delimiter)), {"file": str(copy)} | delimiter
                 )
-            except duckdb.Error as failure:
-                line = re.search(r"Line: (\d+)", str(failure))
-                where = f"Line {int(line[1]) + self.source.skip:,} of {self.name}" if line else self.name
+            except duckdb.OutOfMemoryException:
+                raise MemoryError from None
+            except duckdb.Error:
                 raise ModelError(
-                    f"{where} cannot be split into the header's columns. Look for an unclosed quote or an extra "
-                    "cell; set skip to the number of lines above the header, or delimiter to the mark between cells."
+                    f"{self.name} cannot be split into columns. {self._fault() or 'Check its quotes.'} "
+                    "If there are lines above the header, set skip to their number."
                 ) from None
 
     def _hold_values(self) -> None:
@@ -157,24 +163,22 @@ class Grid:
         width = self.width
         extra = "".join(f" OR trim({field}) <> ''" for field in self.fields[width:])
         ragged = self.select("rowid", f"WHERE {self.fields[width - 1]} IS NULL{extra}")
-        if (ragged := np.intersect1d(ragged, self.body)).size:
+        if (ragged := ragged[np.isin(ragged, self.body)]).size:
             cells = self.record(ragged[0])
             self._refuse_ragged(self.line(ragged[0]), len(cells) - cells.count(None), width, ragged.size)
         totals = [cell for cell in self.record(self.body[-1]) if _TOTAL.fullmatch(tidy(cell or ""))]
         if totals and self.path and not self.source.given("skip_footer"):
             raise ModelError(
-                f"The last row, {self.place(self.body[-1])}, says {totals[0]!r} and looks like a row of totals. "
+                f"The last row, {self.place(self.body[-1])}, says {totals[0]!r} and may hold totals. "
                 "Set skip_footer = 1 to leave it out, or skip_footer = 0 if it is a point."
             )
 
     def _refuse_ragged(self, line: int, cells: int, width: int, count: int) -> None:
         remedy = "Mend that line; a cell that holds the delimiter needs quotes."
-        if cells > width and 2 * count > self.body.size:
-            remedy = (
-                f"If the header is on line {line} below a title, set skip = {line - 1}. Or name every column."
-            )
+        if 2 * count > self.body.size:
+            remedy = f"If the header is on line {line} below a title, set skip = {line - 1}."
         raise ModelError(
-            f"Line {line:,} of {self.name} has {cells} cells, but the header names {width}. {remedy}"
+            f"Line {line:,} of {self.name} has {cells} cell{'s' * (cells != 1)}, but the header names {width}. {remedy}"
         )
 
     def _misplaced(self, name: str) -> str | None:
@@ -184,9 +188,22 @@ class Grid:
                 continue
             if number > self.line(self.filled[0]):
                 return f"The name stands on line {number}. If that is the header, set skip = {number - 1}."
-            mark = max(",;\t|", key=line.count)
-            odd = (k for k, each in self._lines() if k > number and each.count(mark) > line.count(mark))
-            if (k := next(odd, None)) and not self.source.delimiter:
-                return f"Line {k:,} has more cells than the header. A cell that holds {mark!r} needs quotes."
-            return f"The header was not split into columns. Set delimiter = {mark!r}.".replace("'", '"')
+            return (
+                self._fault()
+                or "The header was not split into columns. Set delimiter to the mark between them."
+            )
+        return None
+
+    def _fault(self) -> str | None:
+        """The first line that looks at odds with the header, once the table is known to be broken."""
+        lines = ((number, line) for number, line in self._lines() if line.strip())
+        header = _QUOTED.sub("", next(lines, (0, ""))[1])
+        mark = self.source.delimiter or max(",;\t|", key=header.count)
+        for number, line in lines:
+            if (bare := _QUOTED.sub("", line)).count(mark) > header.count(mark):
+                return (
+                    f"Line {number:,} has more cells than the header. A cell that holds {mark!r} needs quotes."
+                )
+            if bare.startswith('"') or mark + '"' in bare:
+                return f"Line {number:,} opens a quote that it does not close."
         return None

@@ -43,7 +43,7 @@ class LoadedProblem(Problem):
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """A problem and where it came from. ``blocks`` gives the spec's name for each of the problem's constraints."""
+    """A problem and where it came from. ``blocks`` has the spec's name for each constraint and penalty."""
 
     problem: LoadedProblem
     title: str

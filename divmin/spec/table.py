@@ -27,7 +27,7 @@ _MARKS = {" ": "[ \u00a0\u202f]", "'": "['’]", ",": ",", ".": "[.]"}
 
 
 class Levels(NamedTuple):
-    """A categorical column: row i has the level ``names[codes[i]]``, whose indicator is scaled by ``scale[i]``."""
+    """A categorical column: row i has the level ``names[codes[i]]``, with the value ``scale[i]`` for 1."""
 
     codes: Array
     names: tuple[str, ...]
@@ -162,7 +162,8 @@ class Table:
             remedies.append('Its point does not go with decimal = ",".')
         if not _NUMBER_LIKE.fullmatch(text):
             remedies.append(
-                f'Mend the cell, or set missing_values = [{_quoted(text)}] and missing = "drop" to leave such rows out.'
+                f'Mend the cell, or set missing_values = [{_quoted(text)}] and missing = "drop" '
+                "to leave such rows out."
             )
         said = " ".join([*(remedies or ["Write it with plain digits and no unit."]), otherwise]).strip()
         raise ModelError(
@@ -177,9 +178,10 @@ class Table:
             if (i := seen.setdefault(plain, j)) == j:
                 continue
             rarer = min(i, j, key=lambda code: np.sum(levels.codes == code))
+            place = self.place(int(np.argmax(levels.codes == rarer)))
             found = (
-                f"The column {name!r} has the levels {levels.names[i]!r} and {level!r}, which differ only by case, "
-                f"spaces or a point; {levels.names[rarer]!r} is in {self.place(int(np.argmax(levels.codes == rarer)))}."
+                f"The column {name!r} has the levels {levels.names[i]!r} and {level!r}, which differ only by "
+                f"case, spaces or a point; {levels.names[rarer]!r} is in {place}."
             )
             if self.grid.field(name) not in self.categorical:
                 raise ModelError(

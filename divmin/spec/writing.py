@@ -7,6 +7,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from divmin.spec.grid import connect
 from divmin.spec.table import Table
 from divmin.symbols import Array
 
@@ -26,7 +27,8 @@ def write_weights(table: Table, weights: Array, path: Path) -> None:
     grid.database.register(
         "weights", pd.DataFrame({"record": records, "p": np.r_[np.nan, table.spread(weights)]})
     )
-    weight = f"CASE WHEN record = {records[0]} THEN '{name}' ELSE replace(p::VARCHAR, '.', '{grid.source.decimal}') END"
+    number = f"replace(p::VARCHAR, '.', '{grid.source.decimal}')"
+    weight = f"CASE WHEN record = {records[0]} THEN '{name}' ELSE {number} END"
     rows = grid.database.sql(
         f"SELECT {cells}, {weight} FROM cells JOIN weights ON cells.rowid = record ORDER BY record"
     )
@@ -36,7 +38,7 @@ def write_weights(table: Table, weights: Array, path: Path) -> None:
 def write_frame(frame: pd.DataFrame, path: Path) -> None:
     """A table of results, whose names and text may be the user's."""
     cells = pd.DataFrame(np.vstack([frame.columns, frame.astype(object).where(frame.notna(), "")])).map(str)
-    rows = duckdb.connect().from_df(cells.add_prefix("c"))
+    rows = connect().from_df(cells.add_prefix("c"))
     _write(rows.project(", ".join(map(_INERT.format, rows.columns))), path, sep=",")
 
 
