@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -68,6 +68,25 @@ class Comparison:
             if low > high or low == np.inf or k == 2 * FEWEST_POINTS and not seen:
                 return None
         return None if len(seen) < FEWEST_POINTS else 0.0 if low <= 0 <= high else min(seen)[1]
+
+    def drift(self, points: Sequence[Array]) -> float:
+        """How the difference of the objectives changes between two points."""
+        return self.difference(points[0])[0] - self.difference(points[1])[0]
+
+    @cached_property
+    def pair(self) -> list[Array]:
+        """Two points at which both objectives are finite, if there are such."""
+        usable = (phi for phi in self.survey.inside if np.isfinite(self.difference(phi)[0]))
+        return [next(usable, self.survey.centre) for _ in range(2)]
+
+    def tuned(self) -> Comparison | None:
+        """With the error taken out of a scale that was read from two solvers' answers."""
+
+        def scaled(factor: float) -> Comparison:
+            return replace(self, convention=replace(self.convention, scale=factor * self.convention.scale))
+
+        factor = secant(lambda factor: scaled(factor).drift(self.pair), 1.001)
+        return scaled(factor) if factor and abs(factor - 1) < 0.01 else None
 
     def fit(self) -> Fit | None:
         """The fewest factors on their summands, with or without a constant, that make the objectives agree."""
@@ -152,6 +171,19 @@ class Comparison:
             [self.theirs.heights(self.convention.theirs(phi)) for phi in points], (-1, widths[1])
         )
         return ours, theirs, np.array([self.difference(phi)[1] for phi in points])
+
+
+def secant(misfit: Callable[[float], float], second: float) -> float | None:
+    """A positive root, sought from 1 and a second guess."""
+    (a, at_a), (b, at_b) = (1.0, misfit(1.0)), (second, misfit(second))
+    for _ in range(12):
+        if not np.isfinite(at_a - at_b) or abs(at_a - at_b) <= 1e-9 * abs(at_a):
+            return None
+        a, at_a, b = b, at_b, float(np.clip(b - at_b * (b - a) / (at_b - at_a), b / 8, b * 8))
+        if abs(b - a) < 1e-7 * b or not 1e-4 < b < 1e4:
+            return b if 1e-4 < b < 1e4 else None
+        at_b = misfit(b)
+    return None
 
 
 def _groups(program: Program, table: Array) -> list[tuple[list[Part], Array]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
-from divmin.crosscheck.comparison import Comparison
+from divmin.crosscheck.comparison import Comparison, secant
 from divmin.crosscheck.conventions import nice
 from divmin.crosscheck.expressions import Path, dense, excess, kind, replaced, subtrees, value
 from divmin.crosscheck.programs import Part
@@ -79,24 +79,20 @@ def sign_constraints(comparison: Comparison) -> Iterator[Repair]:
 def rescalings(comparison: Comparison, parts: list[Part]) -> Iterator[Repair]:
     """The factor at each site is the root of a misfit that is cheap to evaluate."""
     for part in parts:
-        misfit = _overshoot if part in comparison.theirs.conditions else _tilt
+        misfit = _overshoot if part in comparison.theirs.conditions else _drift
         for path, node in _sites(part):
 
             def at(factor: float, part: Part = part, path: Path = path, misfit: Any = misfit) -> float:
                 return float(misfit(comparison, part, _scaled(part, path, factor)))
 
-            for factor in dict.fromkeys(
-                filter(None, [_root(at), *[0.5, 2] * (part in comparison.theirs.inner)])
-            ):
+            root = secant(at, 1.2)
+            factors = [nice(root)] if root and abs(root - 1) > 1e-4 else []
+            for factor in factors or [0.5, 2] * (part in comparison.theirs.inner):
                 yield Repair(part, _scaled(part, path, factor), "factor", node, factor)
 
 
-def _tilt(comparison: Comparison, old: Part, new: Part) -> float:
-    """How the difference of the objectives changes between two points."""
-    edited = comparison.edited(old, new)
-    usable = (phi for phi in comparison.survey.inside if np.isfinite(comparison.difference(phi)[0]))
-    first, second = (next(usable, comparison.survey.centre) for _ in range(2))
-    return edited.difference(first)[0] - edited.difference(second)[0]
+def _drift(comparison: Comparison, old: Part, new: Part) -> float:
+    return comparison.edited(old, new).drift(comparison.pair)
 
 
 def _overshoot(comparison: Comparison, _: Part, new: Part) -> float:
@@ -107,21 +103,6 @@ def _overshoot(comparison: Comparison, _: Part, new: Part) -> float:
     if isinstance(new.tree, Equality):
         return float(np.sum([dense(value(new.tree.expr, values)) for values in points[:1]]))
     return max((float(excess(new.tree, values).max()) for values in points), default=np.nan)
-
-
-def _root(misfit: Callable[[float], float]) -> float | None:
-    """The secant method, from 1 and 1.2, for a positive factor other than 1."""
-    (a, at_a), (b, at_b) = (1.0, misfit(1.0)), (1.2, misfit(1.2))
-    for _ in range(12):
-        if not np.isfinite(at_a - at_b) or abs(at_a - at_b) <= 1e-9 * abs(at_a):
-            return None
-        a, at_a, b = b, at_b, float(np.clip(b - at_b * (b - a) / (at_b - at_a), b / 8, b * 8))
-        if abs(b - a) < 1e-7 * b:
-            return nice(b) if abs(b - 1) > 1e-4 else None
-        if not 1e-4 < b < 1e4:
-            return None
-        at_b = misfit(b)
-    return None
 
 
 def _nodes(part: Part) -> list[tuple[Path, Any]]:

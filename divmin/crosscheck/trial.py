@@ -46,6 +46,7 @@ class Alignment:
         def comparisons() -> Iterator[Comparison]:
             yield from self.signs
             yield from self.scalings
+            yield from filter(None, (comparison.tuned() for comparison in self.scalings[:4]))
             yield from self._under(conventions.shifts(self.survey, self.best))
 
         return next((comparison for comparison in comparisons() if comparison.agrees), None)

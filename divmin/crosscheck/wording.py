@@ -100,9 +100,10 @@ class Wording:
     def mismatch(self, ours: list[Part], theirs: list[Part]) -> Finding:
         """Their summands stand where ours should."""
         right = " + ".join(part.label for part in ours).replace("+ −", "− ")
-        if self.sense < 0:
-            right = f"−({right})" if len(ours) > 1 or not right.startswith("−") else right[1:]
-        written = " and ".join(self.term(part) for part in theirs)
+        sign = -self.sense if self.is_negated else self.sense
+        right = right if sign > 0 else f"−({right})"
+        written = " ".join(f"{'+' if sign * part.factor > 0 else '-'} {self.term(part)}" for part in theirs)
+        written = written.removeprefix("+ ")
         if not theirs:
             return Finding("conjugate", f"Your objective lacks the term {right}, which a conjugate brings.")
         if not ours:
