@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from divmin.duality.form import Form
+from divmin.duality.parts import COPIED_BELOW, Part, Recentred
 from divmin.errors import ModelError
 from divmin.functions import Ball, Box, Simplex
-from divmin.linear import Affine, Matrix, Summand
+from divmin.linear import Affine, LinearMap, Matrix, Summand
 from divmin.symbols import Array, Data, Variable, nodes, rebuild
 
 
@@ -38,14 +39,16 @@ def frozen(form: Form) -> Form:
     return result
 
 
-def centred(form: Form) -> Form:
+def centred(form: Form, memo: dict[Any, Any] | None = None) -> Form:
     """Ap − b as (A − m𝟙ᵀ)p − (b − Mm), where p has mass M and a large offset m would swamp the features."""
     masses = {}
     for x in form.variables:
         if (own := form.own(x)) and isinstance(domain := own.function.domain, Simplex):
             masses[x] = float(domain.mass.value) * domain.sums.rows
-    terms = tuple(replace(t, args=tuple(_centred(arg, masses) for arg in t.args)) for t in form.terms)
-    pairings = tuple(replace(each, affine=_centred(each.affine, masses)) for each in form.pairings)
+    done = {} if memo is None else memo.setdefault(("centred", *masses.items()), {})
+    done |= {affine: _centred(affine, masses) for affine in form.affines if affine not in done}
+    terms = tuple(replace(term, args=tuple(done[arg] for arg in term.args)) for term in form.terms)
+    pairings = tuple(replace(each, affine=done[each.affine]) for each in form.pairings)
     return Form(terms, pairings, form.sense)
 
 
@@ -55,7 +58,9 @@ def _centred(affine: Affine, masses: dict[Variable, float]) -> Affine:
         A, x = summand.maps[0] if summand.maps else None, summand.leaf
         if isinstance(A, Matrix) and isinstance(x, Variable) and x in masses and (m := _centre(A)).any():
             shifts.append(Summand(Data("m", m * masses[x]), summand.maps[1:], summand.factor))
-            without = Matrix(Data(A.entries.symbol.text, A.matrix - m[:, None]))
+            without: LinearMap = Recentred(Part(A.matrix.T, m))
+            if A.stored < COPIED_BELOW:
+                without = Matrix(Data(A.entries.symbol.text, without.matrix))
             summand = replace(summand, maps=(without, *summand.maps[1:]))
         summands.append(summand)
     if not shifts:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import cvxpy as cp
 import numpy as np
@@ -12,6 +12,7 @@ from divmin.functions.base import Conic, ConvexSet, Function, Link, Statement
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Gibbs, Separable
 from divmin.functions.simplex import Partition, Simplex
+from divmin.functions.strips import Strips
 from divmin.linear import RowSums, Written
 from divmin.symbols import Array, Constant, Math, formula, literal
 
@@ -25,8 +26,14 @@ class Normalised(Function):
     mass: Constant
 
     def __call__(self, x: Array) -> float:
-        off = abs(self.sums(x) - self.mass.value) > 1e-12 * self.sums(abs(x))
-        return np.inf if off.any() else self.f(x)
+        off = abs(self.sums(x) - self.mass.value)
+        if np.any(off > 1e-12 * abs(self.mass.value)) and np.any(off > 1e-12 * self.sums(abs(x))):
+            return np.inf
+        return self._strips(x)
+
+    @cached_property
+    def _strips(self) -> Strips:
+        return Strips.of(self.f, self.sums.size)
 
     @cached_property
     def conjugate(self) -> Function:
@@ -89,40 +96,60 @@ class SeparablePartition(Partition):
         return self.link(x).value
 
     def link(self, s: Array) -> Link:
-        """Near a pole of ∇f* no float Λ gives the mass exactly, so the point takes one more, linear, step."""
+        return self.link_from(s, np.zeros(self.of.sums.rows))[0]
+
+    def link_from(self, s: Array, guess: Array) -> tuple[Link, Array]:
+        """The link and its Λ, from a guess at that.
+
+        Near a pole of ∇f* no float Λ gives the mass exactly, so the point takes one more, linear, step.
+        """
         sums, mass, ceiling = self.of.sums, self.of.mass.value, self.free.domain.upper.value
         top = np.zeros(sums.rows)
         if np.isfinite(ceiling).any():
-            top = sums.table(s)[np.arange(sums.rows), sums.table(s - ceiling).argmax(axis=1)]
-            s = s - sums.T(top)
-        normaliser = self.normaliser(s)
-        value, point, weights = self.free.link(s - sums.T(normaliser))
+            top = sums.table(s)[np.arange(sums.rows), sums.table(s - ceiling if ceiling.shape else s).argmax(1)]
+            s = (sums.table(s) - top[:, None]).ravel()
+        normaliser = self._root(s, guess - top)
+        if sums.rows == 1:
+            value, point, weights = self._strips.link(s, normaliser)
+        else:
+            value, point, weights = self.free.link(s - sums.T(normaliser))
         with np.errstate(all="ignore"):
-            repair = np.nan_to_num(weights * sums.T((mass - sums(point)) / sums(weights)), posinf=0, neginf=0)
-        return Link(float(mass * (top + normaliser).sum() + value), point + repair, weights)
+            step = (mass - sums(point)) / sums(weights)
+            if np.any(usable := np.isfinite(step) & (step != 0)):
+                repair = (sums.table(weights) * np.where(usable, step, 0)[:, None]).ravel()
+                point = np.add(point, repair if usable.all() else np.nan_to_num(repair), out=repair)
+        return Link(float(mass * (top + normaliser).sum() + value), point, weights), top + normaliser
 
     def normaliser(self, s: Array) -> Array:
-        """Newton's method on 1/total, kept in a bracket and never left beyond the edge of dom f*."""
-        sums, mass, free = self.of.sums, self.of.mass.value, self.free
+        return self._root(s, np.zeros(self.of.sums.rows))
+
+    def _root(self, s: Array, guess: Array) -> Array:
+        """Newton's method, kept in a bracket and never left beyond the edge of dom f*.
+
+        Where there is an edge, the total is modelled as c + a/(Λ − edge), as for a secular equation.
+        """
+        sums, mass, ceiling = self.of.sums, self.of.mass.value, self.free.domain.upper.value
         with np.errstate(all="ignore"):
             at_centre = sums.table(s - self._slopes_at_centre)
-            low, high = np.nanmin(at_centre, axis=1), np.nanmax(at_centre, axis=1)
-            edge = sums.table(s - free.domain.upper.value).max(axis=1)
+            low, high = np.fmin.reduce(at_centre, axis=1), np.fmax.reduce(at_centre, axis=1)
+            del at_centre
+            edge = sums.table(s - ceiling).max(axis=1) if ceiling.shape else sums.table(s).max(axis=1) - ceiling
             low = np.maximum(low, edge)
             base = np.where(np.isfinite(edge), edge, 0)
             grain = np.maximum(np.spacing(abs(base)), 1e-17 * np.minimum(high - low, 1) + 1e-300)
             high = np.maximum(high, low) + 4 * np.spacing(abs(high)) + 4 * grain
-            guess = np.where((low < 0) & (high > 0), 0, high)
-            stride = np.full_like(guess, np.inf)
+            guess = np.where((low < guess) & (guess < high), guess, high)
+            stride, reach = np.full_like(guess, np.inf), 1e-7 if sums.size < 50_000 * sums.rows else 1e-4
             for _ in range(200):
-                reduced = s - sums.T(guess)
-                point = free.gradient(reduced)
-                total, rate = sums(point), sums(free.curvatures(reduced))
+                total, size, rate = self._totals(s, guess)
                 low, high = np.where(total > mass, guess, low), np.where(total > mass, high, guess)
-                solved = np.isfinite(total) & (abs(total - mass) <= 1e-14 * sums(abs(point)))
+                step, distance = (total - mass) / rate, guess - edge
+                exact = np.isfinite(total) & (abs(total - mass) <= 1e-14 * size)
+                near = abs(step) <= reach * np.minimum(distance, size / rate / 100)
+                solved = exact | near & np.isfinite(rate) & (rate > 0)
                 if np.all(done := solved | (high - low <= np.maximum(2 * np.spacing(abs(high)), grain))):
                     break
-                step = (total - mass) / rate * np.where((total > 0) & np.isfinite(edge), total / mass, 1)
+                step = step / (1 - step / distance)
                 middle = base + grain * np.sinh(
                     (np.arcsinh((low - base) / grain) + np.arcsinh((high - base) / grain)) / 2
                 )
@@ -130,7 +157,19 @@ class SeparablePartition(Partition):
                 trusted = (low < guess + step) & (guess + step < high) & (abs(step) < 0.7 * stride)
                 stride = np.where(trusted, abs(step), np.inf)
                 guess = np.where(done, guess, np.where(trusted, guess + step, middle))
-        return np.where(solved, guess, high)
+            return np.where(exact, guess, np.where(solved, guess + step, high))
+
+    def _totals(self, s: Array, normaliser: Array) -> Array:
+        """The sum of the point, of its sizes and of the curvatures, in each row."""
+        sums, free = self.of.sums, self.free
+        if sums.rows == 1:
+            return self._strips.totals(s, normaliser)
+        point = free.gradient(reduced := s - sums.T(normaliser))
+        return np.array([sums(point), sums(abs(point)), sums(free.curvatures(reduced))])
+
+    @cached_property
+    def _strips(self) -> Strips:
+        return Strips.of(self.free, self.of.sums.size)
 
     @cached_property
     def _slopes_at_centre(self) -> Array:
@@ -164,12 +203,14 @@ class LogSumExp(Function):
 
     def link(self, s: Array) -> Link:
         kappa, mass = float(self.gibbs.temperature.value), float(self.of.mass.value)
-        exponents = self.of.sums.table(s / kappa + self._log_prior)
-        top = exponents.max(axis=1, keepdims=True)
-        point = np.exp(exponents - top)
-        total = point.sum(axis=1, keepdims=True)
-        point = (point * (mass / total)).ravel()
-        return Link(kappa * (mass * float(np.sum(top + np.log(total))) + self._constant), point, point / kappa)
+        table = ((s if kappa == 1 else s / kappa) + self._log_prior).reshape(self.of.sums.rows, -1)
+        short = table.shape[1] <= 16 < table.shape[0]
+        top = reduce(np.maximum, table.T) if short else table.max(axis=1)
+        table -= top[:, None]
+        total = self.of.sums(point := np.exp(table, out=table).ravel())
+        table *= (mass / total)[:, None]
+        value = kappa * (mass * float(np.sum(top + np.log(total))) + self._constant)
+        return Link(value, point, point if kappa == 1 else point / kappa)
 
     def conic(self, *x: cp.Expression) -> Conic:
         sums, kappa, prior = self.of.sums, self.gibbs.temperature, self.gibbs.prior

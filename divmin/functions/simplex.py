@@ -45,6 +45,8 @@ class Simplex(ConvexSet):
 
     def retract(self, x: Array) -> Array:
         """Clip, then spread each row's shortfall over its entries in proportion to their room."""
+        if self._holds(x):
+            return x
         x = self.sums.table(self.box.retract(x))
         lower, upper = (self.sums.table(end) for end in self.box.ends)
         shortfall = self.mass.value - x.sum(axis=1, keepdims=True)
@@ -55,6 +57,12 @@ class Simplex(ConvexSet):
             shares = np.where(endless.any(axis=1, keepdims=True), endless, shares)
             total = np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
         return self.box.retract((x + shares * (shortfall / total)).ravel())
+
+    def _holds(self, x: Array) -> bool:
+        """Whether x is in the box, and has the mass as nearly as a sum can tell."""
+        (lower, upper), mass = self.box.ends, self.mass.value
+        is_level = np.all(abs(self.sums(x) - mass) <= 1e-15 * abs(mass))
+        return bool(is_level and np.all(lower <= x) and np.all(x <= upper))
 
     def centre(self, unit: Array) -> Array:
         return self.retract(self.box.centre(unit))

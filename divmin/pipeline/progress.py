@@ -40,12 +40,7 @@ class Progress:
             self.wish(event)
         elif self.wish:
             print(f"divmin: {message}", file=sys.stderr)
-        elif (
-            self.wish is None
-            and time.monotonic() - self.start > PATIENCE
-            and sys.stderr
-            and sys.stderr.isatty()
-        ):
+        elif self.wish is None and time.monotonic() - self.start > PATIENCE and _on_terminal():
             self._show(f"divmin: {self.fraction:.0%}, {message}"[: shutil.get_terminal_size().columns - 1])
 
     def clear(self) -> None:
@@ -55,3 +50,7 @@ class Progress:
     def _show(self, line: str) -> None:
         print(line.ljust(self.shown), end="\r", file=sys.stderr, flush=True)
         self.shown = len(line)
+
+
+def _on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()

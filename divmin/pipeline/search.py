@@ -12,9 +12,12 @@ import numpy as np
 from divmin.duality import Duality, Form, Split, Units, dualise
 from divmin.functions import Perspective
 from divmin.pipeline.settings import Settings
-from divmin.solvers import Attempt, ConicPair, Engine, Greedy, Newton, obstacle
-from divmin.symbols import Data, Point, rebuild
+from divmin.solvers import Attempt, ConicPair, Engine, Greedy, Newton, needs_matrix, obstacle
+from divmin.symbols import Data, Point, Variable, rebuild
 from divmin.verify import Ledger
+
+MOST_ROWS_FOR_CONES = 300
+STEPS_BEFORE_A_LOOK = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +43,24 @@ class Search:
 
     @property
     def guesses(self) -> list[Point]:
-        """The latest dual points, with every multiplier filled in."""
-        return [self.duality.completed(point) for attempt in self.attempts[::-1] for point in attempt.dual][:2]
+        """The latest dual points, and where the latest was heading, with the multipliers of all rows."""
+        points = [point for attempt in self.attempts[::-1] for point in attempt.dual][:2]
+        headings = [attempt.heading for attempt in self.attempts if attempt.heading][-1:]
+        return [self._kept(point) for point in points + headings]
 
     def begin(self, start: Point | None = None) -> None:
         """Each side by the conic solver and a polish by Newton's method, or else Newton's method alone."""
         if self.settings.method == "greedy":
-            split, settings = Split(self.duality.primal, self.units), self.settings
+            split, settings = replace(self._split, explicit=True), self.settings
             self.record(Greedy.of(split, settings.clock, settings.tol, settings.engine.options).solve())
             return
         if self.settings.method == "newton":
-            self.record(self._newton.solve(start))
+            start = start if start and all(y in start for y in self._names) else None
+            is_large = self.settings.is_large(self.form)
+            newton = replace(self._newton, thrifty=is_large)
+            self.record(
+                newton.solve(start, most_steps=STEPS_BEFORE_A_LOOK) if is_large else newton.solve(start)
+            )
             return
         self._solve_both(self.settings.engine)
         self._polish()
@@ -66,13 +76,28 @@ class Search:
         self.attempts.append(replace(attempt, primal=()))
         self.ledger.offer(attempt.route, attempt.primal, attempt.dual)
 
+    def _kept(self, point: Point) -> Point:
+        """A dual point with the multipliers of all coupling rows. Those of own terms would cost a pass."""
+        return point if all(y in point for y in self._names) else self.duality.completed(point)
+
+    @cached_property
+    def _names(self) -> list[Variable]:
+        return [y for term in self._split.coupling for each in term.multipliers for y in each.variables]
+
     def _retries(self) -> Iterator[Callable[[], Any]]:
-        conic = self.settings.method == "conic"
-        if self._is_smooth and self.settings.method != "greedy":
-            if conic:
-                yield lambda: self.record(self._newton.solve(route="Newton from 0"))
+        settings, conic = self.settings, self.settings.method == "conic"
+        if self._is_smooth and settings.method != "greedy":
+            yield (lambda: self.record(self._newton.solve(route="Newton from 0"))) if conic else self._polish
+            if self._split.is_wide and settings.admits_matrix(self.form):
+                explicit = replace(self._newton, split=replace(self._split, explicit=True))
+                yield lambda: self._polish(explicit, "Newton with its matrix written out")
+            if not self._split.pinned.all() and self._split.size <= MOST_ROWS_FOR_CONES:
+                yield lambda: self._polish(replace(self._newton, by_cones=True), "Newton with conic steps")
             yield self._walk_down
-        for engine in self.settings.fallbacks(self.form) if conic else ():
+        if not conic and settings.is_chosen and settings.admits_conic(self.form):
+            yield lambda: self._solve_both(settings.engine)
+            yield self._polish
+        for engine in settings.fallbacks(self.form) if conic else ():
             yield lambda engine=engine: self._solve_both(engine, crosswise=True)  # type: ignore[misc]
             yield self._polish
 
@@ -80,11 +105,11 @@ class Search:
         self.record(self._pair.primal(engine, self.settings.clock, crosswise))
         self.record(self._pair.dual(engine, self.settings.clock, crosswise))
 
-    def _polish(self) -> None:
+    def _polish(self, newton: Newton | None = None, route: str = "Newton polish") -> None:
         if self._is_smooth and not self.settings.clock.expired:
             best = self.ledger.best
-            start = self.duality.completed(best.dual.point) if best else next(iter(self.guesses), None)
-            self.record(self._newton.solve(start, "Newton polish"))
+            start = self._kept(best.dual.point) if best else next(iter(self.guesses), None)
+            self.record((newton or self._newton).solve(start, route))
 
     def _walk_down(self) -> None:
         """Newton's method along priors whose floor is lowered step by step to the true one."""
@@ -93,7 +118,7 @@ class Search:
             easier = rebuild(self.duality.primal, lambda node, floor=floor: _floored(node, floor))  # type: ignore[misc]
             if easier is self.duality.primal:
                 break
-            attempt = Newton(Split(easier, self.units), self.settings.clock).solve(start)
+            attempt = replace(self._newton, split=replace(self._split, form=easier)).solve(start)
             start = attempt.dual[0] if attempt.dual else None
             if floor < 1e-3:
                 self.ledger.offer("Newton from a floored prior", attempt.primal, attempt.dual)
@@ -102,7 +127,12 @@ class Search:
 
     @cached_property
     def _newton(self) -> Newton:
-        return Newton(Split(self.duality.primal, self.units), self.settings.clock)
+        return Newton(self._split, self.settings.clock)
+
+    @cached_property
+    def _split(self) -> Split:
+        split = Split(self.duality.primal, self.units, self.settings.memo)
+        return replace(split, explicit=True) if split.is_wide and needs_matrix(split.form) else split
 
     @cached_property
     def _is_smooth(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,7 @@ from divmin.duality import Form
 from divmin.errors import ModelError, did_you_mean
 from divmin.language import inputs
 from divmin.pipeline.progress import Progress
-from divmin.solvers import Clock, Engine, obstacle, roughness
+from divmin.solvers import Clock, Engine, needs_matrix, obstacle, roughness
 
 METHODS = ("auto", "conic", "newton", "greedy")
 NEWTON_ABOVE = 60_000
@@ -23,6 +23,13 @@ NEWTON_LIMIT = 25_000_000
 
 @dataclass(frozen=True)
 class Settings:
+    """The arguments of one call.
+
+    Attributes:
+        note, is_chosen: what "auto" chose, and whether it was asked to.
+        memo: what has been worked out from the features, which every problem of a path shares.
+    """
+
     method: str
     engine: Engine
     tol: float
@@ -30,6 +37,8 @@ class Settings:
     progress: Progress
     max_size: float | None = None
     note: str = ""
+    is_chosen: bool = False
+    memo: dict[Any, Any] = field(default_factory=dict)
 
     @staticmethod
     def of(
@@ -59,17 +68,15 @@ class Settings:
         """With "auto" decided. A problem that the method cannot take is refused here, before any work."""
         method, note, reason = self.method, "", obstacle(form)
         if method == "auto":
-            large = form.size > NEWTON_ABOVE and reason is None and self.admits_newton(form)
-            method = "newton" if large else "conic"
-            note = f"Newton's method was chosen: the size {form.size:,} exceeds {NEWTON_ABOVE:,}." * large
+            method, note = self._choice(form, reason)
         if method == "greedy" and (why := roughness(form)):
             raise ModelError(f"Zhang's greedy algorithm does not apply: {why}.")
         if method == "newton" and reason:
             raise ModelError(f'Newton\'s method does not apply: {reason}. Use method="conic".')
         if method == "newton" and not self.admits_newton(form):
             raise ModelError(
-                f"With {_rows(form):,} constraint rows, Newton's matrix has more than the limit of "
-                f'{self.max_size or NEWTON_LIMIT:,.0f} entries. Use method="conic", or raise max_size.'
+                f"With {_rows(form):,} constraint rows and this norm, Newton's matrix has more than the limit "
+                f'of {self.max_size or NEWTON_LIMIT:,.0f} entries. Use method="conic", or raise max_size.'
             )
         if method == "conic" and not self.admits_conic(form):
             other = "Use fewer points" if reason else 'Use method="newton"'
@@ -77,13 +84,32 @@ class Settings:
                 f"The size {form.size:,} is above the limit of {self.max_size or CONIC_LIMIT:,.0f} for "
                 f"conic solvers, which need about 400 bytes for each unit. {other}, or raise max_size."
             )
-        return replace(self, method=method, note=note)
+        return replace(self, method=method, note=note, is_chosen=bool(note))
 
     def admits_conic(self, form: Form) -> bool:
         return form.size <= (self.max_size or CONIC_LIMIT)
 
-    def admits_newton(self, form: Form) -> bool:
+    def admits_matrix(self, form: Form) -> bool:
+        """Whether Newton's matrix may be written out."""
         return _rows(form) ** 2 <= (self.max_size or NEWTON_LIMIT)
+
+    def admits_newton(self, form: Form) -> bool:
+        return self.admits_matrix(form) or not needs_matrix(form)
+
+    def is_large(self, form: Form) -> bool:
+        """Whether nothing of the size of the problem is to go to a conic solver, unless all else fails."""
+        return self.method == "newton" and form.size > NEWTON_ABOVE
+
+    def _choice(self, form: Form, obstacle: str | None) -> tuple[str, str]:
+        conic = 'method="auto" chose the conic solvers: '
+        if form.size <= NEWTON_ABOVE:
+            return "conic", f"{conic}the size {form.size:,} is at most {NEWTON_ABOVE:,}."
+        if obstacle or not self.admits_newton(form):
+            return "conic", f"{conic}{obstacle or 'there are too many constraint rows'}."
+        return (
+            "newton",
+            f'method="auto" chose Newton\'s method: the size {form.size:,} exceeds {NEWTON_ABOVE:,}.',
+        )
 
     def fallbacks(self, form: Form) -> list[Engine]:
         """The same solver with tight settings, then the others."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from divmin.solvers import Attempt
 from divmin.symbols import Point
 from divmin.verify import Bracket, Decision, Qualifier, Standing, on_faces, ray
 from divmin.verify.gap import evaluate
+from divmin.verify.true_gaps import doubted
 
 
 class Status(StrEnum):
@@ -52,34 +54,68 @@ class Verdict:
 
 def reach_verdict(declared: Form, settings: Settings, start: Point | None = None) -> Verdict:
     """Solve and verify. ``start`` holds multipliers from which Newton's method may begin."""
+    try:
+        verdict = _verdict(declared, settings, start)
+        settings.clock.report(str(verdict.status), 1)
+    finally:
+        settings.progress.clear()
+    return verdict
+
+
+def _verdict(declared: Form, settings: Settings, start: Point | None) -> Verdict:
     declared = frozen(declared)
     form = merged(declared)
     settings = settings.resolved(form)
-    form = centred(form)
-    search = Search(form, Units(form), settings)
-    qualifier = Qualifier(form, search.units, settings.clock, may_solve=settings.admits_conic(form))
+    form = centred(form, settings.memo)
+    search = Search(form, _units(form, settings.memo), settings)
+    may_solve = settings.admits_conic(form)
+    qualifier = Qualifier(
+        form, search.units, settings.clock, may_solve and not settings.is_large(form), settings.memo
+    )
     search.begin(start)
-    decision = qualifier.decide(search.ledger.nearest, search.guesses)
+    decision = qualifier.decide(search.ledger.nearest, search.guesses, search.is_closed)
 
     def verdict(status: Status) -> Verdict:
         return Verdict(status, declared, settings, decision, tuple(search.attempts))
 
     if decision.is_infeasible:
         return verdict(Status.INFEASIBLE)
-    if decision.is_feasible and not decision.holds and (face := _on_face(search, decision)):
-        found = _with_solution(verdict(Status.DEGENERATE), face)
-        assert found.solution
-        return replace(found, solution=_pushed(found.solution, search, decision), on_face=True)
+    if found := _on_face(verdict(Status.DEGENERATE), search):
+        return _without_false_closure(found, search)
+    was_decided = decision.standing is not Standing.UNDECIDED
     if not search.is_closed and decision.holds and (direction := _ray(search)):
         return replace(verdict(Status.UNBOUNDED), ray=direction)
     if not search.is_closed:
         search.persist()
         if decision.standing is Standing.UNDECIDED:
-            decision = qualifier.decide(search.ledger.nearest, search.guesses)
+            decision = qualifier.decide(search.ledger.nearest, search.guesses, search.is_closed)
+    keener = replace(qualifier, may_solve=may_solve, explicit=settings.admits_matrix(form))
+    gains = keener.may_solve > qualifier.may_solve or keener.explicit and decision.split.is_wide
+    if decision.standing is Standing.UNDECIDED and gains and not settings.clock.expired:
+        decision = keener.decide(search.ledger.nearest, search.guesses, search.is_closed)
     if decision.is_infeasible:
         return verdict(Status.INFEASIBLE)
+    if not was_decided and (found := _on_face(verdict(Status.DEGENERATE), search)):
+        return _without_false_closure(found, search)
     closed = Status.VERIFIED if decision.holds else Status.DEGENERATE
-    return _with_solution(verdict(closed if search.is_closed else Status.UNVERIFIED), search)
+    found = _with_solution(verdict(closed if search.is_closed else Status.UNVERIFIED), search)
+    return _without_false_closure(found, search)
+
+
+def _without_false_closure(verdict: Verdict, search: Search) -> Verdict:
+    """Without a qualification, a gap counts as closed only where there can be no true one."""
+    settings = verdict.settings
+    if verdict.decision.holds:
+        return verdict
+    if not (doubt := doubted(search.duality, search.units, verdict.bracket, settings.tol, settings.clock)):
+        return verdict
+    if doubt.bracket and not doubt.note:
+        solution = doubt.bracket.primal.point | search.duality.completed(doubt.bracket.dual.point)
+        return replace(
+            verdict, status=Status.DEGENERATE, bracket=doubt.bracket, solution=solution, on_face=False
+        )
+    settings = replace(settings, note=doubt.note)
+    return replace(verdict, status=Status.UNVERIFIED, bracket=doubt.bracket, solution=None, settings=settings)
 
 
 def _with_solution(verdict: Verdict, search: Search) -> Verdict:
@@ -89,14 +125,26 @@ def _with_solution(verdict: Verdict, search: Search) -> Verdict:
     return replace(verdict, bracket=best, solution=solution, routes=search.ledger.routes)
 
 
-def _on_face(search: Search, decision: Decision) -> Search | None:
-    """The search on the face, where the dual is attained again, if it closes the gap."""
+def _units(form: Form, memo: dict[Any, Any]) -> Units:
+    """The units. What takes a pass over the features is kept for forms with the same arguments."""
+    return replace(memo.setdefault(("units", form.affines), Units(form)), form=form)
+
+
+def _on_face(verdict: Verdict, search: Search) -> Verdict | None:
+    """The verdict from a search on the face, where the dual is attained again, if that closes the gap."""
+    decision = verdict.decision
+    if decision.holds or not decision.is_feasible:
+        return None
     form = on_faces(search.form, [face for face in decision.faces if face.exact])
     reduced = Search(form, search.units, search.settings)
     reduced.begin()
     reduced.persist()
     search.attempts.extend(replace(each, route=f"{each.route}, on the face") for each in reduced.attempts)
-    return reduced if reduced.is_closed else None
+    if not reduced.is_closed:
+        return None
+    found = _with_solution(replace(verdict, attempts=tuple(search.attempts), on_face=True), reduced)
+    assert found.solution
+    return replace(found, solution=_pushed(found.solution, search, decision))
 
 
 def _pushed(solution: Point, search: Search, decision: Decision) -> Point:

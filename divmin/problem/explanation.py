@@ -12,6 +12,7 @@ from divmin.duality import Term
 from divmin.errors import listing
 from divmin.functions import Ball
 from divmin.language.lowering import Declaration, Sheet
+from divmin.solvers.attempt import counted
 from divmin.symbols import Array
 from divmin.verify import Decision, Standing
 from divmin.verify.separation import Direction, axis
@@ -29,6 +30,10 @@ _MEANINGS = {
     Standing.UNDECIDED: "No witness was found either way. The targets may lie within rounding of the edge "
     "of what can be reached; a slightly larger ε would settle it.",
 }
+_TANGENT_TO_A_CONE = (
+    "No feasible point lies strictly inside every cone, so the dual optimum may not be attained and there may "
+    "be a duality gap."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +69,9 @@ class Explanation:
     def qualification(self) -> Qualification:
         decision = self.decision
         reasons = [_MEANINGS[decision.standing], *self._redundancy(), *self._faces()]
+        has_cone = any(face.term.function.domain.may_open_gap for face in decision.faces)
+        if decision.standing is Standing.TANGENT and has_cone:
+            reasons[0] = _TANGENT_TO_A_CONE
         if decision.standing is Standing.INFEASIBLE:
             reasons += self._conflict(decision.directions[0])
         if decision.min_eps is not None:
@@ -117,10 +125,10 @@ class Explanation:
         if null is None or not null.size:
             return
         rows = np.flatnonzero(abs(null).max(axis=1) > 1e-6)
-        count = null.shape[1]
+        count = "some combinations" if split.is_wide else counted(null.shape[1], "combination")
         consequence = "are not unique" if split.equalities.null.size else "need not be unique"
         yield (
-            f"Redundant features: {count} combination{'s' * (count > 1)} of {listing(map(self._name, rows))} "
+            f"Redundant features: {count} of {listing(map(self._name, rows))} "
             f"cannot vary, so the multipliers {consequence}."
         )
 

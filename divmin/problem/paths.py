@@ -4,30 +4,60 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from divmin.errors import ModelError
 from divmin.functions import Ball, Box
 from divmin.language.lowering import Declaration
 from divmin.language.moments import as_radius
 from divmin.pipeline.settings import Settings
+from divmin.pipeline.verdict import Status
 from divmin.problem.result import Result
 from divmin.problem.solving import solved
+from divmin.symbols import Constant, Point
 
 
 def path(
     declaration: Declaration, constraint: object, radii: Iterable[Any], settings: Settings
 ) -> list[Result]:
-    declarations = [with_radius(declaration, constraint, eps) for eps in radii]
-    return [solved(each, settings) for each in declarations]
+    """The radii are taken in rising order, so that one witness of the qualification serves all that follow."""
+    values = [as_radius(eps) for eps in radii]
+    declarations = [with_radius(declaration, constraint, radius) for radius in values]
+    results: dict[int, Result] = {}
+    trail: list[tuple[float, Point]] = []
+    for k, place in enumerate(np.argsort([float(radius.value) for radius in values])):
+        eps, count = float(values[place].value), len(values)
+        clock = settings.clock.part(k / count, (k + 1) / count, f"ε {k + 1} of {count}: ")
+        result = results[place] = solved(
+            declarations[place], replace(settings, clock=clock), _ahead(trail, eps)
+        )
+        verdict = result._verdict
+        if verdict.status is Status.VERIFIED and verdict.bracket and (not trail or eps > trail[-1][0]):
+            trail = [*trail[-3:], (eps, verdict.bracket.dual.point)]
+    return [results[place] for place in range(len(values))]
 
 
-def with_radius(declaration: Declaration, constraint: object, eps: Any) -> Declaration:
+def _ahead(trail: list[tuple[float, Point]], eps: float) -> Point | None:
+    """The multipliers at ε, on the cubic through the last four. One that has come to 0 stays there."""
+    if not trail:
+        return None
+    last = trail[-1][1]
+    trail = [(at, point) for at, point in trail if point.keys() == last.keys()]
+    if eps - trail[-1][0] > 2 * (trail[-1][0] - trail[0][0]):
+        return last
+    shares = [np.prod([(eps - b) / (a - b) for b, _ in trail if b != a]) for a, _ in trail]
+    ahead = {y: sum(share * point[y] for share, (_, point) in zip(shares, trail, strict=True)) for y in last}
+    return {y: np.where(ahead[y] * last[y] > 0, ahead[y], 0) for y in last}
+
+
+def with_radius(declaration: Declaration, constraint: object, radius: Constant) -> Declaration:
     """The declaration with this radius for a ball, for a box, or around an equality."""
     form = declaration.form
     sheet = next((sheet for sheet in declaration.sheets if sheet.key is constraint), None)
     if sheet is None:
         raise ModelError(f"{constraint!r} is not a constraint of this problem. Pass the very object.")
     term = next(term for term in form.terms if term.name is sheet.multiplier)
-    region, radius = term.function, as_radius(eps)
+    region = term.function
     if not (isinstance(region, Ball) or isinstance(region, Box) and region.is_even):
         raise ModelError("This constraint has no radius. Write it as dm.norm(moment - b) <= eps.")
     resized = replace(region, radius=radius) if isinstance(region, Ball) else Box(-radius, radius)

@@ -1,4 +1,4 @@
-"""Newton's method on the dual cost f*(−Aᵀy − g) − ⟨c, y⟩ + R(y), which has one variable per coupling row."""
+"""A proximal Newton method on the dual cost, which has one variable for each coupling row."""
 
 from __future__ import annotations
 
@@ -8,9 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from divmin.duality import EPSILON, Form, Split
-from divmin.functions import Box, Link, Partition
-from divmin.solvers.attempt import Attempt, Clock
+from divmin.duality import Form, Split
+from divmin.duality.columns import Entangled, Weights
+from divmin.duality.hessian import Implicit
+from divmin.duality.rank import Spectrum
+from divmin.functions import Box, Partition
+from divmin.solvers.attempt import Attempt, Clock, counted
+from divmin.solvers.cost import Cost, Iterate
+from divmin.solvers.penalties import modelled
 from divmin.solvers.subproblem import Subproblem
 from divmin.symbols import Array, Point, Variable
 
@@ -29,122 +34,144 @@ def obstacle(form: Form) -> str | None:
     return None
 
 
-class Iterate(NamedTuple):
-    """A dual point, its scores, what each conjugate makes of them, and the cost."""
+def needs_matrix(form: Form) -> bool:
+    """Whether some term has a conjugate that only a conic solver can step across."""
+    own = [form.own(x) for x in form.variables]
+    return not all(modelled(term.function, np.zeros(term.size)) for term in form.terms if term not in own)
 
-    y: Array
-    scores: Point
-    links: dict[Variable, Link]
-    cost: float
+
+class Outcome(NamedTuple):
+    """The last iterate, why it is the last, the step to it, and the primal point that its model predicted."""
+
+    at: Iterate
+    status: str
+    step: Array | None = None
+    predicted: Point | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Newton:
+    """Damped Newton steps, each of which costs two passes over the features, and one more for a Hessian.
+
+    Attributes:
+        thrifty: set to spare passes, by keeping a Hessian for as long as it serves, and by stopping as soon
+            as the next step can be foreseen to gain nothing.
+        by_cones: set to leave every step across a kink to a conic solver.
+    """
+
     split: Split
     clock: Clock
+    thrifty: bool = False
+    by_cones: bool = False
 
-    def solve(self, start: Point | None = None, route: str = "Newton") -> Attempt:
+    def solve(self, start: Point | None = None, route: str = "Newton", most_steps: int = MOST_STEPS) -> Attempt:
         """Damped steps from a dual point, or from 0, until the predicted decrease is lost in rounding."""
         split = self.split
         with np.errstate(all="ignore"):
-            at = self._start(start)
-            if not np.isfinite(at.cost):
-                return Attempt(route, "no starting point")
-            at, predicted, status = self._descend(at)
-        linked = {x: link.point for x, link in at.links.items()}
+            at, status, step, predicted = self._descend(start, most_steps)
+        if not np.isfinite(at.cost):
+            return Attempt(route, "no starting point")
         constant = sum(each.constant({}) @ each.affine.offset({}) for each in split.form.pairings)
         value = split.form.sense * float(constant - at.cost)
-        return Attempt(
-            route, status, value, (linked, predicted)[: 1 + bool(predicted)], (split.dual_point(at.y),)
-        )
+        primal = (at.point, predicted) if predicted else (at.point,)
+        heading = None if step is None else split.dual_point(step)
+        return Attempt(route, status, value, primal, (split.dual_point(at.y),), heading=heading)
 
-    def _descend(self, at: Iterate) -> tuple[Iterate, Point, str]:
-        """Returns the last iterate, the primal point that its linearisation predicts, and why it stopped."""
-        split, value = self.split, self.split.units.value
-        predicted: Point = {}
+    def _descend(self, start: Point | None, most_steps: int) -> Outcome:
+        split, cost, value = self.split, self._cost, self.split.units.value
+        at, step, predicted = self._start(start), None, dict[Variable, Array]()
+        if not split.basis.shape[1] or not np.isfinite(at.cost):
+            return Outcome(at, "converged")
         leading: Point = {}
-        damping, idle = 1e-14, 0
-        if not split.basis.size:
-            return at, predicted, "converged"
-        for count in range(1, MOST_STEPS + 1):
+        first_cost, hessian, damping, idle, left = at.cost, None, 1e-14, 0, np.nan
+        for count in range(1, most_steps + 1):
             if self.clock.expired:
-                return at, predicted, "out of time"
-            self.clock.report(f"Newton step {count}")
-            points = {x: link.point for x, link in at.links.items()}
-            z = split.arguments(points)
-            floor = {x: damping / value * w for x, w in split.even_weights.items()}
-            weights = {x: self._weights(x, link, leading) + floor[x] for x, link in at.links.items()}
-            hessian = split.gram(weights, split.basis)
-            step = self._subproblem.step(at.y, z, hessian) if np.isfinite(hessian).all() else None
-            if step is None:
+                return Outcome(at, "out of time", step, predicted)
+            z, steps = split.arguments(at.point), counted(count, "step")
+            if split.is_wide and self._contradicts(z):
+                return Outcome(at, "found that the equalities contradict each other")
+            if hessian is None:
+                weights = {x: self._weights(x, at, leading, damping) for x in at.links}
+                hessian = self._hessian(weights, left)
+                weights = weights if self._poles or not self.thrifty else {}
+            if (found := cost.subproblem.step(at.y, z, hessian)) is None:
                 if damping > 1e3:
-                    return at, predicted, f"stalled after {count} steps"
-                damping = max(1e3 * damping, 1e-6)
+                    return Outcome(at, f"stalled after {steps}", step, predicted)
+                damping, hessian = max(1e3 * damping, 1e-6), None
                 continue
-            shifts = {block.variable: -block.columns.scores(step) for block in split.blocks}
-            moves = {x: columns.move(weights[x], shifts[x]) for x, _, columns, _ in split.blocks}
-            predicted = {x: points[x] + moves[x] for x in points}
-            curvature = sum(float(moves[x] @ shifts[x]) for x in points)
-            slope = self._subproblem.penalty(at.y + step) - self._subproblem.penalty(at.y) - z @ step
-            after, length = self._search(at, step, shifts, min(slope, 0))
-            idle = idle + 1 if at.cost - after.cost <= self._noise(at) else 0
-            at = after
-            decrement = max(abs(curvature), -slope - self._noise(at))
-            if decrement <= 1e-15 * max(value, abs(at.cost)) and damping < 1e-9 or idle > 3:
-                return at, predicted, f"converged in {count} steps"
-            if at.cost < -1e13 * value - 1e13 * abs(self._cost_at_zero):
-                return at, predicted, "diverged"
-            leading = {x: self._led(x, leading.get(x, points[x]), predicted[x], length) for x in self._poles}
-            damping = max(damping / 100, 1e-18) if length == 1 else damping
+            step, leading, before = found, {x: leading.get(x, at.point[x]) for x in self._poles}, at.cost
+            at, length, decrement, predicted = self._advance(at, z, step, weights)
+            idle = idle + 1 if before - at.cost <= cost.noise(at) else 0
+            earlier, left = left, decrement / max(value, abs(at.cost))
+            self.clock.report(f"Newton step {count}, decrement {left:.0e}", _share(left, count))
+            foreseen = left**2 / (earlier if count > 1 else 0.01)
+            if self.thrifty and length == 1 and left <= 1e-10 and foreseen <= 1e-19 and damping < 1e-9:
+                return Outcome(at, f"converged in {steps}", step)
+            if left <= 1e-15 and damping < 1e-9 or idle > 3:
+                return Outcome(at, f"converged in {steps}", step, predicted)
+            if at.cost < -1e13 * value - 1e13 * abs(first_cost):
+                return Outcome(at, "diverged", step, predicted)
+            if (at.cost < first_cost - 10 * value or count % 16 == 0) and cost.separates(at):
+                return Outcome(at, f"found the dual unbounded after {steps}", step, predicted)
+            leading = {x: _led(leading[x], predicted[x], min(length, 1)) for x in leading}
+            damping = max(damping / 100, 1e-18) if length >= 1 else damping
             damping = max(damping, 1e-12) * min(0.1 / max(length, 1e-9), 1e4) if length < 0.05 else damping
-        return at, predicted, f"stopped after {MOST_STEPS} steps"
+            serves = self.thrifty and length == 1 and left <= 1e-5 and not left > 1e-3 * earlier
+            hessian = hessian if serves and not split.is_wide else None
+        return Outcome(at, f"stopped after {counted(most_steps, 'step')}", step, predicted)
 
-    def _search(self, at: Iterate, step: Array, shifts: Point, slope: float) -> tuple[Iterate, float]:
-        """Backtracking, with Armijo's condition relaxed by the rounding of the cost."""
-        length = 1.0
-        while length > 1e-12:
-            scores = {x: s + length * shifts[x] for x, s in at.scores.items()}
-            trial = self._at(at.y + length * step, scores)
-            if trial.cost <= at.cost + 1e-4 * length * slope + self._noise(at):
-                return trial, length
-            length /= 2 if length > 0.1 else 5
-        return at, 0.0
+    def _advance(
+        self, at: Iterate, z: Array, step: Array, weights: dict[Variable, Weights]
+    ) -> tuple[Iterate, float, float, Point]:
+        """The next iterate, the length taken, the decrement, and the primal point that the weights predict."""
+        cost, shifts, predicted = self._cost, self._cost.shifts(step), {}
+        slope = cost.subproblem.penalty(at.y + step) - cost.subproblem.penalty(at.y) - z @ step
+        curvature = 0.0 if weights else max(abs(slope) - cost.noise(at) / 4, 0)
+        for x, _, columns, _ in self.split.blocks if weights else ():
+            predicted[x] = columns.move(weights[x], shifts[x])
+            curvature += float(predicted[x] @ shifts[x])
+            predicted[x] += at.point[x]
+        after, length = cost.search(at, step, shifts, min(slope, 0), keen=self.thrifty)
+        return after, length, max(abs(curvature), -slope - cost.noise(after)), predicted
 
-    def _weights(self, x: Variable, link: Link, leading: Point) -> Array:
-        """Near a pole of ∇f*, the curvature is taken at a primal iterate that leads the dual one."""
-        weights = link.weights
+    def _weights(self, x: Variable, at: Iterate, leading: Point, damping: float) -> Weights:
+        """∇²f*, kept off 0 and ∞. Near a pole of ∇f* it is taken at a primal iterate that leads the dual one."""
+        (_, point, weights), even = at.links[x], self.split.even_weights[x]
+        even = (even if even.strides[0] else even[0]) / self.split.units.value
+        conjugate = next(f.conjugate for z, f, *_ in self.split.blocks if z is x)
+        if hessian_at := getattr(conjugate, "hessian_at", None):
+            product = hessian_at(at.scores[x])
+            return Entangled(lambda V: product(V) + (damping * even * V.T).T, weights + damping * even)
         if x in leading:
-            weights = weights * np.where(link.point > 0, leading[x] / link.point, 1).clip(1e-3, 1e12)
-        return np.minimum(weights, 1e30 * self.split.even_weights[x] / self.split.units.value)
+            weights = weights * np.where(point > 0, leading[x] / point, 1).clip(1e-3, 1e12)
+        weights = weights + damping * even
+        return np.minimum(weights, 1e30 * even, out=weights)
 
-    def _led(self, x: Variable, current: Array, predicted: Array, length: float) -> Array:
-        return np.maximum(current + max(length, 0.5) * (predicted - current), current / 20)
+    def _hessian(self, weights: dict[Variable, Weights], left: float) -> Array | Implicit:
+        """The further from the optimum, the more roughly an implicit system is solved."""
+        if not self.split.is_wide:
+            return self.split.gram(weights)
+        accuracy = np.clip(np.sqrt(np.nan_to_num(left, nan=1)), 1e-4, 0.1)
+        return self.split.implicit(weights, np.zeros(self.split.size), accuracy)
+
+    def _contradicts(self, z: Array) -> bool:
+        """Whether redundant equalities disagree. Only a written-out basis would leave them out of a step."""
+        split, null = self.split, self.split.equalities.null
+        residual = (z - split.retract(z)) / split.unit * split.pinned
+        return bool(
+            np.any(abs(residual @ null) > (split.rounding / split.unit + 1e-9 * abs(residual)) @ abs(null))
+        )
 
     def _start(self, point: Point | None) -> Iterate:
         """The given point if it is better than 0, without its part along redundant equalities."""
-        split = self.split
-        starts = [np.zeros(split.size)]
-        if point:
-            y, null = split.joined(lambda term: term.multiplier(point)), split.equalities.null
-            starts.append(self._subproblem.retract(y - null @ (null.T @ (y * split.unit)) / split.unit))
-        iterates = []
-        for y in starts:
-            scores = {x: -A.scores(y) - split.form.gradient(x)({}) for x, _, A, _ in split.blocks}
-            iterates.append(self._at(y, scores))
-        return min(iterates, key=lambda at: at.cost)
-
-    def _at(self, y: Array, scores: Point) -> Iterate:
-        links = {x: f.conjugate.link(scores[x]) for x, f, *_ in self.split.blocks}
-        cost = sum(link.value for link in links.values()) - self.split.offset @ y + self._subproblem.penalty(y)
-        return Iterate(y, scores, links, float(cost) if np.isfinite(cost) else np.inf)
-
-    def _noise(self, at: Iterate) -> float:
-        sizes = abs(at.y) @ (self.split.unit + abs(self.split.offset)) + self.split.units.value
-        return float(16 * EPSILON * (sizes + sum(abs(link.value) for link in at.links.values())))
-
-    @cached_property
-    def _cost_at_zero(self) -> float:
-        return float(np.nan_to_num(self._start(None).cost, posinf=0))
+        split, cost = self.split, self._cost
+        origin = cost.at(np.zeros(split.size))
+        if not point:
+            return origin
+        y = split.joined(lambda term: term.multiplier(point))
+        if isinstance(split.equalities, Spectrum):
+            y = y - split.equalities.null_part(y * split.unit) / split.unit
+        return min(origin, cost.at(cost.subproblem.retract(y)), key=lambda at: at.cost)
 
     @cached_property
     def _poles(self) -> list[Variable]:
@@ -154,5 +181,15 @@ class Newton:
         return [x for x, domain in domains.items() if isinstance(domain, Box) and domain.has_upper.any()]
 
     @cached_property
-    def _subproblem(self) -> Subproblem:
-        return Subproblem(self.split, self.clock)
+    def _cost(self) -> Cost:
+        return Cost(self.split, Subproblem(self.split, self.clock, self.by_cones))
+
+
+def _led(current: Array, predicted: Array, length: float) -> Array:
+    return np.maximum(current + max(length, 0.5) * (predicted - current), current / 20)
+
+
+def _share(left: float, count: int) -> float:
+    """The share of the work that is done. The number of right digits doubles with each of the last steps."""
+    digits = -np.log10(np.clip(np.nan_to_num(left, nan=1), 1e-16, 1))
+    return 0.9 * max(np.log2(1 + digits) / np.log2(17), count / (count + 12))

@@ -34,8 +34,12 @@ def evaluate(form: Form, point: Point) -> Evaluation | None:
         arguments = [term.function.domain.retract(z) for term, z in zip(form.terms, raw, strict=True)]
         values = [term.function(z) for term, z in zip(form.terms, arguments, strict=True)]
         cost = sum(values) + sum(pairing(point) for pairing in form.pairings)
-        excesses = [abs(z - inside) for z, inside in zip(raw, arguments, strict=True)]
+        excesses = [_excess(z, inside) for z, inside in zip(raw, arguments, strict=True)]
     return Evaluation(point, float(cost), values, arguments, excesses) if np.isfinite(cost) else None
+
+
+def _excess(z: Array, inside: Array) -> Array:
+    return np.broadcast_to(0.0, z.shape) if inside is z else abs(z - inside)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,10 @@
 """The witness of a qualification: a feasible point that is provably in the relative interior of every set."""
 
 import numpy as np
+from scipy import sparse
 
 from divmin.duality import EPSILON, Split
+from divmin.duality.hessian import inverse_times
 from divmin.symbols import Array, Point
 
 DEPTHS = (1e-3, 0.3, 1e-6, 1e-9, 1e-11)
@@ -15,16 +17,26 @@ def centres(split: Split) -> tuple[Point, Array]:
 
 
 def interior_point(split: Split, near: Point) -> Point | None:
-    """Mix a nearly feasible point with the centre, then correct it onto the constraints."""
-    own_centre, row_centre = centres(split)
+    """Mix a nearly feasible point with the centre, then correct it onto the constraints.
+
+    The last witness for the same rows is tried first, and so is ``near`` itself if no row needs room.
+    """
+    key = ("witness", split.form.variables, *(term.args for term in split.coupling))
+    if (last := split.memo.get(key)) and _is_within(split, last[0]) and is_interior(split, *last):
+        return last[0]
     near = split.form.clipped(near)
-    rows = _retracted(split, split.arguments(near))
+    z_near = split.arguments(near)
+    if split.pinned.all() and is_interior(split, near, z_near, spare=100):
+        return near
+    own_centre, row_centre = centres(split)
+    rows = split.retract(z_near)
     for depth in DEPTHS:
         point = {x: near[x] + depth * (own_centre[x] - near[x]) for x in near}
         target = rows + depth * (row_centre - rows)
-        for _ in range(3):
+        for _ in range(4 if split.is_wide else 3):
             z = split.arguments(point)
             if is_interior(split, point, z):
+                split.memo[key] = point, z
                 return point
             if (corrected := _corrected(split, point, target - z, _rooms(split, target))) is None:
                 break
@@ -32,46 +44,54 @@ def interior_point(split: Split, near: Point) -> Point | None:
     return None
 
 
-def is_interior(split: Split, point: Point, z: Array) -> bool:
+def is_interior(split: Split, point: Point, z: Array, spare: float = 1) -> bool:
     """Whether there is room to repair what is left of the equalities' residual, rounding included.
 
     The least-squares repair moves xᵢ by at most √wᵢ δ, with δ = ‖residual / singular values‖.
     """
-    moved, singular_values, null = split.equalities
-    residual = np.where(split.pinned, z - _retracted(split, z), 0) / split.unit
+    rooms = _rooms(split, z)
+    if not np.all((rooms > 0) | split.pinned):
+        return False
+    residual = np.where(split.pinned, z - split.retract(z), 0) / split.unit
     noise = (
         split.rounding / split.unit * max([1, *(abs(point[b.variable]).mean() / b.unit for b in split.blocks)])
     )
-    if not np.all(abs(null.T @ residual) <= abs(null.T) @ noise):
-        return False
-    repair = np.linalg.norm((abs(moved.T @ residual) + abs(moved.T) @ noise) / singular_values)
+    repair = spare * split.equalities.repair(residual, noise)
     for x, f, _, unit in split.blocks:
-        needed = unit * np.sqrt(x.size) * repair + 4 * EPSILON * (abs(point[x]) + unit * EPSILON)
+        needed = 4 * EPSILON * abs(point[x]) + unit * (np.sqrt(x.size) * repair + 4 * EPSILON**2)
         if not np.all((f.domain.room(point[x]) > needed) | f.domain.pinned(x.size)):
             return False
-    drift = repair * np.sqrt(abs(np.diag(split.even_gram))) if repair else 0
-    return bool(np.all((_rooms(split, z) > drift + noise * split.unit) | split.pinned))
+    drift = repair * np.sqrt(split.even_diagonal) if repair and not split.pinned.all() else 0
+    return bool(np.isfinite(repair) and np.all((rooms > drift + noise * split.unit) | split.pinned))
+
+
+def _is_within(split: Split, point: Point) -> bool:
+    return all(np.array_equal(moved, point[x]) for x, moved in split.form.clipped(point).items())
+
+
+def weights_by_room(split: Split, point: Point) -> Point:
+    """The even weights, lowered where an entry is within its unit of an edge, and raised where it is large."""
+    weights = {}
+    for x, f, _, unit in split.blocks:
+        weights[x] = np.minimum(f.domain.room(point[x]), abs(point[x]) + unit)
+        weights[x] *= ~f.domain.pinned(x.size) * (unit * x.size)
+    return weights
 
 
 def _corrected(split: Split, point: Point, residual: Array, slack: Array) -> Point | None:
     """The least move, relative to the room of each entry and row, that cancels the residual."""
-    weights = {}
-    for x, f, _, unit in split.blocks:
-        room = np.where(f.domain.pinned(x.size), 0, f.domain.room(point[x]))
-        if not np.all(room >= 0):
-            return None
-        weights[x] = np.minimum(room, abs(point[x]) + unit) * unit * x.size
-    basis = split.basis
-    give = np.where(split.pinned, 0, np.minimum(slack, 1e3 * split.unit)) ** 2
-    gram = split.gram(weights, basis) + (basis.T * give) @ basis
-    if not np.isfinite(gram).all():
+    weights, basis = weights_by_room(split, point), split.basis
+    if not all(np.all(w >= 0) for w in weights.values()):
         return None
-    y = basis @ np.linalg.lstsq(gram, basis.T @ residual, rcond=1e-15)[0]
+    give = np.where(split.pinned, 0, np.minimum(slack, 1e3 * split.unit)) ** 2
+    if split.is_wide:
+        accuracy = np.clip(1e-14 / np.max(abs(residual / split.unit), initial=1e-300), 1e-9, 0.1)
+        y = basis @ inverse_times(split.implicit(weights, give, accuracy), basis.T @ residual)
+    elif np.isfinite(gram := split.gram(weights) + basis.T @ sparse.diags_array(give) @ basis).all():
+        y = basis @ inverse_times(gram, basis.T @ residual)
+    else:
+        return None
     return split.form.clipped({x: point[x] + A.move(weights[x], A.scores(y)) for x, _, A, _ in split.blocks})
-
-
-def _retracted(split: Split, z: Array) -> Array:
-    return split.mapped(lambda term, part: term.function.domain.retract(part), z)
 
 
 def _rooms(split: Split, z: Array) -> Array:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +17,10 @@ from divmin.solvers import Clock
 from divmin.symbols import Array, Point
 from divmin.verify.faces import Face, exposed, on_faces
 from divmin.verify.gap import evaluate, violation
-from divmin.verify.interior import centres, interior_point
+from divmin.verify.interior import centres, interior_point, weights_by_room
 from divmin.verify.programs import least_radius, margin
-from divmin.verify.separation import Direction, axes, mismatch
+from divmin.verify.separation import Direction, axes, leanings, mismatch
+from divmin.verify.smoothing import least_radius_by_newton
 
 MOST_AXES = 400
 MOST_REDUCTIONS = 12
@@ -65,17 +69,31 @@ class Decision:
 
 @dataclass(frozen=True, eq=False)
 class Qualifier:
-    """Looks for a witness, near the solvers' points and then, if ``may_solve``, by a program of its own."""
+    """Looks for a witness, near the solvers' points and then, if ``may_solve``, by a program of its own.
+
+    ``memo`` and ``explicit`` are those of a ``Split``.
+    """
 
     form: Form
     units: Units
     clock: Clock
     may_solve: bool = True
+    memo: dict[Any, Any] = field(default_factory=dict)
+    explicit: bool = False
 
-    def decide(self, near: Point | None, guesses: list[Point]) -> Decision:
-        """``near`` is a primal point and ``guesses`` are dual points, which lean towards a separation."""
+    def decide(self, near: Point | None, guesses: list[Point], is_closed: bool = True) -> Decision:
+        """``near`` is a primal point, and ``guesses`` are dual points, which lean towards a separation.
+
+        If they do not close the gap of a large problem, the separation is looked for first.
+        """
+        self.clock.report("checking the constraint qualification", 0.9)
         with np.errstate(all="ignore"):
-            first = Split(self.form.feasibility, self.units)
+            first = Split(self.form.feasibility, self.units, self.memo, self.explicit)
+            hopeful = _leading(first, guesses) if not (is_closed or self.may_solve) else []
+            if found := next((direction for direction in hopeful if direction.separates), None):
+                return self._with_min_eps(
+                    Decision(Standing.INFEASIBLE, first, directions=[self._sparse(found)])
+                )
             decision = self._reduce(first, near, guesses)
             if decision.standing is Standing.UNDECIDED and self._is_plainly_feasible(first, near):
                 return Decision(Standing.RELATIVE, first, near)
@@ -96,7 +114,7 @@ class Qualifier:
                     found = replace(found, directions=[*found.directions, direction], faces=found.faces + faces)
                     if any(face.edge is Edge.OPEN or not face.exact and face.curved for face in faces):
                         break
-                    split, near = Split(on_faces(split.form, faces), self.units), point
+                    split, near = replace(split, form=on_faces(split.form, faces)), point
                 case _:
                     break
         return self._concluded(found, near)
@@ -105,11 +123,11 @@ class Qualifier:
         self, split: Split, near: Point | None, guesses: list[Point]
     ) -> Point | tuple[Direction, Point] | None:
         """An interior point; or a direction that separates, or else one that exposes a face, with a point."""
-        centre = centres(split)[0]
-        if (point := interior_point(split, near or centre)) is not None:
+        start = near or centres(split)[0]
+        if (point := interior_point(split, start)) is not None:
             return near | point if near else point
-        near = split.form.clipped(near or centre)
-        simple = list(axes(split)) if split.size <= MOST_AXES else []
+        near = split.form.clipped(start)
+        simple = list(axes(split)) if self.may_solve and split.size <= MOST_AXES else []
         simple += [mismatch(split, near)]
         touching = [direction.y for direction in simple if direction.touches and exposed(direction, near)]
         simple += [Direction.along(split, np.sum(touching, axis=0))] if touching else []
@@ -120,10 +138,15 @@ class Qualifier:
                 return near | inside
             if found := _telling(list(_refinements(Direction.along(split, y), point)), point):
                 return found, point
-        for guess in guesses:
-            y = split.joined(lambda term, guess=guess: term.multiplier(guess))  # type: ignore[misc]
-            if found := _telling(list(_refinements(Direction.along(split, y), near)), near):
-                return found, near
+        leading = _leading(split, guesses)
+        if found := next((direction for direction in leading if direction.separates), None):
+            return found, near
+        refined = (each for direction in leading for each in _refinements(direction, near))
+        for direction in chain(leanings(split, leading, weights_by_room(split, near)), refined):
+            if self.clock.expired:
+                break
+            if _telling([direction], near):
+                return direction, near
         return None
 
     def _concluded(self, found: Decision, near: Point | None) -> Decision:
@@ -136,10 +159,12 @@ class Qualifier:
             return replace(found, standing=Standing.TANGENT)
         if found.point is None:
             return Decision(Standing.UNDECIDED, found.split)
-        null = _redundancies(found.split)
-        return replace(
-            found, standing=Standing.RELATIVE if found.faces or null.size else Standing.HOLDS, null=null
+        split = found.split
+        spectrum = split.spectrum(
+            np.isfinite(split.joined(lambda term: term.function.domain.extent(term.size)))
         )
+        is_weaker = found.faces or spectrum.null.size or not spectrum.is_settled
+        return replace(found, standing=Standing.RELATIVE if is_weaker else Standing.HOLDS, null=spectrum.null)
 
     def _is_plainly_feasible(self, split: Split, near: Point | None) -> bool:
         """Polyhedra with soft edges need no interior: a point that is feasible but for rounding will do."""
@@ -175,11 +200,8 @@ class Qualifier:
         elif balls or decision.standing is not Standing.INFEASIBLE:
             return decision
         balls = balls or [term for term in split.coupling if term.kept and term.function.domain.pinned(1).all()]
-        return (
-            replace(decision, min_eps=least_radius(split, balls, self.clock))
-            if balls and self.may_solve
-            else decision
-        )
+        find = least_radius if self.may_solve else least_radius_by_newton
+        return replace(decision, min_eps=find(split, balls, self.clock)) if balls else decision
 
 
 def radius(term: Term) -> float | None:
@@ -189,6 +211,11 @@ def radius(term: Term) -> float | None:
         return float(f.radius.value)
     is_ball = isinstance(f, Box) and f.is_even and f.upper.is_scalar and not f.upper.is_literal
     return float(f.upper.value) if isinstance(f, Box) and is_ball else None
+
+
+def _leading(split: Split, guesses: list[Point]) -> list[Direction]:
+    directions = (Direction.along(split, split.joined(partial(Term.multiplier, point=y))) for y in guesses)
+    return [direction for direction in directions if direction.y.any()]
 
 
 def _pushes(direction: Direction, term: Term) -> bool:
@@ -218,10 +245,3 @@ def _telling(directions: list[Direction], near: Point) -> Direction | None:
     separating = (direction for direction in directions if direction.separates)
     touching = (direction for direction in directions if direction.touches and exposed(direction, near))
     return next(separating, None) or next(touching, None)
-
-
-def _redundancies(split: Split) -> Array:
-    extent = split.joined(lambda term: term.function.domain.extent(term.size))
-    if np.array_equal(np.isfinite(extent), split.pinned):
-        return split.equalities.null
-    return split.spectrum(np.isfinite(extent)).null

@@ -17,6 +17,7 @@ from divmin.functions import Simplex
 from divmin.symbols import Array, Point
 
 NEGLIGIBLE = 1e-6
+MOST_TRIALS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +82,22 @@ class Direction:
         split = self.split
         rows = abs(self.y) * split.unit > NEGLIGIBLE
         ties = {x: w * (self.margins[x] == 0) for x, w in split.even_weights.items()}
-        null = split.spectrum(rows, ties).null
-        return Direction.along(split, null @ (null.T @ (self.y * split.unit)) / split.unit)
+        return self.tied(rows, ties)
+
+    def tied(self, rows: Array, ties: Point) -> Direction:
+        """The nearest direction on these rows in which all the entries that have weight tie."""
+        split = self.split
+        return Direction.along(split, split.spectrum(rows, ties).null_part(self.y * split.unit) / split.unit)
 
     def pruned(self) -> Direction:
         """A separating direction that uses as few rows as dropping them one by one can find."""
         best = Direction.along(self.split, self.y * (abs(self.y) * self.split.unit > 1e-9))
-        best = best if best.separates else self
-        for j in sorted(np.flatnonzero(best.y), key=lambda j: abs(self.y[j]) * self.split.unit[j])[:50]:
+        best, top = best if best.separates else self, np.argmax(abs(self.y) * self.split.unit)
+        if (alone := Direction.along(self.split, axis(self.split, int(top), np.sign(self.y[top])))).separates:
+            return alone
+        for j in sorted(np.flatnonzero(best.y), key=lambda j: abs(self.y[j]) * self.split.unit[j])[
+            :MOST_TRIALS
+        ]:
             fewer = Direction.along(self.split, np.where(np.arange(self.y.size) == j, 0, best.y))
             best = fewer if fewer.separates else best
         return best
@@ -109,13 +118,36 @@ def axes(split: Split) -> Iterator[Direction]:
 
 def mismatch(split: Split, point: Point) -> Direction:
     """The part of the equalities' residual that no x can change, among as few rows as will show it."""
-    null = split.equalities.null
     z = split.arguments(point)
-    residual = (z - split.mapped(lambda term, part: term.function.domain.retract(part), z)) / split.unit
-    direction = Direction.along(split, null @ (null.T @ residual) / split.unit)
-    for j in np.argsort(abs(direction.y) * split.unit) if direction.separates else ():
-        if abs(null[j]).max() > 1e-8:
+    residual = (z - split.retract(z)) / split.unit
+    direction = Direction.along(split, split.equalities.mismatch(residual) / split.unit)
+    if not direction.separates:
+        return direction
+    null = split.equalities.null_basis
+    order = np.argsort(abs(direction.y) * split.unit)
+    order = order[abs(null[order]).max(axis=1, initial=0) > 1e-8]
+    kinds = np.round(null[order] / np.linalg.norm(null[order], axis=1, keepdims=True), 6) + 0.0
+    for j in order[np.sort(np.unique(kinds, axis=0, return_index=True)[1])][:MOST_TRIALS]:
+        if null.shape[1] > 1 and abs(null[j]).max() > 1e-8:
             without = null @ np.linalg.svd(null[j : j + 1])[2][1:].T
             fewer = Direction.along(split, without @ (without.T @ residual) / split.unit)
             null, direction = (without, fewer) if fewer.separates else (null, direction)
     return direction
+
+
+def leanings(split: Split, guesses: list[Direction], rooms: Point) -> Iterator[Direction]:
+    """Directions read off dual points that were running away, and off the primal point that went with them.
+
+    Such a y is t·n + O(1) for a normal n of the face that is in the way, and the entries off that face have
+    been pushed to their bounds. So n is the part of y on which the entries that still have room all tie.
+    """
+    for guess in guesses[:1]:
+        largest = np.argsort(-abs(guess.y) * split.unit)[:3]
+        yield from (Direction.along(split, axis(split, j, np.sign(guess.y[j]))) for j in largest)
+    for share in (1e-3, 0.5, 1e-8):
+        ties = {x: w * (rooms[x] > share * w) for x, w in split.even_weights.items()}
+        flat = split.variances(ties) < 1e-13 * split.even_diagonal
+        for guess in guesses:
+            if flat.any():
+                yield Direction.along(split, np.sign(guess.y) * flat / split.unit)
+            yield guess.tied(split.pinned | (abs(guess.y) * split.unit > NEGLIGIBLE), ties)

@@ -1,0 +1,46 @@
+"""A positive semidefinite matrix such as A W Aᵀ, either written out or known only by its products."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, cg
+
+from divmin.duality.units import EPSILON
+from divmin.symbols import Array
+
+MOST_PRODUCTS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Implicit:
+    """H, by its product with a vector and an estimate of its diagonal. Systems are solved to ``accuracy``."""
+
+    product: Callable[[Array], Array]
+    estimate: Array
+    accuracy: float
+
+    def __matmul__(self, v: Array) -> Array:
+        return self.product(v)
+
+    def diagonal(self) -> Array:
+        return self.estimate
+
+
+def inverse_times(H: Array | Implicit, g: Array) -> Array:
+    """H⁻¹g, with the eigenvalues of the equilibrated H kept above rounding."""
+    size = np.sqrt(np.maximum(H.diagonal(), 1e-300))
+    if not g.any():
+        return np.zeros_like(g)
+    if isinstance(H, Implicit):
+        scaled = LinearOperator(2 * g.shape, lambda v: H @ (v / size) / size + 1e-12 * v, dtype=float)
+        return cg(scaled, g / size, rtol=H.accuracy, maxiter=MOST_PRODUCTS)[0] / size
+    scaled = H / np.outer(size, size)
+    root, failed = lapack.dpotrf(scaled)
+    if not failed and root.diagonal().min() ** 2 > 1e-12:
+        return lapack.dpotrs(root, g / size)[0] / size
+    values, vectors = np.linalg.eigh(scaled)
+    return vectors @ (vectors.T @ (g / size) / np.maximum(values, 4 * EPSILON)) / size

@@ -1,0 +1,54 @@
+"""A separable function of a long vector, cut into strips whose intermediate results stay in the cache."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from divmin.functions.base import Link
+from divmin.functions.separable import Separable
+from divmin.symbols import Array, Data, nodes
+
+STRIP = 40_000
+
+
+@dataclass(frozen=True, eq=False)
+class Strips:
+    """Σ hᵢ(sᵢ − Λ), for one Λ."""
+
+    pieces: tuple[tuple[slice, Separable], ...]
+
+    @staticmethod
+    def of(f: Separable, size: int) -> Strips:
+        """A function that holds arrays other than one number for each entry is left whole."""
+        if size <= 4 * STRIP or not all(_can_be_cut(node, size) for node in nodes(f)):
+            return Strips(((slice(None), f),))
+        cuts = (slice(start, start + STRIP) for start in range(0, size, STRIP))
+        return Strips(tuple((cut, f.take(cut)) for cut in cuts))  # type: ignore[arg-type]
+
+    def __call__(self, x: Array) -> float:
+        return float(np.sum([f(x[cut]) for cut, f in self.pieces]))
+
+    def link(self, s: Array, shift: Array | float = 0.0) -> Link:
+        if len(self.pieces) == 1:
+            return self.pieces[0][1].link(s - shift)
+        values, point, weights = np.empty(len(self.pieces)), np.empty(s.size), np.empty(s.size)
+        for k, (cut, f) in enumerate(self.pieces):
+            values[k], point[cut], weights[cut] = f.link(s[cut] - shift)
+        return Link(float(values.sum()), point, weights)
+
+    def totals(self, s: Array, shift: Array) -> Array:
+        """Σ hᵢ′, Σ |hᵢ′| and Σ hᵢ″, at arguments within the domain."""
+        totals = []
+        for cut, f in self.pieces:
+            point = f.slopes(reduced := s[cut] - shift)
+            totals.append((point.sum(), abs(point).sum(), f.curvatures(reduced).sum()))
+        return np.sum(totals, axis=0)[:, None]
+
+
+def _can_be_cut(node: object, size: int) -> bool:
+    if isinstance(node, Data):
+        return not node.is_parametric and node.value.shape in ((), (size,))
+    values = (getattr(node, field.name) for field in fields(node))  # type: ignore[arg-type]
+    return not any(isinstance(value, np.ndarray) and value.ndim for value in values)
