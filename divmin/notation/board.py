@@ -75,7 +75,7 @@ class Board:
             tuple(
                 vector(self.letter(choices, _index(k, term.args)), a.size) for k, a in enumerate(term.args, 1)
             )
-            for choices in ("zr", "yv")
+            for choices in ("zrξ", "yvuη")
         )
         is_bare = any(term.acts_on(x) for x, own in self.own.items() if own is term)
         is_plain = len(term.args) == 1 and term.multipliers[0].is_just(term.name)

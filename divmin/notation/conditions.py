@@ -52,7 +52,7 @@ def gradient(f: Function, s: Written) -> Math | None:
         return None
     if isinstance(f.norm, MahalanobisNorm):
         image = formula("{W:a}⁻¹{s:a}" if f.norm.inverted else "{W:a}{s:a}", W=f.norm.W.symbol, s=s.symbol)
-    elif f.norm == Lp(2) or isinstance(f.norm, Absolute):
+    elif isinstance(f.norm, Lp) and f.norm.p == 2 or isinstance(f.norm, Absolute):
         image = s.symbol
     else:
         return None

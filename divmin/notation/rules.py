@@ -7,9 +7,16 @@ from divmin.functions import Ball, Box, Bregman, ConvexSet, Function, Generator,
 from divmin.functions.base import Scaled
 from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Perspective, Restricted, Weighted
-from divmin.functions.normalised import SeparablePartition
+from divmin.functions.chains import PathEntropy, PathPartition
+from divmin.functions.cones import Cone
+from divmin.functions.epigraphs import Epigraph, Homogenised
+from divmin.functions.gaussian import GaussianEntropy
+from divmin.functions.generators.atoms import Huber
+from divmin.functions.matrices import LogDet
+from divmin.functions.normalised import LogSumExp, SeparablePartition
 from divmin.functions.norms import Absolute, Lp, Norm
 from divmin.functions.piecewise import Piecewise
+from divmin.functions.simplex import SimplexSupport
 from divmin.linear import Written
 from divmin.notation.page import Prose, prose
 from divmin.symbols import formula
@@ -46,7 +53,7 @@ def _rule(f: Function, x: Written, y: Written) -> tuple[Prose, tuple[Function, .
             return because("An equality is the indicator of the origin, so nothing restricts its multiplier:")
         case Box() if f.is_point:
             return because("An equality is the indicator of a single point, whose conjugate is linear:")
-        case Box() if isinstance(f.conjugate, Box):
+        case Box() | Cone() if isinstance(f.conjugate, ConvexSet):
             return because("The conjugate of the indicator of a cone is the indicator of its polar cone:")
         case Box():
             return because("A linear function is greatest on a box at one of its corners:")
@@ -102,6 +109,33 @@ def _rule(f: Function, x: Written, y: Written) -> tuple[Prose, tuple[Function, .
             return because(template, f.f)
         case Simplex():
             return because("A linear function is greatest on a simplex with the mass put on the best entries:")
+        case SimplexSupport():
+            return because(
+                "A maximum is the support function of the simplex, so its conjugate is the indicator:"
+            )
+        case LogSumExp() | PathPartition():
+            return because(
+                "By Gibbs' variational principle, the conjugate of a log-partition function is an entropy:"
+            )
+        case PathEntropy():
+            return because(
+                "By Gibbs' variational principle, the conjugate of an entropy is a log-partition function:"
+            )
+        case GaussianEntropy():
+            return because("The conjugate of a Gaussian's entropy is its log-partition function:")
+        case LogDet():
+            return because("The gradient of log det is the inverse, so the supremum is found at an inverse:")
+        case Huber():
+            return because(
+                "Huber's function is a square whose slope is capped, so its conjugate is a square on a box:"
+            )
+        case Epigraph():
+            template = (
+                "The support function of the epigraph of $h$ is the perspective $λ h*(y/λ)$ of its conjugate:"
+            )
+            return because(template)
+        case Homogenised():
+            return because("The conjugate of a perspective is the indicator of the epigraph of the conjugate:")
         case ConvexSet():
             return because("The conjugate of the indicator of a set is the set's support function:")
     return because("Taking the supremum in the definition gives")
@@ -110,7 +144,7 @@ def _rule(f: Function, x: Written, y: Written) -> tuple[Prose, tuple[Function, .
 def _duals(norm: Norm, x: Written, y: Written) -> Prose:
     if isinstance(norm, Absolute):
         return prose("The absolute value is its own dual.")
-    if norm == Lp(2):
+    if isinstance(norm, Lp) and norm.p == 2:
         return prose("The Euclidean norm is its own dual.")
     why = prose("By Hölder's inequality the") if isinstance(norm, Lp) else prose("The")
     if isinstance(norm, Lp):

@@ -107,9 +107,9 @@ def _problem(title: str, problem: cp.Problem, printer: Printer) -> str:
 def _array(value: Any) -> str:
     """Source for an array, exact to the last bit. A large one is packed, as Python could not parse it."""
     if sparse.issparse(value):
-        A = sparse.coo_array(value)
-        entries, rows, columns = (textwrap.indent(_array(part), "    ") for part in (A.data, A.row, A.col))
-        return f"cp.Constant(sparse.csr_array((\n{entries}, (\n{rows},\n{columns},\n)), shape={A.shape}))"
+        A = sparse.csr_array(value)
+        arrays = textwrap.indent("".join(f"{_array(x)},\n" for x in (A.data, A.indices, A.indptr)), " " * 8)
+        return f"cp.Constant(sparse.csr_array(\n    (\n{arrays}    ),\n    shape={literal(A.shape)},\n))"
     if not value.shape:
         return literal(value)
     shape = literal(value.shape[0] if value.ndim == 1 else value.shape)

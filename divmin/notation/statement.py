@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from divmin.functions import ConvexSet, Function, Separable, Statement
 from divmin.linear import Affine, Written
 from divmin.notation.page import Aligned, broken
 from divmin.symbols import Data, Math, Variable, formula, name, nodes
+from divmin.symbols.formula import Piece
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,21 @@ def display(form: Form) -> Display:
     variables = tuple(dict.fromkeys((*(x.symbol for x in form.variables), *total.variables)))
     implied = {each.text.replace("ᵢ", "").replace(">", "≥") for each in total.conditions if "ᵢ" in each.text}
     conditions = tuple(each for each in dict.fromkeys(total.conditions) if each.text not in implied)
-    conditions = _chained(conditions)
+    conditions = _chained(tuple(_facing(each, variables) for each in conditions))
     if form.sense > 0:
         return Display("minimise", total.value, variables, conditions)
     return Display("maximise", -total.value, variables, conditions)
+
+
+def _facing(condition: Math, variables: tuple[Math, ...]) -> Math:
+    """With c ≤ Ax written as Ax ≥ c."""
+    for sign, mirror in ("≤", "≥"), ("≥", "≤"), ("=", "="):
+        texts, latex = condition.text.split(f" {sign} "), condition.latex.split(f" {formula(sign).latex} ")
+        is_backwards = [any(x.text in side for x in variables) for side in texts] == [False, True]
+        if is_backwards and len(latex) == 2 and not re.search("[<>≤≥=]", "".join(texts)):
+            joined = f" {mirror} ".join(texts[::-1]), f" {formula(mirror).latex} ".join(latex[::-1])
+            return Math((Piece(False, *joined),))
+    return condition
 
 
 def _chained(conditions: tuple[Math, ...]) -> tuple[Math, ...]:

@@ -84,11 +84,15 @@ def _size(x: Variable) -> str:
     return "a number" if x.size == 1 else f"{x.size:,} numbers"
 
 
+def _matrix(shape: tuple[int, ...]) -> str:
+    return f"{' × '.join(f'{n:,}' for n in shape)} {'matrix' if len(shape) == 2 else 'array'}"
+
+
 def _value(constant: Data) -> str:
     value = constant.source.value if constant.is_parametric else constant.value
     shape = constant.source.shape if value is None else np.shape(value)
     if len(shape) > 1:
-        return f"a {'sparse ' * sparse.issparse(value)}{' × '.join(f'{n:,}' for n in shape)} matrix"
+        return _matrix(shape) + ", sparse" * sparse.issparse(value)
     if value is None:
         return f"{shape[0]:,} numbers" if shape else "a number"
     numbers = [f"{x:.6g}".replace("-", "−").replace("inf", "∞") for x in np.ravel(value)[:6]]
