@@ -28,25 +28,27 @@ class Stage(NamedTuple):
 def separates(continuum: Continuum, mesh: Mesh, y: Array) -> bool:
     """Whether ⟨y, c(t)⟩ exceeds ⟨y, z⟩ at every t and every allowed z, so that no density is feasible.
 
-    The margin must exceed the rounding of the targets. Far out, features that cancel to rounding count as equal.
+    The margin must exceed rounding in the window. Beyond it, features that cancel to rounding count as equal.
     """
     support = sum(term.function.domain.conjugate(part) for term, part in continuum.parts(y))
-    sizes = abs(continuum.columns.offset[:-1])
+    rows = np.flatnonzero(y)
 
-    def overlap(rule: Rule) -> Array:
-        columns = continuum.columns(rule)[:, :-1][:, y != 0]
+    def overlap(rule: Rule, caution: float = -1) -> Array:
+        columns = continuum.columns(rule)[:, rows]
         with np.errstate(all="ignore"):
-            rounding = 256 * EPSILON * (4 * sizes[y != 0] - abs(columns)) @ abs(y[y != 0])
-            return np.nan_to_num(support - columns @ y[y != 0] + rounding, nan=-np.inf)
+            sizes = abs(continuum.columns.offset[rows]) + caution * np.nan_to_num(abs(columns), posinf=1e290)
+            return np.nan_to_num(
+                support - columns @ y[rows] + 256 * EPSILON * sizes @ abs(y[rows]), nan=-np.inf
+            )
 
-    if not (y.any() and np.isfinite(support)) or mesh.probe().tabulated(overlap).max() >= 0:
+    if not (rows.size and np.isfinite(support)) or mesh.probe().tabulated(overlap).max() >= 0:
         return False
-    near = abs(continuum.columns(mesh.grid.rule)[:, :-1]) @ abs(y)
-    if np.any(mesh.grid.tabulated(overlap).ravel() > -1024 * EPSILON * near):
-        return False
-    ends = Rule.at(np.array(list(product(*continuum.density.box))))
-    peaks = (Rule.at(summits(grid, overlap)[1]) for grid in (mesh.probe(thorough=True), mesh.finer))
-    return all(np.all(overlap(rule) < 0) for rule in (ends.take(np.isfinite(ends.points).all(axis=1)), *peaks))
+    corners = np.array(list(product(*((lo, np.clip(0, lo, hi), hi) for lo, hi in continuum.density.box))))
+    probe = mesh.probe(thorough=True)
+    peaks = [summits(grid, overlap)[1] for grid in (probe, mesh.finer)]
+    points = np.vstack([corners[np.isfinite(corners).all(axis=1)], *peaks])
+    overlaps = overlap(mesh.grid.rule, caution=1), probe.tabulated(overlap), overlap(Rule.at(points))
+    return all(each.max() < 0 for each in overlaps)
 
 
 def hidden_peaks(law: Law, mesh: Mesh, accuracy: float) -> Array:

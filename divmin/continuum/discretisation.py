@@ -129,11 +129,11 @@ class Continuum:
         )
 
     def usable(self, rule: Rule) -> Array:
-        """The nodes at which the features are finite and the divergence lets mass move."""
+        """The nodes at which the features can be squared and the divergence lets mass move."""
         with np.errstate(all="ignore"):
             rate = self.integral.on(rule).conjugate.curvatures(np.zeros(rule.size))
             has_prior = self.integral.reference(rule) > 0 if self.integral.is_ratio else rule.weights > 0
-            return np.isfinite(self.columns(rule)).all(axis=1) & has_prior & ~np.isnan(rate)
+            return (abs(self.columns(rule)) < 1e140).all(axis=1) & has_prior & ~np.isnan(rate)
 
     def sketch(self, stencil: Stencil) -> Declaration:
         """The finite problem on the spanning mesh, for a problem that has no solution to fit a rule to."""

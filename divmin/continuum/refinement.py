@@ -104,6 +104,9 @@ class Refinement:
             terms = self.law.terms(rule)
             heavy = ~(abs(terms[:, :-1]).max(axis=1) < negligible)
             kept &= heavy | (not self.continuum.integral.is_steep or heavy.sum() < 20)
+            prior = self.continuum.integral.reference(rule)
+            if self.continuum.integral.is_ratio and prior[kept].sum() < 1e-8 * prior.max():
+                kept[prior.argmax()] = True  # The prior's total sets the unit of the value.
             rest = -self.law.scale * float(terms[~kept, -1].sum())
         return rule.take(kept), rest if max(100 * negligible, 1e-15) < abs(rest) < np.inf else 0.0
 
@@ -146,20 +149,24 @@ class Refinement:
         assert self.law
         exact = not share
         survey = first = self._survey(self.law, share)
-        if exact and survey.outside > self._accuracy:
+        if exact and (survey.outside > self._accuracy or not survey.total[0] < 10):
             for threshold in (1e-5, 1e-3, 1e-1):
                 law = self.law.without_noise(threshold * self.settings.tol)
-                if not np.array_equal(law.y, self.law.y) and (trial := self._survey(law)).outside < 1e-3:
+                if not np.array_equal(law.y, self.law.y) and self._is_tame(trial := self._survey(law)):
                     self.law, survey, first = law, trial, trial
                     break
         for _ in range(60):
-            is_near = 0.1 < survey.total[0] < 10 and (survey.outside < 0.03 or 0 < share < 0.1)
+            is_near = self._is_tame(survey._replace(outside=0) if 0 < share < 0.1 else survey)
             if survey.settled or not is_near or not survey.mesh.is_affordable:
                 break
             self.mesh = survey.mesh
             survey = self._survey(self.law, share)
         self.mesh = survey.mesh
         return first
+
+    @staticmethod
+    def _is_tame(survey: Survey) -> bool:
+        return bool(0.1 < survey.total[0] < 10 and survey.outside < 0.03)
 
     def _survey(self, law: Law, share: float = 0) -> Survey:
         """Moved targets need less accuracy, and a wider window only if they could hardly be moved."""
@@ -195,9 +202,7 @@ class Refinement:
         inner = replace(settings, method=method, tol=tol / 100 if method == "greedy" else tol)
         verdict = reach_verdict(finite.form, inner, continuum.dual_point(self.law.y))
         if verdict.status not in (Status.VERIFIED, Status.DEGENERATE):
-            return self._unsolved(
-                "The rule settled, but the problem on it was not solved to tol.", finite, verdict
-            )
+            return self._unsolved("The rule settled, but the problem on it was not solved to tol.", verdict)
         assert verdict.solution and verdict.bracket
         y = np.where(self.law.y == 0, 0, continuum.multipliers(verdict.solution))
         law, finer = Law.on(continuum, rule, y), self.mesh.finer

@@ -14,7 +14,7 @@ from divmin.language.lowering import Declaration
 from divmin.language.parts import Residual
 from divmin.pipeline.verdict import Status, Verdict
 from divmin.problem.explanation import Explanation, Qualification
-from divmin.problem.summary import _rows, html_summary, summary, unsolved_rows
+from divmin.problem.summary import html_summary, summary, unsolved_rows, verdict_rows
 from divmin.symbols import Array, Point
 
 
@@ -145,7 +145,7 @@ class Result:
         if obstacle:
             rows = unsolved_rows(self._verdict, obstacle, notes)
         else:
-            rows = _rows(self._verdict, (self.primal_value, self.dual_value), self.qualification, notes)
+            rows = verdict_rows(self._verdict, (self.primal_value, self.dual_value), self.qualification, notes)
         return [(label, text) for label, text in rows if text]
 
     @property

@@ -47,7 +47,7 @@ def unsolved_rows(verdict: Verdict, obstacle: str, notes: tuple[str, ...]) -> It
     yield "Notes", "\n".join(notes)
 
 
-def _rows(
+def verdict_rows(
     verdict: Verdict, values: tuple[float, float], qualification: Qualification, notes: tuple[str, ...]
 ) -> Iterator[tuple[str, str]]:
     yield "Status", f"{verdict.status}. {_HEADLINES[verdict.status]}"

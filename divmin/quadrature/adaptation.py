@@ -51,27 +51,27 @@ def surveyed(
     mesh: Mesh, integrand: Integrand, accuracy: float, thorough: bool, leap: bool = False, grow: bool = True
 ) -> Survey:
     """One round. The window takes in a light tail at once, and a heavy one by a panel, unless told to leap."""
+    grid, stencil = mesh.grid, mesh.fine_stencil(thorough and len(mesh.axes) == 1)
+    axes, errors, outsides, settled, endless = [], [], [], True, False
     with np.errstate(all="ignore"):
-        grid, stencil = mesh.grid, mesh.fine_stencil(thorough and len(mesh.axes) == 1)
-        far = _beyond(mesh, integrand, thorough)
-        axes, errors, outsides, settled, endless = [], [], [], True, False
-        for k, axis in enumerate(mesh.axes):
-            wider, inside = axis.widened().window, np.isin(np.arange(axis.count), axis.window)
-            lines = (*grid.lines[:k], axis.line(stencil, wider), *grid.lines[k + 1 :])
+        for k, (axis, far) in enumerate(zip(mesh.axes, _probed(mesh, integrand, thorough), strict=True)):
+            inside = np.isin(np.arange(axis.count), axis.window)
+            lines = (*grid.lines[:k], axis.line(stencil, axis.widened().window), *grid.lines[k + 1 :])
             fine = Grid(lines).by_panel(integrand, k, axis.count)
-            total = fine[inside].sum(axis=0)
-            sizes = np.where(inside, _largest(fine), np.maximum(_largest(fine), far[k]))
-            mass = np.clip(
-                np.nan_to_num(total[0] + (sizes[~inside].sum() if leap else 0), nan=np.inf), 1e-300, 1e300
+            total, sizes = fine[inside].sum(axis=0), np.maximum(_largest(fine), np.where(inside, 0, far))
+            mass = np.nan_to_num(total[0] + (sizes[~inside].sum() if leap else 0), nan=np.inf)
+            mass = np.clip(mass, 1e-300, 1e300)
+            poles = inside & axis.is_anchored & thorough & (far > 1e6 * mass)
+            error = _largest((fine - grid.by_panel(integrand, k, axis.count)) / mass)
+            error = np.where(inside, np.clip(error, poles, 1e300), 0)
+            sizes, outside = sizes / mass, float(sizes[~inside].sum() / mass + poles.any())
+            window = _window(axis, sizes, error.max(), accuracy, leap or outside < 1, grow)
+            axes.append(
+                replace(axis, window=window).halved(error > max(accuracy / 4, 1e-5 * min(error.max(), 1)))
             )
-            error = inside * _largest((fine - grid.by_panel(integrand, k, axis.count)) / mass).clip(max=1e300)
-            sizes, outside = sizes / mass, float(sizes[~inside].sum() / mass)
-            moved = replace(axis, window=_window(axis, sizes, error.max(), accuracy, leap or outside < 1, grow))
-            better = moved.halved(error > max(accuracy / 4, 1e-5 * min(error.max(), 1)))
-            settled &= better.count == axis.count and set(moved.window) <= set(axis.window)
+            settled &= axes[-1].count == axis.count and set(window) <= set(axis.window)
             last = [end for end, place in zip((0, -1), axis.ends, strict=True) if np.isinf(place)]
             endless |= bool(np.any(inside[last] & (sizes[last] > accuracy)))
-            axes.append(better)
             errors.append(float(error.max()))
             outsides.append(outside)
     return Survey(Mesh(tuple(axes)), total, max(errors), max(outsides), endless, settled)
@@ -98,9 +98,9 @@ def summits(grid: Grid, height: Callable[[Rule], Array]) -> tuple[Array, Array, 
     return nodes, best, np.prod(high - low, axis=1)
 
 
-def _beyond(mesh: Mesh, integrand: Integrand, thorough: bool) -> list[Array]:
+def _probed(mesh: Mesh, integrand: Integrand, thorough: bool) -> list[Array]:
     """For each axis, a rough size of the integrals over the slab of each panel."""
-    if all(len(axis.window) == axis.count for axis in mesh.axes):
+    if not thorough and all(len(axis.window) == axis.count for axis in mesh.axes):
         return [np.zeros(axis.count) for axis in mesh.axes]
     probe = mesh.probe(thorough)
     sizes = probe.tabulated(lambda rule: _largest(integrand(rule)))

@@ -11,6 +11,7 @@ from divmin.quadrature.rules import Grid, Line, Stencil, gauss, lobatto
 from divmin.symbols import Array
 
 TAIL = 2.0 ** np.array([0, 1, 2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256])
+DEPTHS = np.array([1e-20, 1e-60, 1e-150, 1e-300])
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,19 @@ class Axis:
             weights = stencil.weights * np.where(graded, offsets * rate, stop - start)
         index = np.repeat(panels, x.size)
         return Line(self.anchor[index], offsets.ravel(), weights.ravel(), index)
+
+    @property
+    def is_anchored(self) -> Array:
+        """Which panels touch their anchor."""
+        return (self.start == 0) | (self.stop == 0)
+
+    def deepened(self, line: Line) -> Line:
+        """With further nodes very near each anchor, where a feature may have a pole."""
+        panels = np.repeat(np.flatnonzero(self.is_anchored), DEPTHS.size)
+        offsets = (self.start + self.stop)[panels] * np.resize(DEPTHS, panels.size)
+        extra = Line(self.anchor[panels], offsets, abs(offsets), panels)
+        both = Line(*(np.concatenate(pair) for pair in zip(line, extra, strict=True)))
+        return Line(*(part[np.lexsort((both.offsets, both.panels))] for part in both))
 
     def widened(self, by: int = 1) -> Axis:
         return replace(
@@ -140,7 +154,8 @@ class Mesh:
         for axis in self.axes:
             count = int(each / axis.count)
             stencil = lobatto(min(count, 8), max(count // 8, 1)) if count > 1 else gauss(1)
-            lines.append(axis.line(stencil, range(axis.count)))
+            line = axis.line(stencil, range(axis.count))
+            lines.append(axis.deepened(line) if thorough else line)
         return Grid(tuple(lines))
 
     def widened(self, by: int = 1) -> Mesh:

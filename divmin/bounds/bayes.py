@@ -1,0 +1,109 @@
+"""The dual of a KL problem, read as maximum a posteriori estimation (Theorem 7)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from divmin.bounds.sensitivity import solution
+from divmin.duality import Term, merged
+from divmin.errors import ModelError
+from divmin.functions import Function, Normalised, NormPower
+from divmin.functions.generators.entropies import FERMI_DIRAC
+from divmin.functions.norms import Lp
+from divmin.language import inputs
+from divmin.problem import Result
+from divmin.symbols import Array, Variable, literal
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """log Pr(φ | sample) = log_likelihood(φ) + log_prior(φ) + a constant, which is greatest at the ``mode``.
+
+    The mode is a tuple with an array for each constraint and then each penalty. Both functions take the same.
+    """
+
+    mode: tuple[Array, ...]
+    _terms: tuple[Term, ...]
+    _unknown: Variable
+    _partition: Callable[[Array], float]
+    _weight: float
+
+    def log_likelihood(self, *phi: Any) -> float:
+        """Σⱼ log(p_φ(tⱼ)/q(tⱼ)) = m(⟨φ, b⟩ − log Z(φ)), for any sample of size m whose moments are b."""
+        scores, paired = np.zeros(self._unknown.size), 0.0
+        for term, y in self._multipliers(phi):
+            scores -= term.args[0].matrix(self._unknown).T @ y
+            paired += float(y @ term.args[0].offset({}))
+        return self._weight * (paired - self._partition(scores))
+
+    def log_prior(self, *phi: Any) -> float:
+        """−m times the dual's penalty, such as −mε‖φ‖_*. It is not normalised, and −∞ where φ is ruled out."""
+        return 0.0 - self._weight * sum(term.function.conjugate(y) for term, y in self._multipliers(phi))
+
+    def __repr__(self) -> str:
+        return "\n".join(_prior(term, self._weight) for term in self._terms)
+
+    def _multipliers(self, phi: tuple[Any, ...]) -> list[tuple[Term, Array]]:
+        if len(phi) != len(self._terms):
+            raise ModelError(
+                f"Give {len(self._terms)} arrays, one for each constraint and penalty, as in *mode."
+            )
+        values = (inputs.vector(value, term.size, "φ") for term, value in zip(self._terms, phi, strict=True))
+        return [(t, t.multiplier({t.name: value})) for t, value in zip(self._terms, values, strict=True)]
+
+
+def posterior(result: Result, m: int | None = None) -> Posterior:
+    """The exponential family p_φ ∝ q exp⟨φ, ψ⟩ and the prior under which the multipliers are the MAP estimate.
+
+    For ‖r‖ ≤ ε the prior is Pr(φ) ∝ exp(−mε‖φ‖_*), and for an equality it is flat. Print it to see it.
+
+    Args:
+        m: the size of the sample whose means are the targets. A conditional model has one draw per input.
+    """
+    point, form = solution(result), merged(result._verdict.form)
+    terms = tuple(term for term in form.terms if term.kept)
+    own = form.own(form.variables[0])
+    family = own and len(form.variables) == 1 and len(form.terms) == len(terms) + 1 and _family(own.function)
+    if not family or form.gradient(form.variables[0]).summands:
+        raise ModelError(
+            "Only KL or entropy has a log-likelihood as its dual. It must be the one divergence of one unknown "
+            "of fixed mass, with no weights, bounds or linear terms."
+        )
+    partition, unit, rows = family
+    rows = rows or form.variables[0].size
+    m = rows if m is None and rows > 1 else m
+    if not isinstance(m, int | np.integer) or m < 1:
+        raise ModelError(f"m is {m!r}. Give the size of the sample whose means are the targets.")
+    mode = tuple(point[term.name].copy() for term in terms)
+    return Posterior(mode, terms, form.variables[0], partition, float(m / (unit * rows)))
+
+
+def _family(f: Function) -> tuple[Callable[[Array], float], float, int | None] | None:
+    """κM log Z as a function of the scores, κM, and the number of distributions, unless each entry is one."""
+    if f is FERMI_DIRAC:
+        return f.conjugate, 1.0, None
+    if not isinstance(f, Normalised) or not (gibbs := f.f.gibbs):
+        return None
+    kappa, sums = float(gibbs.temperature.value), f.sums
+    unit, q = kappa * float(f.mass.value), sums.table(gibbs.prior.value if gibbs.prior else np.ones(()))
+    return lambda s: unit * float(logsumexp(sums.table(s / kappa), axis=1, b=q).sum()), unit, sums.rows
+
+
+def _prior(term: Term, weight: float) -> str:
+    f, name, law = term.function.conjugate, term.name.label, ""
+    if isinstance(f, NormPower):
+        rate = weight * float(f.factor.value)
+        f, weight = NormPower(f.norm, literal(float(f"{rate:.6g}")), f.k), 1
+        if isinstance(f.norm, Lp) and f.k in (1, 2) and (f.norm.p == f.k or term.size == 1):
+            law = f"Laplace of scale {1 / rate:.6g}" if f.k == 1 else f"normal of variance {0.5 / rate:.6g}"
+    written = term.multipliers[0].notation
+    written = (-term.multipliers[0]).notation if f.is_even and written.symbol.text != name else written
+    value, conditions, _ = f.times(literal(weight)).notation(written)
+    text = f"Pr({name}) ∝ " + (f"exp({(-value).text})" if value else "1")
+    text += f" where {', '.join(each.text for each in conditions)}" * bool(conditions)
+    return text + f": each entry is {law}" * bool(law)
