@@ -34,7 +34,7 @@ def of_result(result: Result) -> Iterator[tuple[str, str]]:
             count > 1,
             plots.polytope,
             5.2,
-            "The moments that some weights reach, and those that the targets allow.",
+            "What weights can reach, and what the targets allow.",
         ),
         (count > 1, partial(plots.polytope, zoom=True), 5.2, "The same, near the target."),
     ]

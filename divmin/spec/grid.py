@@ -178,7 +178,8 @@ class Grid:
         if 2 * count > self.body.size:
             remedy = f"If the header is on line {line} below a title, set skip = {line - 1}."
         raise ModelError(
-            f"Line {line:,} of {self.name} has {cells} cell{'s' * (cells != 1)}, but the header names {width}. {remedy}"
+            f"Line {line:,} of {self.name} has {cells} cell{'s' * (cells != 1)}, "
+            f"but the header names {width}. {remedy}"
         )
 
     def _misplaced(self, name: str) -> str | None:

@@ -1,0 +1,141 @@
+"""Tables as people save them give the clean file's answer, or a message with the cause, place and remedy."""
+
+import csv
+import io
+import random
+import re
+import unicodedata
+
+import numpy as np
+import pytest
+
+import divmin as dm
+from divmin.spec.grid import Grid
+from divmin.spec.schema import Source
+
+CLEAN = "id,net pay,région\n01,1000.5,NA\n02,2000.5,Côte\n03,3000.5,NA\n04,4000.5,Côte\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+# Under KL the weights are exponential in the pay, so both levels split in one ratio; the target makes it 1:2.
+WEIGHTS = np.array([1, 1, 2, 2]) / 6
+
+
+def spec(options="", data="t.csv"):
+    return f"""
+        [support]
+        data = '{data}'
+        {options}
+        [[constraint]]
+        features = ["net pay", "région"]
+        target = {{ "net pay" = {1000.5 + 11000 / 6}, "région=NA" = 0.5, "région=Côte" = 0.5 }}
+    """
+
+
+def weights(problem):
+    return problem.solve().weights["weight"].to_numpy()
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pytest.param(CLEAN, id="clean"),
+        pytest.param(CLEAN.replace(",", ";"), id="semicolons"),
+        pytest.param(CLEAN.replace(",", "\t"), id="tabs"),
+        pytest.param("\ufeff" + re.sub(r"(?m)^\w+,", "", CLEAN), id="byte-order mark"),
+        pytest.param(CLEAN.replace("\n", "\r\n"), id="CRLF"),
+        pytest.param(CLEAN.replace("\n", "\r\n", 2).rstrip(), id="mixed line ends"),
+        pytest.param("\n" + CLEAN.replace("\n02", "\n\n,,\n  \n02") + ",,\n\n", id="blank rows"),
+        pytest.param(CLEAN.replace(",", " , "), id="padding"),
+        pytest.param(CLEAN.replace("\n", ",\n"), id="trailing delimiter"),
+        pytest.param(CLEAN.replace("net pay", "Net Pay"), id="header's case"),
+        pytest.param(unicodedata.normalize("NFD", CLEAN), id="decomposed accents"),
+        pytest.param(
+            CLEAN.replace("01,", '"a,\n""b""",').replace("02,", ","), id="anything in an unused column"
+        ),
+    ],
+)
+def test_a_saved_form_gives_the_clean_answer(load, table):
+    assert weights(load(spec(), t=table)) == pytest.approx(WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("table", "place", "options"),
+    [
+        (GERMAN, "'1000,5' in line 2", ['decimal = ","']),
+        (GERMAN.replace("000,", ".000,"), "'1.000,5' in line 2", ['thousands = "."', 'decimal = ","']),
+        (CLEAN.replace(",", ";").replace("000.", ",000."), "'1,000.5' in line 2", ['thousands = ","']),
+        (CLEAN.replace("000.", "\u00a0000."), "line 2", ['thousands = " "']),
+        (CLEAN.encode("cp1252"), "Line 1", ['encoding = "cp1252"']),
+        (CLEAN.encode("utf-16"), "Line 1", ['encoding = "utf-16"']),
+        ("Pay survey\n\n" + CLEAN, "line 3", ["skip = 2"]),
+        ("Pay survey,,\n,,\n" + CLEAN, "line 3", ["skip = 2"]),
+        ("Pay survey, 2020\n" + CLEAN.replace(",", ";"), "line 2", ["skip = 1"]),
+        (CLEAN + "Total,10002,\n", "line 6", ["skip_footer = 1"]),
+        (CLEAN + "\n05,,NA\n", "line 7", ['missing = "drop"']),
+        (CLEAN.replace("01,", '"a\nb",') + "05,7,\n", "line 7", ['missing = "drop"']),
+        (CLEAN + "05,n/a,NA\n", "'n/a' in line 6", ['missing_values = ["n/a"]', 'missing = "drop"']),
+    ],
+)
+def test_an_ambiguity_names_its_place_and_the_option_that_settles_it(load, refusal, table, place, options):
+    message = refusal(spec(), t=table)
+    assert "t.csv" in message and place in message and all(option in message for option in options)
+    assert weights(load(spec("\n".join(options)), t=table)) == pytest.approx(WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        (CLEAN.replace("2000.5", "about 2000"), "'about 2000' in line 3"),
+        (CLEAN.replace("2000.5", "inf"), "'inf' in line 3"),
+        (CLEAN.replace("2000.5", "2_000"), "'2_000' in line 3"),
+        (CLEAN.replace(".5", "%"), "no unit"),
+        (CLEAN.replace("3000.5,NA", "3000.5,7"), "mixes text with numbers, such as '7' in line 4"),
+        (CLEAN.replace("3000.5,NA", "3000.5,na"), "'NA' and 'na', which differ only by case"),
+        (CLEAN.replace("3000.5,NA", "3000.5,N A"), "'N A' and 'NA'"),
+        (CLEAN.replace("3000.5", "3000,5"), "Line 4 has more cells"),
+        (CLEAN.replace("3000.5,", ""), "Line 4 of t.csv has 2 cells"),
+        (CLEAN.replace("3000.5", '"3000.5'), "Line 4"),
+        (CLEAN.replace("id", "net pay"), "2 columns named 'net pay'"),
+        (CLEAN.replace("net pay", "netpay"), "Did you mean 'netpay'?"),
+        (CLEAN.split("\n")[0], "no rows"),
+        ("", "no rows"),
+    ],
+)
+def test_a_broken_table_is_refused_by_name(refusal, table, words):
+    assert words in refusal(spec(), t=table)
+
+
+def test_a_point_is_never_read_as_a_decimal_mark_beside_decimal_commas(refusal):
+    assert "'2.000'" in refusal(spec('decimal = ","'), t=GERMAN.replace("2000,5", "2.000"))
+
+
+def test_levels_that_differ_by_padding_are_one_and_are_pointed_out(load):
+    result = load(spec(), t=CLEAN.replace("3000.5,NA", "3000.5,NA ")).solve()
+    assert result.weights["weight"].to_numpy() == pytest.approx(WEIGHTS) and "spaces" in str(result)
+
+
+def test_declared_codes_are_levels_as_they_are_written(load, refusal):
+    text = 'support = {{ data = "t.csv"{} }}\nconstraint = {{ features = "c", target.c = {{ 02 = 0.2, 10 = 0.8 }} }}'
+    result = load(text.format(', categorical = "c"'), t="c\n10\n02\n10\n").solve()
+    assert list(result.table["feature"]) == ["c=02", "c=10"]
+    assert result.weights["weight"].to_numpy() == pytest.approx([0.4, 0.2, 0.4])
+    assert 'categorical = ["c"]' in refusal(text.format(""))
+
+
+def test_a_path_is_a_name_and_not_a_pattern(tmp_path):
+    (folder := tmp_path / "year=2020").mkdir()
+    (folder / "t[1].csv").write_text(CLEAN, encoding="utf-8")
+    (folder / "t1.csv").write_text("other\n1\n")
+    (folder / "spec.toml").write_text(spec(data="t[1].csv"), encoding="utf-8-sig")
+    assert weights(dm.load(folder / "spec.toml")) == pytest.approx(WEIGHTS)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_what_the_csv_module_writes_is_read_back(tmp_path, seed):
+    rng = random.Random(seed)
+    pool = ["1", "a b", "x,y", "1,5", "p|q|r", "a;b;c;d;e", "two\nlines", '5"', "#c", "it's", "a\\", "t\tu"]
+    width, pool = rng.randint(1, 4), rng.sample(pool, 4)
+    rows = [tuple(f"c{j}" for j in range(width))] + [tuple(rng.choices(pool, k=width)) for _ in range(6)]
+    csv.writer(text := io.StringIO(), delimiter=rng.choice(",;\t")).writerows(rows)
+    (tmp_path / "t.csv").write_bytes(text.getvalue().encode())
+    grid = Grid.of(Source(data="t.csv"), tmp_path)
+    assert [grid.record(k) for k in grid.filled] == rows
