@@ -21,7 +21,7 @@ def check(problem: cp.Problem) -> None:
     constraints = {f"Constraint {k}": constraint for k, constraint in enumerate(problem.constraints, 1)}
     for what, part in ({"The objective": problem.objective} | constraints).items():
         for arg in part.args:
-            _check_atoms(arg)
+            check_atoms(arg)
         if not part.is_dcp():
             culprit = _culprit(part.args)
             cause = (
@@ -35,7 +35,7 @@ def check(problem: cp.Problem) -> None:
             )
 
 
-def _check_atoms(expression: Any) -> None:
+def check_atoms(expression: Any) -> None:
     is_leaf = isinstance(expression, cp.Variable | cp.Parameter | cp.Constant)
     if is_leaf and expression.is_complex():
         name = given_name(expression) or f"of shape {expression.shape}"
@@ -50,7 +50,7 @@ def _check_atoms(expression: Any) -> None:
     ):
         raise refused(expression)
     for arg in expression.args:
-        _check_atoms(arg)
+        check_atoms(arg)
 
 
 def _culprit(expressions: list[cp.Expression]) -> cp.Expression | None:

@@ -15,7 +15,7 @@ from divmin.functions.base import Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import Box, BoxSupport, Edge
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
 from divmin.functions.generators.atoms import QUARTER_SQUARE, SQUARE
-from divmin.functions.mixed import row_of
+from divmin.functions.mixed import row_of, unsigned
 from divmin.functions.separable import Separable, summed
 from divmin.linear import RowSums, Written
 from divmin.symbols import Array, Constant, Math, formula, relation
@@ -121,21 +121,26 @@ class Homogenised(Function):
 
     def conic(self, *x: cp.Expression) -> Conic:
         z, scale = x
-        bounds = self.domain.constraints(z, scale, hardest=Edge.SOFT)
         if self.h in _SQUARES and self.sums.rows == 1:
             value = cp.quad_over_lin(z, scale[0])
-            return Conic(value if self.h is SQUARE else value / _SQUARES[self.h], bounds)
-        entries = self.h.conic_joint(z, _repeated(scale, self.sums))
-        return Conic(cp.sum(entries.expression), entries.constraints + bounds)
+            return Conic(value if self.h is SQUARE else value / _SQUARES[self.h], (scale >= 0,))
+        entries = self.conic_entries(z, scale)
+        return entries._replace(expression=cp.sum(entries.expression))
+
+    def conic_entries(self, z: cp.Expression, scale: cp.Expression) -> Conic:
+        values, constraints = self.h.conic_joint(z, _repeated(scale, self.sums))
+        return Conic(values, constraints + self.domain.constraints(z, scale, hardest=Edge.SOFT))
 
     def notation(self, *x: Written) -> Statement:
-        scale, conditions = _level(x[1], self.sums, "k(i)"), self.domain.notation(*x).conditions
+        entry = self.entry(x[0].entry, scale := _level(x[1], self.sums, "k(i)"))
         if self.h in _SQUARES and self.sums.rows == 1 < self.sums.size:
             divisor = formula("{k}", k=_SQUARES[self.h]) * scale
-            return Statement(_squared(x[0], self.sums) / divisor, conditions)
-        z = row_of(x[0], self.sums) if self.h.is_even else x[0]
-        entry = Statement(self.h.entry_perspective(z.entry, scale).value, conditions)
+            return entry._replace(value=_squared(x[0], self.sums) / divisor)
         return entry if self.sums.size == 1 else summed(entry, formula("i"))
+
+    def entry(self, z: Math, scale: Math) -> Statement:
+        value = self.h.entry_perspective(unsigned(z) if self.h.is_even else z, scale).value
+        return Statement(value, self.domain.conditions(z, scale))
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,15 +196,17 @@ class Wedge(Cone):
         return tuple(constraints)
 
     def notation(self, *x: Written) -> Statement:
-        box, z, scale = self.h.domain, x[0].entry, _level(x[1], self.sums, "k(i)")
+        return Statement(conditions=self.conditions(x[0].entry, _level(x[1], self.sums, "k(i)")))
+
+    def conditions(self, z: Math, scale: Math) -> tuple[Math, ...]:
+        box = self.h.domain
         lower, upper = (Math() if end.equals(0) else end.entry * scale for end in (box.lower, box.upper))
         if box.has_lower.all() and box.has_upper.all():
-            template = "|{z}| ≤ {u}" if box.is_even else "{l} ≤ {z} ≤ {u}"
-            z = row_of(x[0], self.sums).entry if box.is_even else z
-            return Statement(conditions=(formula(template, l=lower, z=z, u=upper),))
+            template = "|{a}| ≤ {u}" if box.is_even else "{l} ≤ {z} ≤ {u}"
+            return (formula(template, l=lower, z=z, a=unsigned(z), u=upper),)
         bounds = [relation(z - lower, "≥")] if box.has_lower.all() else []
         bounds += [relation(z - upper, "≤")] if box.has_upper.all() else []
-        return Statement(conditions=(*bounds, *nonnegative(x[1].entry)))
+        return *bounds, *nonnegative(scale)
 
     def _ends(self, scale: Array) -> tuple[Array, Array]:
         with np.errstate(invalid="ignore"):

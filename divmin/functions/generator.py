@@ -35,7 +35,7 @@ class Generator(Separable):
     value: Elementwise
     slope: Elementwise
     curvature: Elementwise
-    form: Callable[[cp.Expression], cp.Expression]
+    form: Callable[[cp.Expression], cp.Expression] | None = None
     interval: Box = EVERYTHING
     smooth: bool = True
     even: bool = False
@@ -92,6 +92,7 @@ class Generator(Separable):
             return float(np.sum(self.curvatures(x) * self.interval.room(x).clip(max=unit) ** 2))
 
     def conic_entries(self, x: cp.Expression) -> Conic:
+        assert self.form, "a generator without a form gives its own conic entries"
         return Conic(self.form(x), self._soft_bounds(x, 1))
 
     def conic_perspective(self, x: cp.Expression, scale: cp.Expression) -> Conic:
@@ -180,7 +181,8 @@ class Bregman(Separable):
         inner, q = self.h.entry(x), self.prior.entry
         if self.h.bregman_text:
             return inner._replace(value=formula(self.h.bregman_text, p=x, q=q, **self.h.numbers))
-        return inner._replace(value=inner.value - self.h.entry(q).value - self.tilt.entry * (x - q))
+        level = formula("h({q})", q=q) if inner.variables else self.h.entry(q).value
+        return inner._replace(value=inner.value - level - self.tilt.entry * (x - q))
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,7 +225,8 @@ class BregmanConjugate(Separable):
         inner = self._h_star.entry(x + tilt)
         if h.bregman_dual_text:
             return inner._replace(value=formula(h.bregman_dual_text, s=x, q=q, **h.numbers))
-        return inner._replace(value=inner.value - self._h_star.entry(tilt).value)
+        level = formula("h*({t})", t=tilt) if inner.variables else self._h_star.entry(tilt).value
+        return inner._replace(value=inner.value - level)
 
     @property
     def _h_star(self) -> Generator:

@@ -73,7 +73,10 @@ def conic_lengths(norm: Norm, x: cp.Expression, sums: RowSums) -> cp.Expression:
 
 
 def row_of(x: Written, sums: RowSums) -> Written:
-    """The notation of row i, for use in a norm, where a leading minus sign is idle."""
-    if all(piece.negative for piece in x.symbol.pieces):
-        x = Written(-x.symbol, -x.entry)
-    return x if sums.rows == 1 else Written(x.entry, x.entry)
+    """The notation of row i, for use in a norm."""
+    return Written(unsigned(x.symbol if sums.rows == 1 else x.entry), unsigned(x.entry))
+
+
+def unsigned(x: Math) -> Math:
+    """x without the minus sign that an even function ignores."""
+    return -x if all(piece.negative for piece in x.pieces) else x
