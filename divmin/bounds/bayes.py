@@ -16,6 +16,7 @@ from divmin.functions import Function, Normalised, NormPower
 from divmin.functions.generators.entropies import FERMI_DIRAC
 from divmin.functions.norms import Lp
 from divmin.language import inputs
+from divmin.linear import Affine
 from divmin.problem import Result
 from divmin.symbols import Array, Variable, literal
 
@@ -101,8 +102,7 @@ def _prior(term: Term, weight: float) -> str:
         f, weight = NormPower(f.norm, literal(float(f"{rate:.6g}")), f.k), 1
         if isinstance(f.norm, Lp) and f.k in (1, 2) and (f.norm.p == f.k or term.size == 1):
             law = f"Laplace of scale {1 / rate:.6g}" if f.k == 1 else f"normal of variance {0.5 / rate:.6g}"
-    written = term.multipliers[0].notation
-    written = (-term.multipliers[0]).notation if f.is_even and written.symbol.text != name else written
+    written = (Affine.of(term.name) if f.is_even else term.multipliers[0]).notation
     value, conditions, _ = f.times(literal(weight)).notation(written)
     text = f"Pr({name}) ∝ " + (f"exp({(-value).text})" if value else "1")
     text += f" where {', '.join(each.text for each in conditions)}" * bool(conditions)

@@ -18,6 +18,7 @@ from divmin.duality import Form, Split
 from divmin.errors import ModelError, did_you_mean
 from divmin.functions import NormPower
 from divmin.functions.norms import Lp, MahalanobisNorm, Norm, WeightedNorm
+from divmin.linear import Affine
 from divmin.solvers.attempt import Attempt, Clock
 from divmin.solvers.newton import obstacle
 from divmin.symbols import Array, Point
@@ -34,16 +35,13 @@ def roughness(form: Form) -> str | None:
         f = term.function.conjugate
         if term in own or f.is_zero or isinstance(f, NormPower) and f.k > 1 and _is_round(f.norm, term.size):
             continue
-        written = f.notation(term.multipliers[0].notation)
+        written = f.notation((Affine.of(term.name) if f.is_even else term.multipliers[0]).notation)
         shown = ", ".join(part.text for part in (written.value, *written.conditions) if part)
-        if isinstance(f, NormPower) and f.k == 1:
-            where = "has a kink at 0"
-        elif isinstance(f, NormPower):
-            where = "has kinks at the corners of its norm"
-        else:
-            where = "is no smooth power of a norm"
+        where = "is no smooth power of a norm"
+        if isinstance(f, NormPower):
+            where = "has a kink at 0" if f.k == 1 else "has kinks at the corners of its norm"
         return (
-            f"the dual is not smooth, or has no radius: its term {shown} {where}, and the algorithm can stall "
+            f"the dual is not smooth in the way that it needs: the term {shown} {where}, so it can stall "
             "short of the optimum. Write an equality or a penalty such as dm.norm(moment - b) ** 2, "
             'or use method="auto"'
         )
@@ -107,6 +105,8 @@ class Greedy:
         with np.errstate(all="ignore"):
             y, steps, status = self._descend()
             points = self._links(self._scores(y))[1]
+        holds_optimum = status.startswith("closed") or self.radius is None and not self.split.pinned.any()
+        steps = steps if holds_optimum else [step._replace(bound=np.inf) for step in steps]
         value = self.split.form.sense * steps[-1].dual if steps else None
         return Attempt("Greedy", status, value, (points,), (self.split.dual_point(y),), tuple(steps))
 
