@@ -26,7 +26,9 @@ ATOMS = {
     ),
     "diagonals": lambda X, c: cp.diag(X[0]) + cp.diag(X[1, :2], k=1) + cp.diag(X[:, 1:], k=-1),
     "trace": lambda X, c: cp.trace(X[:, :2]) + cp.trace(c(M).T @ X) + cp.vdot(c(M), X),
-    "triangles": lambda X, c: cp.upper_tri(c(M).T @ X) + cp.vec(cp.vec_to_upper_tri(X[0]), order="F")[1:],
+    "triangles": lambda X, c: (
+        cp.vec(cp.upper_tri(c(M).T @ X), order="C") + cp.vec(cp.vec_to_upper_tri(X[0]), order="F")[1:]
+    ),
     "kron": lambda X, c: cp.kron(c(SQUARE), X) - cp.kron(X, c(SQUARE)),
     "outer": lambda X, c: cp.outer(c(V), X[0]) + cp.outer(X[1], c(V)),
     "convolve": lambda X, c: cp.convolve(c(V[:2]), X[0]),

@@ -105,7 +105,7 @@ def test_the_nearest_matrix_with_an_attribute(attribute, clip):
         (cp.sum_squares(x - TARGET) + 0 * cp.norm1(x) + np.array([1, 0, 2]) @ cp.inv_pos(x + 2),),
         (cp.sum(cp.kl_div(x, [0.5, 0, 0.5])), cp.sum(x) == 2),
         (cp.sum(cp.kl_div([0.5, 0, 0.5], x)), x @ TARGET == -1),
-        (x @ TARGET, cp.sum(cp.rel_entr(x, [0.5, 0, 0.5])) <= 1),
+        (cp.norm(x - TARGET), cp.norm1(x) <= 1, cp.sum(x) == 1, cp.norm(x) <= 0.9),
         (x @ TARGET, cp.sum(cp.kl_div([0.5, 0, 0.5], x)) <= 1),
         (cp.sum_squares(x - TARGET), cp.sum_squares(x) <= 100, cp.exp(x) <= 100, cp.entr(x + 2) >= -100),
         (cp.trace(X), cp.log_det(X) >= 1),
@@ -224,6 +224,11 @@ def test_only_a_problem_is_taken_and_only_its_parts_are_read():
         dm.from_cvxpy(cp.Minimize(t))
     with pytest.raises(dm.ModelError, match="not part of this problem"):
         solved(cp.sum_squares(x))[t]
+
+
+def test_a_zero_in_a_prior_under_a_bound_forces_a_zero():
+    result = solved(x[1] - x[0], cp.sum(cp.rel_entr(x, [1, 0, 1])) <= np.e - 1 / np.e)
+    assert (result.status, result[x]) == ("verified", pytest.approx([np.e, 0, 1 / np.e], abs=1e-4))
 
 
 def test_the_users_values_stay_as_they_were():
