@@ -89,7 +89,7 @@ class Support:
             return Features(Data("ψ", matrix)), labels, scalar
         if made.shape[0] != self.size:
             raise ModelError(
-                f"The factor has {made.shape[0]:,} rows, but there are {self.size:,} points. Factor it on those."
+                f"The factor has {made.shape[0]:,} rows, but there are {self.size:,} points. Factor it anew."
             )
         return made, None, isinstance(made, Ones)
 

@@ -17,6 +17,7 @@ from divmin.models.design import Design
 from divmin.problem import Problem, Result
 from divmin.symbols import Array, number
 
+MOST_ZEROS = 30
 Fitted = TypeVar("Fitted", bound=Result)
 
 
@@ -93,6 +94,7 @@ class Linear(Result):
 
     @property
     def _shown(self) -> pd.DataFrame:
+        """The coefficients. A long list leaves out those that are 0."""
         (w, intercept, a), design = self._coefficients, self._design
         if design.factor and a is not None:
             title, values, names = "representer of", a, design.support.index
@@ -101,7 +103,8 @@ class Linear(Result):
         table = pd.DataFrame(np.vstack([intercept, values]) + 0.0, columns=list(self._outputs))
         names = ["(intercept)", *(range(len(values)) if names is None else names)]
         table.insert(0, title, names, allow_duplicates=True)
-        return table if intercept.any() else table[1:]
+        sizes = abs(values).max(axis=1)
+        return table[np.append(intercept.any(), (sizes > 1e-7 * sizes.max()) | (len(values) <= MOST_ZEROS))]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

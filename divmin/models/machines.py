@@ -10,6 +10,7 @@ from scipy import sparse
 
 from divmin.kernels.gram import Kernel
 from divmin.language.norms import hinge, norm
+from divmin.language.parts import Constraint
 from divmin.language.unknowns import Vector
 from divmin.linear import KernelFeatures, LinearKernelFeatures, Ones
 from divmin.models.design import Design, positive
@@ -64,21 +65,23 @@ def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept:
     """Minimise ½‖w‖² + C Σ max(1 − yᵢ(⟨w, xᵢ⟩ + w₀), 0), with k(xᵢ, ·) for xᵢ if there is a kernel.
 
     The derived dual is max Σ αᵢ − ½ (y∘α)ᵀK(y∘α) over 0 ≤ α ≤ C, with Σ yᵢαᵢ = 0 if there is an intercept.
+    C = ∞ is the hard margin, which is infeasible unless the classes can be separated.
     Where several intercepts are optimal, the predictions use the middle one. More than two classes
     are fitted one against one, as scikit-learn's SVC does.
     """
-    design, cost = Design.of(X, kernel), positive(C, "C")
+    design, cost = Design.of(X, kernel), None if np.isscalar(C) and np.inf == C else positive(C, "C")
     classes, codes = design.labels(y)
     pairs = _pairs(len(classes))
     sides = np.column_stack([1.0 * (codes == a) - (codes == b) for a, b in pairs])
     features, ones, signs = _side_by_side(design, sides)
     w, w0 = Vector(features.shape[1], name="w"), Vector(len(pairs), name="w₀")
     scores = features @ w + ones @ w0 if intercept else features @ w
-    loss = called("α", hinge(ONE - scores * signs) * cost, "the hinge loss")
+    objective, shortfall = called("v", norm(w) ** 2 / 2, "the regulariser"), ONE - scores * signs
+    margin = called("α", hinge(shortfall) * cost if cost else shortfall <= 0, "the margin")
 
     def read(result: Result) -> Coefficients:
         weights, a = result[w].reshape(len(pairs), -1).T, sides.copy()
-        a.T[sides.T != 0] *= result[loss].clip(0, cost.value)
+        a.T[sides.T != 0] *= result[margin].clip(0, C)
         middles = [_middle(side, design.features(v)) for side, v in zip(sides.T, weights.T, strict=True)]
         return Coefficients(weights, np.array(middles) * bool(intercept), a)
 
@@ -86,7 +89,9 @@ def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept:
     kind = partial(Machine, _design=design, _read=read, _classes=classes, _outputs=outputs)
     gram = f"Kᵢⱼ is {'k(xᵢ, xⱼ)' if design.factor else '⟨xᵢ, xⱼ⟩'}{' within a pair' * (len(pairs) > 1)}."
     notes = [coding(classes, -1) if len(pairs) == 1 else _PAIRS, gram, design.note]
-    return Model(called("v", norm(w) ** 2 / 2, "the regulariser") + loss, [], kind, notes)
+    if isinstance(margin, Constraint):
+        return Model(objective, [margin], kind, notes)
+    return Model(objective + margin, [], kind, notes)
 
 
 def _pairs(count: int) -> list[tuple[int, int]]:

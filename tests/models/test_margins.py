@@ -123,3 +123,15 @@ def test_stumps_learn_an_interval_and_fewer_are_used_as_the_radius_grows():
     assert loose.coef_ == pytest.approx(0, abs=1e-7)
     with pytest.raises(dm.ModelError, match="takes 2 classes"):
         dm.models.boosting(x, x % 3)
+
+
+@pytest.mark.parametrize("C", [1e6, 1e12, np.inf])
+def test_a_high_price_gives_the_hard_margin(C):
+    flowers, species = (part[:100] for part in load_iris(return_X_y=True))
+    ours = fitted(dm.models.svm(flowers, species, C, dm.kernels.polynomial(3)))
+    theirs = SVC(C=1e3, kernel="poly", gamma=1, coef0=1, tol=1e-10).fit(flowers, species)
+    assert ours.decision_function(flowers) == pytest.approx(theirs.decision_function(flowers), abs=1e-4)
+
+
+def test_no_hard_margin_separates_overlapping_classes():
+    assert dm.models.svm(X, Y, np.inf).solve().status == "infeasible"
