@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import textwrap
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ class Finding:
     """One mistake.
 
     Attributes:
-        kind: "constant", "factor", "sign", "dual_norm", "conjugate", "missing_constraint" or "extra_constraint".
+        kind: "constant", "factor", "sign", "dual_norm", "conjugate", "missing_constraint" or
+            "extra_constraint".
         amount: by how much a constant is too large, or the factor by which something is.
     """
 
@@ -36,7 +37,7 @@ class Counterexample:
     """A point at which the candidate is not the dual. Values carry the sign of the primal's objective.
 
     Attributes:
-        point: the values of the candidate's variables, by name. It is empty if the candidate has no feasible point.
+        point: the candidate's variables, by name. It is empty if the candidate has no feasible point.
         yours: the candidate's objective there, which is infinite if its constraints fail.
         derived: the derived dual's, or NaN if the variables could not be matched.
         optimum: the primal optimum.
@@ -48,18 +49,16 @@ class Counterexample:
     derived: float
     optimum: float
     data: Mapping[str, Any] | None = None
+    _sense: int = field(default=1, repr=False)
 
     def __str__(self) -> str:
         where = ", ".join(f"{name} = {_numbers(x)}" for name, x in self.point.items())
-        yours = (
-            f"your objective is {self.yours:.6g}" if np.isfinite(self.yours) else "your objective is not finite"
+        yours, ours = (_valued(x, self._sense) for x in (self.yours, self.derived))
+        sentence = (
+            f"At {where} your dual {yours}"
+            + f" and the derived one {ours}" * (not np.isnan(self.derived))
+            + "."
         )
-        ours = (
-            f"the derived one is {self.derived:.6g}"
-            if np.isfinite(self.derived)
-            else "the derived dual is infeasible"
-        )
-        sentence = f"At {where} {yours}" + f" and {ours}" * (not np.isnan(self.derived)) + "."
         changed = ", ".join(f"{key} = {_numbers(x)}" for key, x in (self.data or {}).items() if np.ndim(x) == 0)
         lead = f"The data were perturbed{f', to {changed}' * bool(changed)}. " * (self.data is not None)
         optimum = f" The primal optimum is {self.optimum:.6g}." * (not np.isnan(self.optimum))
@@ -109,6 +108,10 @@ class Check:
         yield "Optimal values", ", ".join(f"{name} {x:.9g}" for name, x in optima.items() if not np.isnan(x))
         yield "Derived dual", self.derived * (self.status != "correct")
         yield "Caveat", "This is numerical evidence, not proof." * (self.status in ("correct", "equivalent"))
+
+
+def _valued(x: float, sense: int) -> str:
+    return f"gives {x + 0.0:.6g}" if np.isfinite(x) else "is unbounded" if sense * x > 0 else "is infeasible"
 
 
 def _numbers(x: Any) -> str:

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from divmin.crosscheck.answer import Check
-from divmin.crosscheck.conventions import Matching
 from divmin.crosscheck.expressions import detached
+from divmin.crosscheck.matching import Matching
 from divmin.crosscheck.programs import Program
 from divmin.crosscheck.reference import Reference
 from divmin.crosscheck.trial import Trial
@@ -70,7 +70,7 @@ class Examiner:
             return Trial(self._reference, Program.of(copy), wording, given).check()
 
     def _slots(self, candidate: Callable[..., Any]) -> list[Slot]:
-        """One for each constraint. A candidate may also ask for the penalties' too, or for the dual's variables."""
+        """One for each constraint; or if it asks, for the penalties too, or for the dual's variables."""
         renamed, slots = self._named[1], {}
         for sheet in self.declaration.sheets:
             y, size = renamed.get(sheet.multiplier, sheet.multiplier), sheet.residual.affine.size

@@ -49,7 +49,7 @@ def check_dual(primal: Any, dual: Any, *, data: Mapping[str, Any] | None = None)
         return Examiner(_declaration(primal)).check(dual)
     if not isinstance(data, Mapping) or not callable(primal) or not callable(dual):
         raise ModelError(
-            "With data, give a dict of numbers and arrays, and two functions that build the primal and the dual "
+            "With data, give a dict of numbers and arrays, and two functions that build the two problems "
             "from them: check_dual(make_primal, make_dual, data={'A': A, 'b': b})."
         )
     return _across(partial(_built, primal), partial(_built, dual), data)

@@ -20,7 +20,7 @@ FEWEST_POINTS = 6
 
 
 class Fit(NamedTuple):
-    """Theirs less ``constant`` is ours, once each of these summands, or all (None), is multiplied by its factor."""
+    """Theirs less ``constant`` is ours, once these summands, or all (None), take these factors."""
 
     factors: dict[Part | None, float]
     constant: float
@@ -85,7 +85,7 @@ class Comparison:
         def scaled(factor: float) -> Comparison:
             return replace(self, convention=replace(self.convention, scale=factor * self.convention.scale))
 
-        factor = secant(lambda factor: scaled(factor).drift(self.pair), 1.001)
+        factor = secant(lambda factor: scaled(factor).drift(self.pair), 1, 1.001)
         return scaled(factor) if factor and abs(factor - 1) < 0.01 else None
 
     def fit(self) -> Fit | None:
@@ -115,7 +115,7 @@ class Comparison:
         return None
 
     def odd_summands(self) -> tuple[list[Part], list[Part], bool] | None:
-        """The fewest of our summands and of theirs without which the rest agree, and whether any rest is left."""
+        """The fewest summands of ours and of theirs without which the rest agree, and whether it varies."""
         ours, theirs, errors = self._tables
         sides = [
             _groups(program, table) for program, table in ((self.survey.program, ours), (self.theirs, theirs))
@@ -173,9 +173,9 @@ class Comparison:
         return ours, theirs, np.array([self.difference(phi)[1] for phi in points])
 
 
-def secant(misfit: Callable[[float], float], second: float) -> float | None:
-    """A positive root, sought from 1 and a second guess."""
-    (a, at_a), (b, at_b) = (1.0, misfit(1.0)), (second, misfit(second))
+def secant(misfit: Callable[[float], float], first: float, second: float) -> float | None:
+    """A positive root, sought from two guesses."""
+    (a, at_a), (b, at_b) = (first, misfit(first)), (second, misfit(second))
     for _ in range(12):
         if not np.isfinite(at_a - at_b) or abs(at_a - at_b) <= 1e-9 * abs(at_a):
             return None
@@ -187,7 +187,7 @@ def secant(misfit: Callable[[float], float], second: float) -> float | None:
 
 
 def _groups(program: Program, table: Array) -> list[tuple[list[Part], Array]]:
-    """Small groups of summands, each with the sum of all the others. Those with hidden variables count as one."""
+    """Small groups of summands, each with the sum of the rest. Those with hidden variables count as one."""
     members = [[term] * bool(term.tree.variables()) for term in program.terms]
     members.append([part for part in program.inner if not part.is_constraint])
     varying = [k for k, parts in enumerate(members) if parts][:12]

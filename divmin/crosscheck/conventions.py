@@ -2,34 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import combinations, islice, permutations, product
-from typing import NamedTuple
+from itertools import islice, product
 
-import cvxpy as cp
 import numpy as np
 
-from divmin.crosscheck.expressions import Values, dense, value
+from divmin.crosscheck.expressions import dense, value
 from divmin.crosscheck.programs import Part, Program
-from divmin.crosscheck.reference import Multiplier, Reference, Survey
-from divmin.symbols import Array, number
+from divmin.crosscheck.reference import Survey
+from divmin.symbols import Array
 
-MOST_MATCHINGS = 14
 MOST_CONVENTIONS = 64
 MOST_SLOPES = 1000
-
-
-class Matching(NamedTuple):
-    """Expressions in the candidate's variables that, laid end to end, correspond to these multipliers."""
-
-    ours: tuple[Multiplier, ...]
-    theirs: tuple[cp.Expression, ...]
-
-    @property
-    def size(self) -> int:
-        return sum(x.size for x in self.theirs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,55 +33,20 @@ class Convention:
         return self.scale * u + self.shift
 
     def described(self, theirs: Program, ours: Program) -> Iterator[str]:
-        scales = theirs.values(self.scale)
+        scales, shifts = theirs.values(self.scale), theirs.values(self.shift + 0 * self.scale)
         names = [z.name() for z in ours.shown] * (len(ours.shown) == len(theirs.shown))
         for k, x in enumerate(theirs.shown):
             s, phi = scales[x.id].ravel(), names[k] if names else "multiplier"
             opening = f"your {x.name()} is our {phi}"
-            if np.any(self.shift):
-                yield f"{opening} shifted by a constant vector" + ", with the opposite sign" * bool(s[0] < 0)
-            elif np.ptp(s) > 1e-9 * abs(s[0]):
+            if np.any(shifts[x.id]):
+                yield f"{opening} shifted by a constant"
+            if np.ptp(s) > 1e-9 * abs(s[0]):
                 signs = np.allclose(abs(s), 1)
                 yield f"{opening} with {'the sign of some entries changed' if signs else 'each entry rescaled'}"
             elif s[0] == -1:
                 yield f"{opening} with the opposite sign ({phi} → −{phi})"
             elif s[0] != 1:
-                yield f"{opening} rescaled by a factor of {number(1 / s[0]).text.replace('(', '').replace(')', '')}"
-
-
-def matchings(reference: Reference, candidate: Program, best: Values | None) -> list[Matching]:
-    """Pairings of variables of equal size: the largest first, and of those the most alike at the optimum."""
-    ours = [reference.multiplier(y) for y in reference.duality.dual.variables]
-    spare = [reference.multiplier(y) for y in reference.duality.eliminated]
-    theirs = candidate.variables
-
-    def likeness(y: Multiplier, x: cp.Expression) -> float:
-        u = abs(dense(value(x, best))).ravel() if best and all(z.id in best for z in x.variables()) else 0
-        return -float(np.linalg.norm(u - abs(y.best)) / (np.linalg.norm(u + abs(y.best)) or 1))
-
-    def assignments(pool: Sequence[cp.Expression], targets: Sequence[Multiplier]) -> list[Matching]:
-        options = [
-            [*sorted((x for x in pool if x.size == y.best.size), key=lambda x: -likeness(y, x)), None]
-            for y in targets
-        ]  # noqa: B023
-        found = []
-        for choice in islice(product(*options), 3000):
-            pairs = [(y, x) for y, x in zip(targets, choice, strict=True) if x is not None]
-            used = [z.id for _, x in pairs for z in x.variables()]
-            if pairs and len(set(used)) == len(used):
-                rank = sum(likeness(y, x) - 2 * (not isinstance(x, cp.Variable)) for y, x in pairs)
-                found.append((rank, Matching(*zip(*pairs, strict=True))))
-        return [matching for _, matching in sorted(found, key=lambda each: (-each[1].size, -each[0]))]
-
-    others = [a - b for a, b in combinations(theirs[:6], 2) if a.shape == b.shape]
-    others += [x.T for x in theirs if x.ndim == 2 and min(x.shape) > 1]
-    found = assignments([*theirs, *others], ours)[: MOST_MATCHINGS - 4]
-    found += [each for y in (*spare, *_differences(ours[:4])) for each in assignments(theirs, [y])[:1]]
-    if len(ours) != len(theirs) and sum(y.best.size for y in ours) == sum(x.size for x in theirs):
-        orders = product(permutations(ours), permutations(theirs))
-        found += [Matching(*order) for order in islice(orders, 6)] if len(ours) + len(theirs) < 9 else []
-    limit = sum(y.best.size for y in ours)
-    return sorted(found, key=lambda each: -min(each.size, limit))[:MOST_MATCHINGS]
+                yield f"{opening} rescaled by a factor of {1 / s[0]:.6g}"
 
 
 def signs(ours: Program, theirs: Program) -> list[Convention]:
@@ -106,12 +57,10 @@ def signs(ours: Program, theirs: Program) -> list[Convention]:
 def scalings(survey: Survey, theirs: Program, best: Array | None) -> list[Convention]:
     """Factors that would make the two slopes at 0 agree, or else the two optimal points."""
     ours, unit = survey.program, survey.unit
-    evidence = [] if best is None else [(survey.best, best)]
-    for is_affine in (True, False) if unit.size <= MOST_SLOPES else ():
-        evidence.insert(
-            -(best is not None) or len(evidence),
-            (_slopes(theirs, unit, is_affine), _slopes(ours, unit, is_affine)),
-        )
+    kinds = (True, False) if unit.size <= MOST_SLOPES else ()
+    evidence = [(_slopes(theirs, unit, only_affine), _slopes(ours, unit, only_affine)) for only_affine in kinds]
+    if best is not None:
+        evidence.append((np.where(abs(survey.best) > 1e-6 * unit, survey.best, 0), best))
     sizes = _blocks(ours, theirs)
     options = []
     for block in np.split(np.arange(unit.size), np.cumsum(sizes)[:-1]):
@@ -123,10 +72,12 @@ def scalings(survey: Survey, theirs: Program, best: Array | None) -> list[Conven
     return [each for each in _combined(options) if np.any(abs(each.scale) != 1) or each.cost > 0.2 * len(sizes)]
 
 
-def shifts(survey: Survey, best: Array | None) -> list[Convention]:
-    """Translations that would make the two optimal points agree."""
-    ones = np.ones(survey.best.size)
-    return [] if best is None else [Convention(s * ones, survey.best - s * best, 0.9) for s in (1, -1)]
+def shifted(convention: Convention, survey: Survey, best: Array) -> Convention:
+    """With the translation that makes the two optimal points agree."""
+    shift = survey.best - convention.scale * best
+    if np.allclose(shift, np.round(shift), rtol=0, atol=1e-4 * survey.unit.min()):
+        shift = np.round(shift)
+    return Convention(convention.scale, shift, convention.cost + 0.9)
 
 
 def nice(factor: float, tolerance: float = 1e-5) -> float:
@@ -138,25 +89,17 @@ def nice(factor: float, tolerance: float = 1e-5) -> float:
     return float(np.copysign(ratio if abs(factor) <= 1 else 1 / ratio, factor))
 
 
-def _differences(ours: Sequence[Multiplier]) -> Iterator[Multiplier]:
-    """The multipliers of a lower and an upper bound, as the one multiplier that a person might use for both."""
-    for a, b in combinations(ours, 2):
-        for sign, word in ((1, "+"), (-1, "−")) if a.best.size == b.best.size else ():
-            name = f"{a.name} {word} {b.name}"
-            yield Multiplier(name, a.expression + sign * b.expression, a.best + sign * b.best, a.unit + b.unit)
-
-
 def _blocks(*programs: Program) -> list[int]:
     ends = sorted({int(end) for each in programs for end in np.cumsum([x.size for x in each.shown])})
     return np.diff([0, *ends]).tolist()
 
 
 def _combined(options: list[list[tuple[float, Array]]]) -> list[Convention]:
-    choices = [*islice(product(*options), 2000), [each[1] for each in options]]
-    costs = [sum(cost for cost, _ in choice) for choice in choices]
-    order = sorted(range(len(choices) - (len(choices) <= 2000)), key=costs.__getitem__)
-    kept = dict.fromkeys([*order[: MOST_CONVENTIONS - 1], *order[-1:]])
-    return [Convention(np.concatenate([scale for _, scale in choices[k]]), cost=costs[k]) for k in kept]
+    """The cheapest choices of one option for each block, and that which negates every block."""
+    choices = sorted(islice(product(*options), 2000), key=lambda choice: sum(cost for cost, _ in choice))
+    if len(choices) > MOST_CONVENTIONS:
+        choices[MOST_CONVENTIONS:] = [tuple(each[1] for each in options)]
+    return [Convention(np.concatenate([s for _, s in each]), cost=sum(c for c, _ in each)) for each in choices]
 
 
 def _ratios(a: Array, b: Array) -> Iterator[tuple[float, Array]]:
@@ -170,9 +113,10 @@ def _ratios(a: Array, b: Array) -> Iterator[tuple[float, Array]]:
         yield 0.5, np.full(a.size, nice(common, 1e-4))
         return
     scale, size = np.full(a.size, np.median(ratios)), np.median(abs(ratios))
-    scale[known] = np.sign(ratios) * nice(size) if np.allclose(abs(ratios), size, rtol=1e-4) else ratios
+    is_even = np.allclose(abs(ratios), size, rtol=1e-4, atol=0)
+    scale[known] = np.sign(ratios) * nice(size) if is_even else ratios
     if scale.all():
-        yield 0.6, scale
+        yield 0.6 if is_even else 1.2, scale
 
 
 def _slopes(program: Program, unit: Array, only_affine: bool) -> Array:
@@ -181,9 +125,11 @@ def _slopes(program: Program, unit: Array, only_affine: bool) -> Array:
         t for t in program.terms if t.tree.variables() and (t.tree.is_affine() or not only_affine)
     ]
 
-    def height(x: Array) -> float:
+    def heights(x: Array) -> list[float]:
         values = program.values(x)
-        return sum(t.factor * dense(value(t.tree, values)).item() for t in terms)
+        return [t.factor * dense(value(t.tree, values)).item() for t in terms]
 
     steps = unit * (1 if only_affine else 1e-5)
-    return np.array([height(step) - height(-step) for step in np.diag(steps)]) / (2 * steps)
+    signed = np.array([[*heights(step), *np.negative(heights(-step))] for step in np.diag(steps)])
+    rises = signed.sum(axis=1)
+    return np.where(abs(rises) > 1e-12 * abs(signed).sum(axis=1), rises, 0) / (2 * steps)

@@ -46,7 +46,7 @@ def below(comparison: Comparison) -> Witness | None:
 def is_gauge(comparison: Comparison, slack: float) -> bool:
     """Whether the candidate only chooses among multipliers that are not unique.
 
-    Where it falls short, a target is moved so that this point becomes optimal. Then it must still reach the optimum.
+    Where it falls short, a target is moved to make that point optimal. It must still reach the optimum.
     """
     survey, theirs, convention = comparison.survey, comparison.theirs, comparison.convention
     short = [phi for phi in survey.inside if _lead(comparison, convention.theirs(phi)) < 0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from divmin.crosscheck import repairs
 from divmin.crosscheck.answer import Finding
@@ -16,6 +16,8 @@ from divmin.crosscheck.wording import Wording
 MOST_SEARCHED = 6
 VAGUE = 1.5
 
+Outcomes: TypeAlias = Iterator[tuple[Comparison, list[Finding]]]
+
 
 class Diagnosis(NamedTuple):
     """Each exact slip costs 1. One that is only located, such as a constraint that is missing, costs more."""
@@ -23,6 +25,7 @@ class Diagnosis(NamedTuple):
     comparison: Comparison
     findings: list[Finding]
     cost: float
+    is_exact: bool = True
 
 
 def exact(comparisons: list[Comparison], wording: Wording) -> Diagnosis | None:
@@ -30,19 +33,15 @@ def exact(comparisons: list[Comparison], wording: Wording) -> Diagnosis | None:
     best = None
     for stage in (_refitted, _edited, _rescaled):
         for comparison in comparisons if stage is _refitted else comparisons[:MOST_SEARCHED]:
-            if (
-                best
-                and best.cost <= comparison.convention.cost + 1
-                or stage is not _refitted
-                and comparison.constant is not None
-            ):
+            least = comparison.convention.cost + 1.1
+            if best and best.cost <= least or stage is not _refitted and comparison.constant is not None:
                 continue
             for repaired, findings in stage(comparison, wording):
                 rest, cost = _domain(repaired, wording)
-                cost += len(findings) + comparison.convention.cost
+                cost += sum(map(_cost, findings)) + comparison.convention.cost
                 if findings + rest and (best is None or cost < best.cost):
                     best = Diagnosis(comparison, findings + rest, cost)
-                if cost <= comparison.convention.cost + 1:
+                if cost <= least:
                     break
     return best
 
@@ -55,11 +54,13 @@ def located(comparisons: list[Comparison], wording: Wording, may_be_all: bool) -
             ours, theirs, has_rest = odd
             if has_rest or may_be_all:
                 cost = VAGUE * max(len(ours), 1) + 3 * (not has_rest) + comparison.convention.cost
-                found.append(Diagnosis(comparison, [wording.mismatch(ours, theirs)], cost + 0.6))
+                found.append(Diagnosis(comparison, [wording.mismatch(ours, theirs)], cost + 0.6, False))
     return min(found, key=lambda each: each.cost, default=None)
 
 
-Outcomes = Iterator[tuple[Comparison, list[Finding]]]
+def _cost(finding: Finding) -> float:
+    """A sign is lost more easily than a factor, and a factor more easily than a whole term is made up."""
+    return 1 if finding.kind != "factor" else 1.05 if finding.amount else VAGUE
 
 
 def _refitted(comparison: Comparison, wording: Wording) -> Outcomes:
@@ -113,11 +114,8 @@ def _domain(comparison: Comparison, wording: Wording) -> tuple[list[Finding], fl
 
 
 def _has_same_objective(edited: Comparison, comparison: Comparison) -> bool:
-    return (
-        comparison.constant is None
-        or edited.constant is not None
-        and (edited.constant == 0) == (comparison.constant == 0)
-    )
+    before, after = comparison.constant, edited.constant
+    return before is None or after is not None and (after == 0) == (before == 0)
 
 
 def _varying(comparison: Comparison) -> list[Part]:

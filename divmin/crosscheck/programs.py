@@ -156,6 +156,11 @@ class Program:
         objective = objective + bonus if ceiling == np.inf else cp.minimum(objective + bonus, ceiling)
         return maximised(cp.Problem(cp.Maximize(objective), constraints), engines)
 
+    @cached_property
+    def is_concave(self) -> bool:
+        objective, constraints = _written(self.parts)
+        return bool(cp.Problem(cp.Maximize(objective), constraints).is_dcp())
+
     @property
     def stacked(self) -> cp.Expression:
         return cp.hstack([cp.vec(x, order="C") for x in self.shown])

@@ -121,7 +121,7 @@ class Reference:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The derived dual as a function of some multipliers, with points in, on the edge of and outside its domain."""
+    """The derived dual as a function of some multipliers, with points in and around its domain."""
 
     program: Program
     best: Array

@@ -69,8 +69,8 @@ def removals(parts: list[Part]) -> Iterator[Repair]:
 
 
 def sign_constraints(comparison: Comparison) -> Iterator[Repair]:
-    """A sign for one of the candidate's own variables, which are not compared with any of ours."""
-    shown = {x.id for x in comparison.theirs.shown}
+    """A sign for one of the candidate's variables. For one that is our multiplier, our own words are better."""
+    shown = {x.id for x in comparison.theirs.shown if not comparison.convention.cost}
     for x in comparison.theirs.variables:
         for constraint in (x >= 0, x <= 0) if x.id not in shown else ():
             yield Repair(None, Part(constraint), "missing_constraint", constraint)
@@ -85,10 +85,9 @@ def rescalings(comparison: Comparison, parts: list[Part]) -> Iterator[Repair]:
             def at(factor: float, part: Part = part, path: Path = path, misfit: Any = misfit) -> float:
                 return float(misfit(comparison, part, _scaled(part, path, factor)))
 
-            root = secant(at, 1.2)
-            factors = [nice(root)] if root and abs(root - 1) > 1e-4 else []
-            for factor in factors or [0.5, 2] * (part in comparison.theirs.inner):
-                yield Repair(part, _scaled(part, path, factor), "factor", node, factor)
+            for start in 1, 0.1:
+                if (root := secant(at, start, 1.2 * start)) and abs(root - 1) > 1e-4:
+                    yield Repair(part, _scaled(part, path, nice(root)), "factor", node, nice(root))
 
 
 def _drift(comparison: Comparison, old: Part, new: Part) -> float:
@@ -127,9 +126,11 @@ def _scaled(part: Part, path: Path, factor: float) -> Part:
 
 def _with_norm(part: Part) -> Part:
     """With |x| ≤ c for one number c written as ‖x‖∞ ≤ c."""
-    if isinstance(part.tree, Inequality) and kind(left := part.tree.args[0]) == "abs":
-        if (bound := part.tree.args[1]).is_constant() and not np.ptp(dense(bound.value)):
-            return Part(cp.norm_inf(left.args[0]) <= dense(bound.value).flat[0])
+    if not isinstance(part.tree, Inequality):
+        return part
+    left, bound = part.tree.args
+    if kind(left) == "abs" and bound.is_constant() and not np.ptp(dense(bound.value)):
+        return Part(cp.norm_inf(left.args[0]) <= dense(bound.value).flat[0])
     return part
 
 

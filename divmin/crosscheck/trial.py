@@ -2,57 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 
-from divmin.crosscheck import conventions, counterexamples, diagnosis
+from divmin.crosscheck import counterexamples, diagnosis
+from divmin.crosscheck.alignment import Alignment
 from divmin.crosscheck.answer import Check, Counterexample, Finding
 from divmin.crosscheck.comparison import Comparison
-from divmin.crosscheck.conventions import Matching
 from divmin.crosscheck.counterexamples import Witness
 from divmin.crosscheck.diagnosis import Diagnosis
-from divmin.crosscheck.expressions import dense, value
-from divmin.crosscheck.programs import Optimum, Program
-from divmin.crosscheck.reference import Reference, Survey
+from divmin.crosscheck.matching import Matching, matchings
+from divmin.crosscheck.optima import Optima, Standing
+from divmin.crosscheck.programs import Program
+from divmin.crosscheck.reference import Reference
 from divmin.crosscheck.wording import Wording
 from divmin.notation import display
-from divmin.solvers import Engine
-from divmin.symbols import Array
 
 MOST_DIAGNOSED = 3
-
-
-@dataclass(frozen=True, eq=False)
-class Alignment:
-    """Both duals as functions of matched variables, and the candidate's optimal point in those."""
-
-    survey: Survey
-    theirs: Program
-    best: Array | None
-
-    @cached_property
-    def signs(self) -> list[Comparison]:
-        return self._under(conventions.signs(self.survey.program, self.theirs))
-
-    @cached_property
-    def scalings(self) -> list[Comparison]:
-        return self._under(conventions.scalings(self.survey, self.theirs, self.best))
-
-    def agreement(self) -> Comparison | None:
-        def comparisons() -> Iterator[Comparison]:
-            yield from self.signs
-            yield from self.scalings
-            yield from filter(None, (comparison.tuned() for comparison in self.scalings[:4]))
-            yield from self._under(conventions.shifts(self.survey, self.best))
-
-        return next((comparison for comparison in comparisons() if comparison.agrees), None)
-
-    def _under(self, choices: list[conventions.Convention]) -> list[Comparison]:
-        return [Comparison(self.survey, self.theirs, convention) for convention in choices]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,91 +36,59 @@ class Trial:
 
     def check(self) -> Check:
         """Look for a convention under which the functions agree, or else for the slips that keep them apart."""
+        optima = self._optima
+        found = [self.given] if self.given else matchings(self.reference, self.candidate, optima.found.values)
         tried: list[Alignment] = []
-        for _, group in groupby(self._matchings, key=lambda matching: matching.size):
+        for _, group in groupby(found, key=lambda matching: matching.size):
             alignments = []
             for matching in group:
-                alignments.append(self._aligned(matching))
-                if self.standing != "above" and (comparison := alignments[-1].agreement()):
+                alignments.append(
+                    Alignment.of(optima, matching, list(map(self.wording.quoted, matching.theirs)))
+                )
+                if not optima.excess and (comparison := alignments[-1].agreement()):
                     return self._agreed(comparison)
             tried += (alignments := alignments[: max(MOST_DIAGNOSED - len(tried), 0)])
-            if found := self._cheapest(alignments, exactly=True):
-                vague = self._cheapest(alignments, exactly=False) if found.cost > 3 else None
-                return self._diagnosed(vague if vague and vague.cost < found.cost else found, tried)
-        if self.standing != "level" or self.given:
-            if found := self._cheapest(tried, exactly=False):
-                return self._diagnosed(found, tried)
-        return self._by_optimum()
+            if exact := self._cheapest(alignments, diagnosis.exact):
+                vague = self._cheapest(alignments, self._located) if exact.cost > 3 else None
+                return self._diagnosed(vague if vague and vague.cost < exact.cost else exact, tried)
+        vague = self._cheapest(tried, self._located)
+        return self._diagnosed(vague, tried) if vague else self._by_optimum()
 
     @cached_property
-    def optimum(self) -> Optimum:
-        return self.candidate.optimum()
+    def _optima(self) -> Optima:
+        return Optima(self.reference, self.candidate)
 
-    @cached_property
-    def standing(self) -> str:
-        """Whether the candidate's optimum is "above", "level" with or "below" the primal's; "empty"; or "unknown"."""
-        target, slack, found = self.reference.optimum, self.reference.slack, self.optimum.value
-        if found == target or abs(found - target) <= slack:
-            return "level"
-        if self._excess:
-            return "above"
-        if found < target:
-            second = self.candidate.optimum(engines=[Engine("SCS")]).value
-            if not second >= target - slack and not second > (found + target) / 2:
-                return "empty" if found == -np.inf else "below"
-        return "unknown"
+    def _located(self, comparisons: list[Comparison], wording: Wording) -> Diagnosis | None:
+        return diagnosis.located(comparisons, wording, may_be_all=self._is_off)
 
-    @cached_property
-    def _excess(self) -> Witness | None:
-        """A feasible point of the candidate that beats the primal optimum, evaluated outside the solver."""
-        target, found = self.reference.optimum, self.optimum
-        if found.value <= target or np.isnan(target) or target == np.inf:
-            return None
-        if found.values is None:
-            found = self.candidate.optimum(ceiling=target + self.reference.scale if target > -np.inf else 0)
-        if not found.values:
-            return None
-        whole = Program(self.candidate.parts, tuple(self.candidate.variables))
-        u = whole.vector(found.values)
-        height = whole(u, np.ones_like(u))
-        is_beyond = height > target + self.reference.slack
-        return Witness(counterexamples.named(whole, whole.values(u)), height) if is_beyond else None
+    @property
+    def _is_off(self) -> bool:
+        """Whether the optimum alone shows that something is amiss. A candidate that is not concave is."""
+        is_unknown = self._optima.standing is Standing.UNKNOWN
+        return not self.candidate.is_concave if is_unknown else self._optima.standing is not Standing.LEVEL
 
-    @cached_property
-    def _matchings(self) -> list[Matching]:
-        return (
-            [self.given]
-            if self.given
-            else conventions.matchings(self.reference, self.candidate, self.optimum.values)
-        )
-
-    def _aligned(self, matching: Matching) -> Alignment:
-        theirs = self.candidate.showing(matching.theirs, [self.wording.quoted(x) for x in matching.theirs])
-        values = {x.id: np.zeros(x.shape) for each in matching.theirs for x in each.variables()}
-        values |= self.optimum.values or {}
-        best = np.concatenate([dense(value(x, values)).ravel() for x in matching.theirs])
-        return Alignment(
-            self.reference.seen_through(matching.ours), theirs, best if self.optimum.values else None
-        )
-
-    def _cheapest(self, alignments: list[Alignment], exactly: bool) -> Diagnosis | None:
+    def _cheapest(
+        self, alignments: list[Alignment], search: Callable[..., Diagnosis | None]
+    ) -> Diagnosis | None:
         best = None
         for each in alignments:
-            comparisons = sorted(each.signs + each.scalings, key=lambda comparison: comparison.convention.cost)
-            if exactly:
-                found = diagnosis.exact(comparisons, self.wording)
-            else:
-                found = diagnosis.located(comparisons, self.wording, may_be_all=self.standing != "level")
-            best = min(filter(None, (best, found)), key=lambda each: each.cost, default=None)
+            found = search(each.comparisons, self.wording)
+            if found and self._is_credible(found) and (best is None or found.cost < best.cost):
+                best = found
             if best and best.cost < 2:
                 break
         return best
 
+    def _is_credible(self, found: Diagnosis) -> bool:
+        """Slips that cancel at the optimum are less likely than a change of variables that we do not know."""
+        if self._is_off or found.is_exact and found.cost < 2.2:
+            return True
+        cancels = any(finding.kind == "constant" for finding in found.findings)
+        return bool(self.given) and not cancels and found.comparison.convention.cost < 1
+
     def _agreed(self, comparison: Comparison, remark: str = "") -> Check:
-        count, differences = (
-            len(comparison.survey.inside),
-            self._conventions(comparison) + [remark] * bool(remark),
-        )
+        count = len(comparison.survey.inside)
+        differences = self._conventions(comparison) + [remark] * bool(remark)
         if remark:
             return self._answer("equivalent", "It reaches the optimum for every target tried.", differences)
         lead = "Up to a convention it" if differences else "It"
@@ -158,13 +96,15 @@ class Trial:
         return self._answer("equivalent" if differences else "correct", reason, differences)
 
     def _diagnosed(self, found: Diagnosis, alignments: list[Alignment]) -> Check:
-        comparison, standing = found.comparison, self.standing
+        comparison, standing = found.comparison, self._optima.standing
         best = next(each.best for each in alignments if each.theirs is comparison.theirs)
         target = self.reference.optimum + self.reference.slack
         witness = counterexamples.above(comparison, best, target)
-        witness = witness if witness and witness.theirs > target else self._excess or witness
+        if not (witness and witness.theirs > target):
+            is_trusted = found.is_exact or self.given or standing is not Standing.BELOW
+            witness = self._optima.excess or (witness if is_trusted else None)
         differences, findings = self._conventions(comparison), found.findings
-        if standing == "empty":
+        if standing is Standing.EMPTY:
             return self._answer("wrong", "It is infeasible.", differences, findings, Witness({}, -np.inf))
         if witness and witness.theirs > target:
             return self._answer(
@@ -173,34 +113,38 @@ class Trial:
         if witness:
             reason = f"It {self._beats} the dual function, and so the primal optimum for some other target."
             return self._answer("wrong", reason, differences, findings, witness)
-        if standing == "level" and counterexamples.is_gauge(comparison, self.reference.slack):
+        if standing is Standing.LEVEL and counterexamples.is_gauge(comparison, self.reference.slack):
             return self._agreed(comparison, "the multipliers are not unique, and you choose among them")
-        if not (witness := counterexamples.below(comparison)):
+        witness = counterexamples.below(comparison) or (
+            self._optima.best if standing is Standing.BELOW else None
+        )
+        if not witness:
             return self._by_optimum()
-        where = "short of the optimum" if standing == "below" else "would fall short for some other target"
+        where = (
+            "short of the optimum" if standing is Standing.BELOW else "would fall short for some other target"
+        )
         return self._answer(
             "loose", f"It is a valid bound wherever tried, but {where}.", differences, findings, witness
         )
 
     def _by_optimum(self) -> Check:
         differences, unexplained = self._conventions(None), " No single slip explains it."
-        match self.standing:
-            case "above":
+        match self._optima.standing:
+            case Standing.ABOVE:
                 reason = f"It {self._beats} the primal optimum.{unexplained}"
-                return self._answer("wrong", reason, differences, witness=self._excess)
-            case "empty":
+                return self._answer("wrong", reason, differences, witness=self._optima.excess)
+            case Standing.EMPTY:
                 return self._answer("wrong", "It is infeasible.", differences, witness=Witness({}, -np.inf))
-            case "below":
-                point = counterexamples.named(self.candidate, dict(self.optimum.values or {}))
+            case Standing.BELOW:
                 reason = f"Its optimum is a valid bound, but short of the primal's.{unexplained}"
-                return self._answer("loose", reason, differences, witness=Witness(point, self.optimum.value))
-            case "level":
+                return self._answer("loose", reason, differences, witness=self._optima.best)
+            case Standing.LEVEL:
                 reason = (
-                    "The optimal values agree, but that proves little, and its variables could not be matched with "
-                    "the derived multipliers. Give both problems as functions of the data, to try other data."
+                    "The optimal values agree, but that proves little, and it could not be matched with the "
+                    "derived dual. Give both problems as functions of the data, to try other data."
                 )
             case _:
-                reason = "It could not be matched with the derived dual, and the solvers could not compare the optima."
+                reason = "It matches no form of the derived dual, and the solvers could not compare the optima."
         return self._answer("inconclusive", reason, differences)
 
     @property
@@ -224,7 +168,7 @@ class Trial:
     ) -> Check:
         sense, optimum = self.wording.sense, self.reference.optimum
         example = witness and Counterexample(
-            witness.point, sense * witness.theirs, sense * witness.ours, sense * optimum
+            witness.point, sense * witness.theirs, sense * witness.ours, sense * optimum, _sense=sense
         )
         return Check(
             status,
@@ -233,6 +177,6 @@ class Trial:
             example,
             tuple(differences),
             sense * optimum,
-            sense * self.optimum.value,
+            sense * self._optima.found.value,
             display(self.reference.duality.dual).text,
         )

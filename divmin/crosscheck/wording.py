@@ -66,17 +66,18 @@ class Wording:
             return [Finding(repair.kind, f"The constraint {node} does not belong in the dual.")]
         if repair.kind == "dual_norm":
             used, right = repair.detail
-            lesson = f"the dual of {_norm_name(_dual_order(right))} is {_norm_name(right)}"
+            primal, dual = (
+                f"the {x} norm" if isinstance(x, str) else _norm_name(x) for x in (_dual_order(right), right)
+            )
+            lesson = "ℓ2 is its own dual" if right == 2 else f"the dual of {primal} is {dual}"
             return [Finding(repair.kind, f"You used the {_norm_name(used)} norm in {node}; {lesson}.")]
         if repair.node is old.tree and old.is_constraint:
             return [Finding("sign", f"The constraint {node} points the wrong way.")]
         if repair.node is old.tree:
             return self.factor(old, repair.detail or -1)
         whole = f"the constraint {self.quoted(old.tree)}" if old.is_constraint else self.term(old)
-        return _misscaled(
-            f"In {whole}, the {'number' if repair.node.is_constant() and repair.node.size == 1 else 'part'} {node}",
-            repair.detail or -1,
-        )
+        what = "number" if repair.node.is_constant() and repair.node.size == 1 else "part"
+        return _misscaled(f"In {whole}, the {what} {node}", repair.detail or -1)
 
     def domain(self, comparison: Comparison) -> list[Finding]:
         """The constraints that only we have, and those that only they have."""
@@ -91,7 +92,7 @@ class Wording:
             broken = _broken(theirs, [comparison.convention.theirs(phi) for phi in points])
             quoted = ", ".join(self.quoted(part.tree) for part in broken[:3])
             findings.append(
-                Finding("extra_constraint", f"Your {quoted} rules out multipliers that the dual allows.")
+                Finding("extra_constraint", f"The dual allows multipliers that you rule out by {quoted}.")
             )
             if len(findings) == 2 and "‖" in held and any(_has_norm(part) for part in broken):
                 return [Finding("dual_norm", f"You wrote {quoted} where the dual norm gives {held}.")]
@@ -103,7 +104,7 @@ class Wording:
         sign = -self.sense if self.is_negated else self.sense
         right = right if sign > 0 else f"−({right})"
         written = " ".join(f"{'+' if sign * part.factor > 0 else '-'} {self.term(part)}" for part in theirs)
-        written = written.removeprefix("+ ")
+        written = written[2:] if written.startswith("+") else written.replace("- ", "-", 1)
         if not theirs:
             return Finding("conjugate", f"Your objective lacks the term {right}, which a conjugate brings.")
         if not ours:
@@ -128,7 +129,7 @@ class Wording:
 def _misscaled(subject: str, factor: float, hint: str = "") -> list[Finding]:
     findings = [Finding("sign", f"{subject} has the wrong sign.{hint}")] * (factor < 0)
     if (size := abs(factor)) != 1:
-        how = f"too {'small' if size > 1 else 'large'} by a factor of {number(max(size, 1 / size)).text.strip('()')}"
+        how = f"too {'small' if size > 1 else 'large'} by a factor of {max(size, 1 / size):.6g}"
         findings.append(Finding("factor", f"{subject} is {how}.", 1 / size))
     return findings
 

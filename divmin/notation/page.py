@@ -116,7 +116,7 @@ class Aligned(Block):
             for row in self.rows
             for side, latex in zip(("end", "start"), row, strict=True)
         )
-        grid = "display:grid;grid-template-columns:auto auto;justify-content:start;align-items:center"
+        grid = "display:grid;grid-template-columns:auto auto;justify-content:start;align-items:baseline"
         return f'<div style="{grid};gap:.3em;margin:.6em 0 .6em 2em;overflow:auto hidden">{cells}</div>'
 
     @property

@@ -10,6 +10,8 @@ from divmin.duality import Duality, Form, Term
 from divmin.duality.steps import Merging
 from divmin.errors import listing
 from divmin.functions import Ball, Box, Bregman, Perspective
+from divmin.functions.calculus import Weighted
+from divmin.functions.norms import WeightedNorm
 from divmin.language.lowering import Declaration, Sheet
 from divmin.linear import Features, KernelFeatures, LinearKernelFeatures, Ones
 from divmin.notation.page import Legend, Prose, prose, series
@@ -56,6 +58,8 @@ def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
             yield node.scale if isinstance(node, Perspective) else node.prior, prose("prior")
         elif isinstance(node, Ball):
             yield node.radius, prose("radius") + where
+        elif isinstance(node, WeightedNorm | Weighted):
+            yield node.weights, prose("weights") + where
         elif isinstance(node, Box):
             yield node.lower, prose("lower bound") + where
             yield node.upper, prose("radius" if node.is_even else "upper bound") + where

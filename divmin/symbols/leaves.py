@@ -149,7 +149,7 @@ class Data(Constant):
 
     @property
     def entry(self) -> Math:
-        return self.symbol if self.is_scalar else self.symbol.at()
+        return self.symbol if np.shape(self.source) in ((), (1,)) else self.symbol.at()
 
 
 @dataclass(frozen=True, eq=False)
