@@ -97,7 +97,7 @@ class Columns:
     def _plain_gram(self, weights: Array) -> Array:
         """In one pass, with the mean taken out afterwards, unless that would cancel too many digits."""
         stored = [part.F for part in self.parts]
-        if all(sparse.issparse(F) for F in stored):
+        if sum(part.width for part in self.parts if sparse.issparse(part.F)) > 0.8 * self.width:
             return self._sparse_gram(weights)
         labels = {part.F.k if isinstance(part.F, Kronecker) and part.mix is None else 0 for part in self.parts}
         if labels == {self._run} and self._run > 1:
@@ -145,7 +145,7 @@ class Columns:
 
     def _sparse_gram(self, weights: Array) -> Array:
         total, first = np.zeros((self.width, self.width)), np.zeros(self.width)
-        for rows in row_blocks(self.size, sum(part.stored_width for part in self.parts), self._run):
+        for rows in row_blocks(self.size, max(part.stored_width for part in self.parts), self._run):
             F = sparse.hstack([sparse.csr_array(part.block(rows)) for part in self.parts], format="csr")
             weighted = sparse.diags_array(weights[rows]) @ F
             product = F.T @ weighted

@@ -31,12 +31,13 @@ class Implicit:
 
 
 def inverse_times(H: Array | Implicit, g: Array) -> Array:
-    """H⁻¹g, with the eigenvalues of the equilibrated H kept above rounding."""
+    """H⁻¹g, with the eigenvalues of the equilibrated H kept above rounding, or above the accuracy's square."""
     size = np.sqrt(np.maximum(H.diagonal(), 1e-300))
     if not g.any():
         return np.zeros_like(g)
     if isinstance(H, Implicit):
-        scaled = LinearOperator(2 * g.shape, lambda v: H @ (v / size) / size + 1e-12 * v, dtype=float)
+        ridge = max(H.accuracy**2 / 10, 1e-12)
+        scaled = LinearOperator(2 * g.shape, lambda v: H @ (v / size) / size + ridge * v, dtype=float)
         return cg(scaled, g / size, rtol=H.accuracy, maxiter=MOST_PRODUCTS)[0] / size
     scaled = H / np.outer(size, size)
     root, failed = lapack.dpotrf(scaled)

@@ -18,7 +18,7 @@ COPIED_BELOW = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """An n × d matrix that is never written out. F is dense, sparse or a ``Kronecker``; only a dense one has m."""
+    """An n × d matrix, never written out. F is sparse, a ``Kronecker``, or dense and with any m."""
 
     F: Any
     centre: Array | None = None
@@ -134,4 +134,7 @@ class Recentred(LinearMap):
 
 
 def _by_rows(F: Any) -> Any:
+    """F in a form that gives up its rows quickly. Indicators that came as a large dense array turn sparse."""
+    if isinstance(F, np.ndarray) and F.size >= COPIED_BELOW and np.mean(F[:: len(F) // 200 | 1] != 0) < 0.11:
+        return sparse.vstack([sparse.csr_array(F[rows]) for rows in row_blocks(*F.shape)], format="csr")
     return sparse.csr_array(F) if sparse.issparse(F) else F

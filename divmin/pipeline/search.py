@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from divmin.duality import Duality, Form, Split, Units, dualise
+from divmin.duality.hardening import hardened
 from divmin.functions import Perspective
 from divmin.pipeline.settings import Settings
 from divmin.solvers import Attempt, ConicPair, Engine, Greedy, Newton, needs_matrix, obstacle
@@ -97,6 +98,8 @@ class Search:
         if not conic and settings.is_chosen and settings.admits_conic(self.form):
             yield lambda: self._solve_both(settings.engine)
             yield self._polish
+        if conic:
+            yield self._harden
         for engine in settings.fallbacks(self.form) if conic else ():
             yield lambda engine=engine: self._solve_both(engine, crosswise=True)  # type: ignore[misc]
             yield self._polish
@@ -110,6 +113,14 @@ class Search:
             best = self.ledger.best
             start = self._kept(best.dual.point) if best else next(iter(self.guesses), None)
             self.record((newton or self._newton).solve(start, route))
+
+    def _harden(self) -> None:
+        """Both sides with each hinge as the constraint that it prices."""
+        if hard := hardened(self.duality.primal, self.units):
+            pair = ConicPair(hard, Units(hard))
+            for side in (pair.primal, pair.dual):
+                attempt = side(replace(self.settings.engine, tight=True), self.settings.clock)
+                self.record(replace(attempt, route=f"{attempt.route}, with no hinge"))
 
     def _walk_down(self) -> None:
         """Newton's method along priors whose floor is lowered step by step to the true one."""

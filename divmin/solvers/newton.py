@@ -135,7 +135,7 @@ class Newton:
         return after, length, max(abs(curvature), -slope - cost.noise(after)), predicted
 
     def _weights(self, x: Variable, at: Iterate, leading: Point, damping: float) -> Weights:
-        """∇²f*, kept off 0 and ∞. Near a pole of ∇f* it is taken at a primal iterate that leads the dual one."""
+        """∇²f*, kept off 0 and ∞. Near a pole of ∇f* it is taken at a primal iterate that leads."""
         (_, point, weights), even = at.links[x], self.split.even_weights[x]
         even = (even if even.strides[0] else even[0]) / self.split.units.value
         conjugate = next(f.conjugate for z, f, *_ in self.split.blocks if z is x)

@@ -81,7 +81,7 @@ def weights_by_room(split: Split, point: Point) -> Point:
 def _corrected(split: Split, point: Point, residual: Array, slack: Array) -> Point | None:
     """The least move, relative to the room of each entry and row, that cancels the residual."""
     weights, basis = weights_by_room(split, point), split.basis
-    if not all(np.all(w >= 0) for w in weights.values()):
+    if not all(np.all((weights[x] > 0) | f.domain.pinned(x.size)) for x, f, *_ in split.blocks):
         return None
     give = np.where(split.pinned, 0, np.minimum(slack, 1e3 * split.unit)) ** 2
     if split.is_wide:

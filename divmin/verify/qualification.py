@@ -19,6 +19,7 @@ from divmin.verify.faces import Face, exposed, on_faces
 from divmin.verify.gap import evaluate, violation
 from divmin.verify.interior import centres, interior_point, weights_by_room
 from divmin.verify.programs import least_radius, margin
+from divmin.verify.relative import relative_point
 from divmin.verify.separation import Direction, axes, leanings, mismatch
 from divmin.verify.smoothing import least_radius_by_newton
 
@@ -97,6 +98,9 @@ class Qualifier:
             decision = self._reduce(first, near, guesses)
             if decision.standing is Standing.UNDECIDED and self._is_plainly_feasible(first, near):
                 return Decision(Standing.RELATIVE, first, near)
+            is_open = self.may_solve and not (decision.holds or decision.is_infeasible)
+            if is_open and (point := relative_point(first, self.clock)):
+                return Decision(Standing.RELATIVE, first, point)
             return decision if decision.holds and not decision.faces else self._with_min_eps(decision)
 
     def _reduce(self, first: Split, near: Point | None, guesses: list[Point]) -> Decision:
@@ -200,8 +204,11 @@ class Qualifier:
         elif balls or decision.standing is not Standing.INFEASIBLE:
             return decision
         balls = balls or [term for term in split.coupling if term.kept and term.function.domain.pinned(1).all()]
-        find = least_radius if self.may_solve else least_radius_by_newton
-        return replace(decision, min_eps=find(split, balls, self.clock)) if balls else decision
+        if not balls:
+            return decision
+        if self.may_solve:
+            return replace(decision, min_eps=least_radius(split, balls, self.clock))
+        return replace(decision, min_eps=least_radius_by_newton(decision.directions[0], balls, self.clock))
 
 
 def radius(term: Term) -> float | None:

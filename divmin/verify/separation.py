@@ -141,9 +141,6 @@ def leanings(split: Split, guesses: list[Direction], rooms: Point) -> Iterator[D
     Such a y is t·n + O(1) for a normal n of the face that is in the way, and the entries off that face have
     been pushed to their bounds. So n is the part of y on which the entries that still have room all tie.
     """
-    for guess in guesses[:1]:
-        largest = np.argsort(-abs(guess.y) * split.unit)[:3]
-        yield from (Direction.along(split, axis(split, j, np.sign(guess.y[j]))) for j in largest)
     for share in (1e-3, 0.5, 1e-8):
         ties = {x: w * (rooms[x] > share * w) for x, w in split.even_weights.items()}
         flat = split.variances(ties) < 1e-13 * split.even_diagonal
@@ -151,3 +148,6 @@ def leanings(split: Split, guesses: list[Direction], rooms: Point) -> Iterator[D
             if flat.any():
                 yield Direction.along(split, np.sign(guess.y) * flat / split.unit)
             yield guess.tied(split.pinned | (abs(guess.y) * split.unit > NEGLIGIBLE), ties)
+    for guess in guesses[:1]:
+        largest = np.argsort(-abs(guess.y) * split.unit)[:3]
+        yield from (Direction.along(split, axis(split, j, np.sign(guess.y[j]))) for j in largest)

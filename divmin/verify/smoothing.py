@@ -1,8 +1,9 @@
-"""The least feasible radius by Newton's method: the residual is penalised ever more beside an entropy."""
+"""The least feasible radius by Newton's method, with an entropy for the objective."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,55 +14,116 @@ from divmin.functions.generators.entropies import NEG_ENTROPY
 from divmin.functions.generators.powers import HALF_SQUARE
 from divmin.functions.norms import Lp, Norm
 from divmin.linear import Affine, Matrix
-from divmin.solvers import Clock, Newton, needs_matrix, obstacle
-from divmin.symbols import Data, Point, Variable, literal
+from divmin.solvers import Attempt, Clock, Newton, needs_matrix, obstacle
+from divmin.symbols import Array, Data, Point, Variable, literal
 from divmin.verify.gap import evaluate, violation
+from divmin.verify.separation import Direction
 
+MOST_RAISES = 3
 MOST_STAGES = 20
+MOST_BOUNDED_ROWS = 100
 
 
-def least_radius_by_newton(split: Split, balls: list[Term], clock: Clock) -> float | None:
-    """The least ε that makes the problem feasible as the radius of one ball, or as a bound on every row.
-
-    The minimiser of entropy + λ‖r‖² has ‖r‖ = ε + O(1/λ), and its multipliers become linear in λ.
-    """
-    norm = ball.norm if len(balls) == 1 and isinstance(ball := balls[0].function, Ball) else Lp(np.inf)
-    others = tuple(term for term in split.form.terms if term not in balls)
-    own = [_entropy(split, block) for block in split.blocks]
-    if not all(own):
+def least_radius_by_newton(direction: Direction, balls: list[Term], clock: Clock) -> float | None:
+    """The least ε that makes the problem feasible as the radius of one ball, or as a bound on every row."""
+    clock.report("finding the smallest feasible ε", 0.9)
+    search = _Radius(direction.split, balls, replace(clock, listener=Clock().listener))
+    if obstacle(Form((*search.fixed, *balls))):
         return None
-    fixed = (*filter(None, own), *(term for term in others if term in split.coupling))
-    scale = norm(np.concatenate([split.units.rows(term.args) for term in balls]))
-    bound, rows = _bounded(balls, norm, scale) if norm.is_maximum else (None, ())
-    known = {x: unit for x, _, _, unit in split.blocks} | ({bound.args[0].variables[0]: 1.0} if bound else {})
-    units, memo = None, {}
-    radii: list[float] = []
-    duals: list[Point] = []
-    for stage in range(MOST_STAGES):
-        clock.report(f"finding the smallest feasible ε, stage {stage + 1}", 0.9)
-        k = 1 if norm.is_polyhedral else 2
-        penalty = bound or replace(balls[0], function=NormPower(norm, literal(scale**-k), k))
-        form = Form((*fixed, *rows, replace(penalty, function=penalty.function.times(literal(10.0**stage)))))
-        smoothed = Split(form, units := units or Units(form, known), memo)
-        if obstacle(form) or smoothed.is_wide and needs_matrix(form):
-            return None
-        start = {y: v + 10 * (v - duals[-2][y]) for y, v in duals[-1].items()} if stage > 1 else None
-        quiet = replace(clock, listener=Clock().listener)
-        attempt = Newton(smoothed, quiet).solve(start or next(iter(duals), None), most_steps=60)
-        found = evaluate(Form(others), attempt.primal[-1]) if attempt.status.startswith("converged") else None
-        if not found:
-            break
-        duals.append(attempt.dual[0])
-        if violation(Form(others), split.units, found) <= 1e-9:
-            radii.append(
-                norm(np.concatenate([term.argument(attempt.primal[-1] | found.point) for term in balls]))
+    return search.from_below(direction.y) or search.from_above()
+
+
+@dataclass(frozen=True, eq=False)
+class _Radius:
+    split: Split
+    balls: list[Term]
+    clock: Clock
+
+    def from_below(self, y: Array) -> float | None:
+        """A direction separates up to some radius. Just above that there is a point, or another direction."""
+        split, units = self.split, None
+        for _ in range(MOST_RAISES if self.norm.is_polyhedral else 0):
+            direction = Direction.along(split, y)
+            own = [(term, part) for term, part in split.parts(direction.y) if term in self.balls]
+            slack = sum(term.function.conjugate(part) for term, part in own) - direction.overlap
+            least = slack / self.norm.dual(np.concatenate([part for _, part in own]))
+            if not 0 < least < np.inf:
+                break
+            wider = (
+                replace(term, function=Ball(self.norm, literal(least * (1 + 1e-7)))) for term in self.balls
             )
-        if len(radii) > 2 and abs(radii[-2] - radii[-1]) <= 1e-7 * radii[-1] + 1e-13 * scale:
-            return min(radii)
-    return min(radii) if len(radii) > 2 and abs(radii[-2] - radii[-1]) <= 1e-4 * radii[-1] else None
+            form = Form((*self.fixed, *wider))
+            attempt = self._solved(form, units := units or Units(form, dict(self.known)), None)
+            if self._radius(attempt) <= least * (1 + 1e-6) + 1e-14 * self.scale:
+                return least
+            if not attempt.dual:
+                break
+            y = split.joined(partial(Term.multiplier, point=attempt.dual[0]))
+        return None
+
+    def from_above(self) -> float | None:
+        """The minimiser of entropy + λ‖r‖² has ‖r‖ = ε + O(1/λ), and its multipliers become linear in λ."""
+        k = 1 if self.norm.is_polyhedral else 2
+        penalty = replace(self.balls[0], function=NormPower(self.norm, literal(self.scale**-k), k))
+        rows: tuple[Term, ...] = ()
+        if self.norm.is_maximum:
+            if sum(term.size for term in self.balls) > MOST_BOUNDED_ROWS:
+                return None
+            penalty, rows = _bounded(self.balls, self.norm, self.scale)
+        units = Units(
+            Form((*self.fixed, *rows, penalty)), dict.fromkeys(penalty.args[0].variables, 1.0) | self.known
+        )
+        radii: list[float] = []
+        duals: list[Point] = []
+        for stage in range(MOST_STAGES):
+            dearer = replace(penalty, function=penalty.function.times(literal(10.0**stage)))
+            start = {y: v + 10 * (v - duals[-2][y]) for y, v in duals[-1].items()} if stage > 1 else None
+            attempt = self._solved(Form((*self.fixed, *rows, dearer)), units, start)
+            if not attempt.status.startswith("converged"):
+                break
+            duals.append(attempt.dual[0])
+            radii.append(self._radius(attempt))
+            if stage > 1 and abs(radii[-2] - radii[-1]) <= 1e-7 * min(radii) + 1e-13 * self.scale:
+                return min(radii)
+        return min(radii) if len(radii) > 2 and abs(radii[-2] - radii[-1]) < 1e-4 * min(radii) else None
+
+    @cached_property
+    def norm(self) -> Norm:
+        ball = self.balls[0].function
+        return ball.norm if len(self.balls) == 1 and isinstance(ball, Ball) else Lp(np.inf)
+
+    @cached_property
+    def scale(self) -> float:
+        return self.norm(np.concatenate([self.split.units.rows(term.args) for term in self.balls]))
+
+    @cached_property
+    def known(self) -> dict[Variable, float]:
+        return {x: unit for x, _, _, unit in self.split.blocks}
+
+    @cached_property
+    def fixed(self) -> tuple[Term, ...]:
+        """The entropies, and the other constraints."""
+        own = (_entropy(block) for block in self.split.blocks)
+        return *filter(None, own), *(term for term in self.split.coupling if term not in self.balls)
+
+    def _solved(self, form: Form, units: Units, start: Point | None) -> Attempt:
+        split = Split(form, units, self.split.memo)
+        if split.is_wide and needs_matrix(form):
+            return Attempt("Newton", "not tried")
+        return Newton(split, self.clock).solve(start, most_steps=60)
+
+    def _radius(self, attempt: Attempt) -> float:
+        """The radius that the attempt's point needs, if it meets the other constraints."""
+        others = Form(tuple(term for term in self.split.form.terms if term not in self.balls))
+        found = evaluate(others, attempt.primal[-1]) if attempt.primal else None
+        if not found or violation(others, self.split.units, found) > 1e-9:
+            return np.inf
+        return self.norm(
+            np.concatenate([term.argument(attempt.primal[-1] | found.point) for term in self.balls])
+        )
 
 
-def _entropy(split: Split, block: Block) -> Term | None:
+def _entropy(block: Block) -> Term | None:
     """A strictly convex function on the variable's own set, of size 1."""
     x, domain, _, unit = block
     box = domain.box if isinstance(domain, Simplex) else domain
