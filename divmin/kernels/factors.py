@@ -83,38 +83,37 @@ def factor(kernel: Kernel, X: Any, *, rank: int | None = None, tol: float = 0.0)
         raise ModelError(f"tol is {tol!r}. Give a number ≥ 0.")
     if isinstance(kernel, Factor) and rank is None and not tol:
         return _extended(kernel, X)
-    tested = X[:: -(-len(X) // CHECKED)]
-    K = gram(kernel, tested, tested)
-    residual = diagonal(kernel, X)
-    if (largest := residual.max()) <= 0 and not noise(K):
+    tested = slice(None, None, -(-len(X) // CHECKED))
+    K, residual = gram(kernel, X[tested], X[tested]), diagonal(kernel, X)
+    scale = _scale(residual)
+    floor = max(4 * noise(K, scale[tested]), _rounding(len(X))) * scale
+    if residual.max() <= 0:
         raise ModelError("The kernel is 0 at every point, so it tells none apart. Use another kernel.")
-    rounding = max(4 * noise(K), _rounding(residual))
     column = (lambda j: K[j]) if len(K) == len(X) else (lambda j: gram(kernel, X[[j]], X)[0])
-    L, pivots = _cholesky(column, residual, rank or len(X), max(tol, rounding))
-    if residual.min() < -max(1e3 * rounding, 1e-6 * largest):
+    priority = np.ones(len(X)) if rank or tol else 1 / scale
+    L, pivots = _cholesky(column, residual, priority, np.maximum(tol, floor), rank or len(X))
+    if np.any(residual < -np.maximum(1e3 * floor, 1e-6 * scale)):
         raise ModelError("The Gram matrix is indefinite. Use a positive semidefinite kernel.")
-    error = float(abs(residual).max())
-    return Factor(
-        kernel, L, X[pivots], L[pivots], error, float(abs(residual).sum()), residual.max() <= rounding
-    )
+    errors = float(abs(residual).max()), float(abs(residual).sum())
+    return Factor(kernel, L, X[pivots], L[pivots], *errors, bool(np.all(residual <= floor)))
 
 
 def _cholesky(
-    column: Callable[[int], Array], residual: Array, rank: int, tol: float
+    column: Callable[[int], Array], residual: Array, priority: Array, floor: Array, rank: int
 ) -> tuple[Array, list[int]]:
-    """Each step pivots on the largest entry of the diagonal of K − LLᵀ, which it updates in place."""
+    """Each step pivots where the diagonal of K − LLᵀ, which it updates in place, has the highest priority."""
     size = len(residual)
     rows = np.empty((min(rank, size, 64), size))
     pivots: list[int] = []
-    while (r := len(pivots)) < min(rank, size) and (residual.max() > tol or not r):
+    while (r := len(pivots)) < min(rank, size) and (np.any(residual > floor) or not r):
         if r == len(rows):
             if r * size > MOST_ENTRIES:
                 raise ModelError(
-                    f"The factor of {size:,} points is past rank {r:,}, with an error of {residual.max():.2g}. "
+                    f"The factor of {size:,} points is past rank {r:,}, with error {residual.max():.2g}. "
                     "Use dm.kernels.factor(kernel, X, rank=...) with a lower rank as the kernel."
                 )
             rows = np.vstack([rows, np.empty((min(r, rank - r, size - r), size))])
-        j = int(residual.argmax())
+        j = int(np.argmax(residual * priority * ((residual > floor) | (not r))))
         rows[r] = (column(j) - rows[:r, j] @ rows[:r]) / np.sqrt(residual[j])
         rows[r, pivots], rows[r, j] = 0, np.sqrt(residual[j])
         residual -= rows[r] ** 2
@@ -127,11 +126,16 @@ def _extended(made: Factor, X: Array) -> Factor:
     """The same landmarks, with the rows and the error of other points."""
     L, whole = made.embed(X), diagonal(made.kernel, X)
     residual = abs(whole - np.einsum("ij,ij->i", L, L))
-    exact = residual.max() <= max(_rounding(whole), 2 * made.error * made.is_exact)
-    return replace(
-        made, matrix=L, error=float(residual.max()), trace_error=float(residual.sum()), is_exact=exact
-    )
+    exact = bool(np.all(residual <= _rounding(len(X)) * _scale(whole) + 2 * made.error * made.is_exact))
+    error, trace_error = float(residual.max()), float(residual.sum())
+    return replace(made, matrix=L, error=error, trace_error=trace_error, is_exact=exact)
 
 
-def _rounding(diagonal: Array) -> float:
-    return float(min(max(diagonal.size, 32), 1000) * np.finfo(float).eps * diagonal.max())
+def _scale(diagonal: Array) -> Array:
+    """What each point's rounding is relative to, so that a far point does not drown the others."""
+    positive = diagonal[diagonal > 0]
+    return np.maximum(diagonal, np.median(positive) if positive.size else 1)
+
+
+def _rounding(size: int) -> float:
+    return min(max(size, 32), 1000) * float(np.finfo(float).eps)

@@ -54,16 +54,16 @@ def diagonal(kernel: Kernel, X: Array) -> Array:
     return np.concatenate([np.diag(gram(kernel, block, block)) for block in blocks]).astype(float)
 
 
-def noise(K: Array) -> float:
-    """How far rounding has taken a Gram matrix from being positive semidefinite. Any more is refused."""
+def noise(K: Array, scale: Array) -> float:
+    """How far rounding has taken Kᵢⱼ/√(scaleᵢ scaleⱼ) from being positive semidefinite. Any more is refused."""
     precision = max(1e-10, 10 * float(np.finfo(K.dtype if K.dtype.kind == "f" else float).eps))
-    K = K.astype(float, copy=False)
+    K = K / np.outer(np.sqrt(scale), np.sqrt(scale))
     if abs(K - K.T).max() > precision * abs(K).max():
         raise ModelError("The Gram matrix is not symmetric. A kernel needs k(x, y) = k(y, x).")
     least, most = np.linalg.eigvalsh(K)[[0, -1]]
     if least < -precision * most:
         raise ModelError(
-            f"The Gram matrix is indefinite: its eigenvalues run from {least:.3g} to {most:.3g}, so it gives "
-            "no norm and no convex problem. Use a positive semidefinite kernel."
+            f"The Gram matrix is indefinite: rescaled, its eigenvalues run from {least:.3g} to {most:.3g}. "
+            "It gives no norm and no convex problem. Use a positive semidefinite kernel."
         )
     return float(max(-least, 0))

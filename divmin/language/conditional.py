@@ -121,6 +121,8 @@ class Conditional(Weights):
             x = x.reset_index(drop=True) if isinstance(x, pd.DataFrame | pd.Series) else x
             of_pairs, y = features, np.tile(pairs.labels.to_numpy(), m)
             return Support(m * k, x).map(lambda x: of_pairs(x, y))
+        if isinstance(features, list | tuple) and not any(isinstance(item, str) for item in features):
+            features = checked.numbers(features, "The features")
         shape: tuple[int, ...] = getattr(features, "shape", ())
         if len(shape) == 3:
             if shape[:2] != (m, k):

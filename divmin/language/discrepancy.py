@@ -27,7 +27,10 @@ def mmd(p: Weights, sample: Any, kernel: Kernel, *, weights: Any = None) -> Leng
     on the other points of the sample. For KL, p ∝ q exp φ.
     """
     if not isinstance(p, Weights) or p.rows > 1:
-        raise ModelError(f"mmd takes a Distribution or a Measure first, not a {type(p).__name__}.")
+        raise ModelError(
+            f"mmd takes a Distribution or a Measure first, not a {type(p).__name__}. "
+            "For a density, use dm.models.kernel_density."
+        )
     support, drawn = _coordinates(p.support, sample)
     everywhere, places = _union(support, drawn)
     shares = np.broadcast_to(

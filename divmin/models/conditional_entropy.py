@@ -20,7 +20,7 @@ from divmin.models.design import Design, positive
 from divmin.models.fits import Coefficients, Model, Probabilities, called, coding
 from divmin.models.penalties import groups
 from divmin.problem import Result
-from divmin.symbols import Array, Data
+from divmin.symbols import ONE, Array, Data
 
 
 def logistic(
@@ -33,13 +33,14 @@ def logistic(
 
     Args:
         penalty: "l2" for R = ½‖w‖₂², which is the primal penalty ½C‖r‖₂²; "l1" for R = ‖w‖₁, which is
-            ‖r‖∞ ≤ 1/C; a number q ≥ 1 or "inf" for R = ‖w‖_q; or None for r = 0. A list of
+            ‖r‖∞ ≤ 1/C; a number q ≥ 1 or "inf" for R = ‖w‖_q; or None, like C = ∞, for r = 0. A list of
             (columns, penalty) or (columns, penalty, C) gives each group of features its own.
         kernel: replaces xᵢ by k(xᵢ, ·).
     """
     design = Design.of(X, kernel)
     classes, codes = design.labels(y)
-    parts = groups(design, penalty, positive(C, "C"))
+    unpenalised = np.isscalar(C) and np.inf == C
+    parts = groups(design, None, ONE) if unpenalised else groups(design, penalty, positive(C, "C"))
     p, objective, observed, mismatch = (
         _two(design, codes) if len(classes) == 2 else _many(design, classes, codes)
     )

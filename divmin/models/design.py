@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -37,7 +38,7 @@ class Design:
 
     @staticmethod
     def of(X: Any, kernel: Kernel | None = None) -> Design:
-        if not np.iterable(X) or isinstance(X, str | dict) or not (size := _length(X)):
+        if not np.iterable(X) or isinstance(X, str | dict | Iterator) or not (size := _length(X)):
             raise ModelError("X must be an array, a sparse matrix or a DataFrame, with a row for each input.")
         support = Support(size, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
         matrix, names, _ = support.features(X)

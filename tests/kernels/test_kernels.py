@@ -62,6 +62,12 @@ def test_a_large_sample_never_has_its_gram_matrix_formed():
     assert factor([1.234], [2.5]).item() == pytest.approx(np.exp(-(1.266**2)))
 
 
+def test_a_far_point_does_not_drown_the_others():
+    kernel = dm.kernels.polynomial(4)
+    L = dm.kernels.factor(kernel, np.vstack([X, [1e3, 0, 0]])).matrix[:-1]
+    assert pytest.approx(kernel(X), abs=1e-8) == L @ L.T
+
+
 def test_single_precision_is_not_mistaken_for_indefiniteness():
     factor = dm.kernels.factor(lambda X, Y: dm.kernels.rbf(0.01)(X, Y).astype(np.float32), X)
     assert factor.matrix @ factor.matrix.T == pytest.approx(dm.kernels.rbf(0.01)(X), abs=1e-5)

@@ -19,7 +19,7 @@ def by_pairs(x, y):
     return (x[:, :, None] * (y[:, None] == np.array(LABELS))[:, None]).reshape(-1, 6)
 
 
-@pytest.mark.parametrize("features", [X, lambda x: x, PAIRS, PAIRS.reshape(42, 6), by_pairs])
+@pytest.mark.parametrize("features", [X, lambda x: x, PAIRS, PAIRS.tolist(), PAIRS.reshape(42, 6), by_pairs])
 def test_each_way_to_give_the_features_yields_the_softmax(features):
     p = dm.Conditional(X, Y)
     near = dm.norm(p.expect(features, observed=Y)) <= 0.5

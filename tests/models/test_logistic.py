@@ -82,8 +82,9 @@ def test_the_intercept_absorbs_any_offset():
     assert far == pytest.approx(near, abs=1e-6)
 
 
-def test_separable_classes_have_no_maximum_likelihood_estimate():
-    result = dm.models.logistic([-2, -1, 1, 2], list("nnyy"), penalty=None).solve()
+@pytest.mark.parametrize("unpenalised", [{"penalty": None}, {"C": np.inf}])
+def test_separable_classes_have_no_maximum_likelihood_estimate(unpenalised):
+    result = dm.models.logistic([-2, -1, 1, 2], list("nnyy"), **unpenalised).solve()
     assert (result.status, result.qualification.status) == ("degenerate", "boundary")
 
 
