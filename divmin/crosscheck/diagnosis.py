@@ -72,7 +72,7 @@ def _edited(comparison: Comparison, wording: Wording) -> Outcomes:
     theirs = comparison.theirs
     for repair in repairs.norm_swaps(comparison, theirs.terms):
         if fit := (edited := comparison.edited(repair.old, repair.new)).fit():
-            yield edited, wording.repair(repair) + _told(fit, wording)
+            yield edited, _told(fit, wording, repair)
     inner = list(theirs.inner)
     edits = repairs.negations(_varying(comparison)), repairs.norm_swaps(comparison, inner)
     yield from _tried(
@@ -88,7 +88,7 @@ def _tried(comparison: Comparison, edits: Iterable[Repair], wording: Wording) ->
     for repair in edits:
         edited = comparison.edited(repair.old, repair.new)
         if edited.constant is not None:
-            yield edited, wording.repair(repair) + _told(Fit({}, edited.constant), wording)
+            yield edited, _told(Fit({}, edited.constant), wording, repair)
 
 
 def _domain(comparison: Comparison, wording: Wording) -> tuple[list[Finding], float]:
@@ -123,6 +123,7 @@ def _varying(comparison: Comparison) -> list[Part]:
     return [*(term for term in theirs.terms if term.tree.variables()), *theirs.inner]
 
 
-def _told(fit: Fit, wording: Wording) -> list[Finding]:
-    findings = [finding for part, factor in fit.factors.items() for finding in wording.factor(part, factor)]
-    return findings + ([wording.constant(fit.constant)] if fit.constant else [])
+def _told(fit: Fit, wording: Wording, repair: Repair | None = None) -> list[Finding]:
+    findings = wording.repair(repair) if repair else []
+    findings += [finding for part, factor in fit.factors.items() for finding in wording.factor(part, factor)]
+    return findings + ([wording.constant(fit.constant, not findings)] if fit.constant else [])

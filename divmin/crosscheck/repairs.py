@@ -115,7 +115,7 @@ def _sites(part: Part) -> list[tuple[Path, Any]]:
         is_linear = isinstance(parent, cp.Expression) and parent.is_atom_affine()
         if (not is_linear or kind(parent) in ("AddExpression", "Hstack", "Vstack")) and not node.is_zero():
             sites.append((path, node))
-    return sorted(sites, key=lambda site: not (part.is_constraint and site[1].is_constant()))[:MOST_SITES]
+    return sorted(sites, key=lambda site: bool(site[0]) and not site[1].is_constant())[:MOST_SITES]
 
 
 def _scaled(part: Part, path: Path, factor: float) -> Part:

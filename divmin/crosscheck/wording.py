@@ -35,9 +35,11 @@ class Wording:
         size = abs(part.factor)
         return self.quoted(part.tree) if size == 1 else f"{size:.6g} * {self.quoted(part.tree)}"
 
-    def constant(self, amount: float) -> Finding:
+    def constant(self, amount: float, is_alone: bool) -> Finding:
         amount *= self.sense
-        subject = "Your objective, negated," if self.is_negated else "Your objective"
+        subject = (
+            ("Your" if is_alone else "Apart from that, your") + " objective" + ", negated," * self.is_negated
+        )
         return Finding(
             "constant", f"{subject} is ours {'plus' if amount > 0 else 'minus'} {abs(amount):.4g}.", amount
         )

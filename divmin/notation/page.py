@@ -202,7 +202,7 @@ class Legend(Block):
             f'<dd style="margin:0;width:auto">{meaning.spans}</dd>'
             for symbol, meaning in self.entries
         )
-        return f'<dl style="display:grid;grid-template-columns:auto 1fr;gap:.2em 1em">{"".join(cells)}</dl>'
+        return f'<dl style="display:grid;grid-template-columns:auto 1fr;align-items:baseline;gap:.2em 1em">{"".join(cells)}</dl>'
 
 
 def broken(formula: Math, columns: int = LATEX_COLUMNS) -> list[str]:

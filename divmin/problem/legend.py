@@ -22,13 +22,14 @@ def legend(declaration: Declaration, duality: Duality, renamed: Mapping[Variable
     """The unknowns, the constants and the multipliers. ``renamed`` leads to the variables of the duality."""
     form = next(record.before for record in duality.records if isinstance(record, Merging))
     sheets = {renamed.get(sheet.multiplier, sheet.multiplier): sheet for sheet in declaration.sheets}
-    declared = [renamed.get(each.variable, each.variable) for each in declaration.unknowns]
-    entries = {
-        x.symbol: prose(
-            "{what}: {size}", what="unknown" if x in declared else "auxiliary unknown", size=_size(x)
+    declared = {renamed.get(each.variable, each.variable): each for each in declaration.unknowns}
+    entries = {}
+    for x in form.variables:
+        shape = getattr(declared.get(x), "shape", ())
+        what = "unknown" if x in declared else "auxiliary unknown"
+        entries[x.symbol] = prose(
+            "{what}: {size}", what=what, size=_matrix(shape) if len(shape) > 1 else _size(x)
         )
-        for x in form.variables
-    }
     for symbol, meaning in _constants(form, sheets):
         entries.setdefault(symbol, meaning)
     for term in duality.primal.terms:
