@@ -28,7 +28,8 @@ def least_radius_by_newton(direction: Direction, balls: list[Term], clock: Clock
     """The least ε that makes the problem feasible as the radius of one ball, or as a bound on every row."""
     clock.report("finding the smallest feasible ε", 0.9)
     search = _Radius(direction.split, balls, replace(clock, listener=Clock().listener))
-    if obstacle(Form((*search.fixed, *balls))):
+    is_flat = direction.split.is_wide and not any(margin.any() for margin in direction.margins.values())
+    if is_flat or obstacle(Form((*search.fixed, *balls))):
         return None
     return search.from_below(direction.y) or search.from_above()
 
