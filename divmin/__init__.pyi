@@ -29,3 +29,16 @@ from .language.unknowns import Measure as Measure
 from .language.unknowns import Vector as Vector
 from .problem import Problem as Problem
 from .problem import Result as Result
+from . import bounds as bounds
+from . import kernels as kernels
+from . import models as models
+from . import plots as plots
+from .crosscheck import check_dual as check_dual
+from .language.conditional import Conditional as Conditional
+from .language.density import Density as Density
+from .language.discrepancy import mmd as mmd
+from .language.generators import bregman as bregman
+from .language.generators import csiszar as csiszar
+from .problem.from_cvxpy import from_cvxpy as from_cvxpy
+from .spec import load as load
+from .language.norms import hinge as hinge
