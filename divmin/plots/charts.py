@@ -10,6 +10,7 @@ import pandas as pd
 
 from divmin.errors import ModelError, did_you_mean
 from divmin.functions import Ball, Box
+from divmin.language.density import Masses
 from divmin.language.lowering import Sheet
 from divmin.language.unknowns import Weights
 from divmin.plots.canvas import PRIOR, SOLUTION, TARGET, axes, checked, legend, text
@@ -27,14 +28,17 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
     """The prior q against the solution p, with the effective sample size (Σ pᵢ)²/Σ pᵢ².
 
     A few points get bars. Many are drawn along the support if that is a line, in order of weight if the
-    prior is uniform, and otherwise as p against q.
+    prior is uniform, and otherwise as p against q. A Density on an interval is drawn as a curve.
     """
-    table = checked(result).weights
+    table, unknowns = checked(result).weights, result._declaration.unknowns
+    if unknowns and isinstance(unknowns[0], Masses):
+        return _density(ax, unknowns[0], table)
     q, p, ax = table["prior"].to_numpy(float), table["weight"].to_numpy(float), axes(ax)
     shown = np.argsort(p)[np.unique(np.linspace(0, p.size - 1, MOST_MARKS).astype(int))]
+    t = _line(result, table)
     if p.size <= MOST_BARS:
-        _bars(ax, table)
-    elif (t := _line(result, table)) is not None:
+        _bars(ax, table if t is None else table.set_axis([f"{each:g}" for each in t]))
+    elif t is not None:
         shown = np.argsort(t)[:: -(-p.size // MOST_MARKS)]
         _curves(ax, t[shown], q[shown], p[shown], "point")
     elif np.isnan(q).any() or np.ptp(q) == 0:
@@ -44,7 +48,8 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
         ax.scatter(q[shown], p[shown], s=12, color=SOLUTION, alpha=0.6, linewidths=0, label="a point")
         scale = "log" if min(q.min(), p.min()) > 0 and q.max() > 20 * q.min() else "linear"
         ax.set(xlabel="prior", ylabel="solution", xscale=scale, yscale=scale)
-    ax.set_title(f"Weights: effective sample size {result.effective_sample_size:,.1f} of {p.size:,}")
+    size = f": effective sample size {result.effective_sample_size:,.1f} of {p.size:,}"
+    ax.set_title("Weights" + size * bool(p.sum() > abs(p).sum() / 2))
     legend(ax)
     return ax
 
@@ -124,7 +129,8 @@ def _bars(ax: Axes, table: pd.DataFrame) -> None:
     x, names = np.arange(len(table)), [text(label) for label in table.index]
     lying = len(names) * max(map(len, names)) > 60
     bar, along, across = (ax.barh, ax.yaxis, ax.xaxis) if lying else (ax.bar, ax.xaxis, ax.yaxis)
-    bar(x - 0.2, table["prior"], 0.4, color=PRIOR, alpha=0.55, label="prior")
+    if table["prior"].notna().all():
+        bar(x - 0.2, table["prior"], 0.4, color=PRIOR, alpha=0.55, label="prior")
     bar(x + 0.2, table["weight"], 0.4, color=SOLUTION, label="solution")
     along.set_ticks(x, names, fontsize="x-small" if len(names) > 15 else None)
     along.set(inverted=lying, label_text="" if lying else "point")
@@ -132,10 +138,25 @@ def _bars(ax: Axes, table: pd.DataFrame) -> None:
 
 
 def _curves(ax: Axes, x: Array, q: Array, p: Array, name: str) -> None:
-    ax.plot(x, q, color=PRIOR, linestyle="--", label="prior")
+    if not np.isnan(q).any():
+        ax.plot(x, q, color=PRIOR, linestyle="--", label="prior")
     ax.plot(x, p, color=SOLUTION, label="solution")
     ax.set(xlabel=name, ylabel="weight")
     ax.set_ylim(bottom=0 if p.min() >= 0 else None)
+
+
+def _density(ax: Axes | None, masses: Masses, table: pd.DataFrame) -> Axes:
+    """The masses over the rule's weights, but for the far tails. A prior that is no density is left out."""
+    if masses.rule.points.shape[1] > 1:
+        raise ModelError("A Density on a box is not drawn. Evaluate result[p] on a grid.")
+    t, q, p = masses.rule.points[:, 0], table["prior"].to_numpy(float), table["weight"].to_numpy(float)
+    order = np.argsort(t)
+    first, last = np.searchsorted(np.cumsum(p[order]), [1e-5, 1 - 1e-5])
+    shown, q = order[first : last + 1], q if abs(q.sum() - 1) < 1e-3 else np.nan * q
+    _curves(ax := axes(ax), t[shown], (q / masses.rule.weights)[shown], (p / masses.rule.weights)[shown], "t")
+    ax.set(title="The density", ylabel="density")
+    legend(ax)
+    return ax
 
 
 def _line(result: Result, table: pd.DataFrame) -> Array | None:

@@ -51,7 +51,15 @@ def polytope(
     ax = axes(ax, 5.2)
     ax.fill(*plane.reachable.T, facecolor=REACHABLE, edgecolor=PRIOR, linewidth=1, label="reachable moments")
     dots = moments.mass * np.unique(plane.psi[:: -(-len(plane.psi) // MOST_POINTS)], axis=0)
-    ax.scatter(*dots.T, s=14 if len(dots) < 50 else 4, color=PRIOR, linewidths=0, alpha=0.8, label="the points")
+    ax.scatter(
+        dots[:, 0],
+        dots[:, 1],
+        s=14 if len(dots) < 50 else 4,
+        color=PRIOR,
+        linewidths=0,
+        alpha=0.8,
+        label="the points",
+    )
     if plane.allowed is not None and np.ptp(plane.allowed, axis=0).any():
         ax.fill(*plane.allowed.T, facecolor=TARGET + "40", edgecolor=TARGET, linewidth=1.2, label="target set")
     ax.plot(*plane["before"], "o", color="black", markerfacecolor="white", markersize=5, label="prior")
@@ -64,7 +72,8 @@ def polytope(
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     ax.set(xlabel=text(plane["feature"][0], 60), ylabel=text(plane["feature"][1], 48))
     shadow = f"\n(the shadow of {len(moments.table):,} features on two)" * (len(moments.table) > 2)
-    ax.set_title(_CAPTIONS[result.qualification.status] + shadow, fontsize="medium")
+    caption = "The reachable moments" if plane.allowed is None else _CAPTIONS[result.qualification.status]
+    ax.set_title(caption + shadow, fontsize="medium")
     legend(ax, 4)
     return ax
 

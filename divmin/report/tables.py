@@ -30,10 +30,11 @@ def features(result: Result) -> pd.DataFrame:
             points = {"before": {moments.p.variable: moments.prior}} | (
                 {"after": result._solution} if solved else {}
             )
-            row = {when: np.linalg.norm(sheet.root(sheet.residual.affine(at))) for when, at in points.items()}
-            table.loc[len(table)] = pd.Series(
-                row | {"constraint": sheet.name, "feature": "distance", "target": 0.0}
-            )
+            row: dict[str, object] = {
+                when: np.linalg.norm(sheet.root(sheet.residual.affine(at))) for when, at in points.items()
+            }
+            row |= {"constraint": sheet.name, "feature": "distance", "target": 0.0}
+            table = pd.DataFrame([*table.to_dict("records"), row], columns=table.columns)
     columns = ["constraint", "feature", "target", "before", *["after", "multiplier"] * solved]
     return table[columns + ["witness"] * bool(table["witness"].any())]
 

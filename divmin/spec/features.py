@@ -82,7 +82,7 @@ class Features:
                 f"There are {len(given)} numbers for {len(self.labels)} features. Give one for each."
             )
         if isinstance(given, Mapping):
-            named = self._named(given)
+            named = self._named(given, whole=absent is None)
             if absent is None and (lacking := [label for j, label in enumerate(self.labels) if j not in named]):
                 raise ModelError(
                     f"There is no value for {listing(map(repr, lacking))}. Give one for each feature."
@@ -117,10 +117,11 @@ class Features:
     def _example(self) -> str:
         return f'"{next(label for label in self.labels if label not in self._levels)}" = 0.5'
 
-    def _named(self, given: Mapping[str, Any]) -> dict[int, float]:
+    def _named(self, given: Mapping[str, Any], whole: bool) -> dict[int, float]:
+        """Where every level must be named, a misspelt one cannot hide, so a 0 for an unused level may stand."""
         named: dict[int, float] = {}
         for name, value in _flattened(given, "="):
-            if not value and name not in self._position and self._is_unused_level(name):
+            if whole and not value and name not in self._position and self._is_unused_level(name):
                 continue
             if (j := self._find(name)) in named:
                 raise ModelError(f"{self.labels[j]!r} is given twice. Remove one.")
@@ -175,7 +176,7 @@ def _spreads(levels: Levels) -> Array:
 
 
 def _joined(columns: list[Array | Levels], size: int) -> Any:
-    blocks = [
+    blocks: list[Any] = [
         sparse.csr_array(
             (np.broadcast_to(c.scale, size).copy(), c.codes, np.arange(size + 1)), (size, len(c.names))
         )

@@ -25,7 +25,7 @@ _READ = """CREATE TABLE cells AS FROM read_csv(
     $file, header = false, all_varchar = true, skip = 0, comment = '', quote = '"', escape = '"',
     null_padding = true, nullstr = '\x1f', parallel = false, hive_partitioning = false{})"""
 _ENCODINGS = (
-    'Set encoding = "cp1252" for a CSV from Windows or "utf-16" for Unicode text, or save it as CSV UTF-8.'
+    'Save it as CSV UTF-8, or set encoding = "cp1252" (a CSV from Windows), encoding = "utf-16" or another.'
 )
 _QUOTED = re.compile('"[^"]*"')
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
@@ -93,17 +93,13 @@ class Grid:
 
     def find(self, name: str) -> str | None:
         """The field of the column with this name, or else with this name in another case."""
-        for same in (str, str.casefold):
-            found = [
-                f
-                for f, each in zip(self.fields, self.header, strict=True)
-                if each and same(each) == same(tidy(name))
-            ]
-            if len(found) > 1:
-                raise ModelError(f"{self.name} has {len(found)} columns named {name!r}. Rename all but one.")
-            if found:
-                return found[0]
-        return None
+        alike = self._by_name.get((name := tidy(name)).casefold(), [])
+        found = [j for j in alike if self.header[j] == name] or alike
+        if not name:
+            return None
+        if len(found) > 1:
+            raise ModelError(f"{self.name} has {len(found)} columns named {name!r}. Rename all but one.")
+        return self.fields[found[0]] if found else None
 
     def field(self, name: str) -> str:
         if field := self.find(name):
@@ -120,6 +116,13 @@ class Grid:
 
     def place(self, record: int) -> str:
         return f"line {self.line(record):,} of {self.name}" if self.path else f"entry {record:,} of values"
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for j, name in enumerate(self.header):
+            columns.setdefault(name.casefold(), []).append(j)
+        return columns
 
     def _text(self) -> str:
         assert self.path

@@ -40,7 +40,7 @@ def key(description: str, default: Any = None) -> Any:
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[Finite, Field(gt=0)]
-Count = Annotated[int, Field(ge=0), give("a whole number ≥ 0")]
+Count = Annotated[int, Field(ge=0, le=10**9), give("a number of rows, 0 or more")]
 Exponent = Annotated[float, Field(ge=1)] | Literal["inf"]
 Cells = Annotated[list[int | Finite | str], Field(min_length=1)]
 Matrix = Annotated[list[list[Finite]], give("a matrix, as a list of rows of numbers")]
@@ -109,9 +109,9 @@ class Support(Source):
         "Columns whose cells are levels, not numbers.", []
     )
     label: Annotated[list[str], one_or_more(str)] = key("The columns that name the rows in results.", [])
-    mass: Annotated[Positive | Literal["free"], give('a positive number, or "free"')] = key(
-        "The total of the weights.", 1
-    )
+    mass: Annotated[
+        Annotated[float, Field(ge=1e-100, le=1e100)] | Literal["free"], give('a positive number, or "free"')
+    ] = key("The total of the weights.", 1)
     lower: Bound = key("The least weight of each point. -inf allows negative weights.", 0)
     upper: Bound | None = key("The greatest weight of each point.")
 
@@ -162,7 +162,7 @@ class Distance(Section):
     weights: Annotated[PerFeature | Literal["1/sd"], give('a number for each feature, or "1/sd"')] | None = key(
         "A positive factor for each feature inside the norm. 1/sd measures in standard deviations."
     )
-    groups: Annotated[list[list[str]], give("a list of lists of features")] | None = key(
+    groups: Annotated[list[list[str]], Field(min_length=1), give("a list of lists of features")] | None = key(
         "For the group norm: the features of each group."
     )
     inner: Annotated[Exponent, give('a number ≥ 1, or "inf"')] = key("For the group norm: within groups.", 2)

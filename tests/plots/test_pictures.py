@@ -41,6 +41,13 @@ def test_weights_on_a_line_are_a_curve(ax):
     assert drawn(dm.plots.weights(result, ax=ax), "solution") == pytest.approx(np.c_[t, result[p]][::-1])
 
 
+def test_a_density_is_drawn_as_one(ax):
+    p = dm.Density((0, np.inf))
+    result = dm.Problem(dm.neg_entropy(p), [p.expect(lambda t: t) == 2]).solve()
+    t, height = drawn(dm.plots.weights(result, ax=ax), "solution").T
+    assert height == pytest.approx(np.exp(-t / 2) / 2, rel=1e-4) and len(ax.lines) == 1
+
+
 def test_many_weights_are_drawn_against_a_varied_prior(ax):
     p, q = dm.Distribution(40), np.arange(1, 41) / 820
     dm.plots.weights(dm.Problem(dm.kl(p, q)).solve(), ax=ax)

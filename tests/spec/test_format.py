@@ -198,6 +198,7 @@ def test_a_path_from_an_equality_uses_the_declared_norm(load):
         (SUPPORT + MEAN.replace("x = 4", "x = nan"), "'x' is given nan"),
         (SUPPORT + '[[constraint]]\nfeatures = "x"\nlower = 2\nupper = 1', "lower is above upper for 'x'"),
         (SUPPORT + '[[constraint]]\nfeatures = "g"\ntarget = { "g=aa" = 1 }', "Did you mean 'g=a'?"),
+        (SUPPORT + '[[constraint]]\nfeatures = "g"\nupper = { "g=aa" = 0 }', "Did you mean 'g=a'?"),
         (SUPPORT + '[[constraint]]\nfeatures = "g"\ntarget = { a = 0.5, b = 0.5 }', "no value for 'g=c'"),
         (SUPPORT + '[[constraint]]\nfeatures = "g"\ntarget = [0.2, 0.3, 0.5]', "cannot be matched with levels"),
         (SUPPORT + 'where = "x < 5"\n[[constraint]]\nfeatures = "g"\nsample = "s.csv"', "'c' in line 4 of s.csv"),
