@@ -7,7 +7,6 @@ import pytest
 from scipy.special import softmax
 
 import divmin as dm
-from divmin.language.norms import hinge
 
 GRID, KERNEL = np.linspace(-3, 3, 25), dm.kernels.rbf(1)
 SAMPLE = np.r_[np.random.default_rng(0).normal(0.5, 0.7, 20), 0, 0, 1.1, 1.1]
@@ -75,6 +74,6 @@ def test_a_hinge_is_a_constraint_whose_multiplier_is_capped(side, price):
     p, C = dm.Distribution([0, 1]), cp.Parameter(nonneg=True, value=price)
     mean = p.expect([0, 1])
     for factor in price, C:
-        soft = hinge(mean - 0.25 if side > 0 else 0.75 - mean) * factor
+        soft = dm.hinge(mean - 0.25 if side > 0 else 0.75 - mean) * factor
         result = dm.Problem(dm.kl(p) + soft).solve()
         assert result.status == "verified" and result[soft] == pytest.approx(-side * min(price, np.log(3)))
