@@ -122,7 +122,7 @@ class Refinement:
         for share in SHARES[: 1 if is_met else None] if np.isfinite(miss).all() else ():
             form = centred(merged(frozen(continuum.on(rule, shift=share * miss).form)))
             newton = Newton(Split(form, Units(form)), Clock(self.settings.clock.remaining))
-            attempt = newton.solve(continuum.dual_point(last.y))
+            attempt = newton.solve(continuum.dual_point(last.y), most_steps=80)
             if not attempt.dual:
                 continue
             law = Law.on(continuum, rule, continuum.multipliers(attempt.dual[0]))
@@ -217,7 +217,7 @@ class Refinement:
                 law.noise > tol / 10
             )
             return self._unsolved(f"{report} That is more than tol.{advice}", verdict)
-        if not finer.tabulated(lambda nodes: np.isfinite(law.scores(nodes))).all():
+        if not np.all(self.mesh.grid.tabulated(law.scores) < np.inf):
             return self._unsolved(f"A feature is not finite somewhere in {self.mesh}.", verdict)
         if checks.outruns_prior(law, rule):
             why = "The tilt outgrows the prior where that underflows to 0. There may be no minimiser."

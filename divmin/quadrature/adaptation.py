@@ -63,6 +63,7 @@ def surveyed(
             mass = np.clip(mass, 1e-300, 1e300)
             poles = inside & axis.is_anchored & thorough & (far > 1e6 * mass)
             error = _largest((fine - grid.by_panel(integrand, k, axis.count)) / mass)
+            error = np.where(error < 4 * axis.blur * sizes / mass, 0, error)
             error = np.where(inside, np.clip(error, poles, 1e300), 0)
             sizes, outside = sizes / mass, float(sizes[~inside].sum() / mass + poles.any())
             window = _window(axis, sizes, error.max(), accuracy, leap or outside < 1, grow)

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from divmin.quadrature.rules import Grid, Line, Stencil, gauss, lobatto
+from divmin.quadrature.rules import CLOSE, Grid, Line, Stencil, gauss, lobatto
 from divmin.symbols import Array
 
 TAIL = 2.0 ** np.array([0, 1, 2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256])
@@ -67,6 +67,12 @@ class Axis:
     def is_anchored(self) -> Array:
         """Which panels touch their anchor."""
         return (self.start == 0) | (self.stop == 0)
+
+    @property
+    def blur(self) -> Array:
+        """The spacing of floats in each panel, relative to its width. No rule is more accurate than that."""
+        far = np.maximum(abs(self.start), abs(self.stop))
+        return np.spacing(far + abs(self.anchor) * (far > CLOSE * abs(self.anchor))) / (self.stop - self.start)
 
     def deepened(self, line: Line) -> Line:
         """With further nodes very near each anchor, where a feature may have a pole."""

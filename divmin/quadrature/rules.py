@@ -14,6 +14,7 @@ from scipy.special import eval_legendre, roots_jacobi, roots_legendre
 from divmin.symbols import Array
 
 CHUNK = 50_000
+CLOSE = 1e-6
 
 
 class Stencil(NamedTuple):
@@ -34,7 +35,7 @@ def lobatto(order: int, pieces: int = 1) -> Stencil:
     """It has nodes just inside both ends, so it sees a jump or a pole that hides from a Gauss rule."""
     x = np.concatenate([[-1], roots_jacobi(order - 2, 1, 1)[0] if order > 2 else [], [1]])
     w = 1 / (order * (order - 1) * eval_legendre(order - 1, x) ** 2)
-    x = np.clip((x + 1) / 2, 1e-13, 1 - 1e-13)
+    x = np.clip((x + 1) / 2, 1e-14 * pieces, 1 - 1e-14 * pieces)
     return Stencil((np.arange(pieces)[:, None] + x).ravel() / pieces, np.tile(w, pieces) / pieces)
 
 
@@ -73,7 +74,7 @@ class Rule:
         That is exact for smooth and for logarithmic features. A ``positive`` function is continued as a power.
         """
         with np.errstate(all="ignore"):
-            close = abs(self.offsets) < 1e-6 * abs(self.anchors)
+            close = abs(self.offsets) < CLOSE * abs(self.anchors)
             if not close.any():
                 return function(self.points)
             axis = int(close.any(axis=0).argmax())
