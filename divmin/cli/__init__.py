@@ -30,7 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         complain("error", "There is not enough memory. Use fewer rows, or fewer features and levels.")
         return 2
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, RuntimeError) as stop:
+        if isinstance(stop, RuntimeError) and str(stop) != "Query interrupted":  # DuckDB's word for Ctrl-C
+            raise
         complain("error", "Interrupted.")
         return 130
     except BrokenPipeError:

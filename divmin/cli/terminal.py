@@ -48,10 +48,11 @@ def show_table(header: list[str], rows: list[list[str]], text_columns: int) -> N
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str], None]]:
     """A bar on standard error if that is a terminal, which is wiped when the work ends."""
+    if not sys.stderr.isatty():
+        yield lambda event: None
+        return
     columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("reading the spec", total=None)
 
         def report(event: str) -> None:

@@ -26,10 +26,13 @@ def plain(ax: Axes) -> Axes:
     return ax
 
 
-def legend(ax: Axes, columns: int = 3) -> None:
-    """Under the axes, where it hides nothing."""
+def legend(ax: Axes) -> None:
+    """Under the axes, where it hides nothing, in as many columns as fit there."""
     from matplotlib.transforms import ScaledTranslation
 
+    longest = max(map(len, ax.get_legend_handles_labels()[1]), default=0)
+    inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
+    columns = max(1, int(inches / (0.4 + 0.048 * longest)))
     below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
     ax.legend(
         loc="upper center",

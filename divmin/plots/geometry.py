@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 FAR = 1e3
 MOST_POINTS = 2000
 _CAPTIONS = {
-    "holds": "The qualification holds: the target set meets the interior",
-    "relative": "The qualification holds in its weaker form",
-    "boundary": "Boundary: the target set meets only the edge",
-    "tangent": "Tangent: the ball only touches the reachable moments",
-    "weakly_infeasible": "Weakly infeasible: they meet only where the value is ∞",
-    "infeasible": "Infeasible: no reachable moment is in the target set",
+    "holds": "Holds: the target set meets the interior",
+    "relative": "Holds in its weaker form",
+    "boundary": "Boundary: the target set is on the edge",
+    "tangent": "Tangent: the ball only touches the edge",
+    "weakly_infeasible": "Weakly infeasible: the value there is ∞",
+    "infeasible": "Infeasible: the target set is out of reach",
     "undecided": "The qualification is undecided",
 }
 
@@ -70,11 +70,12 @@ def polytope(
     if line := plane.line:
         _draw_line(ax, *line, high - low)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    ax.set_aspect("equal" if (high - low).max() < 1.7 * (high - low).min() else "auto")
     ax.set(xlabel=text(plane["feature"][0], 60), ylabel=text(plane["feature"][1], 48))
     shadow = f"\n(the shadow of {len(moments.table):,} features on two)" * (len(moments.table) > 2)
     caption = "The reachable moments" if plane.allowed is None else _CAPTIONS[result.qualification.status]
     ax.set_title(caption + shadow, fontsize="medium")
-    legend(ax, 4)
+    legend(ax)
     return ax
 
 

@@ -1,5 +1,6 @@
 """From a TOML file to a checked spec, and refusals that name the file and the key."""
 
+import re
 import reprlib
 import tomllib
 from collections.abc import Iterator
@@ -97,6 +98,8 @@ def _complaint(error: ErrorDetails, document: dict[str, Any]) -> str:
             said = f"{value} will not do. Give a table of keys."
         case _:
             said = f"{value} will not do. {error['msg']}."
+    if isinstance(error["input"], str) and re.fullmatch(r"[-+]?[\d.,]*\d", error["input"]):
+        said += " A number takes no quotes."
     return ": ".join([*places, said])
 
 

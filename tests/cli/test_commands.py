@@ -145,9 +145,10 @@ def test_bad_input_exits_with_2_and_changes_nothing(run, line, words):
     assert {name: Path(name).read_bytes() for name in os.listdir()} == before
 
 
-def test_an_interrupt_exits_with_130(run, monkeypatch):
+@pytest.mark.parametrize("stop", [KeyboardInterrupt(), RuntimeError("Query interrupted")])
+def test_an_interrupt_exits_with_130(run, monkeypatch, stop):
     def interrupted(path):
-        raise KeyboardInterrupt
+        raise stop
 
     monkeypatch.setattr(commands, "loaded", interrupted)
     assert run("solve s.toml")[0] == 130
