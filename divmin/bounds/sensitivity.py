@@ -1,4 +1,4 @@
-"""The dual cost L(φ, b) = F(φ) − ⟨b, φ⟩ + λ‖φ‖_*ᵏ: how it answers a change of b, and what λ has to do with ε."""
+"""The dual cost L(φ, b) = F(φ) − ⟨b, φ⟩ + λ‖φ‖_*ᵏ: how it answers a change of b, and how λ relates to ε."""
 
 from __future__ import annotations
 

@@ -30,7 +30,7 @@ class Columns:
             table = np.empty((rule.size, self.offset.size), order="F")
             table[:] = self.offset
             for psi, rows, A in self._features:
-                table[:, rows] += A * psi.on(rule) if np.isscalar(A) else (A @ psi.on(rule).T).T
+                table[:, rows] += A * psi.on(rule) if np.ndim(A) == 0 else (A @ psi.on(rule).T).T
             return table
 
     @cached_property

@@ -34,7 +34,7 @@ class Law:
         level: the normaliser Λ.
         residuals, spreads: the mean of each column, and the mean of its absolute value.
         scale: what errors in the value are relative to.
-        whitening: turns residuals, in their spreads, into standard deviations. Nearly collinear features need it.
+        whitening: turns residuals, in their spreads, into standard deviations, for nearly collinear features.
     """
 
     continuum: Continuum
@@ -91,7 +91,7 @@ class Law:
         """Both sides on a rule. Since p = (f*)′(s), the gap is Λ(1 − ∫ p) + Σ g(z) + g*(y) − ⟨y, z⟩."""
         continuum, y = self.continuum, self.y
         with np.errstate(all="ignore"):
-            total = sum(self.terms(chunk.rule).sum(axis=0) for chunk in grid.chunks())
+            total = np.sum([self.terms(chunk.rule).sum(axis=0) for chunk in grid.chunks()], axis=0)
             mass, z, conjugate = total[0], (total[1:-1] * self.spreads)[:-1], total[-1] * self.scale
             excess, penalty = continuum.excess(z), _penalty(continuum, y)
             costs = sum(term.function(part) for term, part in continuum.parts(z - excess))
@@ -112,7 +112,7 @@ class Law:
 
     def expectation(self, mesh: Mesh, moment: Residual) -> Any:
         """∫ p ψ for any moment of the density, on a mesh that is fitted to it."""
-        if moment.unknowns != (self.continuum.density,):
+        if any(unknown is not self.continuum.density for unknown in moment.unknowns):
             raise ModelError(f"{moment!r} is not a moment of this problem's density.")
         columns = Columns((moment.affine,))
 

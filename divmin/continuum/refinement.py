@@ -17,7 +17,7 @@ from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import Status, Verdict, reach_verdict
 from divmin.quadrature import Mesh, Rule, Survey, surveyed
 from divmin.solvers import Clock, Newton
-from divmin.symbols import Array
+from divmin.symbols import Array, Data, nodes
 from divmin.verify import Decision, Standing
 
 MOST_ROUNDS = 60
@@ -32,6 +32,11 @@ def settled(declaration: Declaration, settings: Settings) -> Outcome:
 
 def shown(declaration: Declaration) -> Declaration:
     """The finite problem on a rule that fits the solution, less the masses that a conic solver takes for 0."""
+    parameters = (
+        node.source for node in nodes(declaration.form) if isinstance(node, Data) and node.is_parametric
+    )
+    if any(parameter.value is None for parameter in parameters):
+        return declaration
     refinement = Refinement.of(declaration, Settings.of(progress=False))
     finite, verdict = refinement.run()
     if verdict.solution is None:
@@ -86,9 +91,9 @@ class Refinement:
             if survey.settled and not share and (outcome := self._judged(survey.outside)):
                 return outcome
         return self._unsolved(
-            "No density that meets the constraints was found. The targets may lie on or beyond the edge of what "
-            "densities can reach, or the optimum may put an atom somewhere; a larger ε may help. If the law is "
-            "narrow and far from 0, centre the features, as in (t − c)²."
+            "No density was found that meets the constraints and can be integrated. The targets may be on or "
+            "beyond the edge of what densities reach, where a larger ε helps, or there may be no minimiser. "
+            "If the law is narrow and far from 0, centre the features, as in (t − c)²."
         )
 
     @property
@@ -111,7 +116,7 @@ class Refinement:
         return rule.take(kept), rest if max(100 * negligible, 1e-15) < abs(rest) < np.inf else 0.0
 
     def _advance(self, rule: Rule) -> float | None:
-        """Solve on the rule, or else for targets that keep a share of the last law's miss. Returns that share."""
+        """Solve on the rule, or else for targets that keep a share of the last miss. Returns that share."""
         continuum = self.continuum
         if rule.size < 2:
             return None
@@ -138,8 +143,10 @@ class Refinement:
     def _start_again(self, rule: Rule, widen: bool) -> None:
         """Forget the law, and look closely at the features, which may be flat at every node so far."""
         self.law, self.mesh = None, self.mesh.widened(widen)
-        flat = Law.on(self.continuum, rule, np.zeros(self.continuum.size)) if rule.size else None
-        for _ in range(12 if flat and len(self.mesh.axes) == 1 else 0):
+        if not rule.size or len(self.mesh.axes) > 1:
+            return
+        flat = Law.on(self.continuum, rule, np.zeros(self.continuum.size))
+        for _ in range(12):
             if (survey := surveyed(self.mesh, flat.terms, 1e-6, thorough=True, grow=False)).settled:
                 break
             self.mesh = survey.mesh

@@ -114,7 +114,7 @@ class Density(Masses, Operand):
         """∫ p(t)ψ(t) dt, for ψ as a vectorised callable or a dict of them."""
         if not all(map(callable, features.values() if isinstance(features, Mapping) else [features])):
             raise ModelError(
-                f"The features of a Density are functions of t, not a {type(features).__name__} of values. "
+                f"The features of a Density are functions of t, not a {type(features).__name__}. "
                 "Give a vectorised callable such as lambda t: [t, t**2], or a dict of callables."
             )
         features = dict(features) if isinstance(features, Mapping) else features
@@ -133,7 +133,7 @@ class Density(Masses, Operand):
         """Points as the user's functions take them."""
         return points[:, 0].copy() if self.is_interval else points.copy()
 
-    def require(self, ok: Array, rule: Rule, fault: str) -> None:
+    def require(self, ok: Any, rule: Rule, fault: str) -> None:
         if not ok.all():
             place = ", ".join(f"{t:.6g}" for t in rule.points[ok.argmin()])
             raise ModelError(f"{fault} at t = {place}. Mend it, or narrow the domain {self.domain}.")
@@ -145,10 +145,20 @@ class Density(Masses, Operand):
     __le__ = __ge__ = __lt__ = __gt__ = _is_no_vector
 
 
+def evaluated(function: Callable[[Array], Any], t: Array) -> Any:
+    try:
+        return function(t)
+    except (TypeError, ValueError, IndexError) as failure:
+        raise ModelError(
+            f"A function of t failed on an array of shape {t.shape} ({failure}). It must take all the points "
+            "at once: use NumPy's functions, and np.where in place of if."
+        ) from failure
+
+
 def _table(features: Any, t: Array) -> Array:
     """A row for each point, from a function, a dict of them, or what they return."""
     if callable(features):
-        return _table(features(t), t)
+        return _table(evaluated(features, t), t)
     if isinstance(features, Mapping | list | tuple) and features:
         columns = list(features.values() if isinstance(features, Mapping) else features)
         if callable(columns[0]) or np.shape(columns[0]) == (len(t),):

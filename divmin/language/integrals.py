@@ -9,7 +9,7 @@ from divmin.errors import ModelError
 from divmin.functions import Bregman, Generator, Perspective, Separable, csiszar
 from divmin.functions.generators import entropies
 from divmin.language import inputs
-from divmin.language.density import Density, Integral
+from divmin.language.density import Density, Integral, evaluated
 from divmin.language.parts import Objective, Residual
 from divmin.linear import Affine
 from divmin.quadrature import Mesh, Rule, adapted
@@ -29,7 +29,7 @@ def csiszar_integral(h: Separable, p: Density, q: Any, weights: Any) -> Objectiv
     note = f"The prior integrates to {mass:.10g} and is used as given." * (abs(mass - 1) > 1e-7)
     if not mass:
         raise ModelError(
-            "The prior is 0 wherever it was tried. If it is narrow and far from 0, shift t or narrow the domain."
+            "The prior is 0 wherever it was tried. If it is narrow and far from 0, narrow the domain."
         )
     if mass == np.inf:
         if h is not entropies.KL:
@@ -94,7 +94,9 @@ def _sampler(p: Density, given: Any, what: str) -> Sampler:
         raise ModelError(f"{what} of a Density is a function of t or one number, not a list of values.")
 
     def values(points: Array) -> Array:
-        found = inputs.numbers(function(p.argument(points)) if callable(function) else function, what)
+        found = inputs.numbers(
+            evaluated(function, p.argument(points)) if callable(function) else function, what
+        )
         if found.shape not in ((), (len(points),), (len(points), 1)):
             raise ModelError(
                 f"{what} has shape {found.shape} for {len(points):,} points. Give a value for each."

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from divmin.duality import Form, Term
 from divmin.errors import ModelError
 from divmin.functions import Function
@@ -133,6 +135,7 @@ def _checked(constraints: Any) -> tuple[Constraint, ...]:
 
 def _with_distinct_symbols(form: Form, first_row: int) -> Form:
     """Constants that share a symbol each take the number of their constraint, and primes if need be."""
+    form = _with_shared_matrices(form)
     places: dict[str, dict[int, tuple[Data, int]]] = defaultdict(dict)
     for k, tree in enumerate((*form.terms, form.pairings)):
         row = k - first_row + 1 if first_row <= k < len(form.terms) else 0
@@ -149,6 +152,25 @@ def _with_distinct_symbols(form: Form, first_row: int) -> Form:
             taken.add(name)
             renamed[key] = replace(node, label=name)
     return rebuild(form, lambda node: renamed.get(id(node))) if renamed else form
+
+
+def _with_shared_matrices(form: Form) -> Form:
+    """Equal matrices of one name become one constant, as when two moments have the same features."""
+    seen: list[Data] = []
+
+    def first(node: Any) -> Data | None:
+        if type(node) is not Data or not isinstance(node.source, np.ndarray) or node.source.ndim != 2:
+            return None
+        alike = (
+            other for other in seen if other.label == node.label and other.source.shape == node.source.shape
+        )
+        if (
+            same := next((other for other in alike if np.array_equal(other.source, node.source)), None)
+        ) is None:
+            seen.append(node)
+        return same
+
+    return rebuild(form, first)
 
 
 def _subscript(k: int) -> str:

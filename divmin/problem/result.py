@@ -94,8 +94,10 @@ class Result:
 
     @property
     def effective_sample_size(self) -> float:
-        """Kish's (Σ pᵢ)²/Σ pᵢ² for the first unknown."""
+        """Kish's (Σ pᵢ)²/Σ pᵢ² for the first unknown. A density has none, and gives NaN."""
         p = self.weights["weight"].to_numpy()
+        if self._declaration.expectation:
+            return np.nan
         return float(p.sum() ** 2 / (p @ p)) if p.any() else 0.0
 
     @property

@@ -41,7 +41,8 @@ class Axis:
                 panels += [(a, 0, (b - a) / 2), (b, (a - b) / 2, 0)]
         beyond = max(tail.size - 4, 0)
         window = range(beyond * (lo == -np.inf), len(panels) - beyond * (hi == np.inf))
-        return Axis((lo, hi), *np.array(panels).T, window)  # type: ignore[call-arg, arg-type]
+        anchor, start, stop = np.array(panels).T
+        return Axis((lo, hi), anchor, start, stop, window)
 
     @property
     def count(self) -> int:
@@ -77,7 +78,8 @@ class Axis:
     def deepened(self, line: Line) -> Line:
         """With further nodes very near each anchor, where a feature may have a pole."""
         panels = np.repeat(np.flatnonzero(self.is_anchored), DEPTHS.size)
-        offsets = (self.start + self.stop)[panels] * np.resize(DEPTHS, panels.size)
+        widths = (self.start + self.stop)[panels]
+        offsets = np.sign(widths) * np.maximum(abs(widths) * np.resize(DEPTHS, panels.size), DEPTHS[-1])
         extra = Line(self.anchor[panels], offsets, abs(offsets), panels)
         both = Line(*(np.concatenate(pair) for pair in zip(line, extra, strict=True)))
         return Line(*(part[np.lexsort((both.offsets, both.panels))] for part in both))

@@ -65,7 +65,7 @@ class Rule:
     def points(self) -> Array:
         return self.anchors + self.offsets
 
-    def take(self, kept: Array) -> Rule:
+    def take(self, kept: Array | np.bool) -> Rule:
         return Rule(self.anchors[kept], self.offsets[kept], self.weights[kept], self.grain)
 
     def sample(self, function: Callable[[Array], Array], positive: bool = False) -> Array:

@@ -15,13 +15,14 @@ import numpy as np
 from scipy.optimize import brentq
 
 from divmin.duality import Form, Split
+from divmin.duality.rank import Spectrum
 from divmin.errors import ModelError, did_you_mean
 from divmin.functions import NormPower
 from divmin.functions.norms import Lp, MahalanobisNorm, Norm, WeightedNorm
 from divmin.linear import Affine
 from divmin.solvers.attempt import Attempt, Clock
 from divmin.solvers.newton import obstacle
-from divmin.symbols import Array, Point
+from divmin.symbols import Array, Point, literal
 
 MOST_STEPS = 20_000
 
@@ -61,7 +62,7 @@ class Step(NamedTuple):
 
 
 class Base(NamedTuple):
-    """The unit ball of one block of multipliers: y = Bu with ‖u‖ ≤ 1. Only the equalities have a basis B."""
+    """The unit ball of one block of multipliers: y = Bu with ‖u‖ ≤ 1. A basis B whitens the equalities."""
 
     rows: Array
     norm: Norm
@@ -217,10 +218,12 @@ class Greedy:
         split = self.split
         parts = ((term.function.conjugate, rows) for term, rows in split.parts(np.arange(split.size)))
         bases = [Base(rows, f.norm, f) for f, rows in parts if isinstance(f, NormPower)]
-        rows, (moved, sizes, _) = np.flatnonzero(split.pinned), split.equalities
-        if sizes.size:
-            basis = (moved / sizes / split.unit[:, None])[rows]
-            bases.append(Base(rows, Lp(2), None, basis, (moved * sizes * split.unit[:, None])[rows].T))
+        rows, spectrum = np.flatnonzero(split.pinned), split.equalities
+        if not isinstance(spectrum, Spectrum):
+            bases.append(Base(rows, WeightedNorm(Lp(2), literal(split.unit[rows]))))
+        elif (sizes := spectrum.singular_values).size:
+            moved, unit = spectrum.moved[rows], split.unit[rows, None]
+            bases.append(Base(rows, Lp(2), None, moved / sizes / unit, (moved * sizes * unit).T))
         return bases
 
     @cached_property

@@ -108,6 +108,7 @@ def test_a_rule_that_is_too_coarse_is_caught_by_the_finer_one(monkeypatch):
         (lambda p: p.expect(np.log), "not finite at t = -"),
         (lambda p: p.expect(lambda t: np.log(100 - t)), "not a number"),
         (lambda p: dm.Density([UNIT, UNIT]).expect(lambda t: t[0]), r"t\[:, k\]"),
+        (lambda p: p.expect(lambda t: 1 if t > 0 else 0), "all the points at once"),
         (lambda p: dm.kl(p, np.sin), "negative"),
         (lambda p: dm.kl(p, [0.5, 0.5]), "function of t"),
         (lambda p: dm.kl(p, 0), "is 0 wherever"),

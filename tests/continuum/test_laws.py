@@ -113,6 +113,7 @@ def test_kl_tilts_its_prior(prior, features, target, law, value):
         (dm.pearson, lambda p: (p - 1) ** 2),
         (dm.reverse_kl, lambda p: p - 1 - np.log(p)),
         (dm.hellinger, lambda p: (np.sqrt(p) - 1) ** 2),
+        (lambda p: dm.csiszar(lambda t: cp.square(t - 1), p), lambda p: (p - 1) ** 2),
         (dm.itakura_saito, lambda p: p - 1 - np.log(p)),
         (lambda p: 3 * dm.squared_euclidean(p), lambda p: 1.5 * (p - 1) ** 2),
     ],
@@ -127,6 +128,13 @@ def test_other_divergences_agree_with_quad_and_with_a_fine_grid(divergence, inte
     totals = integrate.quad_vec(lambda t: np.array([x := pdf(t), t * x, integrand(x)]), 0, 1, epsrel=1e-8)[0]
     assert totals == pytest.approx([1, 0.3, result.value], abs=1e-7)
     assert pdf(grid.support.points) == pytest.approx(4000 * masses[grid], abs=1e-4)
+
+
+def test_a_prior_with_poles_at_both_ends():
+    p, prior, law = dm.Density((2, 3)), stats.beta(0.5, 0.3, loc=2), stats.beta(1.5, 0.3, loc=2)
+    logarithm = p.expect(lambda t: np.log(t - 2)) == digamma(1.5) - digamma(1.8)
+    result = dm.Problem(dm.kl(p, prior), [logarithm]).solve()
+    assert result[p]([2.1, 2.999]) == pytest.approx(law.pdf([2.1, 2.999])) and "The prior" not in str(result)
 
 
 def test_least_squares_on_the_line_gives_the_epanechnikov_kernel():
@@ -159,6 +167,12 @@ def test_every_method_and_both_emitted_problems(method):
     assert [problem.primal.solve(), problem.dual.solve()] == pytest.approx([value, value], abs=1e-6)
 
 
+def test_a_problem_can_be_shown_before_its_parameter_has_a_value():
+    p = dm.Density(UNIT)
+    problem = dm.Problem(dm.kl(p), [dm.norm(p.expect(np.square) - 0.2) <= cp.Parameter(nonneg=True)])
+    assert problem.dual.is_dcp() and "log Σ" in str(problem)
+
+
 def test_the_pdf_takes_any_shape_and_is_zero_outside():
     p, problem = most_entropy(*gamma(3, 2)[:3])
     pdf, t = problem.solve()[p], np.array([[-1, 0], [2, np.inf]])
@@ -170,5 +184,7 @@ def test_any_moment_can_be_read_unless_it_does_not_exist():
     p, problem = most_entropy(*LAWS["cauchy"][:3])
     result = problem.solve()
     assert result[p.expect(lambda t: t > 2.3)] == pytest.approx(stats.cauchy.sf(2.3))
+    with pytest.raises(dm.ModelError, match="not a moment of"):
+        result[dm.Distribution(2).expect([0, 1])]
     with pytest.raises(dm.NoSolutionError, match="may not exist"):
         result[p.expect(abs)]

@@ -1,4 +1,4 @@
-"""Sections 2 and 3 of Altun and Smola: each statement as corrected, and the instance that refutes a misprint."""
+"""Sections 2 and 3 of Altun and Smola: each statement as corrected, and what refutes each misprint."""
 
 import cvxpy as cp
 import numpy as np
