@@ -16,10 +16,10 @@ from cvxpy.atoms.affine.vstack import Vstack
 from scipy import sparse
 
 from divmin.conversion.atoms import read
-from divmin.conversion.maps import Inner, Operation, Product, jacobian, selections
-from divmin.conversion.names import Names, given_name, subscript, value_of
+from divmin.conversion.maps import Inner, Operation, Product, jacobian, operation, selections
+from divmin.conversion.names import Names, given_name, value_of
 from divmin.conversion.readings import Part, Reading, refused
-from divmin.linear import Affine, Diagonal, LinearMap, Repeat, RowSums, Summand
+from divmin.linear import Affine, Diagonal, Repeat, RowSums, Summand
 from divmin.symbols import Constant, Data, Variable
 
 
@@ -81,17 +81,14 @@ def _sum(walk: Walk, atom: cp.Expression) -> Affine:
 
 
 def _collected(affine: Affine) -> Affine:
-    """With several selections from one variable joined into one matrix, as the differences x[1:] − x[:-1] are."""
+    """With several selections from one variable joined into one matrix, as in x[1:] − x[:-1]."""
     for x in affine.variables if affine.size > 1 else ():
-        mine = tuple(s for s in affine.summands if s.leaf is x and s.maps and all(map(_is_plain, s.maps)))
-        if len(mine) > 1 and not any(A.forward == A.backward != "" for s in mine for A in s.maps):  # type: ignore[attr-defined]
+        own = (s for s in affine.summands if s.leaf is x and s.maps)
+        mine = tuple(s for s in own if all(isinstance(A, Operation) for A in s.maps))
+        if len(mine) > 1:
             D = Operation(Data("D", sparse.csr_array(Affine(affine.size, mine).matrix(x))))
             affine = Affine(affine.size, (Summand(x, (D,)), *(s for s in affine.summands if s not in mine)))
     return affine
-
-
-def _is_plain(A: LinearMap) -> bool:
-    return isinstance(A, Operation)
 
 
 def _spread(expression: cp.Expression, shape: tuple[int, ...]) -> cp.Expression:
@@ -135,12 +132,8 @@ def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
     constant, x, first = _factors(atom)
     if max(constant.ndim, x.ndim) > 2:
         return _linear(walk, atom)
-    if not constant.shape or not x.shape or constant.size == 1:
-        return (
-            _scaled(walk, walk.names.vector(constant, "cwav"), x, x.shape)
-            if constant.size == 1
-            else _multiply(walk, atom)
-        )
+    if constant.size == 1:
+        return _scaled(walk, walk.names.vector(constant, "cwav"), x, x.shape)
     if atom.size == 1:
         return _total(walk(x), walk.names.vector(constant, "cawv"))
     if x.size == 1:
@@ -163,23 +156,20 @@ def _add_up(walk: Walk, atom: cp.Expression) -> Affine:
     if atom.size == x.size:
         return walk(x)
     if atom.size > 1:
-        templates = {(2, 1): ("{x:a}𝟙", "{x:a}𝟙ᵀ"), (2, 0): ("{x:a}ᵀ𝟙", "𝟙{x:a}ᵀ")}
-        return _linear(walk, atom, *templates.get((x.ndim, atom.axis), ()))
+        return _linear(walk, atom)
     if type(x) is cp.multiply and all(arg.shape == x.shape for arg in x.args):
         constant, other, _ = _factors(x)
         return _total(walk(other), walk.names.vector(constant, "cawv"))
     return walk(x).through(RowSums(1, x.size))
 
 
-def _linear(walk: Walk, atom: cp.Expression, *templates: str) -> Affine:
+def _linear(walk: Walk, atom: cp.Expression) -> Affine:
     """Any other atom that is linear in one argument, through its matrix."""
     position = int(len(atom.args) == 2 and _factors(atom)[2])
     if any(walk.names.is_parametric(arg) for k, arg in enumerate(atom.args) if k != position):
         raise refused(atom, " of more than two dimensions with a Parameter")
     args = [arg if k == position else cp.Constant(value_of(arg)) for k, arg in enumerate(atom.args)]
-    return walk(atom.args[position]).through(
-        Operation(Data("S", jacobian(atom, args, position)), False, *templates)
-    )
+    return walk(atom.args[position]).through(operation("S", jacobian(atom, args, position), atom))
 
 
 def _trace(walk: Walk, atom: cp.Expression) -> Affine:
@@ -230,7 +220,7 @@ def _select(walk: Walk, atom: cp.Expression) -> Affine:
         elif arg.size == 1 and E.nnz == atom.size:
             parts.append(x.through(Repeat(1, atom.size)))
         else:
-            parts.append(_moved(x, Operation(Data("E", E), False, *_templates(atom, E))))
+            parts.append(_moved(x, operation("E", E, atom)))
     return _collected(sum(parts, Affine(atom.size)))
 
 
@@ -241,26 +231,11 @@ def _moved(x: Affine, E: Operation) -> Affine:
         match s.maps:
             case (_,) if isinstance(s.leaf, Constant) and s.leaf.is_scalar and E.matrix.nnz == E.shape[0]:
                 s = replace(s, maps=())
-            case (*earlier, Operation(forward="") as inner, _):
+            case (*earlier, Operation(forward=None) as inner, _):
                 product = Operation(Data(inner.entries.symbol.text, E.matrix @ inner.matrix))
                 s = replace(s, maps=(*earlier, product))
         summands.append(s)
     return Affine(E.shape[0], tuple(summands))
-
-
-def _templates(atom: cp.Expression, E: Any) -> tuple[str, ...]:
-    """How a selection and its adjoint are written, where there is a usual way."""
-    first = atom.args[0]
-    if isinstance(atom, cp.transpose) and atom.ndim == 2:
-        return "{x:a}ᵀ", "{x:a}ᵀ"
-    if isinstance(atom, diag.diag_vec | diag.diag_mat) and not atom.k:
-        return ("Diag({x})", "diag({x})")[:: 1 if isinstance(atom, diag.diag_vec) else -1]
-    if atom.size == 1 and E.nnz == 1:
-        place = np.unravel_index(E.indices[0], first.shape)
-        lowered = "".join(map(subscript, place))
-        if len(place) == 1 or len(lowered) == len(place):
-            return f"{{x:a}}[{', '.join(map(str, place))}]".replace(", ", "; "), f"{{x:f}} e{lowered}"
-    return ()
 
 
 def _same(walk: Walk, atom: cp.Expression) -> Affine:

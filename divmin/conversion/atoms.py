@@ -26,7 +26,16 @@ from divmin.conversion.readings import (
 from divmin.functions import NONNEGATIVE, Separable, Simplex, normalised
 from divmin.functions.cones import MeanCone
 from divmin.functions.epigraphs import Homogenised
-from divmin.functions.generators.atoms import EXP, LOGISTIC, NEG_ENTROPY, NEG_LOG, SQUARE, Huber, monomial
+from divmin.functions.generators.atoms import (
+    EXP,
+    LOGISTIC,
+    NEG_ENTROPY,
+    NEG_LOG,
+    POSITIVE_SQUARE,
+    SQUARE,
+    Huber,
+    monomial,
+)
 from divmin.functions.mixed import Frobenius, MixedNorm
 from divmin.functions.norms import Absolute, Lp, Norm
 from divmin.linear import RowSums
@@ -57,12 +66,18 @@ def elementwise(atom: cp.Expression, names: Names) -> Elementwise | None:
         return Huber(threshold), atom.args[0], 1
     if isinstance(atom, cp.Power) and atom.p_used not in (None, 0, 1):
         k = float(atom.p_used)
+        if k == 2 and (x := _under_pos(atom.args[0])) is not None:
+            return POSITIVE_SQUARE, x, 1
         even = k > 1 and (np.log2(k).is_integer() if isinstance(atom, cp.PowerApprox) else k % 2 == 0)
         return monomial(k, even), atom.args[0], -1 if 0 < k < 1 else 1
-    if type(atom) is cp.maximum and len(atom.args) == 2:
-        for x, floor in (atom.args, atom.args[::-1]):
-            if x.shape == atom.shape and not floor.variables() and not floor.parameters() and floor.is_zero():
-                return POSITIVE_PART, x, 1
+    return None if (x := _under_pos(atom)) is None else (POSITIVE_PART, x, 1)
+
+
+def _under_pos(atom: cp.Expression) -> cp.Expression | None:
+    """x, if the atom is max(x, 0)."""
+    for x, floor in (atom.args, atom.args[::-1]) if type(atom) is cp.maximum and len(atom.args) == 2 else ():
+        if x.shape == atom.shape and not floor.variables() and not floor.parameters() and floor.is_zero():
+            return x
     return None
 
 
@@ -78,6 +93,8 @@ def _sum(atom: Any, names: Names) -> Found:
 
 
 def _sum_squares(x: cp.Expression) -> Reading:
+    if (z := _under_pos(x)) is not None:
+        return entrywise(POSITIVE_SQUARE, z, summed=True)
     return replace(entrywise(SQUARE, x, summed=True), priced=norm_power(_lp(2, x), x, 2))
 
 

@@ -12,7 +12,11 @@ from divmin.duality import Form, dualise
 from divmin.symbols import Data, Variable, nodes
 
 _ALTERNATIVES = {"φ": "φθη", "λ": "λμτ", "ν": "νξζ", "Z": "ZYΦ", "t": "tτρ", "u": "uvω", "s": "szσ"}
-_MEANINGS = {"E": "selects entries", "D": "combines selected entries", "S": "is the matrix of an affine atom"}
+_MEANINGS = {
+    "E": "selects entries",
+    "D": "adds or subtracts selected entries",
+    "S": "is the matrix of an affine atom",
+}
 
 
 def relabelling(form: Form, users: list[Variable], names: Names) -> tuple[dict[int, Any], list[str]]:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.diag import diag_mat, diag_vec
+from cvxpy.atoms.affine.index import index, special_index
 from scipy import sparse
 
 from divmin.linear import LinearMap, Matrix, Written
-from divmin.symbols import Array, Constant, Math, formula
+from divmin.symbols import Array, Constant, Data, Math, formula
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,19 +100,60 @@ class Product(LinearMap):
         )
 
 
+class Spelling(NamedTuple):
+    """A map as a template of {x}, and as a cvxpy atom of an argument of this shape."""
+
+    template: str
+    shape: tuple[int, ...] = ()
+    atom: Callable[[cp.Expression], cp.Expression] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Operation(Matrix):
-    """A sparse matrix that selects, moves or adds entries. Where a template of {x} is given, it is printed so."""
+    """A sparse matrix that selects, moves or adds entries, with the usual spelling of it and of its adjoint."""
 
-    forward: str = ""
-    backward: str = ""
+    forward: Spelling | None = None
+    backward: Spelling | None = None
+
+    def conic(self, x: cp.Expression) -> cp.Expression:
+        spelling = self.backward if self.transposed else self.forward
+        if not spelling or not spelling.atom:
+            return super().conic(x)
+        image = spelling.atom(x if x.shape == spelling.shape else cp.reshape(x, spelling.shape, order="C"))
+        return image if image.shape == self.shape[:1] else cp.reshape(image, self.shape[0], order="C")
 
     def notation(self, x: Written) -> Written:
-        template = self.backward if self.transposed else self.forward
-        if not template:
+        spelling = self.backward if self.transposed else self.forward
+        if not spelling:
             return super().notation(x)
-        written = formula(template, x=x.symbol)
+        written = formula(spelling.template, x=x.symbol)
         return Written(written, written) if self.shape[0] == 1 else _whole(written)
+
+
+def operation(label: str, matrix: Any, atom: Any) -> Operation:
+    """The matrix of an atom, spelt as the atom where there is a usual way to write it and its adjoint."""
+    before, after, entries = atom.args[0].shape, atom.shape, Data(label, matrix)
+    if isinstance(atom, cp.transpose) and atom.ndim == 2:
+        return Operation(
+            entries, False, *(Spelling("{x:a}ᵀ", shape, cp.transpose) for shape in (before, after))
+        )
+    if isinstance(atom, diag_vec | diag_mat) and not atom.k:
+        spellings = (
+            Spelling("Diag({x})" if len(shape) == 1 else "diag({x})", shape, cp.diag)
+            for shape in (before, after)
+        )
+        return Operation(entries, False, *spellings)
+    if isinstance(atom, cp.Sum) and len(before) == 2:
+        summed, spread = ("{x:a}𝟙", "{x:a}𝟙ᵀ") if atom.axis else ("{x:a}ᵀ𝟙", "𝟙{x:a}ᵀ")
+        return Operation(
+            entries, False, Spelling(summed, before, lambda x: cp.sum(x, atom.axis)), Spelling(spread)
+        )
+    if isinstance(atom, index | special_index) and atom.size == 1 and len(before) <= 2:
+        k = int(matrix.indices[0])
+        place = ", ".join(map(str, np.unravel_index(k, before)))
+        forward = Spelling(f"{{x:a}}[{place}]", matrix.shape[1:], lambda x: x[k : k + 1])
+        return Operation(entries, False, forward, Spelling(f"{{x:f}} e[{place}]"))
+    return Operation(entries)
 
 
 def selections(atom: cp.Expression) -> list[Any]:

@@ -1,11 +1,12 @@
-"""Rewrites of the primal that move bounds and totals into the function that is conjugated."""
+"""Rewrites of the primal that move bounds, totals and an ℓ₁ penalty into the function that is conjugated."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from divmin.duality.form import Form, Term
-from divmin.functions import Box, Separable, Simplex, normalised, restricted
+from divmin.functions import Box, NormPower, Separable, Simplex, normalised, restricted
+from divmin.functions.elastic import ElasticNet
 from divmin.linear import RowSums
 from divmin.symbols import Constant, Variable
 
@@ -14,6 +15,7 @@ def merged(form: Form) -> Form:
     """The same problem, in which each variable's own term holds its bounds and its total."""
     form = replace(form, terms=tuple(term for term in form.terms if term.kept or not term.function.is_zero))
     for variable in form.variables:
+        form = _with_elastic_net(form, variable)
         for rule in (_with_bounds, _with_total):
             for term in form.terms:
                 own = form.own(variable)
@@ -21,6 +23,19 @@ def merged(form: Form) -> Form:
                     terms = tuple(both if each is own else each for each in form.terms if each is not term)
                     form = replace(form, terms=terms)
     return form
+
+
+def _with_elastic_net(form: Form, variable: Variable) -> Form:
+    """λ‖x‖₁ + μ‖x‖₂² is one separable function, whose conjugate needs no further variable."""
+    alone = [(t, t.function) for t in form.terms if not t.kept and t.acts_on(variable)]
+    powers = {
+        f.k: (t, f.factor) for t, f in alone if isinstance(f, NormPower) and getattr(f.norm, "p", 0) == f.k
+    }
+    if not powers.keys() >= {1, 2}:
+        return form
+    (first, threshold), (second, stiffness) = powers[1], powers[2]
+    both = replace(first, function=ElasticNet(threshold, stiffness))
+    return replace(form, terms=tuple(both if t is first else t for t in form.terms if t is not second))
 
 
 def _with_bounds(own: Term, term: Term, variable: Variable) -> Term | None:

@@ -9,8 +9,7 @@ from scipy import sparse
 
 from divmin.duality.form import Form, Pairing, Term
 from divmin.duality.units import Units
-from divmin.functions import ConvexSet, Function, Separable
-from divmin.functions.cones import Cone
+from divmin.functions import ConvexSet, Function, NormPower, Separable
 from divmin.linear import Affine, Matrix, Summand
 from divmin.symbols import Array, Data, Point, Variable, literal
 
@@ -32,10 +31,11 @@ def rescaled(form: Form, units: Units) -> Rescaled:
     factors: dict[Variable, Array | float] = {x: units.variable(x) for x in form.variables}
     terms = []
     for term in form.terms:
-        function, scale = _dilated(term, _scale(term, form, units))
-        args = tuple(_rescaled(arg, scale, units) for arg in term.args)
-        terms.append(replace(term, function=function.times(literal(1 / units.value)), args=args))
-        factors |= {y: units.value / scale for affine in term.multipliers for y in affine.variables}
+        function, scales = _dilated(term, form, units)
+        args = tuple(_rescaled(arg, scale, units) for arg, scale in zip(term.args, scales, strict=True))
+        terms.append(replace(term, function=_divided(function, units.value), args=args))
+        for multiplier, scale in zip(term.multipliers, scales, strict=True):
+            factors |= dict.fromkeys(multiplier.variables, units.value / scale)
     pairings = [
         Pairing(Affine.of(Data("g", form.gradient(x)({}) * factors[x] / units.value)), Affine.of(x))
         for x in form.variables
@@ -46,12 +46,19 @@ def rescaled(form: Form, units: Units) -> Rescaled:
     return Rescaled(Form(tuple(terms), tuple(pairings), form.sense), factors, units.value)
 
 
-def _dilated(term: Term, scale: Array) -> tuple[Function, Array]:
-    """Row by row if the function allows it, else by one number if it is a cone, and else not at all."""
-    if isinstance(term.function, Cone):
-        return term.function, np.asarray(scale.mean())
-    function = term.function.dilated(scale) if len(term.args) == 1 else None
-    return (function, scale) if function else (term.function, np.ones(()))
+def _dilated(term: Term, form: Form, units: Units) -> tuple[Function, list[Array]]:
+    """Row by row if the function allows it, or else by a number for each argument, or else not at all."""
+    if len(term.args) == 1 and (function := term.function.dilated(scale := _scale(term, form, units))):
+        return function, [scale]
+    sizes = [float(np.mean(units.spread(arg) + abs(arg.offset({})))) for arg in term.args]
+    function, sizes = term.function.balanced(sizes)
+    return function, [np.asarray(size) for size in sizes]
+
+
+def _divided(function: Function, value: float) -> Function:
+    """f/v. A norm takes the factor into its weights, or a solver would meet a huge one and a tiny one."""
+    function = function.times(literal(1 / value))
+    return function.dilated(np.ones(())) if isinstance(function, NormPower) else function
 
 
 def _scale(term: Term, form: Form, units: Units) -> Array:

@@ -9,7 +9,10 @@ import numpy as np
 
 from divmin.duality.form import Form, Term
 from divmin.duality.preparation import Residue
-from divmin.functions import ConvexSet, Simplex
+from divmin.functions import Box, ConvexSet, Function, Simplex
+from divmin.functions.calculus import Restricted
+from divmin.functions.cones import Cone
+from divmin.functions.epigraphs import Epigraph
 from divmin.linear import Affine
 from divmin.symbols import Array, Variable
 
@@ -27,11 +30,7 @@ class Units:
     def variable(self, x: Variable) -> float:
         """A typical |xᵢ|: its share of the mass, or else what the targets or the prior suggest."""
         if x not in self.known:
-            own = self.form.own(x)
-            unit = own.function.unit if own else None
-            if not (unit and own and isinstance(own.function.domain, Simplex)):
-                unit = self._implied(x, totals_only=True) or unit or self._implied(x, totals_only=False)
-            self.known[x] = unit or 1.0
+            self.known[x] = self._suggested(x) or self._inherited(x) or 1.0
         return self.known[x]
 
     def spread(self, affine: Affine) -> Array:
@@ -66,9 +65,40 @@ class Units:
         sizes += [float(abs(each.constant({})) @ self.spread(each.affine)) for each in linear]
         return min((size for size in sizes if 0 < size < np.inf), default=1.0)
 
+    def _suggested(self, x: Variable) -> float | None:
+        own = self.form.own(x)
+        unit = own.function.unit if own else None
+        if unit and own and isinstance(own.function.domain, Simplex):
+            return unit
+        if total := self._implied(x, totals_only=True):
+            return total
+        if unit and own and not _is_only_bounded(own.function):
+            return unit
+        return min(filter(None, (unit, self._implied(x, totals_only=False))), default=None)
+
+    def _inherited(self, x: Variable) -> float | None:
+        """For the level of a cone or an epigraph: the size of what it bounds, where the data suggest that."""
+        for term in self.form.terms:
+            f, (z, *levels) = term.function, term.args
+            if len(levels) != 1 or x not in levels[0].variables or not isinstance(f, Cone | Epigraph):
+                continue
+            if x not in z.variables and all(y in self.known or self._suggested(y) for y in z.variables):
+                with np.errstate(all="ignore"):
+                    sizes = self.spread(z) if isinstance(f, Cone) else f.sums(abs(f.h.entries(self.spread(z))))
+                    reach = levels[0].linear.magnitude(
+                        {y: np.full(y.size, float(y is x)) for y in levels[0].variables}
+                    )
+                    unit = float(np.mean(sizes) / reach.max())
+                if 0 < unit < np.inf and (isinstance(f, Cone) or f.h.dilated(np.ones(()))):
+                    return unit
+        return None
+
     def _implied(self, x: Variable, totals_only: bool) -> float | None:
-        """The median of |c|/(|A|𝟙) over the rows, or over the constrained rows that have one sign."""
-        ratios = [np.zeros(0)]
+        """The median of |c|/(|A|𝟙) over the rows, or over the constrained rows that have one sign.
+
+        A bound that 0 meets may be idle and huge, so such bounds count only for want of other rows, and the least.
+        """
+        ratios, limits = [np.zeros(0)], []
         for term in self.form.terms:
             for arg in term.args:
                 if x not in arg.variables or not arg.offset.summands:
@@ -80,9 +110,24 @@ class Units:
                     domain = term.function.domain
                     tight = len(term.args) == 1 and domain.extent(arg.size) < offset
                     usable &= tight & (abs(arg.linear(ones)) > reach / 2)
+                elif _is_met_at_zero(term) and usable.any():
+                    limits.append(float(np.median(offset[usable] / reach[usable])))
+                    continue
                 ratios.append(offset[usable] / reach[usable])
         joined = np.concatenate(ratios)
-        return float(np.median(joined)) if joined.size else None
+        return float(np.median(joined)) if joined.size else min(limits, default=None)
+
+
+def _is_only_bounded(f: Function) -> bool:
+    """Whether all that suggests a unit is a box."""
+    return isinstance(f, Box) or isinstance(f, Restricted) and not f.h.unit
+
+
+def _is_met_at_zero(term: Term) -> bool:
+    f, offset = term.function, np.concatenate([arg.offset({}) for arg in term.args])
+    return (
+        isinstance(f, Box) and not f.is_point and f(offset) == 0 and not np.isfinite(f.extent(term.size)).any()
+    )
 
 
 def _cancelled(affine: Affine) -> Array:

@@ -76,6 +76,10 @@ class Function(ABC):
         """x ↦ f(scale ∘ x), where that has a form which is kinder to a solver."""
         return None
 
+    def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
+        """As ``dilated``, with a number for each argument. Given their sizes, it returns the numbers it took."""
+        return self, [1.0] * len(sizes)
+
     def size(self, unit: Array) -> float:
         """A typical value, when the argument is of this size. It is 0 where there is none."""
         return 0.0
@@ -197,6 +201,12 @@ class Scaled(Function):
             *(Written(z.symbol / factor, z.entry / factor) if self.inside else z for z in x)
         )
         return inner._replace(value=factor * inner.value)
+
+    def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
+        if self.inside:
+            return super().balanced(sizes)
+        f, sizes = self.f.balanced(sizes)
+        return Scaled(f, self.factor), sizes
 
     def size(self, unit: Array) -> float:
         return float(self.factor.value * self.f.size(unit / self.factor.value if self.inside else unit))

@@ -12,7 +12,7 @@ import numpy as np
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy.special import xlogy
 
-from divmin.functions.base import Conic, ConvexSet, Statement
+from divmin.functions.base import Conic, ConvexSet, Function, Statement
 from divmin.functions.mixed import conic_lengths, lengths, row_of
 from divmin.functions.norms import Norm
 from divmin.linear import RowSums, Written
@@ -35,6 +35,9 @@ class Cone(ConvexSet):
 
     def dilated(self, scale: Array) -> Cone | None:
         return None if np.ndim(scale) else self
+
+    def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
+        return self, [float(np.mean(sizes))] * len(sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,12 +175,12 @@ class MeanCone(Cone):
         return np.r_[abs(z) * self.sums.T(share), slack]
 
     def conic(self, *x: cp.Expression) -> Conic:
-        """By cvxpy's own atom where its fractions are exact, and else by Σ wⱼ u log(u/xⱼ) ≤ 0 with t ≤ u."""
+        """By cvxpy's own atom where the weights are simple fractions, and else by Σ wⱼ u log(u/xⱼ) ≤ 0 with t ≤ u."""
         z, t = x
         base, signs = (z / self._stretch, (t >= 0,)) if self.polar else (z, ())
-        fractions = [Fraction(w).limit_denominator(1024) for w in self._shares]
+        fractions = [Fraction(w).limit_denominator(32) for w in self._shares]
         common = lcm(*(w.denominator for w in fractions))
-        if self.sums.rows == 1 and common <= 1024 and self._shares.tolist() == list(map(float, fractions)):
+        if self.sums.rows == 1 and common <= 32 and self._shares.tolist() == list(map(float, fractions)):
             return Conic(cp.Constant(0), (t <= cp.geo_mean(base, [int(w * common) for w in fractions]), *signs))
         u = cp.Variable(t.shape, name="u")
         entropies = self.sums.conic_table(cp.rel_entr(self.sums.T.conic(u), base))
@@ -214,5 +217,7 @@ def nonnegative(x: Math) -> tuple[Math, ...]:
 
 
 def signed(sign: int, x: cp.Expression) -> cp.Expression:
-    """±x, with a double negation undone."""
+    """±x, with a double negation undone and a number left a number."""
+    if sign < 0 and x.size == 1 and not (x.variables() or x.parameters()):
+        return cp.Constant(-x.value)
     return x if sign == 1 else x.args[0] if isinstance(x, NegExpression) else -x

@@ -18,7 +18,7 @@ from divmin.functions.generators.atoms import QUARTER_SQUARE, SQUARE
 from divmin.functions.mixed import row_of, unsigned
 from divmin.functions.separable import Separable, summed
 from divmin.linear import RowSums, Written
-from divmin.symbols import Array, Constant, Math, formula, relation
+from divmin.symbols import Array, Constant, Math, formula, literal, relation
 
 _SQUARES: dict[Separable, float] = {SQUARE: 1, QUARTER_SQUARE: 4}
 
@@ -73,6 +73,11 @@ class Epigraph(ConvexSet):
             np.where(self.sums.T(fits & (slack > 0)), radius, 0), np.nan_to_num(slack, nan=-1, neginf=-1)
         ]
 
+    def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
+        if (h := self.h.dilated(np.asarray(sizes[0]))) is None:
+            return super().balanced(sizes)
+        return Epigraph(h.times(literal(1 / sizes[1])), self.sums), sizes
+
     def conic(self, *x: cp.Expression) -> Conic:
         if self.h in _SQUARES and self.sums.rows == 1:
             return Conic(cp.Constant(0), (cp.quad_over_lin(x[0], _SQUARES[self.h]) <= signed(-1, x[1]),))
@@ -118,6 +123,10 @@ class Homogenised(Function):
 
     def times(self, factor: Constant) -> Function:
         return Homogenised(self.h.times(factor), self.sums)
+
+    def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
+        h = self.h.dilated(np.asarray(sizes[0] / sizes[1]))
+        return Homogenised((h or self.h).times(literal(sizes[1])), self.sums), sizes if h else [sizes[1]] * 2
 
     def conic(self, *x: cp.Expression) -> Conic:
         z, scale = x

@@ -27,7 +27,7 @@ class Generator(Separable):
         joint_form: q h(p/q) in a form that cvxpy knows to be convex in p and q together.
         slope_text: h′({a}).
         bregman_text, bregman_dual_text: the Bregman divergence of {p} from {q}, and its conjugate at {s}.
-        degree: k, if h(σx) is σᵏ h(x) plus an affine function.
+        degree: k, if h(σx) is σᵏ h(x) plus an affine function, which is 0 if it ``is_homogeneous``.
         exponential: set if h is t log t, or that plus 1 − t.
     """
 
@@ -47,6 +47,7 @@ class Generator(Separable):
     bregman_text: str | None = None
     bregman_dual_text: str | None = None
     degree: float | None = None
+    is_homogeneous: bool = False
     exponential: Gibbs | None = None
     partner: Callable[[], Generator] | None = None
 
@@ -90,6 +91,9 @@ class Generator(Separable):
         x = self.interval.centre(unit)
         with np.errstate(all="ignore"):
             return float(np.sum(self.curvatures(x) * self.interval.room(x).clip(max=unit) ** 2))
+
+    def dilated(self, scale: Array) -> Separable | None:
+        return self.times(literal(scale**self.degree)) if self.is_homogeneous and self.degree else None
 
     def conic_entries(self, x: cp.Expression) -> Conic:
         assert self.form, "a generator without a form gives its own conic entries"

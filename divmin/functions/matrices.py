@@ -119,21 +119,25 @@ class Semidefinite(Cone):
 
 @dataclass(frozen=True, eq=False)
 class LogDet(Function):
-    """−log det X inside the cone. On the polar, whose sign is −1, it is the conjugate −n − log det(−Y)."""
+    """−log det(σX) − c inside a cone of sign σ. The conjugate has the polar cone and n − c."""
 
     cone: Semidefinite
+    offset: float = 0
 
     def __call__(self, x: Array) -> float:
         values = self.cone.spectrum(x)[0]
-        return float(-np.log(values).sum() - self._offset) if values[0] > 0 and not self.cone(x) else np.inf
+        return float(-np.log(values).sum() - self.offset) if values[0] > 0 and not self.cone(x) else np.inf
 
     @property
     def conjugate(self) -> LogDet:
-        return LogDet(self.cone.conjugate)
+        return LogDet(self.cone.conjugate, self.cone.order - self.offset)
 
     @property
     def domain(self) -> Semidefinite:
         return self.cone
+
+    def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
+        return LogDet(self.cone, self.offset + self.cone.order * np.log(sizes[0])), sizes
 
     def size(self, unit: Array) -> float:
         return float(self.cone.order)
@@ -141,15 +145,11 @@ class LogDet(Function):
     def conic(self, *x: cp.Expression) -> Conic:
         X = _square(signed(self.cone.sign, x[0]), self.cone.order)
         value = -cp.log_det((X + X.T) / 2)
-        return Conic(value - self._offset if self._offset else value, self.cone.symmetry(x[0]))
+        return Conic(value - self.offset if self.offset else value, self.cone.symmetry(x[0]))
 
     def notation(self, *x: Written) -> Statement:
         X = (x[0].symbol if self.cone.sign > 0 else -x[0].symbol).positives_first
-        return Statement(formula("−log det({X}) − {n}", X=X, n=self._offset), (formula("{X} ≻ 0", X=X),))
-
-    @property
-    def _offset(self) -> int:
-        return self.cone.order if self.cone.sign < 0 else 0
+        return Statement(formula("−log det({X}) − {n}", X=X, n=self.offset), (formula("{X} ≻ 0", X=X),))
 
 
 def _square(x: cp.Expression, order: int) -> cp.Expression:

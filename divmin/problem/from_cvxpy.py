@@ -7,6 +7,8 @@ from typing import Any
 import cvxpy as cp
 
 from divmin.language.foreign import declared
+from divmin.pipeline.recalibration import recalibrated
+from divmin.pipeline.settings import Settings
 from divmin.problem.problem import Problem
 from divmin.problem.result import Result
 
@@ -37,9 +39,8 @@ class _FromCvxpy(Problem):
         self._declaration, self._source = declared(problem), problem
 
     def solve(self, **options: Any) -> Result:
-        is_parametric = bool(self._source.parameters())
-        return Problem._of(declared(self._source, frozen=True) if is_parametric else self._declaration).solve(
-            **options
-        )
+        settings = Settings.of(**options)
+        declaration = declared(self._source, frozen=True) if self._source.parameters() else self._declaration
+        return Result(declaration, recalibrated(declaration.form, settings))
 
     solve.__doc__ = Problem.solve.__doc__

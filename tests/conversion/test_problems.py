@@ -231,6 +231,50 @@ def test_a_zero_in_a_prior_under_a_bound_forces_a_zero():
     assert (result.status, result[x]) == ("verified", pytest.approx([np.e, 0, 1 / np.e], abs=1e-4))
 
 
+A, B = np.random.default_rng(0).standard_normal((9, 3)), np.linspace(-1, 1, 9)
+
+
+@pytest.mark.parametrize("k", [1e-6, 1e6])
+@pytest.mark.parametrize(
+    "parts, degree",
+    [
+        (lambda k: (cp.sum_squares(A @ x - k * B) + k * cp.norm1(x),), 2),
+        (lambda k: (x @ TARGET, cp.sum_squares(A @ x - k * B) <= 9 * k**2), 1),
+        (lambda k: (cp.Maximize(cp.geo_mean(x)), abs(A) @ x <= k), 1),
+        (lambda k: (cp.Maximize(cp.min(cp.sqrt(x))), abs(A) @ x <= k), 0.5),
+        (lambda k: (cp.trace(k * A.T @ A @ X) - cp.log_det(X) - 3 * np.log(k),), 0),
+        (lambda k: (cp.sum(cp.inv_pos(x)) + cp.sum(x) / k**2,), -1),
+    ],
+)
+def test_the_value_scales_with_the_data(parts, degree, k):
+    result = solved(*parts(k))
+    assert (result.status, result.value / k**degree) == (
+        "verified",
+        pytest.approx(solved(*parts(1)).value, 1e-6),
+    )
+
+
+@pytest.mark.parametrize("huge", [1e6, 1e12])
+@pytest.mark.parametrize(
+    "parts",
+    [
+        lambda z: (cp.sum_squares(A @ z - B),),
+        lambda z: (cp.sum_squares(z) + z @ TARGET,),
+        lambda z: (cp.sum_squares(z),),
+        lambda z: (z @ TARGET, A @ z <= 1),
+        lambda z: (cp.sum(cp.exp(A @ z)),),
+    ],
+)
+def test_an_idle_bound_does_not_loosen_the_verdict(parts, huge):
+    expected = pytest.approx(solved(*parts(x)).value, rel=1e-6, abs=1e-7)
+    for result in (
+        solved(*parts(x), x <= huge, x >= -huge),
+        solved(*parts(cp.Variable(3, bounds=[-huge, huge]))),
+    ):
+        assert result.status in ("verified", "unverified")
+        assert result.status == "unverified" and huge > 1e6 or result.value == expected
+
+
 def test_the_users_values_stay_as_they_were():
     z = cp.Variable(3, value=np.ones(3))
     bound = z <= 1

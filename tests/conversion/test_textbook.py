@@ -46,6 +46,7 @@ def test_one_dual_variable(name):
         ("svm", ["Σᵢ φᵢ − ½ ‖Aᵀ(y∘φ)‖₂²", "0 ≤ φ ≤ 2", "Σᵢ yᵢ φᵢ = 0"]),
         ("svm_with_slacks", ["Σᵢ φᵢ − ½ ‖Aᵀ(y∘φ)‖₂²", "0 ≤ φ ≤ 2", "Σᵢ yᵢ φᵢ = 0"]),
         ("logistic_regression", ["−Σᵢ (φᵢ log φᵢ + (1 − φᵢ) log(1 − φᵢ)) − ½ ‖Aᵀ(y∘φ)‖₂²", "0 ≤ φᵢ ≤ 1"]),
+        ("elastic_net", ["⟨φ, b⟩ − ½ ‖φ‖₂² − Σᵢ max(|(Aᵀφ)ᵢ| − λ, 0)²/(4 μ)"]),
         ("standard_lp", ["⟨φ, b⟩", "Aᵀφ ≤ c"]),
         ("chebyshev_fitting", ["⟨φ, b⟩", "‖φ‖₁ ≤ 1", "Aᵀφ = 0"]),
         ("basis_pursuit", ["⟨φ, b⟩", "‖Aᵀφ‖∞ ≤ 1"]),

@@ -113,6 +113,21 @@ def image_denoising():
     return [cp.Minimize(0.5 * cp.sum_squares(X - IMAGE) + 0.4 * cp.tv(X))]
 
 
+@problem
+def elastic_net():
+    x = cp.Variable(N)
+    weights = [cp.Parameter(nonneg=True, value=0.4, name=name) for name in "λμ"]
+    return [
+        cp.Minimize(cp.sum_squares(A @ x - b) / 2 + weights[0] * cp.norm1(x) + weights[1] * cp.sum_squares(x))
+    ]
+
+
+@problem
+def squared_hinge():
+    w = cp.Variable(N, name="w")
+    return [cp.Minimize(cp.sum_squares(w) / 2 + cp.sum_squares(cp.pos(1 - cp.multiply(LABELS, A @ w))))]
+
+
 ONE_DUAL_VARIABLE = tuple(PROBLEMS)
 
 

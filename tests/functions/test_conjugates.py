@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
+from divmin.conversion.generators import generator
 from divmin.functions import (
     Ball,
     Box,
@@ -15,7 +16,10 @@ from divmin.functions import (
     normalised,
     restricted,
 )
-from divmin.functions.generators import entropies, powers
+from divmin.functions.elastic import ElasticNet
+from divmin.functions.generators import atoms, entropies, powers
+from divmin.functions.matrices import LogDet, Semidefinite
+from divmin.functions.mixed import Frobenius, MixedNorm
 from divmin.functions.norms import GroupNorm, Lp, MahalanobisNorm, Schatten, TopK, WeightedNorm
 from divmin.linear import RowSums
 from divmin.symbols import Data, literal
@@ -29,11 +33,16 @@ GENERATORS = {
 }
 GENERATORS |= {f"alpha {a}": powers.alpha(a) for a in (-0.7, 0.3, 0.6, 1.5, 3)}
 GENERATORS |= {f"beta {k}": powers.beta(k) for k in (-0.5, 0.5, 1.5, 3)}
+GENERATORS |= {name: getattr(atoms, name) for name in ("EXP", "LOGISTIC", "SQUARE", "POSITIVE_SQUARE")}
+GENERATORS |= {f"power {k}": atoms.monomial(k) for k in (-1, -0.5, 0.3, 0.5, 3)}
+GENERATORS |= {"even power": atoms.monomial(4, even=True)}
 GENERATORS |= {"logit": entropies.bounded_logit(0.1, 3)}
 NORMS = {f"l{p}": Lp(p) for p in (1, 1.5, 2, 4, np.inf)} | {
     "weighted": WeightedNorm(Lp(3), W),
     "group": GroupNorm((np.array([0, 2]), np.array([1, 3])), Lp(2), Lp(1)),
     "mahalanobis": MahalanobisNorm(Data("W", np.eye(4) + 0.2)),
+    "mixed": MixedNorm(RowSums(2, 4), Lp(3), Lp(1)),
+    "frobenius": Frobenius(),
     "top 2": TopK(2),
     "nuclear": Schatten((2, 2), True),
     "spectral": Schatten((2, 2), False),
@@ -44,6 +53,10 @@ FUNCTIONS = {
     **GENERATORS,
     **{f"{name} power {k}": NormPower(norm, literal(0.7), k) for name, norm in NORMS.items() for k in (1, 2.5)},
     "squared norm": NormPower(Lp(2), literal(3), 2),
+    "elastic net": ElasticNet(literal(0.4), W),
+    "huber": atoms.Huber(literal(0.25)),
+    "positive part": Box.between(0, 2).conjugate,
+    "user's": generator(lambda t: cp.square(t - 1) - cp.sqrt(t), signed=False, truncated=True),
     "ball": Ball(Lp(3), literal(2)),
     "box": BOUNDS,
     "weighted": csiszar(powers.HELLINGER, Q).times(W),
@@ -129,6 +142,14 @@ def test_infinite_outside_the_domain(h):
         lower, upper = f.domain.ends
         outside = [end for end in (lower - 0.01, upper + 0.01) if np.isfinite(end)]
         assert [f(np.array([x])) for x in outside] == [np.inf] * len(outside)
+
+
+def test_log_det_and_its_conjugate_meet_at_the_negated_inverse():
+    f, x = LogDet(Semidefinite(2)), np.array([2, 0.9, 0.1, 1])
+    s = -np.linalg.inv([[2, 0.5], [0.5, 1]]).ravel()
+    assert [f(x), conic_value(f, x)] == pytest.approx([-np.log(1.75)] * 2)
+    assert [s @ x - f(x), supremum(f, s)] == pytest.approx([f.conjugate(s)] * 2)
+    assert f(-x) == f.conjugate(s + [0, 0.1, 0, 0]) == np.inf
 
 
 @pytest.mark.parametrize("wrong", [entropies.NEG_ENTROPY, powers.PEARSON])

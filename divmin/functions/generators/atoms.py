@@ -99,6 +99,8 @@ SQUARE = Generator(
     text="{x:a}²",
     ratio_text="{p:a}²/{q:a}",
     slope_text="2 {a:f}",
+    degree=2,
+    is_homogeneous=True,
     even=True,
     value=np.square,
     slope=lambda t: 2 * t,
@@ -119,6 +121,17 @@ SQUARE = Generator(
     )
 )
 QUARTER_SQUARE = SQUARE.conjugate
+
+POSITIVE_SQUARE = Generator(
+    text="max({x}, 0)²",
+    slope_text="2 max({a}, 0)",
+    degree=2,
+    is_homogeneous=True,
+    value=lambda t: np.maximum(t, 0) ** 2,
+    slope=lambda t: 2 * np.maximum(t, 0),
+    curvature=lambda t: 2.0 * (t > 0),
+    form=lambda t: cp.square(cp.pos(t)),
+).with_conjugate(replace(QUARTER_SQUARE, interval=NONNEGATIVE, smooth=False, even=False))
 
 
 def monomial(k: float, even: bool = False) -> Generator:
@@ -142,6 +155,8 @@ def monomial(k: float, even: bool = False) -> Generator:
     return Generator(
         text="|{x}|{k:^}" if even else {0.5: "−{x:r}", -1: "1/{x:a}"}.get(k, "−" * (sign < 0) + "{x:a}{k:^}"),
         numbers={"k": k},
+        degree=k,
+        is_homogeneous=True,
         interval=EVERYTHING if even else NONNEGATIVE if k > 1 else STEEP_AT_ZERO if k > 0 else POSITIVE,
         smooth=even or k < 1,
         even=even,
