@@ -32,7 +32,7 @@ def legend(ax: Axes) -> None:
 
     longest = max(map(len, ax.get_legend_handles_labels()[1]), default=0)
     inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
-    columns = max(1, int(inches / (0.4 + 0.048 * longest)))
+    columns = max(1, int(inches / (0.4 + 0.045 * longest)))
     below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
     ax.legend(
         loc="upper center",

@@ -177,7 +177,7 @@ def write_hostile():
     with open("t.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([[HOSTILE[2]], *([label] for label in HOSTILE)])
     name, column = json.dumps("".join(HOSTILE)), json.dumps(HOSTILE[2])
-    text = f'support = {{ data = "t.csv", label = {column} }}\n[[constraint]]\nname = {name}\nfeatures = {column}\n'
+    text = f'[support]\ndata = "t.csv"\nlabel = {column}\n[[constraint]]\nname = {name}\nfeatures = {column}\n'
     Path("s.toml").write_text(text + "target = 0.3\nnorm = 1\neps = 1", encoding="utf-8")
 
 
@@ -214,7 +214,7 @@ def test_help_imports_nothing_heavy(flag, words):
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
 def test_a_terminal_gets_a_progress_bar_and_solving_needs_no_matplotlib(run):
-    script = "import sys; from divmin.cli import main; main(['solve', 's.toml']); sys.exit('matplotlib' in sys.modules)"
+    script = "import sys, divmin.cli as c; c.main(['solve', 's.toml']); sys.exit('matplotlib' in sys.modules)"
     ours, theirs = os.openpty()
     environment = os.environ | {"TERM": "xterm", "PYTHONIOENCODING": "ascii"}
     with subprocess.Popen(

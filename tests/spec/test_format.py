@@ -167,11 +167,17 @@ def test_a_path_from_an_equality_uses_the_declared_norm(load):
         (SUPPORT + MEAN + "esp = 1", "constraint: There is no key 'esp'. Did you mean 'eps'?"),
         (SUPPORT + MEAN.replace("constraint", "constraints"), "Did you mean 'constraint'?"),
         (SUPPORT + 'prior = "q"', "support: There is no key 'prior'. It belongs in objective."),
-        (SUPPORT + '[objective]\ndivergence = "helinger"', "divergence: 'helinger' is not known. Did you mean 'hellinger'?"),
+        (
+            SUPPORT + '[objective]\ndivergence = "helinger"',
+            "divergence: 'helinger' is not known. Did you mean 'hellinger'?",
+        ),
         (SUPPORT + '[objective]\ndivergence = "alpha"', "alpha needs order"),
         (SUPPORT + '[objective]\ndivergence = "mahalanobis"', "mahalanobis needs W"),
         (SUPPORT + "[objective]\norder = 2", "kl takes no order"),
-        (SUPPORT + '[objective]\nprior = "qq"', "objective: prior: t.csv has no column 'qq'. Did you mean 'q'?"),
+        (
+            SUPPORT + '[objective]\nprior = "qq"',
+            "objective: prior: t.csv has no column 'qq'. Did you mean 'q'?",
+        ),
         (SUPPORT + '[objective]\nprior = "1 - y"', "prior: It is -1 in line 2 of t.csv"),
         (SUPPORT + "[objective]\nprior = [1, 2]", "2 numbers for 6 rows"),
         (SUPPORT + "mass = 0", 'mass: 0 will not do. Give a positive number, or "free".'),
@@ -201,13 +207,19 @@ def test_a_path_from_an_equality_uses_the_declared_norm(load):
         (SUPPORT + '[[constraint]]\nfeatures = "g"\nupper = { "g=aa" = 0 }', "Did you mean 'g=a'?"),
         (SUPPORT + '[[constraint]]\nfeatures = "g"\ntarget = { a = 0.5, b = 0.5 }', "no value for 'g=c'"),
         (SUPPORT + '[[constraint]]\nfeatures = "g"\ntarget = [0.2, 0.3, 0.5]', "cannot be matched with levels"),
-        (SUPPORT + 'where = "x < 5"\n[[constraint]]\nfeatures = "g"\nsample = "s.csv"', "'c' in line 4 of s.csv"),
+        (
+            SUPPORT + 'where = "x < 5"\n[[constraint]]\nfeatures = "g"\nsample = "s.csv"',
+            "'c' in line 4 of s.csv",
+        ),
         (SUPPORT + '[[constraint]]\nfeatures = "q"\nsample = "s.csv"', "sample: s.csv has no column 'q'"),
         (SUPPORT + 'mass = "free"\n[[constraint]]\nfeatures = "x"\nsample = "s.csv"', "Give the mass"),
-        (SUPPORT + '[[constraint]]\nfeatures = "x"\nsample = { data = "s.csv", skp = 1 }', "Did you mean 'skip'?"),
+        (
+            SUPPORT + '[[constraint]]\nfeatures = "x"\nsample = { data = "s.csv", skp = 1 }',
+            "Did you mean 'skip'?",
+        ),
     ],
     ids=lambda text: text[-24:],
-)  # fmt: skip
+)
 def test_a_mistake_is_named(refusal, text, words):
     assert words in refusal(text, **TABLES)
 

@@ -114,7 +114,7 @@ def test_levels_that_differ_by_padding_are_one_and_are_pointed_out(load):
 
 
 def test_declared_codes_are_levels_as_they_are_written(load, refusal):
-    text = 'support = {{ data = "t.csv"{} }}\nconstraint = {{ features = "c", target.c = {{ 02 = 0.2, 10 = 0.8 }} }}'
+    text = 'support = {{ data = "t.csv"{} }}\n[[constraint]]\nfeatures = "c"\ntarget.c = {{02 = 0.2, 10 = 0.8}}'
     result = load(text.format(', categorical = "c"'), t="c\n10\n02\n10\n").solve()
     assert list(result.table["feature"]) == ["c=02", "c=10"]
     assert result.weights["weight"].to_numpy() == pytest.approx([0.4, 0.2, 0.4])
