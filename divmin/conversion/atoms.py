@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -41,7 +41,7 @@ from divmin.functions.norms import Absolute, Lp, Norm
 from divmin.linear import RowSums
 from divmin.symbols import ONE, Constant
 
-Found = Reading | cp.Expression | None
+Found: TypeAlias = Reading | cp.Expression | None
 Elementwise = tuple[Separable, cp.Expression, int]
 
 

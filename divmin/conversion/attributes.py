@@ -39,8 +39,8 @@ def attributes(walk: Walk, x: cp.Variable) -> list[Term]:
         else:
             raise ModelError(
                 f"divmin cannot dualise the variable {given_name(x) or x.name()}, which has the attribute {name}"
-                f"{' and more than two dimensions' * (name in _MATRICES)}. Use real variables with nonneg, "
-                "nonpos, bounds, symmetric, PSD or NSD, and write anything else that is convex as a constraint."
+                f"{' and more than two dimensions' * (name in _MATRICES)}. Use real variables with "
+                "nonneg, nonpos, bounds, symmetric, PSD or NSD, and write any other convex rule as a constraint."
             )
     return terms_of(walk, parts)
 

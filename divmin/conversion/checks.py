@@ -1,4 +1,4 @@
-"""What is refused before any work: anything unknown, anything complex, and anything that is not provably convex."""
+"""What is refused before any work: anything unknown, complex, or not provably convex."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ def check(problem: cp.Problem) -> None:
                 else "its curvature breaks"
             )
             raise ModelError(
-                f"{what} is not known to be convex: {cause} cvxpy's DCP rules. Rewrite it until problem.is_dcp() "
-                "is true; a Parameter that multiplies a convex atom needs nonneg=True."
+                f"{what} is not known to be convex: {cause} cvxpy's DCP rules. Rewrite it until "
+                "problem.is_dcp() is true; a Parameter that multiplies a convex atom needs nonneg=True."
             )
 
 

@@ -26,7 +26,7 @@ NONPOSITIVE = Box.between(-np.inf, 0)
 
 
 class Held(NamedTuple):
-    """A constraint's terms, and its multiplier at a point. It is ``plain`` if it is one term, with φ = ∂value/∂b."""
+    """A constraint's terms, and its multiplier at a point. A ``plain`` one is affine, with φ = ∂value/∂b."""
 
     terms: list[Term]
     read: Callable[[Point], Any]
@@ -73,10 +73,9 @@ def shaped(values: Array, shape: tuple[int, ...]) -> Any:
 
 def _held(walk: Walk, constraint: Any, sense: int | None) -> Held:
     kind, zero = type(constraint), cp.Constant(0)
-    if kind in (Equality, cp.Zero):
-        return _compared(walk, *(*constraint.args, zero)[:2], sense, equal=True)
-    if kind in (Inequality, cp.NonPos):
-        return _compared(walk, *(*constraint.args, zero)[:2], sense)
+    if kind in (Equality, cp.Zero, Inequality, cp.NonPos):
+        lower, upper, *_ = *constraint.args, zero
+        return _compared(walk, lower, upper, sense, equal=kind in (Equality, cp.Zero))
     if kind is cp.NonNeg:
         return _compared(walk, zero, constraint.args[0], sense)
     if kind is cp.SOC:
@@ -152,7 +151,7 @@ def _finite(
 
 
 def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], sign: int) -> Held:
-    """excess ≤ β at β = 0, where the multiplier is ∂cost/∂β. An atom that stands alone is bounded by the rest."""
+    """excess ≤ β at β = 0, with the multiplier ∂cost/∂β. An atom that stands alone is bounded by the rest."""
     beta = Variable("β", excess.size)
     alone = (
         (each, s)

@@ -1,4 +1,4 @@
-"""The atoms rel_entr and kl_div. With one side constant each is a Csiszár divergence, and else a perspective."""
+"""rel_entr and kl_div. With one side constant each is a Csiszár divergence, and else a perspective."""
 
 from __future__ import annotations
 

@@ -81,7 +81,7 @@ class _Slot(Variable):
 
 
 def generator(h: Callable[[cp.Expression], cp.Expression], signed: bool, truncated: bool) -> Generator:
-    """h with its conjugate. Unless ``signed``, h need be convex only for t ≥ 0; if ``truncated``, it is +∞ below."""
+    """h with its conjugate. Unless ``signed`` it need be convex only for t ≥ 0; ``truncated`` cuts it there."""
     tree = _tree(h)
     free, positive = (_regrown(tree, cp.Variable(2, nonneg=sign)) for sign in (False, True))
     if not (free if signed else positive).is_convex():
@@ -159,12 +159,12 @@ def _regrown(tree: cp.Expression, t: cp.Variable) -> cp.Expression:
     if not tree.variables():
         if np.ptp(values := dense(value_of(tree))):
             raise ModelError(
-                "The generator has a constant that differs from point to point. Use the prior or weights= for that."
+                "The generator has a constant that differs from point to point. Use q or weights=."
             )
         return cp.Constant(values.flat[0])
     if not isinstance(tree, Elementwise | cp.AddExpression | NegExpression | cp.multiply | DivExpression):
         raise ModelError(
-            f"The generator must act entry by entry, but it uses {type(tree).__name__}. Leave out any sum or norm."
+            f"The generator must act entry by entry, but uses {type(tree).__name__}. Leave out sums and norms."
         )
     return tree.copy([_regrown(arg, t) for arg in tree.args])
 

@@ -1,4 +1,4 @@
-"""An elementwise cvxpy expression in NumPy: its value and derivatives by the chain rule, and its slope at infinity."""
+"""An elementwise cvxpy expression in NumPy: derivatives by the chain rule, and the slope at infinity."""
 
 from __future__ import annotations
 

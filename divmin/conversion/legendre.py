@@ -25,7 +25,7 @@ class Legendre:
     nonnegative: bool
     _last: list[tuple[Array, Array]] = field(default_factory=list)
 
-    def jet(self, t: Array) -> Jet:
+    def jet(self, t: Array | float) -> Jet:
         t = np.asarray(t, float)
         z = np.maximum(t, 0) if self.nonnegative else t
         with np.errstate(all="ignore"):

@@ -30,6 +30,7 @@ class Names:
         self.frozen = frozen
         self.taken = {spelt(label) for leaf in leaves if (label := given_name(leaf))}
         self.invented: dict[str, tuple[int, ...]] = {}
+        self.remarks: list[str] = []
         self._parameters: dict[tuple[int, bool], Data] = {}
         self._arrays: dict[tuple[tuple[int, ...], str | None], list[Data]] = {}
 

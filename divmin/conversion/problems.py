@@ -53,9 +53,7 @@ def converted(problem: cp.Problem, frozen: bool = False) -> Converted:
     objective, pairings = _objective(walk, walk(problem.objective.expr).times(sense))
     terms = objective + epigraphs(walk)
     constraints: list[tuple[cp.Constraint, int, Held]] = []
-    for k, constraint in enumerate(problem.constraints, 1):
-        if any(constraint is earlier for earlier, _, _ in constraints):
-            continue
+    for k, constraint in {id(c): (k, c) for k, c in enumerate(problem.constraints, 1)}.values():
         found = held(walk, constraint, sense) if constraint.size else None
         if found is None or found.plain and is_implied(found.terms[0], objective):
             found = Held([], lambda _, shape=constraint.shape: shaped(np.zeros(shape).ravel(), shape))  # type: ignore[misc]
@@ -73,7 +71,7 @@ def converted(problem: cp.Problem, frozen: bool = False) -> Converted:
         return lambda point: found.read({y: point.get(renamed[id(y)], np.zeros(y.size)) for y in multipliers})
 
     readers = tuple((constraint, reader(found)) for constraint, _, found in constraints)
-    return Converted(form, tuple(users), readers, plain, _notes(names, meanings))
+    return Converted(form, tuple(users), readers, plain, _notes(names, names.remarks + meanings))
 
 
 def _objective(walk: Walk, cost: Affine) -> tuple[list[Term], tuple[Pairing, ...]]:

@@ -83,7 +83,7 @@ def norm_power(norm: Norm, x: cp.Expression, k: float) -> Callable[[Constant], l
 
 
 def priced_as(use: Callable[[Constant], Use], *free: cp.Expression) -> Callable[[Constant], list[Use] | None]:
-    """One term, for one positive weight. At weight 0, all that is left of ``free`` arguments is their domain."""
+    """One term, for one positive weight. At weight 0, only the domain of the ``free`` arguments is left."""
 
     def priced(weights: Constant) -> list[Use] | None:
         if weights.equals(0):

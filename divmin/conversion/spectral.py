@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -14,7 +13,7 @@ from divmin.conversion.readings import Part, Reading, Use, entrywise, norm_power
 from divmin.functions.generators.atoms import SQUARE
 from divmin.functions.matrices import LogDet, Semidefinite, Symmetric
 from divmin.functions.norms import MahalanobisNorm, Norm, Schatten
-from divmin.symbols import Array
+from divmin.symbols import Array, Constant
 
 
 def schatten(atom: cp.Expression) -> tuple[Norm, cp.Expression] | None:
@@ -38,15 +37,20 @@ def quad_form(atom: Any, names: Names) -> Reading | cp.Expression:
     values = sign * dense(value_of(P))
     R = _root(atom, values)
     sizes = np.linalg.norm(R, axis=1)
+
+    def factor() -> cp.Expression:
+        label = names.fresh("R")
+        names.remarks.append(f"{label}ᵀ{label} is the matrix of a quadratic form")
+        return cp.Constant(R[sizes > 0], name=label)
+
     if x.size == 1 or sizes.min() <= 1e-3 * sizes.max():
-        return (
-            sign * cp.sum_squares(cp.Constant(R[sizes > 0], name=names.fresh("R")) @ x)
-            if R.any()
-            else 0 * cp.sum(x)
-        )
-    norm = MahalanobisNorm(names.matrix(P if sign > 0 else -P, "PQ").entries)
-    bounded = lambda t: entrywise(SQUARE, cp.Constant(R, name=names.fresh("R")) @ x, summed=True).bounded(t)  # noqa: E731
-    return replace(Reading(bounded, norm_power(norm, x, 2)), sign=sign)
+        return sign * cp.sum_squares(factor() @ x) if R.any() else 0 * cp.sum(x)
+    P = cp.Constant(values, name=given_name(P) if sign > 0 else None)
+
+    def priced(weight: Constant) -> list[Use] | None:
+        return norm_power(MahalanobisNorm(names.matrix(P, "PQ").entries), x, 2)(weight)
+
+    return Reading(lambda t: entrywise(SQUARE, factor() @ x, summed=True).bounded(t), priced, sign)
 
 
 def _root(atom: cp.Expression, P: Array) -> Array:

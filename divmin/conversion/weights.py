@@ -57,7 +57,8 @@ def pairing(summand: Summand) -> Pairing:
     maps, scalars = list(summand.maps), []
     while maps and isinstance(maps[-1], Diagonal):
         scalars.append(maps.pop())
-    size, c = 1, ONE
+    size = 1
+    c: Constant = ONE
     if maps and isinstance(last := maps[-1], Inner | RowSums):
         size = maps.pop().shape[1]
         if isinstance(last, Inner):

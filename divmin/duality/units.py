@@ -96,7 +96,7 @@ class Units:
     def _implied(self, x: Variable, totals_only: bool) -> float | None:
         """The median of |c|/(|A|𝟙) over the rows, or over the constrained rows that have one sign.
 
-        A bound that 0 meets may be idle and huge, so such bounds count only for want of other rows, and the least.
+        A bound that 0 meets may be idle and huge, so the least such counts, and only for want of others.
         """
         ratios, limits = [np.zeros(0)], []
         for term in self.form.terms:

@@ -77,7 +77,7 @@ class Function(ABC):
         return None
 
     def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
-        """As ``dilated``, with a number for each argument. Given their sizes, it returns the numbers it took."""
+        """As ``dilated``, with a number for each argument. Given their sizes, it tells those it took."""
         return self, [1.0] * len(sizes)
 
     def size(self, unit: Array) -> float:
@@ -149,7 +149,7 @@ class ConvexSet(Function):
 
     @property
     def hull(self) -> tuple[ConvexSet, LinearMap] | None:
-        """For a set in a slanted subspace: a set with an interior, and the map whose kernel cuts this from it."""
+        """For a set in a slanted subspace: a solid set, and the map whose kernel cuts this from it."""
         return None
 
     @property

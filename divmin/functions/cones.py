@@ -92,7 +92,7 @@ class ExponentialCone(Cone):
         return ExponentialCone(not self.polar)
 
     def retract(self, x: Array) -> Array:
-        """The nearest of a few points: on the flat face, or with x lowered or z raised after a nudge inwards."""
+        """The nearest of a few points: on the flat face, or with x lowered or z raised after a nudge."""
         point = u, v, w = self._standard(x)
         y, z, size = np.maximum(v, 0), np.maximum(w, 0), abs(point).max(axis=0)
         candidates = [np.array([np.minimum(u, 0), 0 * y, z])]
@@ -143,7 +143,7 @@ class ExponentialCone(Cone):
 
 @dataclass(frozen=True, eq=False)
 class MeanCone(Cone):
-    """tₖ ≤ ∏ⱼ xₖⱼ^wⱼ with x ≥ 0, for weights that sum to 1. Its polar is 0 ≤ λₖ ≤ ∏ⱼ (−yₖⱼ/wⱼ)^wⱼ with y ≤ 0."""
+    """tₖ ≤ ∏ⱼ xₖⱼ^wⱼ with x ≥ 0, where Σ wⱼ = 1. Its polar is 0 ≤ λₖ ≤ ∏ⱼ (−yₖⱼ/wⱼ)^wⱼ with y ≤ 0."""
 
     weights: Constant
     sums: RowSums
@@ -175,7 +175,7 @@ class MeanCone(Cone):
         return np.r_[abs(z) * self.sums.T(share), slack]
 
     def conic(self, *x: cp.Expression) -> Conic:
-        """By cvxpy's own atom where the weights are simple fractions, and else by Σ wⱼ u log(u/xⱼ) ≤ 0 with t ≤ u."""
+        """By geo_mean for weights that are simple fractions, and else by Σ wⱼ u log(u/xⱼ) ≤ 0 with t ≤ u."""
         z, t = x
         base, signs = (z / self._stretch, (t >= 0,)) if self.polar else (z, ())
         fractions = [Fraction(w).limit_denominator(32) for w in self._shares]

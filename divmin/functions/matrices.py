@@ -1,4 +1,4 @@
-"""Functions of a square matrix, held flat. Where one requires symmetry, its conjugate takes the symmetric part."""
+"""Functions of a square matrix, held flat. If one requires symmetry, its conjugate ignores the skew part."""
 
 from __future__ import annotations
 

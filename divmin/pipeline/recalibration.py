@@ -1,4 +1,4 @@
-"""Solving again in better units. The data of a general problem may say little about the size of its solution."""
+"""Solving again in better units. The data of a general problem may say little of its solution's size."""
 
 from __future__ import annotations
 

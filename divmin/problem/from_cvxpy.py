@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
+from cvxpy.constraints import Inequality
 
+from divmin.errors import ModelError
 from divmin.language.foreign import declared
 from divmin.pipeline.recalibration import recalibrated
 from divmin.pipeline.settings import Settings
@@ -14,7 +18,7 @@ from divmin.problem.result import Result
 
 
 def from_cvxpy(problem: cp.Problem) -> Problem:
-    """Read a convex cvxpy problem as min Σ fᵢ(Aᵢx + cᵢ), whose dual is max Σ ⟨cᵢ, yᵢ⟩ − fᵢ*(yᵢ) with Σ Aᵢᵀyᵢ = 0.
+    """Read a cvxpy problem as min Σ fᵢ(Aᵢx + cᵢ), whose dual is max Σ ⟨cᵢ, yᵢ⟩ − fᵢ*(yᵢ) with Σ Aᵢᵀyᵢ = 0.
 
     The given problem is not changed. ``result[variable]`` takes its variables, and ``result[constraint]`` its
     constraints, for which it gives ∂value/∂b, or for a cone the multiplier in the dual cone.
@@ -44,3 +48,23 @@ class _FromCvxpy(Problem):
         return Result(declaration, recalibrated(declaration.form, settings))
 
     solve.__doc__ = Problem.solve.__doc__
+
+    def path(self, constraint: Any, eps_values: Iterable[Any], **options: Any) -> list[Result]:
+        """A result for each ε in a constraint ``expression <= ε``. The options are those of ``solve``."""
+        source, results = self._source, []
+        if not any(constraint is each for each in source.constraints):
+            raise ModelError(f"{constraint!r} is not a constraint of this problem. Pass the very object.")
+        if not isinstance(constraint, Inequality) or constraint.args[1].variables():
+            raise ModelError("This constraint has no radius. Write it as expression <= eps.")
+        for eps in eps_values:
+            resized = constraint.args[0] <= eps
+            constraints = [resized if each is constraint else each for each in source.constraints]
+            declaration = declared(cp.Problem(source.objective, constraints), frozen=True)
+            readers = tuple((constraint if key is resized else key, read) for key, read in declaration.readers)
+            results.append(
+                Result(
+                    replace(declaration, readers=readers),
+                    recalibrated(declaration.form, Settings.of(**options)),
+                )
+            )
+        return results

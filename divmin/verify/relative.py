@@ -15,7 +15,7 @@ LEAST_ROOM = 1e-6
 
 
 def relative_point(split: Split, clock: Clock) -> Point | None:
-    """An interior-point method ends deep in the feasible set. A simplex method then finds an exact point nearby."""
+    """An interior-point method ends deep in the feasible set, and a simplex method exactly, nearby."""
     form, units = split.form, split.units
     strict = [term for term in form.terms if _needs_room(term)]
     if all(term in strict or isinstance(term.function, Box | Simplex) for term in form.terms):

@@ -1,4 +1,4 @@
-"""True duality gaps. With curved cones and no qualification, far points that are almost feasible can hide one."""
+"""True duality gaps. In curved cones without a qualification, far points, almost feasible, can hide one."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Doubt(NamedTuple):
 
 
 def doubted(duality: Duality, units: Units, best: Bracket | None, tol: float, clock: Clock) -> Doubt | None:
-    """Why the pair is no evidence, for a primal without a qualification. None if there can be no gap to hide."""
+    """Why the pair is no evidence, for a primal without a qualification. None if there is no gap to hide."""
     primal, dual = duality.primal, _standing_alone(duality.dual)
     if not any(term.function.domain.may_open_gap for term in primal.terms):
         return None
@@ -46,7 +46,8 @@ def doubted(duality: Duality, units: Units, best: Bracket | None, tol: float, cl
     if found:
         note += f" The two values are the best among points within {MODERATE} times their typical size."
     else:
-        note += f" No feasible point of the {'dual' if high else 'primal'} was found within {MODERATE} times its typical size."
+        side = "dual" if high else "primal"
+        note += f" No feasible point of the {side} was found within {MODERATE} times its typical size."
     return Doubt(
         found, note + " Remove the rows and variables that the constraints force onto the edge of a cone."
     )
@@ -65,7 +66,7 @@ def _is_moderate(point: Point, units: Units) -> bool:
 
 
 def _confined(form: Form, units: Units, clock: Clock) -> Evaluation | None:
-    """The best point of moderate size. On a bounded set, a small violation can change the value only a little."""
+    """The best point of moderate size. On a bounded set, a small violation changes the value little."""
     known = {x: units.variable(x) for x in form.variables}
     boxes = (
         Term.of(Box.between(-MODERATE * unit, MODERATE * unit), Affine.of(x), "ν") for x, unit in known.items()

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
 
 import divmin as dm
 from tests.conversion.test_textbook import optimum
@@ -109,6 +110,8 @@ def test_the_nearest_matrix_with_an_attribute(attribute, clip):
         (x @ TARGET, cp.sum(cp.kl_div([0.5, 0, 0.5], x)) <= 1),
         (cp.sum_squares(x - TARGET), cp.sum_squares(x) <= 100, cp.exp(x) <= 100, cp.entr(x + 2) >= -100),
         (cp.trace(X), cp.log_det(X) >= 1),
+        (cp.quad_form(x, sparse.diags_array([1.0, 2, 3])) + x @ TARGET,),
+        (cp.norm1(x) + cp.sum_squares(x) + x @ TARGET, x <= 0.1),
         (cp.Maximize(cp.lambda_min(X) - cp.sum_squares(X - np.diag(TARGET))),),
         (cp.Maximize(cp.quad_form(x, -np.eye(3) - 1) + x @ TARGET + cp.sum_smallest(x, 2)),),
         (cp.Maximize(cp.geo_mean(x, [1, np.pi, 2], approx=False)), cp.sum(x) == 1),
@@ -273,6 +276,13 @@ def test_an_idle_bound_does_not_loosen_the_verdict(parts, huge):
     ):
         assert result.status in ("verified", "unverified")
         assert result.status == "unverified" and huge > 1e6 or result.value == expected
+
+
+def test_a_path_changes_the_bound_of_an_inequality():
+    ball = cp.norm(x) <= 1
+    problem = dm.from_cvxpy(cp.Problem(cp.Minimize(cp.norm(x - TARGET)), [ball]))
+    found = [(result.value, result[ball]) for result in problem.path(ball, [0.5, 2])]
+    assert np.allclose(found, [(np.linalg.norm(TARGET) - eps, -1) for eps in (0.5, 2)])
 
 
 def test_the_users_values_stay_as_they_were():

@@ -131,16 +131,16 @@ class Trees:
 
     def constraint(self, depth):
         """It holds at the present values, and strictly unless it is an equality."""
-        slack = self.rng.uniform(0.05, 0.3)
+        slack, line, hill = self.rng.uniform(0.05, 0.3), self.affine, lambda: self.concave(depth)
         return self.pick([
             lambda: (f := self.convex(depth)) <= f.value + slack,
             lambda: (f := self.convex_number(depth)) <= f.value + slack,
-            lambda: (f := self.convex_number(depth)) <= (g := self.concave(depth)[0]) + f.value - g.value + slack,
-            lambda: (g := self.concave(depth)) >= min(g.value) - slack,
+            lambda: (f := self.convex_number(depth)) - f.value <= (g := hill()[0]) - g.value + slack,
+            lambda: (g := hill()) >= min(g.value) - slack,
             lambda: (a := self.affine()[0]) == a.value,
             lambda: (a := self.affine()) <= a.value + slack,
-            lambda: cp.SOC((t := self.affine()[0]) - t.value + np.linalg.norm((z := self.affine()).value) + slack, z),
-            lambda: cp.ExpCone(a := self.affine(), y := self.positive(self.affine()), y.value * np.exp(a.value / y.value) + slack),
+            lambda: cp.SOC((t := line()[0]) - t.value + np.linalg.norm((z := line()).value) + slack, z),
+            lambda: cp.ExpCone(a := line(), y := self.positive(line()), y.value * np.exp((a / y).value) + slack),
             lambda: self.definite() >> 0.2 * np.eye(2),
         ])()  # fmt: skip
 

@@ -135,7 +135,7 @@ POSITIVE_SQUARE = Generator(
 
 
 def monomial(k: float, even: bool = False) -> Generator:
-    """σtᵏ on t ≥ 0 with the sign σ that makes it convex, or |t|ᵏ. The conjugate is σ(k − 1)(σs/k)ᵇ, b = k/(k − 1)."""
+    """σtᵏ on t ≥ 0, signed to be convex, or |t|ᵏ. The conjugate is σ(k − 1)(σs/k)ᵇ, b = k/(k − 1)."""
     if k == 2 and even:
         return SQUARE
     b, sign = k / (k - 1), -1 if 0 < k < 1 else 1
