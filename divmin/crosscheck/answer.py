@@ -37,7 +37,7 @@ class Counterexample:
     """A point at which the candidate is not the dual. Values carry the sign of the primal's objective.
 
     Attributes:
-        point: the candidate's variables, by name. It is empty if the candidate has no feasible point.
+        point: the candidate's variables, by name. It is empty if the candidate is infeasible.
         yours: the candidate's objective there, which is infinite if its constraints fail.
         derived: the derived dual's, or NaN if the variables could not be matched.
         optimum: the primal optimum.
@@ -62,7 +62,7 @@ class Counterexample:
         changed = ", ".join(f"{key} = {_numbers(x)}" for key, x in (self.data or {}).items() if np.ndim(x) == 0)
         lead = f"The data were perturbed{f', to {changed}' * bool(changed)}. " * (self.data is not None)
         optimum = f" The primal optimum is {self.optimum:.6g}." * (not np.isnan(self.optimum))
-        return lead + (sentence if self.point else "Your dual has no feasible point.") + optimum
+        return lead + (sentence if self.point else f"Your dual {yours}.") + optimum
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -44,8 +44,8 @@ def check_dual(primal: Any, dual: Any, *, data: Mapping[str, Any] | None = None)
             and isinstance(dual, cp.Problem)
             and (shared := _shared(primal, dual))
         ):
-            makers = (partial(with_values, problem, shared) for problem in (primal, dual))
-            return _across(*makers, {name: parameter.value for name, parameter in shared.items()})
+            values = {name: parameter.value for name, parameter in shared.items()}
+            return _across(partial(with_values, primal, shared), partial(with_values, dual, shared), values)
         return Examiner(_declaration(primal)).check(dual)
     if not isinstance(data, Mapping) or not callable(primal) or not callable(dual):
         raise ModelError(

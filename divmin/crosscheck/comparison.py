@@ -155,7 +155,9 @@ class Comparison:
         yield from (phi for phi in survey.outside if self.admitted(phi))
         if not survey.outside:
             return
-        nearest = [self.theirs.projected(convention.theirs(phi), self.unit) for phi in survey.scattered]
+        nearest = [
+            self.theirs.projected(convention.theirs(phi), self.unit) for phi in survey.scattered + survey.remote
+        ]
         edge = [convention.ours(u) for u in nearest if u is not None]
         for phi in edge:
             phi = phi + MARGIN * (np.mean(edge[:10], axis=0) - phi)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -50,21 +51,24 @@ def is_gauge(comparison: Comparison, slack: float) -> bool:
     """
     survey, theirs, convention = comparison.survey, comparison.theirs, comparison.convention
     short = [phi for phi in survey.inside if _lead(comparison, convention.theirs(phi)) < 0]
-    matched = []
-    for phi in short[:: max(len(short) // 5, 1)]:
+    matched = False
+    for phi, reach in product(short[:: max(len(short) // 6, 1)], (1, 30)):
+        aim = survey.centre + reach * (phi - survey.centre)
         weights = 30 * (survey.scale + abs(comparison.our_value(phi))) / (survey.unit + abs(phi).max()) ** 2
-        pull = weights @ cp.square(survey.program.stacked - phi) / 2
-        if (values := survey.program.optimum(-pull).values) is None:
+        peak = survey.program.optimum(-weights @ cp.square(survey.program.stacked - aim) / 2)
+        if peak.values is None:
             continue
-        point = survey.program.vector(values)
-        slope = weights * (point - phi)
-        ours = survey.program.optimum(-pull).value + pull.value - slope @ point
-        reached = theirs.optimum(
-            -(slope * convention.scale) @ theirs.stacked - np.sum(slope * convention.shift)
-        ).value
-        if not np.isnan(reached) and not comparison.their_value(point) >= comparison.our_value(point) - slack:
-            matched.append(abs(reached - ours) <= slack + 1e-6 * abs(slope) @ abs(point))
-    return bool(matched) and all(matched)
+        point = survey.program.vector(peak.values)
+        slope = weights * (point - aim)
+        ours = peak.value + slope @ (point - aim) / 2 - slope @ point
+        tilt = (slope * convention.scale) @ theirs.stacked + np.sum(slope * convention.shift)
+        shortfall = ours - theirs.optimum(-tilt).value
+        if shortfall > slack + 1e-6 * (abs(slope) @ abs(point) + abs(peak.value)):
+            return False
+        matched |= (
+            np.isfinite(shortfall) and not comparison.their_value(point) >= comparison.our_value(point) - slack
+        )
+    return bool(matched)
 
 
 def named(program: Program, values: dict[int, Array]) -> dict[str, Array]:

@@ -14,6 +14,7 @@ from divmin.crosscheck.repairs import Repair
 from divmin.crosscheck.wording import Wording
 
 MOST_SEARCHED = 6
+MOST_RESCALED = 2
 VAGUE = 1.5
 
 Outcomes: TypeAlias = Iterator[tuple[Comparison, list[Finding]]]
@@ -31,8 +32,8 @@ class Diagnosis(NamedTuple):
 def exact(comparisons: list[Comparison], wording: Wording) -> Diagnosis | None:
     """The cheapest set of repairs after which the two objectives agree at every point."""
     best = None
-    for stage in (_refitted, _edited, _rescaled):
-        for comparison in comparisons if stage is _refitted else comparisons[:MOST_SEARCHED]:
+    for stage, depth in (_refitted, None), (_edited, MOST_SEARCHED), (_rescaled, MOST_RESCALED):
+        for comparison in comparisons[:depth]:
             least = comparison.convention.cost + 1.1
             if best and best.cost <= least or stage is not _refitted and comparison.constant is not None:
                 continue
@@ -107,7 +108,7 @@ def _domain(comparison: Comparison, wording: Wording) -> tuple[list[Finding], fl
     for repair in edits:
         edited = comparison.edited(repair.old, repair.new)
         is_kept = repair.old in theirs.conditions or _has_same_objective(edited, comparison)
-        if is_kept and edited.has_our_domain:
+        if is_kept and not any(map(edited.admitted, comparison.trespassing)) and edited.has_our_domain:
             return wording.repair(repair), 1
     findings = wording.domain(comparison)
     return findings, VAGUE * (len(findings) or 10)

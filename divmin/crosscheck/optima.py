@@ -54,7 +54,8 @@ class Optima:
         if found.values is None:
             found = self.candidate.optimum(ceiling=target + self.reference.scale if target > -np.inf else 0)
         if not found.values:
-            return None
+            is_beyond = found.values is not None and found.value > target + self.reference.slack
+            return Witness({}, found.value) if is_beyond else None
         whole = Program(self.candidate.parts, tuple(self.candidate.variables))
         u = whole.vector(found.values)
         height = whole(u, np.ones_like(u))

@@ -30,7 +30,7 @@ def _moved(x: Any, rng: np.random.Generator, strength: float, whole: bool) -> An
     try:
         array = np.asarray(x)
     except ValueError:
-        return type(x)(_moved(each, rng, strength, whole) for each in x)
+        return [_moved(each, rng, strength, whole) for each in x] if isinstance(x, list | tuple) else x
     if array.dtype.kind not in ("fiu" if whole else "f") or not array.size or not np.isfinite(array).all():
         return x
     if not array.shape:
@@ -59,10 +59,8 @@ def _array(A: Array, rng: np.random.Generator, strength: float) -> Array:
         is_normalised = any(np.allclose(sums, end) for sums in (A.sum(axis=0), np.diag(A)) for end in (0, 1))
         return A if is_normalised else A * np.outer(d, d)
     moved = A * np.exp(strength * rng.standard_normal(A.shape))
-    for axis in range(A.ndim):
-        if A.shape[axis] > 1:
-            constant = np.ptp(A, axis=axis, keepdims=True) == 0
-            moved = np.where(constant & (A == 1), A, moved)
+    for along in range(A.ndim):
+        moved = np.where(np.all(A == 1, axis=along, keepdims=True), A, moved)
     for axis in (*range(A.ndim), None):
         if np.allclose(A.sum(axis), 0, atol=1e-9 * abs(A).max()):
             moved = moved - moved.mean(axis, keepdims=True)
@@ -71,6 +69,6 @@ def _array(A: Array, rng: np.random.Generator, strength: float) -> Array:
             np.std,
             lambda B, axis, keepdims: np.sqrt(np.sum(B**2, axis, keepdims=keepdims)),
         ):
-            if np.allclose(measure(A, axis, keepdims=True), 1):  # type: ignore[operator]
-                moved = moved / measure(moved, axis, keepdims=True)  # type: ignore[operator]
+            if np.allclose(measure(A, axis, keepdims=True), 1):
+                moved = moved / measure(moved, axis, keepdims=True)
     return moved

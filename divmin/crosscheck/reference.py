@@ -21,6 +21,7 @@ from divmin.pipeline.verdict import Status, Verdict, reach_verdict
 from divmin.symbols import Array, Variable
 
 RADII = (0.3, 1, 3, 0.1, 1, 10, 0.3, 3, 1, 10, 3, 0.03, 10, 3, 100, 30)
+REMOTE = (1e4, -1e4, 1e6, -1e6)
 MARGIN = 1e-3
 
 
@@ -138,10 +139,17 @@ class Survey:
         ]
 
     @cached_property
+    def remote(self) -> list[Array]:
+        """Points so far out that they meet even a bound which is slack by orders of magnitude."""
+        return [radius * self.unit * np.copysign(1, self.scattered[k // 2]) for k, radius in enumerate(REMOTE)]
+
+    @cached_property
     def edge(self) -> list[Array]:
         """The point of the domain that is nearest to each of those, and the optimum."""
         nearest = (self.program.projected(x, self.unit) for x in self.scattered)
-        return [*(x for x in nearest if x is not None), self.best]
+        stopped = ((x, self.program.projected(x, self.unit)) for x in self.remote)
+        bounds = (y for x, y in stopped if y is not None and abs(y / x).max() < 0.1)
+        return [*(x for x in nearest if x is not None), *bounds, self.best]
 
     @cached_property
     def centre(self) -> Array:
@@ -156,4 +164,8 @@ class Survey:
     @cached_property
     def outside(self) -> list[Array]:
         points = [self.centre + (1 + 3 * MARGIN) * (x - self.centre) for x in self.edge]
-        return [x for x in (*self.scattered[:8], *points) if self.program.admits(x, self.unit) is False]
+        return [
+            x
+            for x in (*self.scattered[:8], *points, *self.remote)
+            if self.program.admits(x, self.unit) is False
+        ]

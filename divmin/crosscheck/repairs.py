@@ -110,7 +110,7 @@ def _nodes(part: Part) -> list[tuple[Path, Any]]:
 
 def _sites(part: Part) -> list[tuple[Path, Any]]:
     """Where a factor could stand: on a summand, an atom's argument or a side. Constants come first."""
-    sites = [] if part.is_constraint else [((), part.tree)]
+    sites: list[tuple[Path, Any]] = [] if part.is_constraint else [((), part.tree)]
     for path, node, parent in subtrees(part.tree):
         is_linear = isinstance(parent, cp.Expression) and parent.is_atom_affine()
         if (not is_linear or kind(parent) in ("AddExpression", "Hstack", "Vstack")) and not node.is_zero():

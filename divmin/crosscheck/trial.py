@@ -37,6 +37,11 @@ class Trial:
     def check(self) -> Check:
         """Look for a convention under which the functions agree, or else for the slips that keep them apart."""
         optima = self._optima
+        if not self.reference.program.variables and optima.standing is Standing.LEVEL:
+            reason = "The derived dual is one number, and it has that value."
+            return self._answer(
+                "equivalent" if self.wording.is_negated else "correct", reason, self._conventions(None)
+            )
         found = [self.given] if self.given else matchings(self.reference, self.candidate, optima.found.values)
         tried: list[Alignment] = []
         for _, group in groupby(found, key=lambda matching: matching.size):

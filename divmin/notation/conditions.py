@@ -22,7 +22,8 @@ def slope(f: Function, s: Math, normaliser: Math | None = None) -> Math | None:
         return None
     match f:
         case Generator() if f.slope_text != Generator.slope_text:
-            return formula(f.slope_text, **{**f.numbers, "a": s})
+            slots: dict[str, Math | float] = {**f.numbers, "a": s}
+            return formula(f.slope_text, **slots)
         case Weighted() if inner := slope(f.h, s):
             return _times(f.weights.entry, inner)
         case Perspective():

@@ -121,7 +121,9 @@ class Aligned(Block):
 
     @property
     def _body(self) -> str:
-        return " \\\\\n".join(f"{sized(left)} & {sized(right)}".strip() for left, right in self.rows)
+        return " \\\\\n".join(
+            f"{sized(left)} & {re.sub('^-', '{-}', sized(right))}".strip() for left, right in self.rows
+        )
 
 
 @dataclass(frozen=True)
@@ -202,7 +204,8 @@ class Legend(Block):
             f'<dd style="margin:0;width:auto">{meaning.spans}</dd>'
             for symbol, meaning in self.entries
         )
-        return f'<dl style="display:grid;grid-template-columns:auto 1fr;align-items:baseline;gap:.2em 1em">{"".join(cells)}</dl>'
+        grid = "display:grid;grid-template-columns:auto 1fr;align-items:baseline;gap:.2em 1em"
+        return f'<dl style="{grid}">{"".join(cells)}</dl>'
 
 
 def broken(formula: Math, columns: int = LATEX_COLUMNS) -> list[str]:

@@ -9,6 +9,7 @@ from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Perspective, Restricted, Weighted
 from divmin.functions.chains import PathEntropy, PathPartition
 from divmin.functions.cones import Cone
+from divmin.functions.elastic import ElasticNet
 from divmin.functions.epigraphs import Epigraph, Homogenised
 from divmin.functions.gaussian import GaussianEntropy
 from divmin.functions.generators.atoms import Huber
@@ -128,6 +129,10 @@ def _rule(f: Function, x: Written, y: Written) -> tuple[Prose, tuple[Function, .
         case Huber():
             return because(
                 "Huber's function is a square whose slope is capped, so its conjugate is a square on a box:"
+            )
+        case ElasticNet():
+            return because(
+                "Adding an absolute value to a square soft-thresholds the argument of its conjugate:"
             )
         case Epigraph():
             template = (

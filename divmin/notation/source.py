@@ -142,6 +142,8 @@ class Printer:
             elif kind == "Inequality" and node.args[0].is_constant():
                 return Code(f"{right.text} >= {left.text}")
             return Code(f"{left.text} {'==' if kind == 'Equality' else '<='} {right.text}")
+        if kind == "PSD" and node.variables():
+            return Code(f"{self(node.args[0]).removesuffix(' - 0').removesuffix(' + 0')} >> 0")
         written = [*map(self, node.args), *map(self, node.get_data()[:-1])]
         return Code(f"{_path(type(node))}({', '.join(written)})")
 

@@ -100,7 +100,7 @@ class Problem:
         return script(problems, parameters)
 
     def check_dual(self, candidate: Callable[..., Any] | cp.Problem) -> Check:
-        """Compare a hand-derived dual with the derived one, g(φ) = inf over p of L(p, φ), and say what is wrong.
+        """Compare your dual with the derived one, g(φ) = inf over p of L(p, φ), and say what is wrong.
 
         The candidate takes one cvxpy variable φ for each constraint. It returns an expression to maximise, or
         ``(expression, constraints)``, and may bring variables of its own. A cvxpy problem will do too.

@@ -68,7 +68,7 @@ def directed(mathematics: str) -> str:
 def sized(latex: str) -> str:
     """With larger brackets around sums, and around brackets of their own kind."""
     opened: list[re.Match[str]] = []
-    marks = {}
+    marks: dict[int, str] = {}
     for fence in _FENCE.finditer(latex):
         if fence["open"]:
             opened.append(fence)
@@ -93,7 +93,7 @@ def unescape(latex: str) -> str:
 def _typeset(character: str) -> str:
     if not character.isprintable():
         return " "
-    base, *accents = unicodedata.normalize("NFD", character)
+    base, *accents = list(unicodedata.normalize("NFD", character))
     is_latin = base.isascii() and character < "\u0180" and all(accent in _ACCENTS for accent in accents)
     return (
         character if is_latin or character in "ßøØæÆœŒłŁ–—“”‘’" else rf"\textnormal{{[U+{ord(character):04X}]}}"

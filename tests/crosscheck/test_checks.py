@@ -114,6 +114,36 @@ def test_mistakes_that_leave_the_optimum_alone_are_found():
     assert all(each.candidate_optimum == pytest.approx(each.optimum, abs=1e-7) for each in (unsigned, slack))
 
 
+def test_a_bound_that_is_far_from_binding_is_still_compared():
+    w, a, x = cp.Variable(), cp.Variable(3), np.array([1, 2, 3])
+    primal = minimise(w**2 / 2 + 1000 * cp.sum(cp.pos(1 - x * w)))
+    duals = [
+        maximise(cp.sum(a) - cp.square(x @ a) / 2, a >= 0, *bound) for bound in ([], [a <= 500], [a <= 1000])
+    ]
+    assert [verdict(dm.check_dual(primal, dual)) for dual in duals] == [
+        "wrong missing_constraint",
+        "loose factor",
+        "correct",
+    ]
+
+
+def test_a_dual_with_no_variables():
+    p = dm.Distribution(12)
+    problem = dm.Problem(dm.kl(p, Q) + F[:, 0] @ p)
+    checks = [problem.check_dual(lambda c=c: c - partition(-F[:, 0])) for c in (0, 1, -1)]
+    assert [check.status for check in checks] == ["correct", "wrong", "loose"]
+
+
+def test_a_potential_may_be_pinned_in_a_transport_problem():
+    plan, u, v, cost = cp.Variable((3, 3), nonneg=True), cp.Variable(3), cp.Variable(3), abs(F[:3, :3])
+    a, b = np.array([0.2, 0.3, 0.5]), np.array([0.6, 0.1, 0.3])
+    primal = minimise(cp.sum(cp.multiply(cost, plan)), cp.sum(plan, axis=1) == a, cp.sum(plan, axis=0) == b)
+    assert (
+        verdict(dm.check_dual(primal, maximise(a @ u + b @ v, u[:, None] + v[None, :] <= cost, u[0] == 0)))
+        == "equivalent"
+    )
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_units_do_not_matter(unit):
     problem = maxent(lambda r: dm.norm(r) <= 0.1 * unit, F * unit, B * unit)
@@ -206,7 +236,7 @@ def test_an_unknown_basis_is_inconclusive_until_other_data_agree():
 
 def test_an_infeasible_dual_is_wrong():
     check = maxent(lambda r: r == 0).check_dual(lambda f: (B @ f - partition(F @ f), [f >= 1, f <= 0]))
-    assert verdict(check) == "wrong extra_constraint" and "no feasible point" in str(check)
+    assert verdict(check) == "wrong extra_constraint" and "Your dual is infeasible" in str(check)
 
 
 def test_perturbation_keeps_what_a_derivation_may_rely_on():

@@ -69,13 +69,15 @@ UNARY = [
     lambda a: a[[0, 0, 3, 1]], lambda a: F[:4] @ a, lambda a: a @ -F[:4], lambda a: sparse.csr_array(F[:4]) @ a,
     lambda a: cp.vec(cp.reshape(a, (2, 2), order="C").T, order="F"), cp.cumsum, cp.square, cp.pos, cp.abs,
     lambda a: cp.huber(a, 0.3), lambda a: cp.power(cp.abs(a), 1.3, approx=False), lambda a: cp.diag(cp.diag(a)),
-    lambda a: cp.hstack([a[1:], cp.sum_largest(a, 2)]), lambda a: a + cp.geo_mean(cp.abs(a), [1, 2, 3, 4], approx=False),
+    lambda a: cp.hstack([a[1:], cp.sum_largest(a, 2)]),
+    lambda a: a + cp.geo_mean(cp.abs(a), [1, 2, 3, 4], approx=False),
     lambda a: cp.multiply(B, a), lambda a: a - cp.norm(a) * B, lambda a: cp.concatenate([a[2:], a[:2]]),
 ]  # fmt: skip
 BINARY = [
     lambda a, b: a + b, lambda a, b: a - b, lambda a, b: -(a - b), cp.maximum, lambda a, b: a - (a @ b),
     lambda a, b: a / (1 + cp.square(b)), lambda a, b: cp.norm(cp.vstack([a, b]), 1, axis=0),
-    lambda a, b: cp.log_sum_exp(cp.vstack([a, b]).T, axis=1), lambda a, b: cp.sum(cp.vstack([a, b]) - b, axis=0),
+    lambda a, b: cp.log_sum_exp(cp.vstack([a, b]).T, axis=1),
+    lambda a, b: cp.sum(cp.vstack([a, b]) - b, axis=0),
 ]  # fmt: skip
 
 
