@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -14,6 +14,7 @@ from divmin.errors import ModelError, did_you_mean
 from divmin.language import inputs
 from divmin.pipeline.progress import Progress
 from divmin.solvers import Clock, Engine, needs_matrix, obstacle, roughness
+from divmin.symbols import Variable
 
 METHODS = ("auto", "conic", "newton", "greedy")
 NEWTON_ABOVE = 60_000
@@ -27,6 +28,7 @@ class Settings:
 
     Attributes:
         note, is_chosen: what "auto" chose, and whether it was asked to.
+        sizes: typical sizes of variables, where they are known better than the data suggest.
         memo: what has been worked out from the features, which every problem of a path shares.
     """
 
@@ -38,6 +40,7 @@ class Settings:
     max_size: float | None = None
     note: str = ""
     is_chosen: bool = False
+    sizes: Mapping[Variable, float] = field(default_factory=dict)
     memo: dict[Any, Any] = field(default_factory=dict)
 
     @staticmethod
@@ -79,7 +82,10 @@ class Settings:
                 f'of {self.max_size or NEWTON_LIMIT:,.0f} entries. Use method="conic", or raise max_size.'
             )
         if method == "conic" and not self.admits_conic(form):
-            other = "Use fewer points" if reason else 'Use method="newton"'
+            fewer = (
+                "Use fewer points or features (a kernel can be cut to dm.kernels.factor(kernel, X, rank=...))"
+            )
+            other = fewer if reason else 'Use method="newton"'
             raise ModelError(
                 f"The size {form.size:,} is above the limit of {self.max_size or CONIC_LIMIT:,.0f} for "
                 f"conic solvers, which need about 400 bytes for each unit. {other}, or raise max_size."

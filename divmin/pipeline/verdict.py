@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any
 
 import numpy as np
 
@@ -67,7 +66,7 @@ def _verdict(declared: Form, settings: Settings, start: Point | None) -> Verdict
     form = merged(declared)
     settings = settings.resolved(form)
     form = centred(form, settings.memo)
-    search = Search(form, _units(form, settings.memo), settings)
+    search = Search(form, _units(form, settings), settings)
     may_solve = settings.admits_conic(form)
     qualifier = Qualifier(
         form, search.units, settings.clock, may_solve and not settings.is_large(form), settings.memo
@@ -125,9 +124,11 @@ def _with_solution(verdict: Verdict, search: Search) -> Verdict:
     return replace(verdict, bracket=best, solution=solution, routes=search.ledger.routes)
 
 
-def _units(form: Form, memo: dict[Any, Any]) -> Units:
+def _units(form: Form, settings: Settings) -> Units:
     """The units. What takes a pass over the features is kept for forms with the same arguments."""
-    return replace(memo.setdefault(("units", form.affines), Units(form)), form=form)
+    if settings.sizes:
+        return Units(form, dict(settings.sizes))
+    return replace(settings.memo.setdefault(("units", form.affines), Units(form)), form=form)
 
 
 def _on_face(verdict: Verdict, search: Search) -> Verdict | None:

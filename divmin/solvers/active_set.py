@@ -18,6 +18,8 @@ from divmin.duality.hessian import Implicit, inverse_times
 from divmin.solvers.penalties import Face, Piece
 from divmin.symbols import Array
 
+RIDGE = 0.1
+
 
 class State(NamedTuple):
     """A point, the gradient of the quadratic there, R, and how far the whole has fallen since v₀."""
@@ -42,12 +44,7 @@ class ActiveSet:
             face = self._face(at.v)
             if settled and all(np.array_equal(a, b) for a, b in zip(face[:3], settled[:3], strict=True)):
                 return at.v
-            for _ in range(3 if is_rough else start.size + 1):
-                at, is_inside = self._newton(at, face)
-                if is_inside:
-                    break
-                face = self._face(at.v)
-            settled = face if is_inside else None
+            at, settled = self._on_faces(at, face, 3 if is_rough else start.size + 8)
             if at.gain - before.gain <= (0.03 if is_rough else 1e-7) * at.gain + self._noise(at):
                 return at.v
         return at.v if is_rough else None
@@ -64,19 +61,33 @@ class ActiveSet:
             D = D * ratio
         return at
 
-    def _newton(self, at: State, face: Face) -> tuple[State, bool]:
-        """A step on the face, and whether it stayed there."""
-        move = self._direction(at, face)
+    def _on_faces(self, at: State, face: Face, most_steps: int) -> tuple[State, Face | None]:
+        """Steps until one stays on its face, which is returned too.
+
+        Where H is singular a step is cut short at once and drops one entry. With a ridge it drops many.
+        """
+        ridge = 0.0
+        for _ in range(most_steps):
+            at, room = self._newton(at, face, ridge)
+            if room > 1 and not ridge:
+                return at, face
+            face = self._face(at.v)
+            ridge = RIDGE if room < 0.1 and not ridge else ridge / 30 * (ridge > 1e-7) if room > 1 else ridge
+        return at, None
+
+    def _newton(self, at: State, face: Face, ridge: float) -> tuple[State, float]:
+        """A step on the face, and the share of it for which there was room, or ∞ if it stayed there."""
+        move = self._direction(at, face, ridge)
         room = min(piece.room(at.v[place], move[place]) for place, piece in self.pieces)
         longer = [length for length in (1, 0.5, 0.1) if length > room]
         for length in *longer, *(min(room * (1 + 1e-12), 1) * 0.25 ** np.arange(12)):
             target = at.v + length * move
             after = self._moved(at, self._each(lambda piece, j: piece.confined(at.v[j], target[j])))  # noqa: B023
             if after.gain >= at.gain - self._noise(at):
-                return after, length < room
-        return at, True
+                return after, np.inf if length < room else room
+        return at, np.inf
 
-    def _direction(self, at: State, face: Face) -> Array:
+    def _direction(self, at: State, face: Face, ridge: float) -> Array:
         leaders, index = np.unique(np.where(face.pace != 0, face.leader, -1), return_inverse=True)
         held, H = int(leaders[0] < 0), self.H
 
@@ -95,7 +106,7 @@ class ActiveSet:
             system = Implicit(lambda u: reduced(product(whole(u))), diagonal, H.accuracy)
         else:
             system = self._written(H, face, leaders[held:])
-        return -whole(inverse_times(system, reduced(at.gradient + face.slope)))
+        return -whole(inverse_times(system, reduced(at.gradient + face.slope), ridge))
 
     @staticmethod
     def _written(H: Array, face: Face, leaders: Array) -> Array:

@@ -39,6 +39,16 @@ _TIME_LIMIT = {
     "OSQP": "time_limit",
 }
 _NAMES = {"CLARABEL": "Clarabel", "HIGHS": "HiGHS"}
+_SCS_INTERRUPTED = -5
+
+
+class _Interruptible(cp.Problem):
+    """SCS catches Ctrl-C itself, and cvxpy would report that as a failure, after which the search goes on."""
+
+    def unpack_results(self, solution: Any, chain: Any, inverse_data: Any) -> None:
+        if chain.solver.name() == "SCS" and solution["info"]["status_val"] == _SCS_INTERRUPTED:
+            raise KeyboardInterrupt
+        super().unpack_results(solution, chain, inverse_data)
 
 
 @dataclass(frozen=True)
@@ -98,9 +108,11 @@ class ConicPair:
     def _solve(
         self, side: Form, engine: Engine, clock: Clock, crosswise: bool
     ) -> tuple[str, float | None, tuple[Point, ...], tuple[Point, ...]]:
-        clock.report(f"solving the {'primal' if side is self._duality.primal else 'dual'} by {engine}")
+        is_primal = side is self._duality.primal
+        clock.report(f"solving the {'primal' if is_primal else 'dual'} by {engine}", 0 if is_primal else 0.4)
         with warnings.catch_warnings(action="ignore"):
             problem, variables, namings = emit(side, name_arguments=crosswise)
+        problem = _Interruptible(problem.objective, problem.constraints) if engine.solver == "SCS" else problem
         status = engine.run(problem, clock)
         if problem.status not in cp.settings.SOLUTION_PRESENT:
             return status, None, (), ()

@@ -7,7 +7,8 @@ from divmin.duality import EPSILON, Split
 from divmin.duality.hessian import inverse_times
 from divmin.symbols import Array, Point
 
-DEPTHS = (1e-3, 0.3, 1e-6, 1e-9, 1e-11)
+# How far the point, and how far the rows, are moved towards their centres.
+DEPTHS = ((1e-3, 1e-3), (1e-7, 1e-3), (0.3, 0.3), (1e-6, 1e-6), (1e-9, 1e-5), (1e-9, 1e-9), (1e-11, 1e-11))
 
 
 def centres(split: Split) -> tuple[Point, Array]:
@@ -30,9 +31,11 @@ def interior_point(split: Split, near: Point) -> Point | None:
         return near
     own_centre, row_centre = centres(split)
     rows = split.retract(z_near)
-    for depth in DEPTHS:
+    for depth, row_depth in DEPTHS:
+        if depth != row_depth and split.pinned.all():
+            continue
         point = {x: near[x] + depth * (own_centre[x] - near[x]) for x in near}
-        target = rows + depth * (row_centre - rows)
+        target = rows + row_depth * (row_centre - rows)
         for _ in range(4 if split.is_wide else 3):
             z = split.arguments(point)
             if is_interior(split, point, z):
