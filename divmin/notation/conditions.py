@@ -4,6 +4,7 @@ import numpy as np
 
 from divmin.functions import Box, Function, Generator, Normalised, NormPower
 from divmin.functions.calculus import Clipped, Perspective, Restricted, Weighted
+from divmin.functions.elastic import Thresholded
 from divmin.functions.generator import BregmanConjugate
 from divmin.functions.normalised import LogSumExp, SeparablePartition
 from divmin.functions.norms import Absolute, Lp, MahalanobisNorm
@@ -34,6 +35,9 @@ def slope(f: Function, s: Math, normaliser: Math | None = None) -> Math | None:
             box = f.restricted.box
             inner = formula("max({a}, {b})", a=inner, b=box.lower.entry) if box.has_lower.any() else inner
             return formula("min({a}, {b})", a=inner, b=box.upper.entry) if box.has_upper.any() else inner
+        case Thresholded():
+            shrunk = formula("sign({s}) max(|{s}| − {t:f}, 0)", s=s, t=f.of.threshold.entry)
+            return shrunk / (literal(2) * f.of.stiffness).entry
         case Piecewise() if inner := slope(f.first, s):
             return formula("{a} “where” {i}", a=inner, i=f.index_sets[0])
         case SeparablePartition() if normaliser:
