@@ -45,6 +45,7 @@ LAWS = {
     "pareto": ((1, np.inf), np.log, 2, stats.pareto(0.5)),
     "gumbel": (LINE, lambda t: [t, np.exp(-t)], [np.euler_gamma, 1], stats.gumbel_r()),
     "log-normal": (HALF, lambda t: [np.log(t), np.log(t) ** 2], [1, 5], stats.lognorm(2, scale=np.e)),
+    "wide log-normal": (HALF, lambda t: [np.log(t), np.log(t) ** 2], [0, 10], stats.lognorm(10**0.5)),
     "mirrored": ((-np.inf, 3), lambda t: t, 2, stats.weibull_max(1, loc=3)),
     "centred far off": (LINE, lambda t: (t - 1e6) ** 2, 1, stats.norm(1e6)),
     "normal by four moments": (LINE, lambda t: [t, t**2, t**3, t**4], [0, 1, 0, 3], stats.norm()),
