@@ -10,7 +10,7 @@ import numpy as np
 
 from divmin.conversion.affine import Walk
 from divmin.conversion.constraints import NONPOSITIVE, terms_of
-from divmin.conversion.names import dense, given_name, value_of
+from divmin.conversion.names import dense, value_of
 from divmin.conversion.readings import Part, Use
 from divmin.conversion.weights import is_parametric
 from divmin.duality import Term
@@ -38,9 +38,9 @@ def attributes(walk: Walk, x: cp.Variable) -> list[Term]:
             parts += [Use(region, (-x if name == "NSD" else x,), ("−Z",))] * (n > 1 or name != "symmetric")
         else:
             raise ModelError(
-                f"divmin cannot dualise the variable {given_name(x) or x.name()}, which has the attribute {name}"
-                f"{' and more than two dimensions' * (name in _MATRICES)}. Use real variables with "
-                "nonneg, nonpos, bounds, symmetric, PSD or NSD, and write any other convex rule as a constraint."
+                f"divmin cannot dualise the variable {x.name()}, which has the attribute {name}"
+                f"{' and more than two dimensions' * (name in _MATRICES)}. Use real variables "
+                "with nonneg, nonpos, bounds, symmetric, PSD or NSD, and constraints for the rest."
             )
     return terms_of(walk, parts)
 

@@ -9,7 +9,7 @@ from divmin.duality import Duality, Form, Term, Units
 from divmin.functions import Box
 from divmin.linear import Affine
 from divmin.solvers import Clock, ConicPair, Engine
-from divmin.symbols import Point, Variable
+from divmin.symbols import Variable
 from divmin.verify.gap import Bracket, Evaluation, bracket, evaluate, violation
 from divmin.verify.qualification import Qualifier
 
@@ -29,19 +29,10 @@ def doubted(duality: Duality, units: Units, best: Bracket | None, tol: float, cl
     if not any(term.function.domain.may_open_gap for term in primal.terms):
         return None
     prices = Units(dual)
-    if (
-        best
-        and best.error <= tol
-        and _is_moderate(best.primal.point, units)
-        and _is_moderate(best.dual.point, prices)
-    ):
+    if not dual.variables or Qualifier(dual, prices, clock).decide(best.dual.point if best else None, []).holds:
         return None
-    if dual.variables and Qualifier(dual, prices, clock).decide(best.dual.point if best else None, []).holds:
-        return None
-    low, high = _confined(dual, prices, clock), _confined(primal, units, clock)
+    low, high = _confined(dual, prices, tol, clock), _confined(primal, units, tol, clock)
     found = bracket(duality, units, high, evaluate(duality.dual, low.point) or low) if low and high else None
-    if found and found.error <= tol:
-        return Doubt(found, "")
     note = "Neither problem was shown to meet a qualification, so there may be a true duality gap."
     if found:
         note += f" The two values are the best among points within {MODERATE} times their typical size."
@@ -61,11 +52,7 @@ def _standing_alone(dual: Form) -> Form:
     return replace(dual, terms=tuple(terms))
 
 
-def _is_moderate(point: Point, units: Units) -> bool:
-    return all(abs(point[x]).max() <= MODERATE * units.variable(x) for x in units.form.variables if x in point)
-
-
-def _confined(form: Form, units: Units, clock: Clock) -> Evaluation | None:
+def _confined(form: Form, units: Units, tol: float, clock: Clock) -> Evaluation | None:
     """The best point of moderate size. On a bounded set, a small violation changes the value little."""
     known = {x: units.variable(x) for x in form.variables}
     boxes = (
@@ -76,4 +63,4 @@ def _confined(form: Form, units: Units, clock: Clock) -> Evaluation | None:
     engines = Engine(tight=True), Engine(), Engine("SCS", tight=True)
     points = (point for engine in engines for point in pair.primal(engine, clock).primal)
     candidates = (evaluate(form, point) for point in points)
-    return next((each for each in candidates if each and violation(form, units, each) <= 1e-7), None)
+    return next((each for each in candidates if each and violation(form, units, each) <= tol), None)

@@ -165,10 +165,27 @@ def test_verdicts(status, parts):
 
 
 @pytest.mark.parametrize(
+    "parts",
+    [
+        (t, cp.exp(t) + cp.exp(-t) <= 2),
+        (x @ TARGET, cp.geo_mean(x) >= 1, cp.sum(x) <= 3),
+        (x @ TARGET, cp.sum(cp.entr(x)) >= np.log(3), cp.sum(x) == 1),
+        (X[0, 1], X >> 0, cp.diag(X) == 1, cp.sum(X) == 0),
+        (cp.trace(X), X >> 0, X[0, 0] == 0, X[0, 1] == 1),
+        (-cp.log_det(X), X[0, 0] == 0),
+    ],
+)
+def test_nothing_is_verified_without_a_strictly_feasible_point(parts):
+    result = solved(*parts)
+    assert result.status != "verified" and not result.qualification.holds
+
+
+@pytest.mark.parametrize(
     "parts, primal, dual",
     [
         ((x[0], cp.bmat([[0, x[0], 0], [x[0], x[1], 0], [0, 0, x[0] + 1]]) >> 0), 0, -1),
         ((X[0, 1], X >> 0, X[0, 0] == 0, X[2, 2] == X[0, 1] + 1), 0, -1),
+        ((X[0, 1], X >> 0, X[0, 0] == 0, X[2, 2] == X[0, 1] + 1e-4), 0, -1e-4),
         ((cp.maximum(-1, -cp.geo_mean(x[:2])), x[0] == 0), 0, -1),
         ((cp.exp(-x[0]), cp.norm(x[:2]) <= x[1]), 1, 0),
         ((cp.exp(-x[0]), cp.quad_over_lin(x[0], x[1]) <= 0), 1, 0),

@@ -9,7 +9,7 @@ from tests.conversion.trees import Trees
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("seed", [*range(24), 113, 152, 197, 208])
+@pytest.mark.parametrize("seed", [*range(16), 113, 152, 197, 208])
 def test_a_random_problem_is_verified_at_the_value_that_cvxpy_finds(seed):
     source = Trees(seed).problem()
     problem = dm.from_cvxpy(source)

@@ -139,7 +139,7 @@ class Trees:
             lambda: (g := hill()) >= min(g.value) - slack,
             lambda: (a := self.affine()[0]) == a.value,
             lambda: (a := self.affine()) <= a.value + slack,
-            lambda: cp.SOC((t := line()[0]) - t.value + np.linalg.norm((z := line()).value) + slack, z),
+            lambda: cp.SOC((t := line()[0]) - t.value + cp.norm(z := line()).value + slack, z),
             lambda: cp.ExpCone(a := line(), y := self.positive(line()), y.value * np.exp((a / y).value) + slack),
             lambda: self.definite() >> 0.2 * np.eye(2),
         ])()  # fmt: skip
