@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -66,9 +66,20 @@ class Columns:
             return self._entangled_gram(weights, np.eye(self.width) if basis is None else basis)
         if basis is not None:
             return self._centred_gram(weights, basis)
-        if weights[0] == weights[-1] and np.ptp(weights) <= 1e-14 * weights[0]:
+        if _is_even(weights):
             return weights[0] * self._even_gram
         return self._plain_gram(weights)
+
+    def sketch(self, weights: Weights) -> Array:
+        """The Gram matrix of a systematic sample of the points, drawn in proportion to their weight."""
+        count = max(self.size // 16, 100 * self.width)
+        is_plain = self._run == 1 and not any(isinstance(part.F, Kronecker) for part in self.parts)
+        if isinstance(weights, Entangled) or not is_plain or 3 * count > self.size or _is_even(weights):
+            return self.gram(weights)
+        ends = np.cumsum(weights)
+        drawn = np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))
+        parts = tuple(replace(part, F=part.F[drawn]) for part in self.parts)
+        return Columns(parts, count, self.sums and RowSums(1, count)).gram(np.full(count, ends[-1] / count))
 
     def diagonal(self, weights: Weights) -> Array:
         """Σ wᵢψᵢ², which is no less than the diagonal of the Gram matrix."""
@@ -105,9 +116,12 @@ class Columns:
         if self._run > 1:
             return self._centred_gram(weights, None)
         total, first = np.zeros((self.width, self.width)), np.zeros(self.width)
+        order: Any = "F" if isinstance(stored[0], np.ndarray) and np.isfortran(stored[0]) else "C"
         for rows in row_blocks(self.size, 2 * self.width):
             roots = np.sqrt(weights[rows])
-            block = self._dense(rows) * roots[:, None]
+            block = np.empty((roots.size, self.width), order=order)
+            for part, columns in self._places:
+                np.multiply(_dense(part.block(rows)), roots[:, None], out=block[:, columns])
             total += block.T @ block
             first += roots @ block if self.sums else 0
         centred = total - np.outer(first, first) * _inverse(weights.sum())
@@ -166,9 +180,16 @@ class Columns:
         return (np.array(rows) + np.array(rows).T) / 2
 
     def _dense(self, rows: slice) -> Any:
-        blocks = [part.block(rows) for part in self.parts]
-        blocks = [block.toarray() if sparse.issparse(block) else block for block in blocks]
+        blocks = [_dense(part.block(rows)) for part in self.parts]
         return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+
+def _dense(block: Any) -> Array:
+    return block if isinstance(block, np.ndarray) else block.toarray()
+
+
+def _is_even(weights: Array) -> bool:
+    return bool(weights[0] == weights[-1] and np.ptp(weights) <= 1e-14 * weights[0])
 
 
 def _inverse(x: Array) -> Array:

@@ -46,10 +46,17 @@ def centred(form: Form, memo: dict[Any, Any] | None = None) -> Form:
         if (own := form.own(x)) and isinstance(domain := own.function.domain, Simplex):
             masses[x] = float(domain.mass.value) * domain.sums.rows
     done = {} if memo is None else memo.setdefault(("centred", *masses.items()), {})
-    done |= {affine: _centred(affine, masses) for affine in form.affines if affine not in done}
+    done |= {affine: _centred(_worked_out(affine), masses) for affine in form.affines if affine not in done}
     terms = tuple(replace(term, args=tuple(done[arg] for arg in term.args)) for term in form.terms)
     pairings = tuple(replace(each, affine=done[each.affine]) for each in form.pairings)
     return Form(terms, pairings, form.sense)
+
+
+def _worked_out(affine: Affine) -> Affine:
+    """A constant that takes a pass over large features, such as a sample's moments, is computed once."""
+    if all(A.stored < COPIED_BELOW for summand in affine.offset.summands for A in summand.maps):
+        return affine
+    return affine.linear + Affine.of(Data("c", affine.offset({})))
 
 
 def _centred(affine: Affine, masses: dict[Variable, float]) -> Affine:

@@ -113,12 +113,14 @@ class Split:
     def dual_point(self, y: Array) -> Point:
         return {name: value for term, part in self.parts(y) for name, value in term.point_with(part).items()}
 
-    def gram(self, weights: Mapping[Variable, Weights]) -> Array:
+    def gram(self, weights: Mapping[Variable, Weights], roughly: bool = False) -> Array:
         """Tᵀ A W Aᵀ T, in the basis T. If that is ill-conditioned it is applied first, which keeps digits."""
         basis = self.basis
         sizes = np.sqrt((basis**2).T @ self.unit**2)
         if sizes.size and sizes.max() > 1e4 * sizes.min():
             return self._gram(weights, basis.toarray() if sparse.issparse(basis) else basis)
+        if roughly:
+            return basis.T @ sum(A.sketch(weights[x]) for x, _, A, _ in self.blocks) @ basis
         return basis.T @ self._gram(weights, None) @ basis
 
     def implicit(self, weights: Mapping[Variable, Weights], extra: Array, accuracy: float) -> Implicit:

@@ -54,8 +54,8 @@ class Newton:
     """Damped Newton steps, each of which costs two passes over the features, and one more for a Hessian.
 
     Attributes:
-        thrifty: set to spare passes, by keeping a Hessian for as long as it serves, and by stopping as soon
-            as the next step can be foreseen to gain nothing.
+        thrifty: set to spare passes, by sampling the first Hessians, keeping the last for as long as it
+            serves, and stopping as soon as the next step can be foreseen to gain nothing.
         by_cones: set to leave every step across a kink to a conic solver.
     """
 
@@ -148,9 +148,9 @@ class Newton:
         return np.minimum(weights, 1e30 * even, out=weights)
 
     def _hessian(self, weights: dict[Variable, Weights], left: float) -> Array | Implicit:
-        """The further from the optimum, the more roughly an implicit system is solved."""
+        """The further from the optimum, the rougher it may be."""
         if not self.split.is_wide:
-            return self.split.gram(weights)
+            return self.split.gram(weights, roughly=self.thrifty and left > 1e-3)
         accuracy = np.clip(np.sqrt(np.nan_to_num(left, nan=1)), 1e-4, 0.1)
         return self.split.implicit(weights, np.zeros(self.split.size), accuracy)
 

@@ -41,7 +41,8 @@ def interior_point(split: Split, near: Point) -> Point | None:
             if is_interior(split, point, z):
                 split.memo[key] = point, z
                 return point
-            if (corrected := _corrected(split, point, target - z, _rooms(split, target))) is None:
+            corrected = _corrected(split, point, target - z, _rooms(split, target), depth != row_depth)
+            if corrected is None:
                 break
             point = corrected
     return None
@@ -81,11 +82,16 @@ def weights_by_room(split: Split, point: Point) -> Point:
     return weights
 
 
-def _corrected(split: Split, point: Point, residual: Array, slack: Array) -> Point | None:
-    """The least move, relative to the room of each entry and row, that cancels the residual."""
+def _corrected(split: Split, point: Point, residual: Array, slack: Array, strictly: bool) -> Point | None:
+    """The least move, relative to the room of each entry and row, that cancels the residual.
+
+    An entry's move counts as Δ²/room, as in an entropy, or ``strictly`` as Δ²/room², as in a barrier.
+    """
     weights, basis = weights_by_room(split, point), split.basis
     if not all(np.all((weights[x] > 0) | f.domain.pinned(x.size)) for x, f, *_ in split.blocks):
         return None
+    if strictly:
+        weights = {x: (weights[x] / (unit * x.size)) ** 2 for x, _, _, unit in split.blocks}
     give = np.where(split.pinned, 0, np.minimum(slack, 1e3 * split.unit)) ** 2
     if split.is_wide:
         accuracy = np.clip(1e-14 / np.max(abs(residual / split.unit), initial=1e-300), 1e-9, 0.1)
