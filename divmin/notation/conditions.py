@@ -75,9 +75,11 @@ def interior(f: Function, args: tuple[Affine, ...], taken: set[str]) -> tuple[Ma
     is_steep = isinstance(domain, Box) and np.any(domain.lower_edge + domain.upper_edge > 0)
     if domain.is_polyhedral and not is_steep:
         return conditions
+    count = len(stated(f.first, args, taken).conditions) if isinstance(f, Piecewise) else len(conditions)
+    steep, rest = conditions[:count], conditions[count:]
     for weak, strict in _STRICT.items():
-        conditions = tuple(each.renamed(formula(weak), formula(strict)) for each in conditions)
-    return conditions
+        steep = tuple(each.renamed(formula(weak), formula(strict)) for each in steep)
+    return steep + rest
 
 
 def _times(factor: Math, x: Math) -> Math:

@@ -100,7 +100,7 @@ def _conjugated(board: Board, term: Term) -> Iterator[Block]:
             yield Equations((board.defined(star(board.names[term]), conjugate, y),))
             continue
         letter, left, right = board.letter("FH"), x, y
-        if isinstance(f, Generator):
+        if isinstance(f, Generator) and not board.stated(conjugate, y).variables:
             letter, left, right = (
                 formula("h"),
                 (vector(board.letter("tτ"), 1),),

@@ -59,6 +59,12 @@ def test_a_polyhedral_ball_and_a_soft_edge_need_no_slack():
     assert "pᵢ ≥ 0" in text and "‖Ap − b‖₁ ≤ ε" in text and "enough that it be feasible" in text
 
 
+def test_a_point_with_no_prior_weight_needs_none_in_the_qualification():
+    p = dm.Distribution(3)
+    text = step(dm.Problem(dm.hellinger(p, [0.5, 0.5, 0]), [p.expect([0, 1, 2]) == 1.2]), "qualification")
+    assert "pᵢ > 0 where qᵢ > 0" in text and "pᵢ ≥ 0 where qᵢ = 0" in text
+
+
 def as_python(formula):
     formula = re.sub(
         "[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda m: f"^({m[0].translate(str.maketrans('⁰¹²³⁴⁵⁶⁷⁸⁹⁻', '0123456789-'))})", formula
