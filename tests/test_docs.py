@@ -46,3 +46,11 @@ def test_an_example_runs_and_shows_something(script, scratch, capsys):
 def test_the_catalogue_is_what_the_code_writes():
     written = runpy.run_path(str(ROOT / "docs" / "catalogue.py"))["page"]()
     assert (ROOT / "docs" / "catalogue.md").read_text(encoding="utf-8") == written, "Run docs/catalogue.py"
+
+
+def test_the_readme_shows_what_its_example_prints(capsys):
+    exec(snippets(ROOT / "README.md")[0], {})
+    (shown,) = re.findall(
+        r"^```text\n(.*?)^```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+    assert shown in capsys.readouterr().out
