@@ -74,7 +74,7 @@ def shaped(values: Array, shape: tuple[int, ...]) -> Any:
 def _held(walk: Walk, constraint: Any, sense: int | None) -> Held:
     kind, zero = type(constraint), cp.Constant(0)
     if kind in (Equality, cp.Zero, Inequality, cp.NonPos):
-        lower, upper, *_ = *constraint.args, zero
+        lower, upper = [*constraint.args, zero][:2]
         return _compared(walk, lower, upper, sense, equal=kind in (Equality, cp.Zero))
     if kind is cp.NonNeg:
         return _compared(walk, zero, constraint.args[0], sense)

@@ -140,7 +140,7 @@ class Trees:
             lambda: (a := self.affine()[0]) == a.value,
             lambda: (a := self.affine()) <= a.value + slack,
             lambda: cp.SOC((t := line()[0]) - t.value + cp.norm(z := line()).value + slack, z),
-            lambda: cp.ExpCone(a := line(), y := self.positive(line()), y.value * np.exp((a / y).value) + slack),
+            lambda: cp.ExpCone(a := line(), y := self.positive(line()), y.value * np.exp((a / y).value) + 0.1),
             lambda: self.definite() >> 0.2 * np.eye(2),
         ])()  # fmt: skip
 
