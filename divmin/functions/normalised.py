@@ -49,7 +49,9 @@ class Normalised(Function):
         return self.domain.unit or self.f.unit
 
     def size(self, unit: Array) -> float:
-        return self.f.size(unit)
+        """Relative entropy curves as 1/p, so on a given mass the size of its prior has no say."""
+        gibbs = self.f.gibbs
+        return float(gibbs.temperature.value * unit.sum()) if gibbs and gibbs.prior else self.f.size(unit)
 
     def times(self, factor: Constant) -> Function:
         return Normalised(self.f.times(factor), self.sums, self.mass)

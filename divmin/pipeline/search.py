@@ -101,6 +101,8 @@ class Search:
         if conic:
             yield self._harden
         for engine in settings.fallbacks(self.form) if conic else ():
+            if engine.solver == "HIGHS" != settings.engine.solver and not self._pair.is_quadratic:
+                continue
             yield lambda engine=engine: self._solve_both(engine, crosswise=True)  # type: ignore[misc]
             yield self._polish
 

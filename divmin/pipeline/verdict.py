@@ -108,11 +108,6 @@ def _without_false_closure(verdict: Verdict, search: Search) -> Verdict:
         return verdict
     if not (doubt := doubted(search.duality, search.units, verdict.bracket, settings.tol, settings.clock)):
         return verdict
-    if doubt.bracket and not doubt.note:
-        solution = doubt.bracket.primal.point | search.duality.completed(doubt.bracket.dual.point)
-        return replace(
-            verdict, status=Status.DEGENERATE, bracket=doubt.bracket, solution=solution, on_face=False
-        )
     settings = replace(settings, note=doubt.note)
     return replace(verdict, status=Status.UNVERIFIED, bracket=doubt.bracket, solution=None, settings=settings)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -69,8 +71,10 @@ class Engine:
         options = _USUAL.get(self.solver, {}) | (_TIGHT.get(self.solver, {}) if self.tight else {})
         if np.isfinite(clock.remaining) and self.solver in _TIME_LIMIT:
             options[_TIME_LIMIT[self.solver]] = max(clock.remaining, 1e-3)
+        prints_unasked = self.solver == "SCS" and not self.options.get("verbose")
+        quiet = redirect_stdout(io.StringIO()) if prints_unasked else nullcontext()
         try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), quiet:
                 problem.solve(solver=self.solver, warm_start=False, **(options | dict(self.options)))
         except (KeyboardInterrupt, SystemExit):
             raise
@@ -95,6 +99,12 @@ class ConicPair:
     @cached_property
     def _duality(self) -> Duality:
         return dualise(self._rescaled.form)
+
+    @cached_property
+    def is_quadratic(self) -> bool:
+        """Whether the primal is a linear or a quadratic program."""
+        with warnings.catch_warnings(action="ignore"):
+            return bool(emit(self._duality.primal).problem.is_qp())
 
     def primal(self, engine: Engine, clock: Clock, crosswise: bool = False) -> Attempt:
         """With ``crosswise``, the solver's multipliers are offered as a candidate for the other side."""
