@@ -64,7 +64,7 @@ class Search:
             )
             return
         self._solve_both(self.settings.engine)
-        self._polish()
+        self.polish()
 
     def persist(self) -> None:
         """Try harder, until the gap is closed or nothing is left."""
@@ -88,29 +88,30 @@ class Search:
     def _retries(self) -> Iterator[Callable[[], Any]]:
         settings, conic = self.settings, self.settings.method == "conic"
         if self._is_smooth and settings.method != "greedy":
-            yield (lambda: self.record(self._newton.solve(route="Newton from 0"))) if conic else self._polish
+            yield (lambda: self.record(self._newton.solve(route="Newton from 0"))) if conic else self.polish
             if self._split.is_wide and settings.admits_matrix(self.form):
                 explicit = replace(self._newton, split=replace(self._split, explicit=True))
-                yield lambda: self._polish(explicit, "Newton with its matrix written out")
+                yield lambda: self.polish(explicit, "Newton with its matrix written out")
             if not self._split.pinned.all() and self._split.size <= MOST_ROWS_FOR_CONES:
-                yield lambda: self._polish(replace(self._newton, by_cones=True), "Newton with conic steps")
+                yield lambda: self.polish(replace(self._newton, by_cones=True), "Newton with conic steps")
             yield self._walk_down
         if not conic and settings.is_chosen and settings.admits_conic(self.form):
             yield lambda: self._solve_both(settings.engine)
-            yield self._polish
+            yield self.polish
         if conic:
             yield self._harden
         for engine in settings.fallbacks(self.form) if conic else ():
             if engine.solver == "HIGHS" != settings.engine.solver and not self._pair.is_quadratic:
                 continue
             yield lambda engine=engine: self._solve_both(engine, crosswise=True)  # type: ignore[misc]
-            yield self._polish
+            yield self.polish
 
     def _solve_both(self, engine: Engine, crosswise: bool = False) -> None:
         self.record(self._pair.primal(engine, self.settings.clock, crosswise))
         self.record(self._pair.dual(engine, self.settings.clock, crosswise))
 
-    def _polish(self, newton: Newton | None = None, route: str = "Newton polish") -> None:
+    def polish(self, newton: Newton | None = None, route: str = "Newton polish") -> None:
+        """Newton's method from the best dual point so far, sparing nothing."""
         if self._is_smooth and not self.settings.clock.expired:
             best = self.ledger.best
             start = self._kept(best.dual.point) if best else next(iter(self.guesses), None)

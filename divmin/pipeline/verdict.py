@@ -73,6 +73,9 @@ def _verdict(declared: Form, settings: Settings, start: Point | None) -> Verdict
     )
     search.begin(start)
     decision = qualifier.decide(search.ledger.nearest, search.guesses, search.is_closed)
+    if decision.standing is Standing.UNDECIDED and settings.is_large(form) and not search.is_closed:
+        search.polish()
+        decision = qualifier.decide(search.ledger.nearest, search.guesses, search.is_closed)
 
     def verdict(status: Status) -> Verdict:
         return Verdict(status, declared, settings, decision, tuple(search.attempts))

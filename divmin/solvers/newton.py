@@ -83,6 +83,7 @@ class Newton:
         if not split.basis.shape[1] or not np.isfinite(at.cost):
             return Outcome(at, "converged")
         leading: Point = {}
+        may_sample = self.thrifty
         first_cost, hessian, damping, idle, left = at.cost, None, 1e-14, 0, np.nan
         for count in range(1, most_steps + 1):
             if self.clock.expired:
@@ -92,7 +93,7 @@ class Newton:
                 return Outcome(at, "found that the equalities contradict each other")
             if hessian is None:
                 weights = {x: self._weights(x, at, leading, damping) for x in at.links}
-                hessian = self._hessian(weights, left)
+                hessian = self._hessian(weights, left, may_sample)
                 weights = weights if self._poles or not self.thrifty else {}
             if (found := cost.subproblem.step(at.y, z, hessian)) is None:
                 if damping > 1e3:
@@ -116,6 +117,7 @@ class Newton:
             leading = {x: _led(leading[x], predicted[x], min(length, 1)) for x in leading}
             damping = max(damping / 100, 1e-18) if length >= 1 else damping
             damping = max(damping, 1e-12) * min(0.1 / max(length, 1e-9), 1e4) if length < 0.05 else damping
+            may_sample = may_sample and count < 10 and length > 0.005
             serves = self.thrifty and length == 1 and left <= 1e-5 and not left > 1e-3 * earlier
             hessian = hessian if serves and not split.is_wide else None
         return Outcome(at, f"stopped after {counted(most_steps, 'step')}", step, predicted)
@@ -147,10 +149,10 @@ class Newton:
         weights = weights + damping * even
         return np.minimum(weights, 1e30 * even, out=weights)
 
-    def _hessian(self, weights: dict[Variable, Weights], left: float) -> Array | Implicit:
+    def _hessian(self, weights: dict[Variable, Weights], left: float, may_sample: bool) -> Array | Implicit:
         """The further from the optimum, the rougher it may be."""
         if not self.split.is_wide:
-            return self.split.gram(weights, roughly=self.thrifty and left > 1e-3)
+            return self.split.gram(weights, roughly=may_sample and left > 1e-3)
         accuracy = np.clip(np.sqrt(np.nan_to_num(left, nan=1)), 1e-4, 0.1)
         return self.split.implicit(weights, np.zeros(self.split.size), accuracy)
 

@@ -8,7 +8,10 @@ from divmin.duality.hessian import inverse_times
 from divmin.symbols import Array, Point
 
 # How far the point, and how far the rows, are moved towards their centres.
-DEPTHS = ((1e-3, 1e-3), (1e-7, 1e-3), (0.3, 0.3), (1e-6, 1e-6), (1e-9, 1e-5), (1e-9, 1e-9), (1e-11, 1e-11))
+DEPTHS = (
+    (1e-3, 1e-3), (1e-7, 1e-3), (0.3, 0.3), (1e-6, 1e-6),
+    (1e-9, 1e-5), (1e-10, 0.3), (1e-9, 1e-9), (1e-11, 1e-11),
+)  # fmt: skip
 
 
 def centres(split: Split) -> tuple[Point, Array]:
