@@ -105,5 +105,6 @@ def _prior(term: Term, weight: float) -> str:
     written = (Affine.of(term.name) if f.is_even else term.multipliers[0]).notation
     value, conditions, _ = f.times(literal(weight)).notation(written)
     text = f"Pr({name}) ∝ " + (f"exp({(-value).text})" if value else "1")
-    text += f" where {', '.join(each.text for each in conditions)}" * bool(conditions)
-    return text + f": each entry is {law}" * bool(law)
+    if conditions:
+        text += f" where {', '.join(each.text for each in conditions)}"
+    return f"{text}: each entry is {law}" if law else text

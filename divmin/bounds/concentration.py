@@ -57,9 +57,8 @@ def epsilon(
         bound: R, with ‖ψ(t)‖ ≤ R, or √k(t, t) ≤ R, for every t that could be drawn. The sample cannot tell it.
     """
     risk, R = _risk(confidence), _bound(bound)
-    order = np.inf if ord in ("inf", np.inf) else inputs.scalar(ord, "The order of the norm")
-    if order < 1 or kernel is not None and order != 2:
-        raise ModelError(f"ord is {order:g}. Use ord ≥ 1 or 'inf', and leave it at 2 with a kernel.")
+    if (order := inputs.order(ord)) != 2 and kernel is not None:
+        raise ModelError(f"ord is {order:g}, but a Hilbert space has one norm. Leave it at 2 with a kernel.")
     X = points(sample, "The rows of the sample")
     lengths = np.linalg.norm(X, order, axis=1) if kernel is None else np.sqrt(abs(diagonal(kernel, X)))
     remedy = f"That exceeds bound={R:g}, which must hold for the whole population."

@@ -164,10 +164,9 @@ class Continuum:
 
     def _legend(self, rule: Rule, constant: float) -> str:
         p = self.density.variable.label
+        prior = ", and qᵢ for wᵢq(tᵢ)" if self.integral.is_ratio else ""
+        rest = f" C is the cost where {p} is negligible." if constant else ""
         return (
             f"{p} is a density on {self.density.domain}. Each sum is an integral, taken at {rule.size:,} Gauss "
-            f"nodes tᵢ with weights wᵢ: {p}ᵢ stands for the mass wᵢ{p}(tᵢ)"
-            + ", and qᵢ for wᵢq(tᵢ)" * self.integral.is_ratio
-            + f". C is the cost where {p} is negligible" * bool(constant)
-            + "."
+            f"nodes tᵢ with weights wᵢ: {p}ᵢ stands for the mass wᵢ{p}(tᵢ){prior}.{rest}"
         )

@@ -220,10 +220,10 @@ class Refinement:
             f"{gap:.1e} and the moments are off by {residual:.1e}."
         )
         if not max(change, gap, residual) <= tol:
-            advice = " Rounding in the features is the limit: centre them, as in (t − c)²." * (
-                law.noise > tol / 10
-            )
-            return self._unsolved(f"{report} That is more than tol.{advice}", verdict)
+            why = f"{report} That is more than tol."
+            if law.noise > tol / 10:
+                why += " Rounding in the features is the limit: centre them, as in (t − c)²."
+            return self._unsolved(why, verdict)
         if not np.all(self.mesh.grid.tabulated(law.scores) < np.inf):
             return self._unsolved(f"A feature is not finite somewhere in {self.mesh}.", verdict)
         if checks.outruns_prior(law, rule):

@@ -28,8 +28,6 @@ class Factor:
         matrix: L, with a row for each point.
         landmarks: the points on which k̃ is exact, one for each column of L.
         triangle: the rows of L at the landmarks.
-        error: max |K − LLᵀ| over the entries.
-        trace_error: the trace of K − LLᵀ ⪰ 0, which bounds its spectral norm.
         is_exact: whether the error is only that of rounding.
     """
 
@@ -37,13 +35,22 @@ class Factor:
     matrix: Array
     landmarks: Array
     triangle: Array
-    error: float
-    trace_error: float
     is_exact: bool
+    _residual: Array
 
     @property
     def rank(self) -> int:
         return self.matrix.shape[1]
+
+    @property
+    def error(self) -> float:
+        """max |K − LLᵀ| over the entries, which is on the diagonal."""
+        return float(self._residual.max())
+
+    @property
+    def trace_error(self) -> float:
+        """The trace of K − LLᵀ ⪰ 0, which bounds its spectral norm."""
+        return float(self._residual.sum())
 
     def embed(self, X: Any) -> Array:
         """The rows of L for any points."""
@@ -59,6 +66,11 @@ class Factor:
     @cached_property
     def _features(self) -> KernelFeatures:
         return KernelFeatures(Data("L", self.matrix))
+
+    @property
+    def _rounding(self) -> Array:
+        """What is left of each k(xᵢ, xᵢ), with its last digit."""
+        return self._residual + np.spacing(np.einsum("ij,ij->i", self.matrix, self.matrix))
 
     @property
     def _note(self) -> str:
@@ -86,7 +98,7 @@ def factor(kernel: Kernel, X: Any, *, rank: int | None = None, tol: float = 0.0)
     tested = slice(None, None, -(-len(X) // CHECKED))
     K, residual = gram(kernel, X[tested], X[tested]), diagonal(kernel, X)
     scale = _scale(residual)
-    floor = max(4 * noise(K, scale[tested]), _rounding(len(X))) * scale
+    floor = max(4 * noise(K, scale[tested]), _precision(len(X))) * scale
     if residual.max() <= 0:
         raise ModelError("The kernel is 0 at every point, so it tells none apart. Use another kernel.")
     column = (lambda j: K[j]) if len(K) == len(X) else (lambda j: gram(kernel, X[[j]], X)[0])
@@ -94,8 +106,7 @@ def factor(kernel: Kernel, X: Any, *, rank: int | None = None, tol: float = 0.0)
     L, pivots = _cholesky(column, residual, priority, np.maximum(tol, floor), rank or len(X))
     if np.any(residual < -np.maximum(1e3 * floor, 1e-6 * scale)):
         raise ModelError("The Gram matrix is indefinite. Use a positive semidefinite kernel.")
-    errors = float(abs(residual).max()), float(abs(residual).sum())
-    return Factor(kernel, L, X[pivots], L[pivots], *errors, bool(np.all(residual <= floor)))
+    return Factor(kernel, L, X[pivots], L[pivots], bool(np.all(residual <= floor)), abs(residual))
 
 
 def _cholesky(
@@ -126,9 +137,8 @@ def _extended(made: Factor, X: Array) -> Factor:
     """The same landmarks, with the rows and the error of other points."""
     L, whole = made.embed(X), diagonal(made.kernel, X)
     residual = abs(whole - np.einsum("ij,ij->i", L, L))
-    exact = bool(np.all(residual <= _rounding(len(X)) * _scale(whole) + 2 * made.error * made.is_exact))
-    error, trace_error = float(residual.max()), float(residual.sum())
-    return replace(made, matrix=L, error=error, trace_error=trace_error, is_exact=exact)
+    exact = bool(np.all(residual <= _precision(len(X)) * _scale(whole) + 2 * made.error * made.is_exact))
+    return replace(made, matrix=L, is_exact=exact, _residual=residual)
 
 
 def _scale(diagonal: Array) -> Array:
@@ -137,5 +147,5 @@ def _scale(diagonal: Array) -> Array:
     return np.maximum(diagonal, np.median(positive) if positive.size else 1)
 
 
-def _rounding(size: int) -> float:
+def _precision(size: int) -> float:
     return min(max(size, 32), 1000) * float(np.finfo(float).eps)

@@ -57,7 +57,7 @@ class Pairs(Support):
         column = self.inputs.column(observed) if isinstance(observed, str) else observed
         if np.shape(column) != (self.inputs.size,):
             raise ModelError(f"Give one observed label for each of the {self.inputs.size:,} inputs.")
-        column = self.inputs.aligned("observed", column) if isinstance(column, pd.Series) else pd.Series(column)
+        column = self.inputs.aligned(column, "the observed labels")
         if np.any((codes := self.labels.get_indexer(column)) < 0):
             label = column.tolist()[row := int(codes.argmin())]
             raise ModelError(f"The label {label!r} in row {row} is unknown. {did_you_mean(label, self.labels)}")

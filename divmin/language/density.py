@@ -13,9 +13,9 @@ from divmin.duality import Term
 from divmin.errors import ModelError
 from divmin.functions import NONNEGATIVE, ORIGIN, Separable
 from divmin.language import inputs
-from divmin.language.features import Support
-from divmin.language.moments import Moment, Operand
-from divmin.language.parts import Part
+from divmin.language.features import Support, are_columns
+from divmin.language.moments import Moment
+from divmin.language.parts import Operand, Part
 from divmin.linear import Affine, Features, RowSums
 from divmin.quadrature import Mesh, Rule
 from divmin.quadrature.rules import gauss
@@ -151,7 +151,8 @@ def evaluated(function: Callable[[Array], Any], t: Array) -> Any:
     except (TypeError, ValueError, IndexError) as failure:
         raise ModelError(
             f"A function of t failed on an array of shape {t.shape} ({failure}). It must take all the points "
-            "at once: use NumPy's functions, and np.where in place of if."
+            "at once: use NumPy's functions, and np.where in place of if. "
+            "On a box, coordinate k is t[:, k]."
         ) from failure
 
 
@@ -159,10 +160,10 @@ def _table(features: Any, t: Array) -> Array:
     """A row for each point, from a function, a dict of them, or what they return."""
     if callable(features):
         return _table(evaluated(features, t), t)
-    if isinstance(features, Mapping | list | tuple) and features:
-        columns = list(features.values() if isinstance(features, Mapping) else features)
-        if callable(columns[0]) or np.shape(columns[0]) == (len(t),):
-            return np.hstack([_table(column, t) for column in columns])
+    if isinstance(features, Mapping) and features:
+        return np.hstack([_table(column, t) for column in features.values()])
+    if are_columns(features, len(t)):
+        features = np.column_stack(np.broadcast_arrays(*features))
     values = inputs.numbers(features.toarray() if hasattr(features, "toarray") else features, "The features")
     if values.ndim not in (1, 2) or len(values) != len(t):
         raise ModelError(

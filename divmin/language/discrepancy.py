@@ -1,6 +1,5 @@
 """The maximum mean discrepancy: a distance between weights and a sample, in a kernel's Hilbert space."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,10 @@ import pandas as pd
 
 from divmin.errors import ModelError
 from divmin.functions.norms import Lp
-from divmin.kernels import factor
+from divmin.kernels import Factor, factor
 from divmin.kernels.gram import Kernel, points
 from divmin.language import inputs
+from divmin.language.density import Density
 from divmin.language.features import Support
 from divmin.language.moments import Moment
 from divmin.language.norms import Length
@@ -19,26 +19,24 @@ from divmin.linear import Affine, Padding
 from divmin.symbols import Array, Data
 
 
-def mmd(p: Weights, sample: Any, kernel: Kernel, *, weights: Any = None) -> Length:
+def mmd(p: Weights | Density, sample: Any, kernel: Kernel, *, weights: Any = None) -> Length:
     """‖Σᵢ pᵢ k(tᵢ, ·) − (1/m) Σⱼ k(sⱼ, ·)‖, for the support t and a sample s. Bound it, or use it as a penalty.
 
     ``weights`` replace 1/m. They are rescaled to sum to the mass of p, or to 1 if that is free.
     The multiplier is the function φ of the kernel's space, given by its values on the support and then
     on the other points of the sample. For KL, p ∝ q exp φ.
+
+    A Density has finitely many moments, so its kernel must be a ``dm.kernels.factor``, and φ is in the
+    coordinates of that.
     """
+    if isinstance(p, Density):
+        return _of_density(p, sample, kernel, weights)
     if not isinstance(p, Weights) or p.rows > 1:
-        raise ModelError(
-            f"mmd takes a Distribution or a Measure first, not a {type(p).__name__}. "
-            "For a density, use dm.models.kernel_density."
-        )
+        raise ModelError(f"mmd takes a Distribution, a Measure or a Density first, not a {type(p).__name__}.")
     support, drawn = _coordinates(p.support, sample)
     everywhere, places = _union(support, drawn)
-    shares = np.broadcast_to(
-        inputs.vector(1 if weights is None else weights, len(drawn), "The weight"), len(drawn)
-    )
-    inputs.require((shares >= 0) & shares.any(), shares, "The weight", "Give weights ≥ 0, not all 0.")
     mass = 1 if p.mass is None else p.mass.value
-    empirical = np.bincount(places, shares * (mass / shares.sum()), len(everywhere))
+    empirical = np.bincount(places, mass * _shares(sample, len(drawn), weights), len(everywhere))
     padded = (
         p.affine
         if len(everywhere) == len(support)
@@ -47,8 +45,26 @@ def mmd(p: Weights, sample: Any, kernel: Kernel, *, weights: Any = None) -> Leng
     labels = p.labels if padded is p.affine else None
     residual = Moment(padded - Affine.of(Data("b", empirical)), labels, False, (p,))
     L = factor(kernel, everywhere)
-    length = Length.measuring(residual, Lp(2), L._features.T)
-    return replace(length, parts=(replace(length.parts[0], note=L._note),))
+    return Length.measuring(residual, Lp(2), L._features.T, L._note)
+
+
+def _of_density(p: Density, sample: Any, kernel: Kernel, weights: Any) -> Length:
+    if not isinstance(kernel, Factor):
+        raise ModelError(
+            "On a Density, mmd needs a kernel of finite rank, such as dm.kernels.factor(kernel, grid, tol=1e-4) "
+            "for a grid over the domain. For the whole kernel on a grid, use dm.models.kernel_density."
+        )
+    features = kernel.embed(points(sample, "The points of the sample"))
+    residual = p.expect(kernel.embed) - _shares(sample, len(features), weights) @ features
+    return Length.measuring(residual, Lp(2), note=kernel._note)
+
+
+def _shares(sample: Any, size: int, weights: Any) -> Array:
+    """The weights of the sample, summing to 1. A Series is matched to a labelled sample by its index."""
+    index = sample.index if isinstance(sample, pd.Series | pd.DataFrame) else None
+    shares = np.broadcast_to(inputs.vector(1 if weights is None else weights, size, "The weight", index), size)
+    inputs.require((shares >= 0) & shares.any(), shares, "The weight", "Give weights ≥ 0, not all 0.")
+    return shares / shares.sum()
 
 
 def _coordinates(support: Support, sample: Any) -> tuple[Array, Array]:

@@ -33,6 +33,11 @@ def feature_map(features: Any) -> LinearMap | None:
     return made if isinstance(made, LinearMap) else None
 
 
+def are_columns(values: Any, size: int) -> bool:
+    """Whether a function of the points gave a list of features, some of which may be constant, as in [1, t]."""
+    return isinstance(values, list | tuple) and {np.shape(v) for v in values} - {()} == {(size,)}
+
+
 @dataclass(frozen=True, eq=False)
 class Support:
     """The points that carry the weights, and their labels if they have any."""
@@ -133,9 +138,7 @@ class Support:
     def _called(self, function: Any) -> Any:
         with np.errstate(all="ignore"):
             values = function(np.arange(self.size) if self.points is None else self.points)
-        if isinstance(values, list | tuple) and values and all(np.shape(v) == (self.size,) for v in values):
-            return np.column_stack(values)
-        return values
+        return np.column_stack(np.broadcast_arrays(*values)) if are_columns(values, self.size) else values
 
     def _joined(self, columns: list[tuple[Any, Any]]) -> Table:
         blocks, labels = [], []
@@ -158,8 +161,7 @@ class Support:
             raise ModelError(
                 f"The feature {name!r} has shape {np.shape(values)}. Give it {self.size:,} values."
             )
-        column = self.aligned(name, values) if isinstance(values, pd.Series) else pd.Series(values)
-        column = column.infer_objects()
+        column = self.aligned(values, f"the feature {name!r}").infer_objects()
         if pd.api.types.is_numeric_dtype(column):
             return numbers(column, f"The feature {name!r}")[:, None], [name]
         if column.dtype.kind in "mM":
@@ -180,7 +182,10 @@ class Support:
         indicators = sparse.csr_array(entries, shape=(self.size, len(levels.categories)))
         return indicators, [f"{name}={level}" for level in levels.categories]
 
-    def aligned(self, name: Any, column: pd.Series) -> pd.Series:
+    def aligned(self, column: Any, what: str) -> pd.Series:
+        """A value for each point, in their order. A Series is matched by its index."""
+        if not isinstance(column, pd.Series):
+            return pd.Series(column)
         if self.index is None or column.index.equals(self.index):
             return column
         if self.index.is_unique and column.index.is_unique and column.index.isin(self.index).all():
@@ -188,6 +193,6 @@ class Support:
         if column.index.equals(pd.RangeIndex(self.size)) and not pd.api.types.is_integer_dtype(self.index):
             return column
         raise ModelError(
-            f"The rows of the feature {name!r} are labelled otherwise than the support's. "
+            f"The rows of {what} are labelled otherwise than the points. "
             "Give them the same index, or pass a plain array to match by position."
         )

@@ -85,6 +85,19 @@ def scalar(value: Any, what: str) -> float:
     return float(array)
 
 
+def order(value: Any) -> float:
+    """The p of an ℓₚ norm."""
+    p = np.inf if np.isscalar(value) and value in ("inf", np.inf) else scalar(value, "The order of the norm")
+    if p < 1:
+        raise ModelError(f"ord is {p:g}, which gives no norm. Use ord ≥ 1 or 'inf'.")
+    return p
+
+
+def height(rows: Any) -> int:
+    """The number of rows of a sequence or of a matrix, which has no ``len`` if it is sparse."""
+    return rows.shape[0] if sparse.issparse(rows) else len(rows)
+
+
 def parameter(value: Any, label: str, size: int, what: str) -> Data | None:
     """A cvxpy Parameter, or an expression in some, as a named constant. Anything else gives None."""
     if not isinstance(value, cp.Expression):

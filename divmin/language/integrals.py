@@ -26,7 +26,7 @@ def csiszar_integral(h: Separable, p: Density, q: Any, weights: Any) -> Objectiv
         return _integral(lambda rule: Perspective(h, Data("w", rule.weights)), p, prior, weights)
     prior = _sampler(p, _uniform(p) or 1 if q is None else q, "The prior")
     mass, mesh = _mass(p, prior)
-    note = f"The prior integrates to {mass:.10g} and is used as given." * (abs(mass - 1) > 1e-7)
+    note = f"The prior integrates to {mass:.10g} and is used as given." if abs(mass - 1) > 1e-7 else ""
     if not mass:
         raise ModelError(
             "The prior is 0 wherever it was tried. If it is narrow and far from 0, narrow the domain."

@@ -51,7 +51,7 @@ class Declaration:
         priors: the prior of each variable that has one.
         integral: the divergence of a density, for which the form is only a first discretisation.
         expectation: gives any moment of a density that has been solved for.
-        obstacle: why a density has no verified solution.
+        obstacle: why there is no verified solution, where the solvers are not the reason.
     """
 
     form: Form
@@ -85,7 +85,7 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
     sheets = []
     for k, (key, name, function, row) in enumerate(rows, 1):
         residual, root = row.residual, row.root
-        label = row.symbol or "φ" + _subscript(k) * (len(rows) > 1)
+        label = row.symbol or ("φ" + _subscript(k) if len(rows) > 1 else "φ")
         affine = residual.affine if root is None else residual.affine.through(root)
         negated = isinstance(row, Part) and row.negated
         terms.append(Term.of(function, -affine if negated else affine, label, 1 if negated else -1, kept=True))
@@ -146,7 +146,7 @@ def _with_distinct_symbols(form: Form, first_row: int) -> Form:
     taken: set[str] = set()
     for label, constants in places.items():
         for key, (node, row) in constants.items() if len(constants) > 1 else ():
-            name = label + _subscript(row) * (row > 0 and len(form.terms) - first_row > 1)
+            name = label + _subscript(row) if row > 0 and len(form.terms) - first_row > 1 else label
             while name in taken:
                 name += "′"
             taken.add(name)

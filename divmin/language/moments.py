@@ -14,17 +14,9 @@ from divmin.errors import ModelError, did_you_mean, listing
 from divmin.functions import Box, ConvexSet
 from divmin.language import inputs
 from divmin.language.features import feature_map
-from divmin.language.parts import Constraint, Objective, Residual
+from divmin.language.parts import Constraint, Objective, Operand, Residual
 from divmin.linear import Affine, Diagonal, Features, LinearMap, Matrix, Ones
 from divmin.symbols import Array, Constant, Data, literal
-
-
-class Operand:
-    """Makes NumPy, SciPy and pandas hand their operators over to divmin."""
-
-    __array_ufunc__ = None
-    __array_priority__ = 1000
-    __pandas_priority__ = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +99,13 @@ class Moment(Residual, Operand):
 
     def __getitem__(self, key: Any) -> Moment:
         """Some of the entries, by label or by position."""
+        rows = self._positions(key)
+        picked = np.atleast_1d(rows)
+        choice = Matrix(Data("S", sparse.eye_array(self.affine.size, format="csr")[picked]))
+        names = None if self.labels is None else tuple(self.labels[j] for j in picked)
+        return Moment(self.affine.through(choice), names, not rows.shape, self.unknowns)
+
+    def _positions(self, key: Any) -> Array:
         keys, labels = key if isinstance(key, list) else [key], self.labels
         try:
             if labels is not None and any(isinstance(k, str) for k in keys):
@@ -118,12 +117,9 @@ class Moment(Residual, Operand):
                 f"There are {self.affine.size:,}." if labels is None else did_you_mean(failure.args[0], labels)
             )
             raise ModelError(f"There is no entry {key!r}. {hint}") from None
-        picked = np.atleast_1d(rows)
-        if not picked.size:
+        if not rows.size:
             raise ModelError("The selection is empty. Choose at least one entry.")
-        choice = Matrix(Data("S", sparse.eye_array(self.affine.size, format="csr")[picked]))
-        names = None if labels is None else tuple(labels[j] for j in picked)
-        return Moment(self.affine.through(choice), names, not rows.shape, self.unknowns)
+        return rows
 
     def __eq__(self, target: Any) -> Constraint:  # type: ignore[override]
         return self._compared(target, below=True, above=True)

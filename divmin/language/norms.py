@@ -59,9 +59,9 @@ class Length(Penalty):
     """λ‖r‖ᵏ."""
 
     @staticmethod
-    def measuring(residual: Moment, norm: Norm, root: Matrix | None = None) -> Length:
+    def measuring(residual: Moment, norm: Norm, root: Matrix | None = None, note: str = "") -> Length:
         """‖r‖, or ‖Rr‖ with a root R."""
-        part = Part(NormPower(norm), residual.oriented, key=object(), root=root)
+        part = Part(NormPower(norm), residual.oriented, key=object(), root=root, note=note)
         return Length((part,), unknowns=residual.unknowns)
 
     def __pow__(self, k: Any) -> Length:
@@ -94,7 +94,7 @@ class Length(Penalty):
 
 def norm(residual: Moment, ord: float | str = 2, *, weights: Any = None) -> Length:
     """‖w ∘ r‖ₚ = (Σ |wⱼrⱼ|ᵖ)^(1/p) for any p ≥ 1, with dual ‖φ/w‖ₚ′ where 1/p + 1/p′ = 1."""
-    lp = _lp(ord)
+    lp = Lp(inputs.order(ord))
     return _weighted(residual, Absolute() if _size(residual) == 1 else lp, weights)
 
 
@@ -108,7 +108,7 @@ def group_norm(
     size = _size(residual)
     given = list(groups.values() if isinstance(groups, Mapping) else groups)
     if all(isinstance(group, Iterable) and not isinstance(group, str) for group in given):
-        members = [residual[list(group)].affine.summands[0].maps[-1].matrix.indices for group in given]
+        members = [residual._positions(list(group)) for group in given]
     elif len(given) == size:
         codes = pd.factorize(pd.Series(given), use_na_sentinel=False)[0]
         if isinstance(groups, Mapping | pd.Series):
@@ -119,7 +119,8 @@ def group_norm(
     if (astray := np.flatnonzero(np.bincount(np.concatenate(members), minlength=size) != 1)).size:
         names = astray if residual.labels is None else [residual.labels[j] for j in astray]
         raise ModelError(f"Each feature must be in exactly one group, but not so: {listing(names)}.")
-    return _weighted(residual, GroupNorm(tuple(members), _lp(inner), _lp(outer)), weights)
+    within, across = Lp(inputs.order(inner)), Lp(inputs.order(outer))
+    return _weighted(residual, GroupNorm(tuple(members), within, across), weights)
 
 
 def mahalanobis_norm(residual: Moment, W: Any) -> Length:
@@ -184,13 +185,6 @@ def _size(residual: Any) -> int:
     if not isinstance(residual, Moment):
         raise ModelError(f"A norm or a hinge takes a moment minus its target, not a {type(residual).__name__}.")
     return residual.affine.size
-
-
-def _lp(order: Any) -> Lp:
-    p = np.inf if order in ("inf", np.inf) else inputs.scalar(order, "The order of the norm")
-    if p < 1:
-        raise ModelError(f"ord is {p:g}, which gives no norm. Use ord ≥ 1 or 'inf'.")
-    return Lp(p)
 
 
 def _weighted(residual: Moment, plain: Norm, weights: Any) -> Length:

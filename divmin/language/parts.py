@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 
@@ -13,7 +14,7 @@ from divmin.duality import Pairing, Term
 from divmin.errors import ModelError
 from divmin.functions import ConvexSet, Function
 from divmin.language import inputs
-from divmin.linear import Affine
+from divmin.linear import Affine, LinearMap, Written
 from divmin.symbols import Array, Point, Variable, literal
 
 
@@ -34,6 +35,20 @@ class Unknown(Protocol):
         """What the user calls these points."""
 
 
+class Operand:
+    """Makes NumPy, SciPy and pandas hand their operators over to divmin. cvxpy's never do."""
+
+    __array_ufunc__ = None
+    __array_priority__ = 1000
+    __pandas_priority__ = 5000
+
+    def __float__(self) -> float:
+        raise ModelError(
+            "This depends on an unknown, so it is no number, and cvxpy's functions and operators cannot take "
+            "it. Write a Parameter on the right, as in dm.norm(r) ** 2 * weight or dm.norm(r) <= eps."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Residual:
     """An affine expression, the names of its entries, and the unknowns in it."""
@@ -42,6 +57,10 @@ class Residual:
     labels: Any
     scalar: bool
     unknowns: tuple[Unknown, ...]
+
+    def written(self, root: LinearMap | None) -> Written:
+        """The notation of the residual, or of its image under a root."""
+        return (self.affine if root is None else self.affine.through(root)).notation
 
     def labelled(self, values: Array) -> Any:
         if self.scalar:
@@ -68,7 +87,7 @@ class Constraint:
         raise ModelError("A constraint is not true or false. Write lo <= m <= hi as two: m >= lo and m <= hi.")
 
     def __repr__(self) -> str:
-        conditions = self.region.notation(self.residual.affine.notation).conditions
+        conditions = self.region.notation(self.residual.written(self.root)).conditions
         return f"<constraint {', '.join(condition.text for condition in conditions)}>"
 
 
@@ -102,16 +121,13 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Objective:
+class Objective(Operand):
     """A sum, with positive factors, of divergences, penalties and linear terms."""
 
     parts: tuple[Part, ...] = ()
     pairings: tuple[Pairing, ...] = ()
     unknowns: tuple[Unknown, ...] = ()
     transform: Transform | None = None
-
-    __array_ufunc__ = None
-    __pandas_priority__ = 5000
 
     @staticmethod
     def of(value: Any) -> Objective:
@@ -187,13 +203,15 @@ class Objective:
     __ge__ = __lt__ = __gt__ = __le__
 
     def __repr__(self) -> str:
-        values = (part.function.notation(part.residual.affine.notation).value.text for part in self.parts)
+        values = (part.function.notation(part.residual.written(part.root)).value.text for part in self.parts)
         return f"<objective {' + '.join([*values, *('a linear term' for _ in self.pairings)]) or 0}>"
 
 
 def positive_factor(factor: Any, objective: Objective) -> float:
     if isinstance(factor, Objective | Residual):
         raise ModelError("A product of two unknown quantities is not convex. Multiply by numbers only.")
+    if isinstance(factor, cp.Expression):
+        raise ModelError("A Parameter can only multiply one penalty, as in dm.norm(r) ** 2 * weight.")
     if (value := inputs.scalar(factor, "The factor")) < 0:
         raise ModelError(f"{objective!r} is convex, so {value:g} times it is not. Use a positive factor.")
     return value

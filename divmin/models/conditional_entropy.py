@@ -16,9 +16,9 @@ from divmin.language.parts import Constraint, Objective
 from divmin.language.priors import divergence
 from divmin.language.unknowns import Measure, Weights
 from divmin.linear import Features
-from divmin.models.design import Design, positive
+from divmin.models.design import Design, price
 from divmin.models.fits import Coefficients, Model, Probabilities, called, coding
-from divmin.models.penalties import groups
+from divmin.models.penalties import Group, groups
 from divmin.problem import Result
 from divmin.symbols import ONE, Array, Data
 
@@ -38,9 +38,25 @@ def logistic(
         kernel: replaces xᵢ by k(xᵢ, ·).
     """
     design = Design.of(X, kernel)
+    return _logistic(design, y, groups(design, penalty, price(C)), intercept)
+
+
+def gp_classification(X: Any, y: Any, kernel: Kernel) -> Model[Probabilities]:
+    """The posterior mode under f ~ GP(0, k) and a logistic link: maximise Σ log p(yᵢ | f(xᵢ)) − ½‖f‖².
+
+    It is kernel logistic regression with C = 1 and no intercept. ``decision_function`` gives the latent mode,
+    and ``predict_proba`` the link at the mode, with no average over the posterior.
+    """
+    if kernel is None:
+        raise ModelError(
+            "A Gaussian process needs its covariance. Give a kernel, such as dm.kernels.rbf(gamma)."
+        )
+    design = Design.of(X, kernel)
+    return _logistic(design, y, groups(design, "l2", ONE), intercept=False)
+
+
+def _logistic(design: Design, y: Any, parts: list[Group], intercept: bool) -> Model[Probabilities]:
     classes, codes = design.labels(y)
-    unpenalised = np.isscalar(C) and np.inf == C
-    parts = groups(design, None, ONE) if unpenalised else groups(design, penalty, positive(C, "C"))
     p, objective, observed, mismatch = (
         _two(design, codes) if len(classes) == 2 else _many(design, classes, codes)
     )
@@ -54,26 +70,15 @@ def logistic(
             w[group.columns] = np.reshape(result[row], (-1, len(outputs)))
         w0 = np.ravel(result[balance[0]]) if balance else np.zeros(len(outputs))
         errors = (observed.value - np.ravel(result[p])).reshape(design.size, -1)
-        a = parts[0].C.value * errors if [group.penalty for group in parts] == ["l2"] else None
-        return Coefficients(w, w0 - w0.mean() * (len(outputs) > 1), a)
+        w0 = w0 - w0.mean() if len(outputs) > 1 else w0
+        if len(parts) > 1 or (C := parts[0].ridge_equivalent(w, errors)) is None:
+            return Coefficients(w, w0)
+        return Coefficients(w, w0, C * errors, C or 1.0)
 
     objective = sum((row for row in rows if isinstance(row, Objective)), objective)
     constraints = [row for row in rows if isinstance(row, Constraint)] + balance
     kind = partial(Probabilities, _design=design, _read=read, _classes=classes, _outputs=outputs)
     return Model(objective, constraints, kind, [_legend(classes), design.note])
-
-
-def gp_classification(X: Any, y: Any, kernel: Kernel) -> Model[Probabilities]:
-    """The posterior mode under f ~ GP(0, k) and a logistic link: maximise Σ log p(yᵢ | f(xᵢ)) − ½‖f‖².
-
-    It is kernel logistic regression with C = 1 and no intercept. ``decision_function`` gives the latent mode,
-    and ``predict_proba`` the link at the mode, with no average over the posterior.
-    """
-    if kernel is None:
-        raise ModelError(
-            "A Gaussian process needs its covariance. Give a kernel, such as dm.kernels.rbf(gamma)."
-        )
-    return logistic(X, y, kernel=kernel, intercept=False)
 
 
 Entropy = tuple[Weights, Objective, Data, Callable[[Features], Moment]]

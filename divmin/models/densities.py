@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,11 @@ from divmin.language.discrepancy import mmd
 from divmin.language.divergences import kl
 from divmin.language.unknowns import Distribution
 from divmin.models.design import Design
-from divmin.models.fits import Model
-from divmin.problem import Result
+from divmin.models.fits import Fit, Model
 from divmin.symbols import Array
 
 CELLS = {1: 400, 2: 40, 3: 14}
+MASS_ERROR = 0.01
 
 
 def kernel_density(
@@ -43,29 +44,30 @@ def kernel_density(
     design = Design.of(sample)
     drawn = points(design.matrix)
     box = _box(drawn, domain)
-    if (cells := CELLS[len(box)] if cells is None else cells) < 2 or not isinstance(cells, int | np.integer):
+    cells = CELLS[len(box)] if cells is None else cells
+    if not isinstance(cells, int | np.integer) or cells < 2:
         raise ModelError(f"cells is {cells!r}. Give a whole number ≥ 2.")
-    axes = [lo + (hi - lo) * (np.arange(cells) + 0.5) / cells for lo, hi in box]
-    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(box))
+    grid = _midpoints(box, cells)
     L = factor(kernel, np.vstack([grid, drawn]))
     if eps is None:
         eps = np.sqrt(L.matrix[len(grid) :].var(axis=0).sum() / max(len(drawn) - 1, 1))
     p = Distribution(grid)
-    kind = partial(Estimate, _design=design, _factor=L, _box=box, _cells=len(grid))
+    kind = partial(Estimate, _design=design, _factor=L, _box=box, _cells=cells)
     return Model(kl(p), [mmd(p, drawn, L) <= eps], kind, ["q is flat on the grid, and b is the sample's law."])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimate(Result):
+class Estimate(Fit):
     """The density exp(φ(x))/Z on its box, and 0 outside."""
 
-    _design: Design
     _factor: Factor
     _box: Array
     _cells: int
 
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the density at each point."""
+        if self._warning:
+            warnings.warn(self._warning, RuntimeWarning, stacklevel=2)
         X = points(self._design.at(X if np.iterable(X) else [X]))
         inside = np.all((self._box[:, 0] <= X) & (self._box[:, 1] >= X), axis=1)
         return np.where(inside, self._factor.embed(X) @ self._phi - self._log_partition, -np.inf)
@@ -74,19 +76,42 @@ class Estimate(Result):
         """The density at each point."""
         return np.exp(self.score_samples(X))
 
+    def _reviewed(self) -> Self:
+        notes = (*self._declaration.notes, self._warning)
+        return replace(self, _declaration=replace(self._declaration, notes=notes)) if self._warning else self
+
+    @cached_property
+    def _warning(self) -> str:
+        """Set if the density between the midpoints is not what they suggest, as a second grid shows."""
+        others = self._factor.embed(_midpoints(self._box, self._cells + 1))
+        if abs(excess := self._log_integral(others) - self._log_partition) < MASS_ERROR:
+            return ""
+        return (
+            f"The cells are too wide for this kernel: on another grid the density integrates to "
+            f"{np.exp(min(excess, 700)):.3g}. Raise cells, narrow the domain or widen the kernel."
+        )
+
+    def _log_integral(self, features: Array) -> float:
+        """log ∫ exp φ by the midpoint rule, from the features of the midpoints."""
+        return float(logsumexp(features @ self._phi) + np.log(np.prod(np.diff(self._box)) / len(features)))
+
     @property
     def _phi(self) -> Array:
         return self._solution[self._declaration.sheets[0].multiplier]
 
     @cached_property
     def _log_partition(self) -> float:
-        volume = np.prod(np.diff(self._box)) / self._cells
-        return float(logsumexp(self._factor.matrix[: self._cells] @ self._phi) + np.log(volume))
+        return self._log_integral(self._factor.matrix[: self._cells ** len(self._box)])
 
     @property
     def _shown(self) -> pd.DataFrame:
         names = self._design.names or range(len(self._box))
         return pd.DataFrame({"coordinate": names, "from": self._box[:, 0], "to": self._box[:, 1]})
+
+
+def _midpoints(box: Array, cells: int) -> Array:
+    axes = [lo + (hi - lo) * (np.arange(cells) + 0.5) / cells for lo, hi in box]
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(box))
 
 
 def _box(sample: Array, domain: Any) -> Array:
@@ -97,6 +122,10 @@ def _box(sample: Array, domain: Any) -> Array:
         )
     least, most = sample.min(axis=0), sample.max(axis=0)
     if domain is None:
+        if np.any(least == most):
+            raise ModelError(
+                "The sample does not vary in every coordinate, so it suggests no box. Give domain=."
+            )
         domain = np.column_stack([least - (most - least) / 4, most + (most - least) / 4])
     box = inputs.numbers(domain, "The domain")
     if box.shape not in ((2,), (d, 2)) or not np.all(np.isfinite(box) & (np.diff(box) > 0)):

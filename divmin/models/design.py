@@ -28,6 +28,7 @@ class Design:
     Attributes:
         names: those of the matrix's columns. A text column of the inputs has one for each of its levels.
         columns: those of the DataFrame in which the inputs came.
+        rounding: how uncertain each k(xᵢ, xᵢ) is, if the factor stands for the kernel exactly.
     """
 
     support: Support
@@ -35,15 +36,19 @@ class Design:
     names: tuple[Any, ...] | None
     columns: pd.Index | None
     factor: Factor | None = None
+    rounding: Array | None = None
 
     @staticmethod
     def of(X: Any, kernel: Kernel | None = None) -> Design:
-        if not np.iterable(X) or isinstance(X, str | dict | Iterator) or not (size := _length(X)):
+        if not np.iterable(X) or isinstance(X, str | dict | Iterator) or not (size := inputs.height(X)):
             raise ModelError("X must be an array, a sparse matrix or a DataFrame, with a row for each input.")
         support = Support(size, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
         matrix, names, _ = support.features(X)
         columns = X.columns if isinstance(X, pd.DataFrame) else None
-        return Design(support, matrix, names, columns, None if kernel is None else factor(kernel, matrix))
+        if kernel is None:
+            return Design(support, matrix, names, columns)
+        L = factor(kernel, matrix)
+        return Design(support, matrix, names, columns, L, None if isinstance(kernel, Factor) else L._rounding)
 
     @property
     def size(self) -> int:
@@ -80,7 +85,7 @@ class Design:
 
     def labels(self, y: Any, most: int | None = None) -> tuple[pd.Index, Array]:
         """The classes in sorted order, and each input's place among them."""
-        column = self._column(y)
+        column = self.column(y)
         classes = pd.factorize(distinct(column), sort=True)[1]
         if most and len(classes) > most:
             raise ModelError(
@@ -92,19 +97,16 @@ class Design:
         return classes, classes.get_indexer(column)
 
     def responses(self, y: Any, what: str = "y") -> Array:
-        return inputs.vector(self._column(y, what).to_numpy(), self.size, what, self.support.index)
+        return inputs.vector(self.column(y, what).to_numpy(), self.size, what, self.support.index)
 
-    def _column(self, y: Any, what: str = "y") -> pd.Series:
+    def column(self, y: Any, what: str = "y") -> pd.Series:
+        """A value for each input, in their order."""
         y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
         if np.shape(y) not in ((self.size,), (self.size, 1)):
             raise ModelError(
                 f"{what} has shape {np.shape(y)}. Give one value for each of the {self.size:,} rows."
             )
-        return (
-            self.support.aligned(what, y)
-            if isinstance(y, pd.Series)
-            else pd.Series(y if np.ndim(y) == 1 else np.ravel(y))
-        )
+        return self.support.aligned(y if np.ndim(y) == 1 else np.ravel(y), what)
 
     @property
     def _has_levels(self) -> bool:
@@ -131,5 +133,6 @@ def positive(value: Any, name: str) -> Data:
     return Data(name, np.array(number))
 
 
-def _length(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
+def price(C: Any, name: str = "C") -> Data | None:
+    """C, or None where it is ∞ and so turns a penalty into a constraint."""
+    return None if np.isscalar(C) and np.inf == C else positive(C, name)

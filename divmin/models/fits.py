@@ -5,20 +5,34 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from divmin.errors import ModelError
 from divmin.language.parts import Constraint, Objective
 from divmin.models.design import Design
+from divmin.pipeline.verdict import Status
 from divmin.problem import Problem, Result
 from divmin.symbols import Array, number
 
 MOST_ZEROS = 30
-Fitted = TypeVar("Fitted", bound=Result)
+PESSIMISM = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Result):
+    """The result of a model, which knows the inputs that it was fitted to."""
+
+    _design: Design
+
+    def _reviewed(self) -> Self:
+        """With what the solution shows about the model's own approximations."""
+        return self
+
+
+Fitted = TypeVar("Fitted", bound=Fit)
 
 
 class Model(Problem, Generic[Fitted]):
@@ -46,22 +60,26 @@ class Model(Problem, Generic[Fitted]):
         return [self._fitted(result) for result in super().path(constraint, eps_values, **options)]
 
     def _fitted(self, result: Result) -> Fitted:
-        return self._kind(**{each.name: getattr(result, each.name) for each in fields(result) if each.init})
+        fit = self._kind(**{each.name: getattr(result, each.name) for each in fields(result) if each.init})
+        return fit._reviewed() if fit._has_solution else fit
 
 
 class Coefficients(NamedTuple):
-    """f(x) = ⟨w, x⟩ + w₀, or Σ aᵢ k(xᵢ, x) + w₀. Each has a column for each output."""
+    """f(x) = ⟨w, x⟩ + w₀, or Σ aᵢ k(xᵢ, x) + w₀. Each has a column for each output.
+
+    The objective depends on the kernel through aᵀKa/(2C).
+    """
 
     w: Array
     intercept: Array
     representer: Array | None = None
+    C: float = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Linear(Result):
+class Linear(Fit):
     """A result that is a linear function of the features, or of a kernel's."""
 
-    _design: Design
     _read: Callable[[Result], Coefficients]
     _outputs: Sequence[Any] = field(default=("coefficient",))
 
@@ -84,8 +102,23 @@ class Linear(Result):
             raise AttributeError("The representer theorem needs one ℓ2 penalty on all features. Read coef_.")
         return _squeezed(a).copy()
 
+    def _reviewed(self) -> Self:
+        """Rounding errors eᵢ in K move the value by about ½ Σ eᵢaᵢ²/C, an estimate that errs on the high side."""
+        if self._design.rounding is None or (a := self._coefficients.representer) is None:
+            return self
+        doubt = float(np.sum(self._design.rounding @ a**2)) / (2 * self._coefficients.C)
+        if doubt <= PESSIMISM * self._verdict.settings.tol * abs(self.value):
+            return self
+        why = (
+            f"Rounding in the Gram matrix, of up to {self._design.rounding.max():.1g}, could move the value "
+            f"{self.value:.6g} by {doubt:.1g}. Centre and scale X, or lower C. To fit the rounded kernel "
+            "all the same, give dm.kernels.factor(kernel, X) in its place."
+        )
+        verdict = replace(self._verdict, status=Status.UNVERIFIED, solution=None)
+        return replace(self, _declaration=replace(self._declaration, obstacle=why), _verdict=verdict)
+
     def _scores(self, X: Any) -> Array:
-        w, intercept, _ = self._coefficients
+        w, intercept, *_ = self._coefficients
         return _squeezed(self._design.at(X) @ w + intercept)
 
     @cached_property
@@ -95,7 +128,7 @@ class Linear(Result):
     @property
     def _shown(self) -> pd.DataFrame:
         """The coefficients. A long list leaves out those that are 0."""
-        (w, intercept, a), design = self._coefficients, self._design
+        (w, intercept, a, _), design = self._coefficients, self._design
         if design.factor and a is not None:
             title, values, names = "representer of", a, design.support.index
         else:
@@ -129,11 +162,7 @@ class Classifier(Linear):
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the inputs whose label is predicted."""
-        if np.shape(y) != (predicted := self.predict(X)).shape:
-            raise ModelError(
-                f"y has shape {np.shape(y)}. Give one label for each of the {len(predicted):,} inputs."
-            )
-        return float(np.mean(predicted == np.asarray(y, object)))
+        return float(np.mean(self.predict(X) == Design.of(X).column(y).to_numpy(object)))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -162,7 +191,9 @@ def called(symbol: str, row: Named, name: str = "") -> Named:
 def coding(classes: pd.Index, low: int) -> str:
     """The note on how two classes became the numbers ``low`` and 1, unless they are those already."""
     first, second = classes.tolist()
-    return f"yᵢ is 1 for the class {second!r} and {number(low)} for {first!r}." * ([first, second] != [low, 1])
+    if [first, second] == [low, 1]:
+        return ""
+    return f"yᵢ is 1 for the class {second!r} and {number(low)} for {first!r}."
 
 
 def _squeezed(table: Array) -> Array:

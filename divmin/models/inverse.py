@@ -19,9 +19,8 @@ from divmin.language.parts import Objective
 from divmin.language.unknowns import Measure, Vector, Weights
 from divmin.linear import Matrix
 from divmin.models.design import Design, positive
-from divmin.models.fits import Model
+from divmin.models.fits import Fit, Model
 from divmin.models.penalties import ridge
-from divmin.problem import Result
 from divmin.symbols import Array, Data
 
 
@@ -73,10 +72,9 @@ def deconvolution(A: Any, b: Any, eps: Any, *, prior: Any = None, mass: float | 
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Solution(Result):
+class Solution(Fit):
     """The x of an inverse problem."""
 
-    _design: Design
     _x: Weights
     _shape: tuple[int, ...] | None = None
 

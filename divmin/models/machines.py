@@ -13,7 +13,7 @@ from divmin.language.norms import hinge, norm
 from divmin.language.parts import Constraint
 from divmin.language.unknowns import Vector
 from divmin.linear import KernelFeatures, LinearKernelFeatures, Ones
-from divmin.models.design import Design, positive
+from divmin.models.design import Design, price
 from divmin.models.fits import Classifier, Coefficients, Model, called, coding
 from divmin.problem import Result
 from divmin.symbols import ONE, Array, Data
@@ -69,7 +69,7 @@ def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept:
     Where several intercepts are optimal, the predictions use the middle one. More than two classes
     are fitted one against one, as scikit-learn's SVC does.
     """
-    design, cost = Design.of(X, kernel), None if np.isscalar(C) and np.inf == C else positive(C, "C")
+    design, cost = Design.of(X, kernel), price(C)
     classes, codes = design.labels(y)
     pairs = _pairs(len(classes))
     sides = np.column_stack([1.0 * (codes == a) - (codes == b) for a, b in pairs])
@@ -83,12 +83,13 @@ def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept:
         weights, a = result[w].reshape(len(pairs), -1).T, sides.copy()
         a.T[sides.T != 0] *= result[margin].clip(0, C)
         middles = [_middle(side, design.features(v)) for side, v in zip(sides.T, weights.T, strict=True)]
-        return Coefficients(weights, np.array(middles) * bool(intercept), a)
+        return Coefficients(weights, np.array(middles) if intercept else np.zeros(len(pairs)), a)
 
     outputs = [f"{classes[a]} against {classes[b]}" for a, b in pairs]
     kind = partial(Machine, _design=design, _read=read, _classes=classes, _outputs=outputs)
-    gram = f"Kᵢⱼ is {'k(xᵢ, xⱼ)' if design.factor else '⟨xᵢ, xⱼ⟩'}{' within a pair' * (len(pairs) > 1)}."
-    notes = [coding(classes, -1) if len(pairs) == 1 else _PAIRS, gram, design.note]
+    gram = "Kᵢⱼ is k(xᵢ, xⱼ)" if design.factor else "Kᵢⱼ is ⟨xᵢ, xⱼ⟩"
+    notes = [coding(classes, -1), f"{gram}."] if len(pairs) == 1 else [_PAIRS, f"{gram} within a pair."]
+    notes.append(design.note)
     if isinstance(margin, Constraint):
         return Model(objective, [margin], kind, notes)
     return Model(objective + margin, [], kind, notes)

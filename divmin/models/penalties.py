@@ -16,7 +16,7 @@ from divmin.language.moments import Moment
 from divmin.language.norms import Length, norm
 from divmin.language.parts import Constraint
 from divmin.linear import Features
-from divmin.models.design import Design, positive
+from divmin.models.design import Design, price
 from divmin.models.fits import called
 from divmin.symbols import Array, Constant, Data, literal
 from divmin.symbols.latex import SUBSCRIPTS
@@ -26,23 +26,31 @@ _ORDERS = {"l1": 1.0, "inf": np.inf}
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Some columns with their penalty: "l2" for ½‖w‖₂², a number q for ‖w‖_q, or None."""
+    """Some columns with their penalty: "l2" for ½‖w‖₂², a number q for ‖w‖_q, or None. A C of None is ∞."""
 
     columns: Array | slice
     features: Features
     penalty: str | float | None
-    C: Constant
+    C: Constant | None
     symbol: str = "w"
 
     def holding(self, r: Moment) -> Constraint | Length:
         """½C‖r‖₂², or ‖r‖_q′ ≤ 1/C, or r = 0."""
-        if self.penalty is None:
+        if self.penalty is None or self.C is None:
             return called(self.symbol, r == 0)
         if isinstance(self.penalty, str):
             return called(self.symbol, ridge(r, self.C))
         ball = norm(r, Lp(self.penalty).dual.p) <= 1
         assert isinstance(ball.region, Ball)
         return called(self.symbol, replace(ball, region=Ball(ball.region.norm, self.C.reciprocal)))
+
+    def ridge_equivalent(self, w: Array, errors: Array) -> float | None:
+        """The C with w = C Σ errorsᵢ xᵢ, at which "l2" has this solution. Only a Euclidean penalty has one."""
+        if self.C is None or self.penalty not in ("l2", 2):
+            return None
+        if self.penalty == "l2":
+            return float(self.C.value)
+        return float(np.linalg.norm(w) / (np.linalg.norm(self.features.T(errors)) or 1))
 
 
 def ridge(r: Moment, C: Constant) -> Length:
@@ -52,12 +60,16 @@ def ridge(r: Moment, C: Constant) -> Length:
     return penalty
 
 
-def groups(design: Design, penalty: Any, C: Constant) -> list[Group]:
+def groups(design: Design, penalty: Any, C: Constant | None) -> list[Group]:
     """One penalty for all the features, or a list of (columns, penalty) or (columns, penalty, C)."""
     listed = isinstance(penalty, list | tuple)
     if design.factor and (listed or _kind(penalty) not in ("l2", 2)):
         raise ModelError(
             'A kernel has one norm, that of its Hilbert space. Use penalty="l2", or drop the kernel.'
+        )
+    if design.factor and C is None:
+        raise ModelError(
+            "With C = ∞ a kernel can fit any labels exactly, and has no best fit. Give a finite C."
         )
     if not listed:
         return [Group(slice(None), design.features, _kind(penalty), C)]
@@ -68,7 +80,7 @@ def groups(design: Design, penalty: Any, C: Constant) -> list[Group]:
                 f"Group {g} is {entry!r}. Write it as (columns, penalty) or (columns, penalty, C)."
             )
         columns, mark = _columns(design, entry[0]), "".join(SUBSCRIPTS[digit] for digit in str(g))
-        own = positive(entry[2], "C" + mark) if len(entry) == 3 else C
+        own = price(entry[2], "C" + mark) if len(entry) == 3 else C
         matrix = design.matrix[:, columns]
         features = Features(
             Data("x" + mark, matrix if sparse.issparse(matrix) else np.ascontiguousarray(matrix))

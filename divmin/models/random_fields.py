@@ -14,13 +14,13 @@ from scipy import sparse
 from divmin.duality import Term
 from divmin.errors import ModelError, did_you_mean
 from divmin.functions.chains import PathEntropy, PathPartition
+from divmin.language.inputs import height
 from divmin.language.parts import Objective, Part
 from divmin.language.unknowns import Vector
 from divmin.linear.trellis import PairFeatures, Trellis
 from divmin.models.design import Design, positive
-from divmin.models.fits import Model, called
+from divmin.models.fits import Fit, Model, called
 from divmin.models.penalties import ridge
-from divmin.problem import Result
 from divmin.symbols import Array, Data
 
 _LEGEND = (
@@ -65,10 +65,9 @@ class _Marginals(Vector):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Tagger(Result):
+class Tagger(Fit):
     """A conditional random field. Its methods take a list of sequences, and answer for each."""
 
-    _design: Design
     _classes: pd.Index
     _penalty: Objective
 
@@ -153,7 +152,7 @@ def _stacked(sequences: Any, what: str) -> tuple[Any, Array]:
     listed = list(sequences) if np.iterable(sequences) and not isinstance(sequences, pd.DataFrame) else []
     if not listed or any(isinstance(each, str) or not np.iterable(each) for each in listed):
         raise ModelError(f"{what} must be a list of sequences. Write one sequence alone as [{what}].")
-    lengths = np.array([each.shape[0] if hasattr(each, "shape") else len(each) for each in listed])
+    lengths = np.array([height(each) for each in listed])
     if not lengths.all():
         raise ModelError(f"Sequence {lengths.argmin()} of {what} is empty. Drop it.")
     try:

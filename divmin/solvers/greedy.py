@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,6 +165,7 @@ class Greedy:
         scores = self._scores(y)
         shifts = {x: -A.scores(chord) for x, _, A, _ in self.split.blocks}
 
+        @cache
         def slope(eta: float) -> float:
             value, points = self._links({x: s + eta * shifts[x] for x, s in scores.items()})
             rest = (self._penalty_gradient(y + eta * chord) - self.split.offset) @ chord

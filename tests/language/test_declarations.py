@@ -117,3 +117,16 @@ def spoilt(value):
 def test_refusals(declare, words):
     with pytest.raises(dm.ModelError, match=words):
         declare(dm.Distribution(FRAME))
+
+
+def test_a_parameter_on_the_left_is_told_to_go_on_the_right():
+    weight, length = cp.Parameter(nonneg=True), dm.norm(dm.Distribution(3) - 0.2)
+    for written in lambda: weight * length**2, lambda: weight >= length:
+        with pytest.raises(dm.ModelError, match="Parameter on the right"):
+            written()
+
+
+@pytest.mark.parametrize("p", [dm.Distribution([0, 0.5, 1]), dm.Density((0, 1))])
+def test_a_list_of_features_may_hold_a_constant(p):
+    moments = p.expect(lambda t: [1, t])
+    assert dm.Problem(dm.kl(p), [moments == [1, 0.3]]).solve()[moments] == pytest.approx([1, 0.3])

@@ -77,3 +77,20 @@ def test_a_hinge_is_a_constraint_whose_multiplier_is_capped(side, price):
         soft = dm.hinge(mean - 0.25 if side > 0 else 0.75 - mean) * factor
         result = dm.Problem(dm.kl(p) + soft).solve()
         assert result.status == "verified" and result[soft] == pytest.approx(-side * min(price, np.log(3)))
+
+
+def test_a_density_takes_a_factor_and_agrees_with_a_fine_grid():
+    p, factor = dm.Density((-3, 3)), dm.kernels.factor(KERNEL, GRID, tol=1e-3)
+    result = dm.Problem(dm.kl(p), [dm.mmd(p, SAMPLE, factor) <= 0.1]).solve()
+    cells = dm.Distribution(np.linspace(-3, 3, 6001)[1::2])
+    grid = dm.Problem(dm.kl(cells), [dm.mmd(cells, SAMPLE, factor) <= 0.1]).solve()
+    assert result.status == "verified" and result.value == pytest.approx(grid.value, abs=1e-6)
+    with pytest.raises(dm.ModelError, match="finite rank"):
+        dm.mmd(p, SAMPLE, KERNEL)
+
+
+def test_the_weights_of_a_labelled_sample_are_matched_by_label():
+    p, sample = dm.Distribution([0, 1]), pd.Series({"a": 0, "b": 1})
+    same = dm.mmd(p, sample, KERNEL, weights=pd.Series({"b": 3, "a": 1})) <= 0
+    assert dm.Problem(dm.kl(p), [same]).solve()[p] == pytest.approx([0.25, 0.75])
+    assert "k(xᵢ, ·)" in repr(same)

@@ -29,6 +29,14 @@ def test_the_defaults_give_a_density_near_the_law():
     assert result.predict([5.1]) == 0
 
 
+def test_cells_that_are_wider_than_the_kernel_are_reported():
+    result = dm.models.kernel_density(SAMPLE[:30], KERNEL, 0.25, domain=(-9, 9), cells=7).solve()
+    assert "Raise cells" in str(result)
+    with pytest.warns(RuntimeWarning, match="too wide"):
+        mass = 18 * result.predict(np.linspace(-9, 9, 2001)).mean()
+    assert abs(mass - 1) > 0.01
+
+
 def test_the_plane():
     result = dm.models.kernel_density(SAMPLE.reshape(-1, 2), dm.kernels.rbf(0.05), cells=12).solve()
     assert result.status == "verified"
@@ -41,6 +49,8 @@ def test_the_plane():
         (SAMPLE, {"domain": (0, 9)}, "outside the domain"),
         (SAMPLE, {"domain": (-np.inf, 9)}, "finite ends"),
         (SAMPLE, {"cells": 1}, "cells is 1"),
+        (SAMPLE, {"cells": "many"}, "whole number"),
+        ([1.0, 1.0], {}, "Give domain="),
         (SAMPLE.reshape(-1, 4), {}, "up to 3"),
     ],
 )

@@ -134,3 +134,28 @@ def test_the_duals_print_as_regularised_likelihoods():
 def test_bad_input_is_refused(change, message):
     with pytest.raises(dm.ModelError, match=message):
         dm.models.logistic(**{"X": IRIS, "y": SPECIES} | change)
+
+
+def test_a_score_matches_labels_by_their_index():
+    X, y = pd.DataFrame(STANDARD[:, :3]), pd.Series(BENIGN)
+    result = dm.models.logistic(X, y).solve()
+    assert result.score(X, y[::-1]) == np.mean(result.predict(X) == BENIGN)
+
+
+def test_a_group_keeps_its_own_price_where_the_others_have_none():
+    X = STANDARD[:, :3]
+    free = dm.models.logistic(X, BENIGN, np.inf, [([0, 1], "l2"), (2, "l1", 1e-3)]).solve()
+    without = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-12).fit(X[:, :2], BENIGN)
+    assert free.coef_[0] == pytest.approx([*without.coef_[0], 0], abs=1e-6)
+
+
+def test_an_unsquared_norm_has_representer_coefficients():
+    kernel, X = dm.kernels.rbf(0.5), IRIS[::5]
+    result = dm.models.logistic(X, SPECIES[::5], 2, penalty=2, kernel=kernel).solve()
+    assert kernel(X) @ result.representer_ + result.intercept_ == pytest.approx(
+        result.decision_function(X), abs=1e-6
+    )
+
+
+def test_a_faint_lasso_on_separable_classes_is_verified():
+    assert dm.models.logistic(IRIS, SPECIES, 1e5, "l1").solve().status == "verified"

@@ -42,3 +42,16 @@ def test_the_emitted_sides_and_the_script_reach_the_verified_value(name):
     assert values == pytest.approx([result.value] * 4, rel=1e-5, abs=1e-6)
     derivation = problem.derivation()
     assert "maximise" in str(derivation) and "maximise" in derivation.latex() and "<math" in derivation.html()
+
+
+@pytest.mark.parametrize("model", [dm.models.logistic, dm.models.svm])
+def test_a_fit_that_rounding_in_the_kernel_decides_is_not_verified(model):
+    """With an intercept, the linear kernel's optimum does not depend on an offset."""
+    linear, optimum = dm.kernels.linear(), model(X, TWO).solve().value
+    assert model(X + 1e3, TWO, kernel=linear).solve().value == pytest.approx(optimum, rel=1e-7)
+    drowned = model(X + 1e7, TWO, kernel=linear).solve()
+    assert drowned.status == "unverified" and np.isnan(drowned.value)
+    with pytest.raises(dm.NoSolutionError, match="Centre and scale X"):
+        drowned.predict(X)
+    rounded = model(X + 1e7, TWO, kernel=dm.kernels.factor(linear, X + 1e7)).solve()
+    assert "Rounding in the Gram matrix" not in str(rounded)
