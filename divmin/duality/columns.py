@@ -33,8 +33,8 @@ class Columns:
     size: int
     sums: RowSums | None
 
-    def __call__(self, x: Array) -> Array:
-        return np.concatenate([part.totals(x) for part in self.parts] or [np.zeros(0)])
+    def __call__(self, x: Array, roughly: bool = False) -> Array:
+        return np.concatenate([part.totals(x, roughly) for part in self.parts] or [np.zeros(0)])
 
     def scores(self, y: Array) -> Array:
         """Aᵀy, in a new array."""
@@ -47,8 +47,7 @@ class Columns:
     def level(self, weights: Array, scores: Array) -> Array:
         """The weighted mean score of each row."""
         assert self.sums
-        total = self.sums(weights * scores) if self.sums.rows > 1 else weights @ scores
-        return total * _inverse(self.sums(weights))
+        return self.sums(weights * scores) * _inverse(self.sums(weights))
 
     def move(self, weights: Weights, scores: Array) -> Array:
         """W(s − Λ), with Λ such that the sums stay as they are."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from divmin.linear import Affine, Kronecker, LinearMap, Matrix, PerLabel, Written, row_blocks
+from divmin.linear.summation import weighted_sum
 from divmin.symbols import Array, Variable
 
 COPIED_BELOW = 100_000
@@ -46,12 +47,13 @@ class Part:
     def is_sparse(self) -> bool:
         return sparse.issparse(self.F.X if isinstance(self.F, Kronecker) else self.F)
 
-    def totals(self, x: Array) -> Array:
-        """Σ xᵢψᵢ."""
+    def totals(self, x: Array, roughly: bool = False) -> Array:
+        """Σ xᵢψᵢ. ``roughly`` lets the rounding grow with the number of points."""
         if self.centre is None:
-            total = self.F.T @ x
+            total = self.F.T @ x if roughly else weighted_sum(self.F, x)
         else:
-            total = np.sum([x[rows] @ (self.F[rows] - self.centre) for rows in row_blocks(*self.F.shape)], 0)
+            sums = [weighted_sum(self.F[rows] - self.centre, x[rows]) for rows in row_blocks(*self.F.shape)]
+            total = np.column_stack(sums).sum(axis=1)
         return total if self.mix is None else self.mix.T @ total
 
     def scores(self, y: Array) -> Array:

@@ -31,7 +31,7 @@ class Block(NamedTuple):
     variable: Variable
     function: Function
     columns: Columns
-    unit: float
+    unit: Array | float
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,7 @@ class Split:
 
         def product(v: Array) -> Array:
             y = v / self.unit
-            moves = (A(A.move(weights[x], A.scores(y))) for x, _, A, _ in self.blocks)
+            moves = (A(A.move(weights[x], A.scores(y)), roughly=True) for x, _, A, _ in self.blocks)
             return sum(moves, extra * y) / self.unit
 
         diagonal = (self._diagonal(weights) + extra) / self.unit**2
@@ -211,7 +211,7 @@ class Split:
         def backward(t: Array) -> Array:
             moves = []
             for (x, _, A, _), part in zip(self.blocks, np.split(t, ends[:-1]), strict=True):
-                moves.append(A(A.move(weights[x], part / np.maximum(roots[x], 1e-300))))
+                moves.append(A(A.move(weights[x], part / np.maximum(roots[x], 1e-300)), roughly=True))
             return (np.sum(moves, axis=0) / self.unit)[rows] * scale
 
         return Probe(LinearOperator((ends[-1], scale.size), forward, backward, dtype=float), scale, rows)

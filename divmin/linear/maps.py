@@ -11,6 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from divmin.linear.summation import weighted_sum
 from divmin.symbols import Array, Constant, Math, formula
 
 BLOCK_ENTRIES = 80_000
@@ -140,6 +141,10 @@ class Matrix(LinearMap):
     @property
     def stored(self) -> int:
         return self.shape[0] * self.shape[1] if self.entries.is_parametric else self.entries.value.size
+
+    def __call__(self, x: Array) -> Array:
+        A = self.matrix
+        return weighted_sum(A.T, x) if A.shape[0] < A.shape[1] else A @ x
 
     def magnitude(self, x: Array) -> Array:
         A = self.matrix

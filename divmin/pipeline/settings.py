@@ -14,7 +14,7 @@ from divmin.errors import ModelError, did_you_mean
 from divmin.language import inputs
 from divmin.pipeline.progress import Progress
 from divmin.solvers import Clock, Engine, needs_matrix, obstacle, roughness
-from divmin.symbols import Variable
+from divmin.symbols import Array, Variable
 
 METHODS = ("auto", "conic", "newton", "greedy")
 NEWTON_ABOVE = 60_000
@@ -40,7 +40,7 @@ class Settings:
     max_size: float | None = None
     note: str = ""
     is_chosen: bool = False
-    sizes: Mapping[Variable, float] = field(default_factory=dict)
+    sizes: Mapping[Variable, Array | float] = field(default_factory=dict)
     memo: dict[Any, Any] = field(default_factory=dict)
 
     @staticmethod

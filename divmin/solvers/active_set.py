@@ -138,7 +138,7 @@ class ActiveSet:
         return sum(piece(v[place]) for place, piece in self.pieces)
 
     def _noise(self, at: State) -> float:
-        return 8 * EPSILON * (abs(at.penalty) + abs(at.gain) + abs(at.gradient) @ abs(at.v))
+        return 8 * EPSILON * float(abs(at.penalty) + abs(at.gain) + abs(at.gradient) @ abs(at.v))
 
     @cached_property
     def _metric(self) -> Array:

@@ -105,8 +105,8 @@ class Newton:
             idle = idle + 1 if before - at.cost <= cost.noise(at) else 0
             earlier, left = left, decrement / max(value, abs(at.cost))
             self.clock.report(f"Newton step {count}, decrement {left:.0e}", _share(left, count))
-            foreseen = left**2 / (earlier if count > 1 else 0.01)
-            if self.thrifty and length == 1 and left <= 1e-10 and foreseen <= 1e-19 and damping < 1e-9:
+            is_foreseen = left <= 1e-10 and left**2 <= 1e-19 * (earlier if count > 1 else 0.01)
+            if self.thrifty and length == 1 and is_foreseen and damping < 1e-9:
                 return Outcome(at, f"converged in {steps}", step)
             if left <= 1e-15 and damping < 1e-9 or idle > 3:
                 return Outcome(at, f"converged in {steps}", step, predicted)

@@ -61,7 +61,9 @@ def is_interior(split: Split, point: Point, z: Array, spare: float = 1) -> bool:
         return False
     residual = np.where(split.pinned, z - split.retract(z), 0) / split.unit
     noise = (
-        split.rounding / split.unit * max([1, *(abs(point[b.variable]).mean() / b.unit for b in split.blocks)])
+        split.rounding
+        / split.unit
+        * max([1, *(np.mean(abs(point[b.variable]) / b.unit) for b in split.blocks)])
     )
     repair = spare * split.equalities.repair(residual, noise)
     for x, f, _, unit in split.blocks:

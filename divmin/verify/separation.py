@@ -43,7 +43,7 @@ class Direction:
         for x, f, _, unit in self.split.blocks:
             inside = f.conjugate.domain.retract(self.scores[x])
             reach += f.conjugate(inside)
-            leak += unit * float(abs(self.scores[x] - inside).sum())
+            leak += float(np.sum(unit * abs(self.scores[x] - inside)))
         return reach, leak
 
     @property

@@ -56,7 +56,7 @@ class _Radius:
             form = Form((*self.fixed, *wider))
             attempt = self._solved(form, units := units or Units(form, dict(self.known)), None)
             if self._radius(attempt) <= least * (1 + 1e-6) + 1e-14 * self.scale:
-                return least
+                return float(least)
             if not attempt.dual:
                 break
             y = split.joined(partial(Term.multiplier, point=attempt.dual[0]))
@@ -85,8 +85,8 @@ class _Radius:
             duals.append(attempt.dual[0])
             radii.append(self._radius(attempt))
             if stage > 1 and abs(radii[-2] - radii[-1]) <= 1e-7 * min(radii) + 1e-13 * self.scale:
-                return min(radii)
-        return min(radii) if len(radii) > 2 and abs(radii[-2] - radii[-1]) < 1e-4 * min(radii) else None
+                return float(min(radii))
+        return float(min(radii)) if len(radii) > 2 and abs(radii[-2] - radii[-1]) < 1e-4 * min(radii) else None
 
     @cached_property
     def norm(self) -> Norm:
@@ -98,7 +98,7 @@ class _Radius:
         return self.norm(np.concatenate([self.split.units.rows(term.args) for term in self.balls]))
 
     @cached_property
-    def known(self) -> dict[Variable, float]:
+    def known(self) -> dict[Variable, Array | float]:
         return {x: unit for x, _, _, unit in self.split.blocks}
 
     @cached_property
@@ -131,7 +131,8 @@ def _entropy(block: Block) -> Term | None:
     if not isinstance(box, Box):
         return None
     h = NEG_ENTROPY if np.all(box.lower.value >= 0) else HALF_SQUARE
-    f: Function = restricted(Perspective(h, literal(unit)).times(literal(1 / (unit * x.size))), box)
+    sizes = np.asarray(unit)
+    f: Function = restricted(Perspective(h, literal(sizes)).times(literal(1 / (sizes * x.size))), box)
     if isinstance(domain, Simplex):
         f = normalised(f, domain.sums, domain.mass)  # type: ignore[arg-type]
     return Term.of(f, Affine.of(x), "s", sign=1)
