@@ -51,8 +51,9 @@ def mmd(p: Weights | Density, sample: Any, kernel: Kernel, *, weights: Any = Non
 def _of_density(p: Density, sample: Any, kernel: Kernel, weights: Any) -> Length:
     if not isinstance(kernel, Factor):
         raise ModelError(
-            "On a Density, mmd needs a kernel of finite rank, such as dm.kernels.factor(kernel, grid, tol=1e-4) "
-            "for a grid over the domain. For the whole kernel on a grid, use dm.models.kernel_density."
+            "On a Density, mmd needs a kernel of finite rank, such as "
+            "dm.kernels.factor(kernel, grid, tol=1e-4) for a grid over the domain. "
+            "For the whole kernel on a grid, use dm.models.kernel_density."
         )
     features = kernel.embed(points(sample, "The points of the sample"))
     residual = p.expect(kernel.embed) - _shares(sample, len(features), weights) @ features

@@ -37,7 +37,7 @@ def logistic(
             (columns, penalty) or (columns, penalty, C) gives each group of features its own.
         kernel: replaces xᵢ by k(xᵢ, ·).
     """
-    design = Design.of(X, kernel)
+    design = Design.of(X, kernel).centred() if intercept else Design.of(X, kernel)
     return _logistic(design, y, groups(design, penalty, price(C)), intercept)
 
 

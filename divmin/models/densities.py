@@ -123,9 +123,7 @@ def _box(sample: Array, domain: Any) -> Array:
     least, most = sample.min(axis=0), sample.max(axis=0)
     if domain is None:
         if np.any(least == most):
-            raise ModelError(
-                "The sample does not vary in every coordinate, so it suggests no box. Give domain=."
-            )
+            raise ModelError("The sample is constant in a coordinate, so it suggests no box. Give domain=.")
         domain = np.column_stack([least - (most - least) / 4, most + (most - least) / 4])
     box = inputs.numbers(domain, "The domain")
     if box.shape not in ((2,), (d, 2)) or not np.all(np.isfinite(box) & (np.diff(box) > 0)):

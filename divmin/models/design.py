@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +13,14 @@ from scipy import sparse
 
 from divmin.errors import ModelError, listing
 from divmin.kernels import Factor, factor
-from divmin.kernels.gram import Kernel
+from divmin.kernels.gram import Kernel, points
 from divmin.language import inputs
 from divmin.language.conditional import distinct
 from divmin.language.features import Support
 from divmin.linear import Features, Ones
 from divmin.symbols import Array, Data
+
+FAR = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,7 @@ class Design:
         names: those of the matrix's columns. A text column of the inputs has one for each of its levels.
         columns: those of the DataFrame in which the inputs came.
         rounding: how uncertain each k(xᵢ, xᵢ) is, if the factor stands for the kernel exactly.
+        centre: what has been subtracted from each row of the matrix, if anything.
     """
 
     support: Support
@@ -37,6 +40,7 @@ class Design:
     columns: pd.Index | None
     factor: Factor | None = None
     rounding: Array | None = None
+    centre: Array | None = None
 
     @staticmethod
     def of(X: Any, kernel: Kernel | None = None) -> Design:
@@ -49,6 +53,15 @@ class Design:
             return Design(support, matrix, names, columns)
         L = factor(kernel, matrix)
         return Design(support, matrix, names, columns, L, None if isinstance(kernel, Factor) else L._rounding)
+
+    def centred(self) -> Design:
+        """With columns that lie far from 0 moved there, which changes nothing but a free intercept."""
+        if self.factor or sparse.issparse(self.matrix):
+            return self
+        means, spreads = self.matrix.mean(axis=0), np.ptp(self.matrix, axis=0)
+        if not np.any(far := (spreads > 0) & (abs(means) > FAR * spreads)):
+            return self
+        return replace(self, matrix=self.matrix - far * means, centre=far * means)
 
     @property
     def size(self) -> int:
@@ -65,6 +78,9 @@ class Design:
 
     @property
     def note(self) -> str:
+        if self.centre is not None:
+            moved = listing(self.names[j] if self.names else j for j in np.flatnonzero(self.centre))
+            return f"Features that lie far from 0 are centred in xᵢ, and w₀ is their intercept: {moved}."
         return self.factor._note if self.factor else ""
 
     def at(self, X: Any, unseen_allowed: bool = False) -> Any:
@@ -81,6 +97,8 @@ class Design:
         if matrix.shape[1] != (width := self.matrix.shape[1]):
             hint = " One input alone is [x]." if matrix.shape == (width, 1) else ""
             raise ModelError(f"The model has {width} features, but these inputs have {matrix.shape[1]}.{hint}")
+        if self.centre is not None:
+            return points(matrix) - self.centre
         return self.factor.embed(matrix) if self.factor else matrix
 
     def labels(self, y: Any, most: int | None = None) -> tuple[pd.Index, Array]:

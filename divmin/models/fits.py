@@ -93,7 +93,8 @@ class Linear(Fit):
     @property
     def intercept_(self) -> Array:
         """w₀, for each output."""
-        return self._coefficients.intercept.copy()
+        (w, intercept, *_), centre = self._coefficients, self._design.centre
+        return intercept.copy() if centre is None else intercept - centre @ w
 
     @property
     def representer_(self) -> Array:
@@ -103,7 +104,7 @@ class Linear(Fit):
         return _squeezed(a).copy()
 
     def _reviewed(self) -> Self:
-        """Rounding errors eᵢ in K move the value by about ½ Σ eᵢaᵢ²/C, an estimate that errs on the high side."""
+        """Rounding errors eᵢ in K move the value by about ½ Σ eᵢaᵢ²/C, and usually by less."""
         if self._design.rounding is None or (a := self._coefficients.representer) is None:
             return self
         doubt = float(np.sum(self._design.rounding @ a**2)) / (2 * self._coefficients.C)
@@ -128,7 +129,7 @@ class Linear(Fit):
     @property
     def _shown(self) -> pd.DataFrame:
         """The coefficients. A long list leaves out those that are 0."""
-        (w, intercept, a, _), design = self._coefficients, self._design
+        (w, _, a, _), intercept, design = self._coefficients, self.intercept_, self._design
         if design.factor and a is not None:
             title, values, names = "representer of", a, design.support.index
         else:

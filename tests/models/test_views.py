@@ -55,3 +55,13 @@ def test_a_fit_that_rounding_in_the_kernel_decides_is_not_verified(model):
         drowned.predict(X)
     rounded = model(X + 1e7, TWO, kernel=dm.kernels.factor(linear, X + 1e7)).solve()
     assert "Rounding in the Gram matrix" not in str(rounded)
+
+
+@pytest.mark.parametrize("model", [dm.models.logistic, dm.models.svm])
+@pytest.mark.parametrize("y", [TWO, THREE])
+def test_an_offset_such_as_a_timestamp_only_moves_the_intercept(model, y):
+    X, offset = 8 * np.column_stack([REAL + y, REAL[::-1]]), np.array([1.7e9, 0])
+    near, far = model(X, y).solve(), model(X + offset, y).solve()
+    assert far.status == "verified" and far.coef_ == pytest.approx(near.coef_, abs=1e-6)
+    assert far.decision_function(X + offset) == pytest.approx(near.decision_function(X), abs=1e-5)
+    assert far.intercept_ + far.coef_ @ offset == pytest.approx(near.intercept_, abs=1e-5)
