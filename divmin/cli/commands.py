@@ -37,11 +37,8 @@ def solve(arguments: Namespace) -> int:
             with outputs.replacing(arguments.report) as draft:
                 draft.write_text(page(spec.problem, result, spec.title, spec.inputs), "utf-8")
     if arguments.json:
-        print(
-            dumps(
-                record(result, spec) | {"solution": None if weights is None else spec.support.spread(weights)}
-            )
-        )
+        solution = None if weights is None else spec.support.spread(weights)
+        print(dumps(record(result, spec) | {"solution": solution}))
     else:
         _show(spec, result)
     _warn(spec, [result], arguments)

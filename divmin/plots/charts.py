@@ -49,7 +49,7 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
         scale = "log" if min(q.min(), p.min()) > 0 and q.max() > 20 * q.min() else "linear"
         ax.set(xlabel="prior", ylabel="solution", xscale=scale, yscale=scale)
     size = f": effective sample size {result.effective_sample_size:,.1f} of {p.size:,}"
-    ax.set_title("Weights" + size * bool(p.sum() > abs(p).sum() / 2))
+    ax.set_title(f"Weights{size}" if p.sum() > abs(p).sum() / 2 else "Weights")
     legend(ax)
     return ax
 
@@ -82,7 +82,9 @@ def balance(result: Result, *, ax: Axes | None = None) -> Axes:
         ylim=(y.size - 0.4, -0.6),
         xlabel="difference from the target, in standard deviations",
     )
-    ax.set_title("Balance" + f": the {y.size} worst of {len(table):,} features" * (y.size < len(table)))
+    ax.set_title(
+        f"Balance: the {y.size} worst of {len(table):,} features" if y.size < len(table) else "Balance"
+    )
     legend(ax)
     return ax
 

@@ -70,9 +70,10 @@ def polytope(
     if line := plane.line:
         _draw_line(ax, *line, high - low)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    ax.locator_params(axis="x", nbins=5)
     ax.set_aspect("equal" if (high - low).max() < 1.7 * (high - low).min() else "auto")
     ax.set(xlabel=text(plane["feature"][0], 60), ylabel=text(plane["feature"][1], 48))
-    shadow = f"\n(the shadow of {len(moments.table):,} features on two)" * (len(moments.table) > 2)
+    shadow = f"\n(the shadow of {len(moments.table):,} features on two)" if len(moments.table) > 2 else ""
     caption = "The reachable moments" if plane.allowed is None else _CAPTIONS[result.qualification.status]
     ax.set_title(caption + shadow, fontsize="medium")
     legend(ax)
@@ -150,11 +151,8 @@ class Plane:
         """A point of the line, its normal, and what it shows."""
         result = self.moments.result
         y = self["multiplier" if result.qualification.holds else "witness"]
-        if (
-            self.allowed is None
-            or (size := abs(y) @ self["unit"]) < 1e-7 * (abs(result.value) < np.inf)
-            or not size
-        ):
+        size = abs(y) @ self["unit"]
+        if self.allowed is None or size <= (1e-7 if np.isfinite(result.value) else 0):
             return None
         y = np.where(abs(y) * self["unit"] > 1e-7 * size, y, 0)
         nearest = self.allowed[np.argmin(self.allowed @ y)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -22,27 +22,14 @@ def of_result(result: Result) -> Iterator[tuple[str, str]]:
     """Each picture that applies, with its caption, as an address that holds it."""
     moments = Moments(result)
     count = 0 if moments.declared.empty else len(moments.table)
-    pictures: list[tuple[bool, Any, float, str]] = [
-        (is_solved(result), plots.weights, 4.2, "The prior and the solution."),
-        (
-            count > 0,
-            plots.balance,
-            max(4.2, 2 + 0.2 * min(count, 30)),
-            "Each feature, and the range it is allowed.",
-        ),
-        (
-            count > 1,
-            plots.polytope,
-            5.2,
-            "What weights can reach, and what the targets allow.",
-        ),
-        (count > 1, partial(plots.polytope, zoom=True), 5.2, "The same, near the target."),
-    ]
-    for applies, draw, height, caption in pictures:
-        if applies:
-            draw(result, ax=plain((figure := _figure(6.4, height)).subplots()))
-            save(figure, buffer := io.BytesIO(), format="svg", metadata={"Date": None})
-            yield caption, "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+    if is_solved(result):
+        yield "The prior and the solution.", _drawn(plots.weights, result, 4.2)
+    if count > 0:
+        height = max(4.2, 2 + 0.2 * min(count, 30))
+        yield "Each feature, and the range it is allowed.", _drawn(plots.balance, result, height)
+    if count > 1:
+        yield "What weights can reach, and what the targets allow.", _drawn(plots.polytope, result, 5.2)
+        yield "The same, near the target.", _drawn(partial(plots.polytope, zoom=True), result, 5.2)
 
 
 def of_path(results: list[Result]) -> Figure:
@@ -59,6 +46,13 @@ def save(figure: Figure, file: Any, **options: Any) -> None:
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "divmin"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure.savefig(file, dpi=150, **options)
+
+
+def _drawn(draw: Callable[..., object], result: Result, height: float) -> str:
+    figure, buffer = _figure(6.4, height), io.BytesIO()
+    draw(result, ax=plain(figure.subplots()))
+    save(figure, buffer, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 def _figure(width: float, height: float) -> Figure:

@@ -15,9 +15,12 @@ def statement(problem: Problem) -> str:
 def verdict(result: Result) -> list[tuple[str, str]]:
     rows = list(result._report_rows())
     if is_solved(result):
-        p = result.weights["weight"]
-        size = f"effective sample size {result.effective_sample_size:,.1f}"
-        rows.append(("Weights", f"{p.size:,} from {p.min():.4g} to {p.max():.4g}; {size}"))
+        p, q = result.weights["weight"], result.weights["prior"]
+        said = [f"{p.size:,} from {p.min():.4g} to {p.max():.4g}"]
+        if (q > 0).all():
+            said.append(f"{(p / q).min():.4g} to {(p / q).max():.4g} times the prior")
+        said.append(f"effective sample size {result.effective_sample_size:,.1f}")
+        rows.append(("Weights", "; ".join(said)))
     return rows
 
 
@@ -27,16 +30,20 @@ def features(result: Result) -> pd.DataFrame:
     table = moments.declared.assign(constraint=[sheets[k].name for k in moments.declared["sheet"]])
     for k, sheet in enumerate(sheets):
         if sheet.root is not None and k not in table["sheet"].to_numpy():
-            points = {"before": {moments.p.variable: moments.prior}} | (
-                {"after": result._solution} if solved else {}
-            )
+            points = {"before": {moments.p.variable: moments.prior}}
+            if solved:
+                points["after"] = result._solution
             row: dict[str, object] = {
                 when: np.linalg.norm(sheet.root(sheet.residual.affine(at))) for when, at in points.items()
             }
             row |= {"constraint": sheet.name, "feature": "distance", "target": 0.0}
             table = pd.DataFrame([*table.to_dict("records"), row], columns=table.columns)
-    columns = ["constraint", "feature", "target", "before", *["after", "multiplier"] * solved]
-    return table[columns + ["witness"] * bool(table["witness"].any())]
+    columns = ["constraint", "feature", "target", "before"]
+    if solved:
+        columns += ["after", "multiplier"]
+    if table["witness"].any():
+        columns.append("witness")
+    return table[columns]
 
 
 def weights(result: Result) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from divmin.spec.table import Table
 from divmin.symbols import Array
 
 _PARAMETERS = ("weights", "groups", "inner", "outer", "W", "k", "shape", "gamma", "degree", "coef0")
+_ROUNDING = 0.05
 
 
 def called(function: Callable[..., Any], what: str, arguments: Iterable[Any], options: dict[str, Any]) -> Any:
@@ -37,9 +39,7 @@ def called(function: Callable[..., Any], what: str, arguments: Iterable[Any], op
         raise ModelError(f"{idle[0]}: {what} takes no {idle[0]}. Remove it.")
     needed = (key for key, each in parameters.items() if each.default is each.empty or key == "W")
     if lacking := [key for key in needed if key not in options]:
-        raise ModelError(
-            f"{what} needs {' and '.join(lacking)}. Give {'them' if lacking[1:] else 'it'} beside it."
-        )
+        raise ModelError(f"{what} needs {' and '.join(lacking)}. Add {lacking[0]} = … beside it.")
     return function(*arguments, **options)
 
 
@@ -109,20 +109,33 @@ class Block:
         return replace(p._moment(matrix), labels=labels)
 
     def _target(self, p: Weights) -> Array:
-        if self.sample is None:
-            with at("target"):
-                return self.features.per_feature(self.section.target)
-        with at("sample"):
-            shares, matrix = self._shares(p), self.features.on(self.sample)
-            # Dividing last keeps the mean of a constant feature exact.
-            return (shares @ matrix) / shares.sum() * (p.mass.value if p.mass else 1)
+        (key,) = self.section.given("target", "mean", "sample")
+        with at(key):
+            if self.sample:
+                shares, matrix = self._shares(), self.features.on(self.sample)
+                # Dividing last keeps the mean of a constant feature exact.
+                return (shares @ matrix) / shares.sum() * _mass(p)
+            given = self.features.per_feature(getattr(self.section, key))
+            target = given * _mass(p) if key == "mean" else given
+        if p.mass is not None:
+            self._point_out_margins(key, given, _mass(p))
+        return target
 
-    def _shares(self, p: Weights) -> Array:
+    def _point_out_margins(self, key: str, given: Array, mass: float) -> None:
+        """The levels of a column share out the mass. If their targets do not, a note says what may be meant."""
+        whole = mass if key == "target" else 1.0
+        is_exact = isinstance(self.section, schema.Constraint) and self.section.eps == 0
+        for name in self.features.margins:
+            total = given[self.features.positions(name)].sum()
+            if not isclose(total, whole, rel_tol=1e-8 if is_exact else _ROUNDING):
+                self.features.support.notes.append(
+                    f"In {self.place}, the levels of {name!r} add up to {total:.10g}, not {whole:.10g}. "
+                    + _remedy(key, total, whole)
+                )
+                return
+
+    def _shares(self) -> Array:
         assert self.sample and self.section.sample
-        if p.mass is None:
-            raise ModelError(
-                'A sample gives means, which mass = "free" cannot turn into totals. Give the mass, or a target.'
-            )
         with at("weights"):
             given = self.section.sample.weights
             shares = np.broadcast_to(per_point(1.0 if given is None else given, self.sample), self.sample.size)
@@ -140,7 +153,8 @@ class Block:
         if section.kernel and self.sample:
             kernel = called(getattr(kernels, section.kernel), f"The {section.kernel} kernel", (), options)
             with at("sample"):
-                shares, drawn = self._shares(p), self._scaled(self.features.on(self.sample))
+                _mass(p)  # The sample is scaled to it.
+                shares, drawn = self._shares(), self._scaled(self.features.on(self.sample))
             return mmd(p, drawn, kernel, weights=shares)
         if self._weights is not None:
             options["weights"] = self._weights
@@ -167,3 +181,22 @@ class Block:
         dense = matrix.toarray() if sparse.issparse(matrix) else matrix
         columns = [f"{self.name}: {label}" for label in self.features.labels]
         return pd.DataFrame(dense if self._weights is None else dense * self._weights, columns=columns)
+
+
+def _mass(p: Weights) -> float:
+    if p.mass is None:
+        raise ModelError('mass = "free" cannot turn means into totals. Give the mass, or a target.')
+    return float(p.mass.value)
+
+
+def _remedy(key: str, total: float, whole: float) -> str:
+    """For a margin that adds up to ``total`` in place of ``whole``."""
+    if isclose(total, 1, rel_tol=_ROUNDING) and not isclose(whole, 1, rel_tol=_ROUNDING):
+        return "If they are shares, write mean in place of target."
+    if total < 2 * whole:
+        return "Make them add up, or allow for rounding with eps."
+    remedy = f"If they are totals, set mass = {total:.10g} in [support]"
+    remedy += " and write target in place of mean." if key == "mean" else "."
+    if isclose(total, 100, rel_tol=_ROUNDING):
+        remedy += " If they are percentages, divide them by 100."
+    return remedy

@@ -22,6 +22,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "penalty": Penalty,
     "sample": Sample,
 }
+_REQUIRED = {"support": '[support], with data = "sample.csv" under it', "features": 'features = ["age", …]'}
 
 
 @contextmanager
@@ -63,9 +64,16 @@ def read_spec(path: Path) -> Spec:
             raise ModelError("\n".join(_complaint(error, document) for error in errors[:8])) from None
         except (ValueError, RecursionError) as failure:
             raise ModelError(
-                f"This is not valid TOML: {failure}. Text needs straight quotes, and so does a key with "
-                "a space, an accent or an = sign; numbers take a decimal point; Windows paths take / for \\."
+                f"This is not valid TOML: {failure}.{_quoted_line(text, failure)} Text needs straight quotes, "
+                "and so does a key with a space, an accent or an = sign; numbers take a decimal point; "
+                "Windows paths take / for \\."
             ) from None
+
+
+def _quoted_line(text: str, failure: Exception) -> str:
+    """The line that tomllib blames, with what cannot be seen, such as a no-break space, spelt out."""
+    found = re.search(r"at line (\d+)", str(failure))
+    return f" The line is {text.split(chr(10))[int(found[1]) - 1][:120]!r}." if found else ""
 
 
 def block(kind: str, k: int, name: object, count: int) -> str:
@@ -85,7 +93,7 @@ def _complaint(error: ErrorDetails, document: dict[str, Any]) -> str:
         case "extra_forbidden":
             return ": ".join([*places[:-1], f"There is no key {last!r}. {_whereabouts(last, section)}"])
         case "missing":
-            return ": ".join([*places[:-1], f"The key {last!r} is missing."])
+            return ": ".join([*places[:-1], f"The key {last!r} is missing. Add {_REQUIRED[last]}."])
         case "value_error":
             said = str(error["ctx"]["error"])
         case "literal_error":

@@ -157,7 +157,9 @@ def _check(node: ast.AST, text: str, depth: int) -> None:
     match node:
         case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
             if len(children := list(arguments)) != (count := _FUNCTIONS[name][0]):
-                raise ModelError(f"In {text!r}, {name} takes {count} argument{'s' * (count > 1)}.")
+                raise ModelError(
+                    f"In {text!r}, {name} takes {count} {'argument' if count == 1 else 'arguments'}."
+                )
         case ast.Name(name) if name not in _FUNCTIONS:
             return
         case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.Compare():
@@ -226,9 +228,8 @@ class _Walk:
                     raise ModelError(
                         f"The column {name!r} has no level {level!r}. {did_you_mean(level, known)}"
                     )
-                return np.array([(each == level) == isinstance(relation, ast.Eq) for each in names], float)[
-                    codes
-                ]
+                met = np.array([(each == level) == isinstance(relation, ast.Eq) for each in names], float)
+                return met[codes]
         return _OPERATORS[type(relation)](self.number(left), self.number(right))
 
 

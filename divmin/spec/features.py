@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -43,13 +45,15 @@ class Features:
         return _joined(list(self._values.values()), self.support.size)
 
     @property
+    def margins(self) -> list[str]:
+        """The features whose indicators sum to 1 at every point."""
+        return [name for name, v in self._values.items() if isinstance(v, Levels) and np.all(v.scale == 1)]
+
+    @property
     def deviations(self) -> Array:
         """Each feature's standard deviation over the points, with divisor n; 1 where it is constant."""
-        spreads = [
-            np.std(v) * (np.ptp(v) > 0) if not isinstance(v, Levels) else _spreads(v)
-            for v in self._values.values()
-        ]
-        return np.where((joined := np.hstack(spreads)) > 0, joined, 1)
+        spreads = np.hstack([_spread(values) for values in self._values.values()])
+        return np.where(spreads > 0, spreads, 1)
 
     def on(self, sample: Table) -> Any:
         """The same features in the rows of another table."""
@@ -57,12 +61,13 @@ class Features:
         for name, expression in self.expressions.items():
             values, known = expression.feature(sample, self.support), self._levels[name] or ()
             if isinstance(values, Levels):
-                codes = pd.Index(known).get_indexer(values.names)[values.codes]
+                codes = _lookup(values.names, known)[values.codes]
                 if (codes < 0).any():
                     level = values.names[values.codes[row := int(np.argmin(codes))]]
                     raise ModelError(
                         f"{name!r} has the level {level!r} in {sample.place(row)}, but no point of the support "
-                        f"has it. {did_you_mean(level, known)} If it is real, merge it with another level."
+                        f"has it. {did_you_mean(level, known)} If it is real, no weights can stand for it: "
+                        "merge it with another level, or leave its rows out with where."
                     )
                 values = Levels(codes, known, values.scale)
             columns.append(values)
@@ -98,8 +103,10 @@ class Features:
     def positions(self, name: str) -> list[int]:
         """The feature of this name, or all the levels of it."""
         if self._levels.get(name := tidy(name)):
-            return [self._position[f"{name}={level}"] for level in self._levels[name] or ()]
-        return [self._find(name)]
+            return list(_lookup([f"{name}={level}" for level in self._levels[name] or ()], self.labels))
+        if (j := _lookup([self._label(name)], self.labels)[0]) < 0:
+            self._refuse(name)
+        return [j]
 
     @cached_property
     def _values(self) -> dict[str, Array | Levels]:
@@ -109,44 +116,47 @@ class Features:
     def _levels(self) -> dict[str, tuple[str, ...] | None]:
         return {name: v.names if isinstance(v, Levels) else None for name, v in self._values.items()}
 
-    @cached_property
-    def _position(self) -> dict[str, int]:
-        return {label: j for j, label in enumerate(self.labels)}
-
     @property
     def _example(self) -> str:
         return f'"{next(label for label in self.labels if label not in self._levels)}" = 0.5'
 
     def _named(self, given: Mapping[str, Any], whole: bool) -> dict[int, float]:
         """Where every level must be named, a misspelt one cannot hide, so a 0 for an unused level may stand."""
+        entries = [(self._label(name), value) for name, value in _flattened(given, "=")]
+        found = _lookup([name for name, _ in entries], self.labels)
         named: dict[int, float] = {}
-        for name, value in _flattened(given, "="):
-            if whole and not value and name not in self._position and self._is_unused_level(name):
-                continue
-            if (j := self._find(name)) in named:
+        for j, (name, value) in zip(found, entries, strict=True):
+            if j in named:
                 raise ModelError(f"{self.labels[j]!r} is given twice. Remove one.")
-            named[j] = value
+            if j >= 0:
+                named[j] = value
+            elif value or not whole or not self._is_level(name):
+                self._refuse(name, taken={self.labels[k] for k in found if k >= 0})
         return named
 
-    def _is_unused_level(self, name: str) -> bool:
+    def _is_level(self, name: str) -> bool:
         return any(name.startswith(f"{feature}=") for feature, levels in self._levels.items() if levels)
 
-    def _find(self, name: str) -> int:
-        """Spaces in an expression do not count, and the levels of a lone feature may go without its name."""
-        lone = f"{next(iter(self._levels))}={name}" if len(self._levels) == 1 else name
-        if known := [label for label in (name, lone) if label in self._position]:
-            return self._position[known[0]]
-        if len(alike := [j for j, label in enumerate(self.labels) if _solid(label) == _solid(name)]) == 1:
-            return alike[0]
+    def _label(self, name: str) -> str:
+        """The levels of a lone feature may go without its name."""
+        (feature, levels), *others = self._levels.items()
+        is_bare = levels and not others and not f"{_plain(name)}=".startswith(f"{_plain(feature)}=")
+        return f"{feature}={name}" if is_bare else name
+
+    def _refuse(self, name: str, taken: Container[str] = ()) -> NoReturn:
         stem, sign, level = name.partition("=")
         if levels := self._levels.get(stem):
             if not sign:
                 raise ModelError(
                     f"{name!r} has the levels {listing(levels)}. Give each a number, as in {self._example}."
                 )
-            hint = did_you_mean(name, [f"{stem}={each}" for each in levels])
+            free = [each for each in levels if f"{stem}={each}" not in taken]
+            hint = did_you_mean(level, free) if free else "Every level that occurs has its number already."
+            if nearest := get_close_matches(level, free, 1):
+                hint = f"Did you mean {stem + '=' + nearest[0]!r}?"
             raise ModelError(
-                f"No point has the level {level!r} of {stem!r}. {hint} If it is real, merge it with another."
+                f"No point has the level {level!r} of {stem!r}. {hint} If it is real, no weights can stand "
+                "for it: add its number to that of a similar level, and remove it."
             )
         if stem in self._levels:
             raise ModelError(
@@ -165,13 +175,24 @@ def _flattened(given: Mapping[str, Any], joint: str) -> Iterator[tuple[str, floa
             yield tidy(name), value
 
 
-def _solid(label: str) -> str:
-    return "".join(label.split())
+def _lookup(names: Sequence[str], known: Sequence[str]) -> Array:
+    """Where each name is among the known ones, or −1. Spaces and a code's .0 count only to break a tie."""
+    exact = {name: j for j, name in enumerate(known)}
+    alike: dict[str, int] = {}
+    for j, plain in enumerate(map(_plain, known)):
+        alike[plain] = -1 if plain in alike else j
+    return np.array([exact.get(name, alike.get(_plain(name), -1)) for name in names], int)
 
 
-def _spreads(levels: Levels) -> Array:
-    scale = np.broadcast_to(levels.scale, levels.codes.size)
-    mean, square = (np.bincount(levels.codes, scale**k, len(levels.names)) / scale.size for k in (1, 2))
+def _plain(label: str) -> str:
+    return re.sub(r"\s|(?<=\d)\.0+\b", "", label)
+
+
+def _spread(values: Array | Levels) -> Any:
+    if not isinstance(values, Levels):
+        return np.std(values) if np.ptp(values) else 0.0
+    scale = np.broadcast_to(values.scale, values.codes.size)
+    mean, square = (np.bincount(values.codes, scale**k, len(values.names)) / scale.size for k in (1, 2))
     return np.sqrt(np.maximum(square - mean**2, 0))
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import re
+import reprlib
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,24 +12,25 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NoReturn
 
 import duckdb
 import numpy as np
 import pandas as pd
 
-from divmin.errors import ModelError, did_you_mean
+from divmin.errors import ModelError, did_you_mean, listing
 from divmin.spec.document import text_of
 from divmin.spec.schema import Source
 from divmin.symbols import Array
 
 _READ = """CREATE TABLE cells AS FROM read_csv(
-    $file, header = false, all_varchar = true, skip = 0, comment = '', quote = '"', escape = '"',
+    $file, header = false, all_varchar = true, skip = 0, comment = '\x1e', quote = '"', escape = '"',
     null_padding = true, nullstr = '\x1f', parallel = false, hive_partitioning = false{})"""
+# DuckDB drops all that follows a quote that is never closed. With this comment last, it raises an error.
+_LAST = '\n\x1e"end\n'
 _ENCODINGS = (
     'Save it as CSV UTF-8, or set encoding = "cp1252" (a CSV from Windows), encoding = "utf-16" or another.'
 )
-_QUOTED = re.compile('"[^"]*"')
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -53,7 +56,10 @@ class Grid:
     @staticmethod
     def of(source: Source, folder: Path) -> Grid:
         grid = Grid(source, None if source.data is None else folder / source.data, connect())
-        grid._hold_values() if grid.path is None else grid._read()
+        if grid.path is None:
+            grid._hold_values()
+        else:
+            grid._read()
         grid._check_shape()
         return grid
 
@@ -104,8 +110,8 @@ class Grid:
     def field(self, name: str) -> str:
         if field := self.find(name):
             return field
-        hint = self._misplaced(name) or did_you_mean(name, filter(None, self.header))
-        raise ModelError(f"{self.name} has no column {name!r}. {hint}")
+        nearest = did_you_mean(name, filter(None, self.header))
+        raise ModelError(self._misplaced(name) or f"{self.name} has no column {name!r}. {nearest}")
 
     def line(self, record: int) -> int:
         """The line of the file on which a record starts."""
@@ -127,8 +133,6 @@ class Grid:
     def _text(self) -> str:
         assert self.path
         text = text_of(self.path, self.source.encoding, _ENCODINGS)
-        if "\0" in text[:4]:
-            raise ModelError(f"{self.name} is not in the encoding {self.source.encoding}. {_ENCODINGS}")
         return "".join(text.split("\n", self.source.skip)[self.source.skip :])
 
     def _lines(self) -> Iterator[tuple[int, str]]:
@@ -136,13 +140,13 @@ class Grid:
 
     def _read(self) -> None:
         """DuckDB is given a UTF-8 copy: it would take the user's path for a pattern or an address."""
-        delimiter = {"delim": self.source.delimiter} if self.source.delimiter else {}
+        given = {"delim": self.source.delimiter} if self.source.delimiter else {}
         with TemporaryDirectory() as folder:
             copy = Path(folder, "table.csv")
-            copy.write_bytes(self._text().encode(errors="replace"))
+            copy.write_bytes((self._text() + _LAST).encode(errors="replace"))
             try:
                 self.database.execute(
-                    _READ.format(", delim = $delim" * len(delimiter)), {"file": str(copy)} | delimiter
+                    _READ.format(", delim = $delim" if given else ""), {"file": str(copy)} | given
                 )
             except duckdb.OutOfMemoryException:
                 raise MemoryError from None
@@ -167,8 +171,7 @@ class Grid:
         extra = "".join(f" OR trim({field}) <> ''" for field in self.fields[width:])
         ragged = self.select("rowid", f"WHERE {self.fields[width - 1]} IS NULL{extra}")
         if (ragged := ragged[np.isin(ragged, self.body)]).size:
-            cells = self.record(ragged[0])
-            self._refuse_ragged(self.line(ragged[0]), len(cells) - cells.count(None), width, ragged.size)
+            self._refuse_ragged(ragged)
         totals = [cell for cell in self.record(self.body[-1]) if _TOTAL.fullmatch(tidy(cell or ""))]
         if totals and self.path and not self.source.given("skip_footer"):
             raise ModelError(
@@ -176,13 +179,19 @@ class Grid:
                 "Set skip_footer = 1 to leave it out, or skip_footer = 0 if it is a point."
             )
 
-    def _refuse_ragged(self, line: int, cells: int, width: int, count: int) -> None:
+    def _refuse_ragged(self, ragged: Array) -> NoReturn:
+        line, width = self.line(ragged[0]), self.width
+        cells, named = (sum(cell is not None for cell in self.record(k)) for k in (ragged[0], self.filled[0]))
         remedy = "Mend that line; a cell that holds the delimiter needs quotes."
-        if 2 * count > self.body.size:
+        if width < cells <= named:
+            remedy += " If the last column has no name, give it one."
+        if 2 * ragged.size > self.body.size:
             remedy = f"If the header is on line {line} below a title, set skip = {line - 1}."
+        elif ragged[0] == self.body[-ragged.size]:
+            remedy += f" If the table ends above it, set skip_footer = {ragged.size + self.source.skip_footer}."
         raise ModelError(
-            f"Line {line:,} of {self.name} has {cells} cell{'s' * (cells != 1)}, "
-            f"but the header names {width}. {remedy}"
+            f"Line {line:,} of {self.name} has {cells} {'cell' if cells == 1 else 'cells'}, but the header "
+            f"names {width}: {listing(map(reprlib.repr, self.header[:width]), 4)}. {remedy}"
         )
 
     def _misplaced(self, name: str) -> str | None:
@@ -191,23 +200,28 @@ class Grid:
             if tidy(name).casefold() not in (tidy(c).strip('"').casefold() for c in re.split("[,;\t|]", line)):
                 continue
             if number > self.line(self.filled[0]):
-                return f"The name stands on line {number}. If that is the header, set skip = {number - 1}."
-            return (
-                self._fault()
-                or "The header was not split into columns. Set delimiter to the mark between them."
-            )
+                return (
+                    f"{self.name} has {name!r} on line {number}, but not in its header. "
+                    f"If that line is the header, set skip = {number - 1}."
+                )
+            remedy = self._fault() or "Set delimiter to the mark between them."
+            return f"{self.name} cannot be split into columns. {remedy}"
         return None
 
     def _fault(self) -> str | None:
-        """The first line that looks at odds with the header, once the table is known to be broken."""
-        lines = ((number, line) for number, line in self._lines() if line.strip())
-        header = _QUOTED.sub("", next(lines, (0, ""))[1])
-        mark = self.source.delimiter or max(",;\t|", key=header.count)
-        for number, line in lines:
-            if (bare := _QUOTED.sub("", line)).count(mark) > header.count(mark):
-                return (
-                    f"Line {number:,} has more cells than the header. A cell that holds {mark!r} needs quotes."
-                )
-            if bare.startswith('"') or mark + '"' in bare:
-                return f"Line {number:,} opens a quote that it does not close."
+        """Where a table that is already refused breaks. DuckDB names no line if no dialect fits."""
+        lines = [(number, line) for number, line in self._lines() if line.strip()]
+        start = 0
+        try:
+            mark = self.source.delimiter or csv.Sniffer().sniff(lines[0][1], ",;\t|").delimiter
+            reader = csv.reader((line for _, line in lines), delimiter=mark, strict=True)
+            width, start = len(next(reader)), reader.line_num
+            for cells in reader:
+                if len(cells) > width:
+                    number = lines[start][0]
+                    return f"Line {number:,} has more cells than the header. Quote a cell that holds {mark!r}."
+                start = reader.line_num
+        except csv.Error:
+            if start:
+                return f"Line {lines[start][0]:,} opens a quote that does not end with its cell. Mend it."
         return None

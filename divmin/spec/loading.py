@@ -37,8 +37,14 @@ class LoadedProblem(Problem):
         constraints: each constraint, by its name in ``result.table``.
     """
 
-    unknown: Weights
-    constraints: Mapping[str, Constraint]
+    def __init__(
+        self, objective: Objective, constraints: list[Constraint], unknown: Weights, notes: list[str]
+    ) -> None:
+        super().__init__(objective, constraints)
+        noted = dict.fromkeys((*notes, *self._declaration.notes))
+        self._declaration = replace(self._declaration, notes=tuple(noted))
+        self.unknown = unknown
+        self.constraints: Mapping[str, Constraint] = MappingProxyType({each.name: each for each in constraints})
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +74,7 @@ def loaded(path: Path) -> Loaded:
         table = table.complete(list(_columns_in_use(spec, table.grid)))
         blocks = [_block(*each, table, path.parent) for each in _sections(spec)]
         p = _unknown(spec.support, table, blocks)
-        terms, constraints, owners = [], {}, {}
+        terms, constraints, owners = [], [], {}
         for k, section in enumerate(spec.objective):
             with at(block("objective", k, None, len(spec.objective))):
                 terms.append(_divergence(section, p, table))
@@ -79,12 +85,10 @@ def loaded(path: Path) -> Loaded:
                     owners[each.name] = each.name
                     continue
                 for constraint in each.constraints(p):
-                    constraints[constraint.name], owners[constraint.name] = constraint, each.name
+                    constraints.append(constraint)
+                    owners[constraint.name] = each.name
         with at("objective"):
-            problem = LoadedProblem(reduce(add, terms), constraints.values())
-    declaration = problem._declaration
-    problem._declaration = replace(declaration, notes=tuple(dict.fromkeys((*notes, *declaration.notes))))
-    problem.unknown, problem.constraints = p, MappingProxyType(constraints)
+            problem = LoadedProblem(reduce(add, terms), constraints, p, notes)
     files = (each.grid.path for each in (table, *(each.sample for each in blocks)) if each)
     return Loaded(problem, spec.title or path.stem, table, (path, *filter(None, files)), owners)
 
@@ -132,7 +136,7 @@ def _columns_in_use(spec: schema.Spec, grid: Grid) -> Iterator[str]:
 def _block(section: schema.Distance, place: str, name: str, table: Table, folder: Path) -> Block:
     with at(f"{place}: features"):
         features = Features(_expressions(section, table.grid), table)
-        assert features.labels
+        features.labels  # noqa: B018  Read now, so that a fault in a column is reported here.
     if section.sample is None:
         return Block(section, place, name, features, None)
     assert isinstance(support := table.grid.source, schema.Support)
@@ -161,6 +165,12 @@ def _unknown(support: schema.Support, table: Table, blocks: list[Block]) -> Weig
     for key in ("lower", "upper"):
         with at(f"support: {key}"):
             bounds[key] = per_point(getattr(support, key), table, infinite=True)
+    cap = np.inf if support.upper is None or np.min(bounds["lower"]) < 0 else np.min(bounds["upper"])
+    if support.mass != "free" and support.mass < cap < np.inf:
+        table.notes.append(
+            f"upper caps nothing, as it exceeds the mass {support.mass:.10g} at every point. For 3 times a "
+            f'column w, rescaled to that mass, write upper = "{3 * support.mass:.10g} * w / sum(w)".'
+        )
     with at("support"):
         if support.mass == 1:
             return Distribution(points, **bounds)
@@ -177,6 +187,11 @@ def _divergence(section: schema.Objective, p: Weights, table: Table) -> Objectiv
                 require_rows(v > 0, v, table, "Give positive weights.")
             if key == "prior" and section.divergence not in ("squared_euclidean", "mahalanobis"):
                 require_rows(v >= 0, v, table, "Give a prior ≥ 0.")
+    if (ends := section.given("lower", "upper")) and section.divergence != "bounded_logit":
+        raise ModelError(
+            f"{ends[0]}: {section.divergence} takes no {ends[0]}. To bound the weights, move it to [support]; "
+            'to bound their ratio to the prior, set divergence = "bounded_logit".'
+        )
     options = {key: getattr(section, key) for key in section.given("order", "degree", "lower", "upper", "W")}
     options |= {"weights": values["weights"]} if "weights" in values else {}
     arguments = [p, values.get("prior")]

@@ -146,6 +146,7 @@ class Distance(Section):
         give('a list of columns or expressions such as ["age", "age ** 2"], or a table that names them'),
     ] = Field(description="Columns or expressions. A categorical column gives an indicator for each level.")
     target: PerFeature | None = key("The total that each feature should have; with mass 1, its mean.")
+    mean: PerFeature | None = key("In place of target: means, or shares of levels. The mass multiplies them.")
     sample: (
         Annotated[
             Sample,
@@ -198,9 +199,9 @@ class Constraint(Distance):
     @model_validator(mode="after")
     def _is_a_ball_or_an_interval(self) -> Self:
         if not (ends := self.given("lower", "upper")):
-            if not self.given("target", "sample"):
-                raise ValueError("The features have no target. Give target, sample, or lower and upper.")
-            self.exactly_one("target", "sample")
+            if not self.given("target", "mean", "sample"):
+                raise ValueError("The features have no target. Give target, mean, sample, or lower and upper.")
+            self.exactly_one("target", "mean", "sample")
         elif idle := sorted(self.model_fields_set - {"name", "features", *ends}):
             raise ValueError(f"{ends[0]} does not go with {idle[0]}. Remove one, or write two constraints.")
         return self
@@ -214,7 +215,7 @@ class Penalty(Distance):
 
     @model_validator(mode="after")
     def _has_a_target(self) -> Self:
-        self.exactly_one("target", "sample")
+        self.exactly_one("target", "mean", "sample")
         return self
 
 

@@ -127,7 +127,7 @@ class Table:
         codes, cells = pd.factorize(self.grid.select(f"coalesce({self.grid.field(name)}, '')")[self.records])
         texts = [tidy(cell) for cell in cells]
         if (lacking := np.flatnonzero(pd.Index(texts).isin(self._blank)[codes])).size:
-            more = f" and in {lacking.size - 1:,} more" * (lacking.size > 1)
+            more = f" and in {lacking.size - 1:,} more" if lacking.size > 1 else ""
             raise ModelError(
                 f"The column {name!r} is empty or missing in {self.place(lacking[0])}{more}. "
                 'Fill it in, or set missing = "drop" to leave such rows out.'
@@ -171,17 +171,17 @@ class Table:
         )
 
     def _point_out_twins(self, name: str, levels: Levels) -> None:
-        """Levels that differ only by case, by spaces or by a last point are refused, unless declared."""
+        """Levels that differ only by case, by spaces or by a last point or .0 are refused, unless declared."""
         seen: dict[str, int] = {}
         for j, level in enumerate(levels.names):
-            plain = re.sub(r"\s|\.$", "", unicodedata.normalize("NFKC", level)).casefold()
+            plain = re.sub(r"\s|\.$|(?<=\d)\.0+$", "", unicodedata.normalize("NFKC", level)).casefold()
             if (i := seen.setdefault(plain, j)) == j:
                 continue
             rarer = min(i, j, key=lambda code: np.sum(levels.codes == code))
             place = self.place(int(np.argmax(levels.codes == rarer)))
             found = (
                 f"The column {name!r} has the levels {levels.names[i]!r} and {level!r}, which differ only by "
-                f"case, spaces or a point; {levels.names[rarer]!r} is in {place}."
+                f"case, spaces or a last point; {levels.names[rarer]!r} is in {place}."
             )
             if self.grid.field(name) not in self.categorical:
                 raise ModelError(

@@ -1,6 +1,6 @@
 """The input's rows with their weights, as a CSV file that a spreadsheet shows and does not run."""
 
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import duckdb
@@ -21,7 +21,7 @@ def write_weights(table: Table, weights: Array, path: Path) -> None:
     """Every row as it was typed, then its weight, which is empty for a row that was left out."""
     grid = table.grid
     taken = {name.casefold() for name in grid.header}
-    name = next(name for k in count(1) if (name := "weight" + f"_{k}" * (k > 1)) not in taken)
+    name = next(each for each in chain(["weight"], map("weight_{}".format, count(2))) if each not in taken)
     records = np.concatenate([grid.filled[:1], grid.body])
     cells = ", ".join(_INERT.format(field) for field in grid.fields[: grid.width])
     grid.database.register(

@@ -70,6 +70,7 @@ def test_a_saved_form_gives_the_clean_answer(load, table):
         ("Pay survey,,\n,,\n" + CLEAN, "line 3", ["skip = 2"]),
         ("Pay survey, 2020\n" + CLEAN.replace(",", ";"), "line 2", ["skip = 1"]),
         (CLEAN + "Total,10002,\n", "line 6", ["skip_footer = 1"]),
+        (CLEAN + "\nSource: a survey\nIn euros\n", "Line 7", ["skip_footer = 2"]),
         (CLEAN + "\n05,,NA\n", "line 7", ['missing = "drop"']),
         (CLEAN.replace("01,", '"a\nb",') + "05,7,\n", "line 7", ['missing = "drop"']),
         (CLEAN + "05,n/a,NA\n", "'n/a' in line 6", ['missing_values = ["n/a"]', 'missing = "drop"']),
@@ -94,6 +95,7 @@ def test_an_ambiguity_names_its_place_and_the_option_that_settles_it(load, refus
         (CLEAN.replace("3000.5", "3000,5"), "Line 4 has more cells"),
         (CLEAN.replace("3000.5,", ""), "Line 4 of t.csv has 2 cells"),
         (CLEAN.replace("3000.5", '"3000.5'), "Line 4"),
+        (CLEAN.replace("\n", ",\n").replace("NA,", "NA,x", 1), "If the last column has no name"),
         (CLEAN.replace("id", "net pay"), "2 columns named 'net pay'"),
         (CLEAN.replace("net pay", "netpay"), "Did you mean 'netpay'?"),
         (CLEAN.split("\n")[0], "no rows"),
@@ -102,6 +104,21 @@ def test_an_ambiguity_names_its_place_and_the_option_that_settles_it(load, refus
 )
 def test_a_broken_table_is_refused_by_name(refusal, table, words):
     assert words in refusal(spec(), t=table)
+
+
+@pytest.mark.parametrize("before", [3, 3000, 30000])
+@pytest.mark.parametrize("broken", ['"a,1,b', 'a,"1,b', 'a,1,"b', 'a,1,"'])
+def test_a_quote_that_is_never_closed_loses_no_rows(refusal, before, broken):
+    table = "id,x,c\n" + "a,0,b\n" * before + broken + "\na,2,b" * 9
+    text = 'support.data = "t.csv"\nconstraint = { features = "x", target = 1 }'
+    assert f"Line {before + 2:,} opens a quote" in refusal(text, t=table)
+
+
+def test_codes_that_were_saved_as_floats_match_whole_numbers(load):
+    text = 'support = { data = "t.csv", categorical = "c" }\n[[constraint]]\nfeatures = "c"\n'
+    for target in ("target.c = { 1 = 0.2, 10 = 0.8, 3 = 0 }", "sample.values.c = [1, 10, 10, 10, 10]"):
+        assert weights(load(text + target, t="c\n10.0\n1.0\n10.0\n")) == pytest.approx([0.4, 0.2, 0.4])
+    assert "'1' and '1.0'" in str(load(text + "target = 0.5", t="c\n1\n1.0\n"))
 
 
 def test_a_point_is_never_read_as_a_decimal_mark_beside_decimal_commas(refusal):
