@@ -40,8 +40,18 @@ class Walk:
         self.names = names
         self.leaves: dict[int, Affine] = {}
         self.pending: list[Pending] = []
+        self._seen: dict[int, tuple[cp.Expression, Affine]] = {}
 
     def __call__(self, expression: cp.Expression) -> Affine:
+        """An affine part that is used twice has the same maps twice, so that its multiples are collected."""
+        if id(expression) in self._seen:
+            return self._seen[id(expression)][1]
+        known, affine = len(self.pending), self._read(expression)
+        if len(self.pending) == known:
+            self._seen[id(expression)] = expression, affine
+        return affine
+
+    def _read(self, expression: cp.Expression) -> Affine:
         if not expression.size:
             return Affine(0)
         if isinstance(expression, cp.Variable):
@@ -138,11 +148,18 @@ def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
         return _total(walk(x), walk.names.vector(constant, "cawv"))
     if x.size == 1:
         return _scaled(walk, walk.names.vector(constant, "cawv"), cp.promote(cp.sum(x), atom.shape), atom.shape)
-    if constant.ndim == 1:
-        constant = cp.reshape(constant, (1, constant.size) if first else (constant.size, 1), order="C")
-    A = walk.names.matrix(constant) if first else walk.names.matrix(constant).T
+    if constant.ndim == 2:
+        A = walk.names.matrix(constant) if first else walk.names.matrix(constant).T
+    elif walk.names.is_ones(constant):
+        return walk(cp.sum(x.args[0], int(first)) if _is_transpose(x) else cp.sum(x, int(not first)))
+    else:
+        A = walk.names.matrix(cp.reshape(constant, (constant.size, 1), order="C"), "avwc").T
     width = x.size // A.shape[1]
-    return walk(x).through(A if width == 1 else Product(A, width, from_right=not first))
+    return walk(x).through(A if width == 1 else Product(A, width, not first, constant.ndim == 1))
+
+
+def _is_transpose(x: cp.Expression) -> bool:
+    return isinstance(x, cp.transpose) and x.ndim == 2 and not x.axes
 
 
 def _total(x: Affine, weights: Constant) -> Affine:
@@ -203,12 +220,7 @@ def _convolve(walk: Walk, atom: cp.Expression) -> Affine:
 
 def _select(walk: Walk, atom: cp.Expression) -> Affine:
     first = atom.args[0]
-    if (
-        isinstance(atom, cp.transpose)
-        and isinstance(first, cp.Variable)
-        and first.ndim == 2
-        and first.is_symmetric()
-    ):
+    if _is_transpose(atom) and isinstance(first, cp.Variable) and first.is_symmetric():
         return walk(first)
     parts = []
     for arg, E in zip(atom.args, selections(atom), strict=True):

@@ -43,6 +43,7 @@ from divmin.symbols import ONE, Constant
 
 Found: TypeAlias = Reading | cp.Expression | None
 Elementwise = tuple[Separable, cp.Expression, int]
+_HUBER = type(cp.huber(0))  # cp.huber is this class in cvxpy 1.9, and a function from 1.10.
 
 
 def read(atom: cp.Expression, names: Names) -> Found:
@@ -62,7 +63,7 @@ def elementwise(atom: cp.Expression, names: Names) -> Elementwise | None:
         return h, atom.args[0] + 1 if isinstance(atom, cp.log1p) else atom.args[0], sign
     if type(atom) in (cp.rel_entr, cp.kl_div):
         return entropies.divergence(atom, names)
-    if isinstance(atom, cp.huber) and not (threshold := names.vector(atom.M, "M")).equals(0):
+    if type(atom) is _HUBER and not (threshold := names.vector(atom.M, "M")).equals(0):
         return Huber(threshold), atom.args[0], 1
     if isinstance(atom, cp.Power) and atom.p_used not in (None, 0, 1):
         k = float(atom.p_used)
@@ -176,6 +177,8 @@ def _maximum(atom: Any, names: Names) -> Found:
     for x, floor in (atom.args, atom.args[::-1]) if len(atom.args) == 2 else ():
         if not floor.variables() and not floor.is_zero():
             return cp.pos(x - floor) + floor
+    if len(atom.args) == 2 and all(x.is_affine() and x.shape == atom.shape for x in atom.args):
+        return cp.pos(atom.args[0] - atom.args[1]) + atom.args[1]
     return Reading(lambda t: [x <= t for x in atom.args])
 
 
@@ -183,6 +186,8 @@ def _max(atom: Any, names: Names) -> Found:
     if found := _as_norm(atom):
         return length(*found)
     (x,) = atom.args
+    if x.size == atom.size:
+        return x
     support = Simplex(NONNEGATIVE, RowSums(1, x.size), ONE).conjugate
     priced = priced_as(lambda w: Use(support, (x,), ("+φ",)), x)
     return Reading(
@@ -246,7 +251,7 @@ _RULES: dict[type, Callable[[Any, Names], Found]] = {
     **dict.fromkeys((cp.Power, cp.PowerApprox), _power),
     **dict.fromkeys((cp.GeoMean, cp.GeoMeanApprox), _geo_mean),
     **dict.fromkeys((cp.rel_entr, cp.kl_div), entropies.relative_entropy),
-    cp.huber: lambda atom, _: 0 * atom.args[0],
+    _HUBER: lambda atom, _: 0 * atom.args[0],
     cp.quad_over_lin: _quad_over_lin,
     cp.maximum: _maximum,
     cp.minimum: lambda atom, _: -cp.maximum(*(-x for x in atom.args)),

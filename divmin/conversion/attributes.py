@@ -10,7 +10,7 @@ import numpy as np
 
 from divmin.conversion.affine import Walk
 from divmin.conversion.constraints import NONPOSITIVE, terms_of
-from divmin.conversion.names import dense, value_of
+from divmin.conversion.names import dense, given_name, value_of
 from divmin.conversion.readings import Part, Use
 from divmin.conversion.weights import is_parametric
 from divmin.duality import Term
@@ -34,13 +34,16 @@ def attributes(walk: Walk, x: cp.Variable) -> list[Term]:
             parts += _bounds(walk, x, *value)
         elif name in _MATRICES and x.ndim == 2:
             n = x.shape[0]
-            region = Symmetric(n) if name == "symmetric" else Semidefinite(n, symmetric=True)
-            parts += [Use(region, (-x if name == "NSD" else x,), ("−Z",))] * (n > 1 or name != "symmetric")
+            if name != "symmetric":
+                parts.append(Use(Semidefinite(n, symmetric=True), (-x if name == "NSD" else x,), ("−Z",)))
+            elif n > 1:
+                parts.append(Use(Symmetric(n), (x,), ("−Z",)))
         else:
+            label = given_name(x) or f"of shape {x.shape}"
+            fault = f"{name} and more than two dimensions" if name in _MATRICES else name
             raise ModelError(
-                f"divmin cannot dualise the variable {x.name()}, which has the attribute {name}"
-                f"{' and more than two dimensions' * (name in _MATRICES)}. Use real variables "
-                "with nonneg, nonpos, bounds, symmetric, PSD or NSD, and constraints for the rest."
+                f"divmin cannot dualise the variable {label}, which has the attribute {fault}. Use real "
+                "variables with nonneg, nonpos, bounds, symmetric, PSD or NSD, and constraints for the rest."
             )
     return terms_of(walk, parts)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import cvxpy as cp
@@ -51,6 +52,18 @@ def check_atoms(expression: Any) -> None:
         raise refused(expression)
     for arg in expression.args:
         check_atoms(arg)
+
+
+def rounded_exponents(expression: Any) -> Iterator[str]:
+    """A remark for each power or norm whose exponent cvxpy has replaced by a fraction near it."""
+    if isinstance(expression, cp.PowerApprox | cp.PnormApprox) and expression.approx_error > 1e-12:
+        is_power = isinstance(expression, cp.Power)
+        given, used = (
+            (expression.p.value, expression.p_used) if is_power else (expression.original_p, expression.p)
+        )
+        yield f"cvxpy rounds the exponent {float(given):.10g} to {used}, unless it is given approx=False"
+    for arg in expression.args:
+        yield from rounded_exponents(arg)
 
 
 def _culprit(expressions: list[cp.Expression]) -> cp.Expression | None:

@@ -153,7 +153,7 @@ def _tree(h: Any) -> cp.Expression:
 
 
 def _regrown(tree: cp.Expression, t: cp.Variable) -> cp.Expression:
-    """The same expression in a variable of any size."""
+    """The same expression in a variable of any size, with each exponent as it was written."""
     if isinstance(tree, cp.Variable):
         return t
     if not tree.variables():
@@ -166,6 +166,8 @@ def _regrown(tree: cp.Expression, t: cp.Variable) -> cp.Expression:
         raise ModelError(
             f"The generator must act entry by entry, but uses {type(tree).__name__}. Leave out sums and norms."
         )
+    if isinstance(tree, cp.PowerApprox) and tree.approx_error > 1e-12:
+        return cp.power(_regrown(tree.args[0], t), float(tree.p.value), approx=False)
     return tree.copy([_regrown(arg, t) for arg in tree.args])
 
 

@@ -39,4 +39,7 @@ def relabelling(form: Form, users: list[Variable], names: Names) -> tuple[dict[i
             leaf, label=letters[letter] + subscript(counts[letter]) * (totals[letter] > 1)
         )
     shown = {matrices[A.entries] for A in operations if not A.forward}  # type: ignore[index]
-    return renamed, [f"{letters[letter]} {_MEANINGS[letter]}" for letter in _MEANINGS if letter in shown]
+    meanings = [f"{letters[letter]} {_MEANINGS[letter]}" for letter in _MEANINGS if letter in shown]
+    if any(A.backward and A.backward.template.startswith("e[") for A in operations):
+        meanings.append("e[i] is 1 at the index i, counted from 0, and 0 elsewhere")
+    return renamed, meanings

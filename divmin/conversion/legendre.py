@@ -123,13 +123,8 @@ class Legendre:
             first = np.argmax(self.jet(points).outside)
             inner, outer = points[first - 1], points[first]
         beyond = self.jet(outer)
-        edge = (
-            Edge.OPEN
-            if not np.isfinite(beyond.value)
-            else Edge.SOFT
-            if np.isfinite(beyond.slope)
-            else Edge.STEEP
-        )
+        edge = Edge.SOFT if np.isfinite(beyond.slope) else Edge.STEEP
+        edge = edge if np.isfinite(beyond.value) else Edge.OPEN
         neat = round(float(inner), 13) + 0.0
         is_neat = abs(neat - inner) <= ROUNDING * max(abs(inner), 1) and not self.jet(neat).outside
         return neat if is_neat else float(inner), edge

@@ -51,11 +51,15 @@ class Inner(LinearMap):
 
 @dataclass(frozen=True, eq=False)
 class Product(LinearMap):
-    """X ↦ AX, where X has ``width`` columns; or, ``from_right``, X ↦ XAᵀ, where X has that many rows."""
+    """X ↦ AX, where X has ``width`` columns; or, ``from_right``, X ↦ XAᵀ, where X has that many rows.
+
+    If ``by_vector``, A is the row aᵀ of a vector or its transpose, and the row that it gives or takes is a vector.
+    """
 
     factor: Matrix
     width: int
     from_right: bool = False
+    by_vector: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -87,9 +91,12 @@ class Product(LinearMap):
         return cp.reshape(X @ A if self.from_right else A @ X, self.shape[0], order="C")
 
     def notation(self, x: Written) -> Written:
-        if not self.from_right:
+        if self.from_right:
+            template = "{X:a}{A:a}" if self.factor.transposed else "{X:a}{A:a}ᵀ"
+        elif self.by_vector:
+            template = "{X:a}ᵀ{A:a}" if self.factor.transposed else "{A:a}{X:a}ᵀ"
+        else:
             return self.factor.notation(x)
-        template = "{X:a}{A:a}" if self.factor.transposed else "{X:a}{A:a}ᵀ"
         return _whole(formula(template, X=x.symbol, A=self.factor.entries.symbol))
 
     def _applied(self, A: Any, x: Array) -> Array:
@@ -101,7 +108,7 @@ class Product(LinearMap):
 
 
 class Spelling(NamedTuple):
-    """A map as a template of {x}, and as a cvxpy atom of an argument of this shape."""
+    """A map as a template of {x}, or a factor of x; and as a cvxpy atom of an argument of this shape."""
 
     template: str
     shape: tuple[int, ...] = ()
@@ -115,18 +122,23 @@ class Operation(Matrix):
     forward: Spelling | None = None
     backward: Spelling | None = None
 
+    @property
+    def spelling(self) -> Spelling | None:
+        return self.backward if self.transposed else self.forward
+
     def conic(self, x: cp.Expression) -> cp.Expression:
-        spelling = self.backward if self.transposed else self.forward
+        spelling = self.spelling
         if not spelling or not spelling.atom:
             return super().conic(x)
         image = spelling.atom(x if x.shape == spelling.shape else cp.reshape(x, spelling.shape, order="C"))
         return image if image.shape == self.shape[:1] else cp.reshape(image, self.shape[0], order="C")
 
     def notation(self, x: Written) -> Written:
-        spelling = self.backward if self.transposed else self.forward
+        spelling = self.spelling
         if not spelling:
             return super().notation(x)
         written = formula(spelling.template, x=x.symbol)
+        written = written if "{x" in spelling.template else x.symbol * written
         return Written(written, written) if self.shape[0] == 1 else _whole(written)
 
 
@@ -148,12 +160,25 @@ def operation(label: str, matrix: Any, atom: Any) -> Operation:
         return Operation(
             entries, False, Spelling(summed, before, lambda x: cp.sum(x, atom.axis)), Spelling(spread)
         )
-    if isinstance(atom, index | special_index) and atom.size == 1 and len(before) <= 2:
-        k = int(matrix.indices[0])
-        place = ", ".join(map(str, np.unravel_index(k, before)))
-        forward = Spelling(f"{{x:a}}[{place}]", matrix.shape[1:], lambda x: x[k : k + 1])
-        return Operation(entries, False, forward, Spelling(f"{{x:f}} e[{place}]"))
+    if isinstance(atom, index | special_index) and len(before) <= 2 and len(after) <= 1:
+        return Operation(entries, False, *_indexing(matrix.indices, atom.args[0]))
     return Operation(entries)
+
+
+def _indexing(chosen: Array, source: cp.Expression) -> tuple[Spelling, ...]:
+    """The spellings of one entry, one column or one row. Their adjoints put it back by a unit vector e."""
+    x, shape = "{x:a}" if isinstance(source, cp.Variable) else "({x})", source.shape
+    k, places = int(chosen[0]), np.arange(source.size).reshape(shape)
+    if chosen.size == 1:
+        place = ", ".join(map(str, np.unravel_index(k, shape)))
+        return Spelling(f"{x}[{place}]", (source.size,), lambda z: z[k : k + 1]), Spelling(f"e[{place}]")
+    if source.ndim == 2:
+        i, j = divmod(k, shape[1])
+        if np.array_equal(chosen, places[:, j]):
+            return Spelling(f"{x}[:, {j}]", shape, lambda Z: Z[:, j]), Spelling(f"e[{j}]ᵀ")
+        if np.array_equal(chosen, places[i]):
+            return Spelling(f"{x}[{i}, :]", shape, lambda Z: Z[i]), Spelling(f"e[{i}] {{x:a}}ᵀ")
+    return ()
 
 
 def selections(atom: cp.Expression) -> list[Any]:

@@ -44,6 +44,9 @@ class Names:
     def is_parametric(self, constant: cp.Expression) -> bool:
         return not self.frozen and bool(constant.parameters())
 
+    def is_ones(self, constant: cp.Expression) -> bool:
+        return not constant.parameters() and not given_name(constant) and bool(np.all(value_of(constant) == 1))
+
     def vector(self, constant: cp.Expression, letters: str) -> Constant:
         """The constant read row by row, or as one number if all its entries are the same."""
         if isinstance(constant, Promote | cp.broadcast_to) and constant.args[0].size == 1:
@@ -56,13 +59,10 @@ class Names:
                     return self.vector(a, letters) * self.vector(b, letters)
                 case DivExpression(args=[a, b]):
                     return self.vector(a, letters) * self.vector(b, letters).reciprocal
-        letters = (
-            "γκρ"
-            if constant.size == 1
-            else letters.upper()
-            if min(constant.shape) > 1 < constant.ndim
-            else letters
-        )
+        if constant.size == 1:
+            letters = "γκρ"
+        elif constant.ndim > 1 and min(constant.shape) > 1:
+            letters = letters.upper()
         if self.is_parametric(constant):
             shape = (constant.size,) * (constant.size > 1)
             flat = constant if constant.shape == shape else cp.reshape(constant, shape, order="C")

@@ -11,7 +11,7 @@ import numpy as np
 
 from divmin.conversion.affine import Walk
 from divmin.conversion.attributes import attributes, is_implied, with_symmetry_absorbed
-from divmin.conversion.checks import check
+from divmin.conversion.checks import check, rounded_exponents
 from divmin.conversion.constraints import Held, epigraphs, held, shaped, term_of
 from divmin.conversion.labels import relabelling
 from divmin.conversion.names import Names, given_name
@@ -71,7 +71,10 @@ def converted(problem: cp.Problem, frozen: bool = False) -> Converted:
         return lambda point: found.read({y: point.get(renamed[id(y)], np.zeros(y.size)) for y in multipliers})
 
     readers = tuple((constraint, reader(found)) for constraint, _, found in constraints)
-    return Converted(form, tuple(users), readers, plain, _notes(names, names.remarks + meanings))
+    rounded = [
+        remark for part in (problem.objective, *problem.constraints) for remark in rounded_exponents(part)
+    ]
+    return Converted(form, tuple(users), readers, plain, _notes(names, names.remarks + meanings + rounded))
 
 
 def _objective(walk: Walk, cost: Affine) -> tuple[list[Term], tuple[Pairing, ...]]:
@@ -95,5 +98,5 @@ def _notes(names: Names, meanings: list[str]) -> tuple[str, ...]:
     shapes = [
         f"{label} ({' × '.join(map(str, shape)) or 'a number'})" for label, shape in names.invented.items()
     ]
-    notes = [f"Constants without a name, in the order met: {listing(shapes, 20)}."] * bool(shapes)
-    return (*notes, *[f"{'; '.join(meanings)}."] * bool(meanings))
+    notes = [f"Constants without a name, in the order met: {listing(shapes, 20)}."] if shapes else []
+    return (*notes, f"{'; '.join(dict.fromkeys(meanings))}.") if meanings else tuple(notes)

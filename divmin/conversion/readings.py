@@ -55,9 +55,9 @@ def entrywise(h: Separable, x: cp.Expression, summed: bool = False, sign: int = 
             return [Use(h.times(weights), (x,), (multiplier,))]
         kept, flat = np.broadcast_to(weights.value > 0, x.size), cp.vec(x, order="C")
         idle = Use(h.domain.take(~kept), (flat[np.flatnonzero(~kept)],))
-        return [Use(h.times(weights).take(kept), (flat[np.flatnonzero(kept)],), (multiplier,)), idle][
-            not kept.any() :
-        ]
+        if not kept.any():
+            return [idle]
+        return [Use(h.times(weights).take(kept), (flat[np.flatnonzero(kept)],), (multiplier,)), idle]
 
     epigraph = Epigraph(h, RowSums(1 if summed else x.size, x.size))
     ball = (lambda radius: (Box(-radius, radius), x)) if h is ABSOLUTE and not summed else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 
 import cvxpy as cp
@@ -12,7 +13,9 @@ from divmin.functions.base import Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.cones import ROUNDING, Cone, signed
 from divmin.linear import LinearMap, Matrix, Written
-from divmin.symbols import Array, Data, formula, relation
+from divmin.symbols import Array, Data, Math, formula, relation
+
+_NUMBER = re.compile(r"−?[\d(½¼][\d.e+\-/)]*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +114,16 @@ class Semidefinite(Cone):
         return Symmetric(self.order).conic(x).constraints if self.symmetric else ()
 
     def notation(self, *x: Written) -> Statement:
-        X = x[0].symbol if self.sign > 0 else -x[0].symbol
+        X = self.written(x[0])
         if all(piece.negative for piece in X.pieces):
             return Statement(conditions=(relation(X, "⪰"),))
         return Statement(conditions=(formula("{X} ⪰ 0", X=X.positives_first),))
+
+    def written(self, x: Written) -> Math:
+        """σX. A number in it fills the matrix, and must not be taken for a multiple of I."""
+        parts = (Math((piece,)) for piece in (x.symbol if self.sign > 0 else -x.symbol).pieces)
+        ones = formula("𝟙𝟙ᵀ" if self.order > 1 else "1")
+        return Math.sum(part * ones if _NUMBER.fullmatch(part.text) else part for part in parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +157,7 @@ class LogDet(Function):
         return Conic(value - self.offset if self.offset else value, self.cone.symmetry(x[0]))
 
     def notation(self, *x: Written) -> Statement:
-        X = (x[0].symbol if self.cone.sign > 0 else -x[0].symbol).positives_first
+        X = self.cone.written(x[0]).positives_first
         return Statement(formula("−log det({X}) − {n}", X=X, n=self.offset), (formula("{X} ≻ 0", X=X),))
 
 
