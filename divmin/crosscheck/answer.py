@@ -54,15 +54,17 @@ class Counterexample:
     def __str__(self) -> str:
         where = ", ".join(f"{name} = {_numbers(x)}" for name, x in self.point.items())
         yours, ours = (_valued(x, self._sense) for x in (self.yours, self.derived))
-        sentence = (
-            f"At {where} your dual {yours}"
-            + f" and the derived one {ours}" * (not np.isnan(self.derived))
-            + "."
-        )
-        changed = ", ".join(f"{key} = {_numbers(x)}" for key, x in (self.data or {}).items() if np.ndim(x) == 0)
-        lead = f"The data were perturbed{f', to {changed}' * bool(changed)}. " * (self.data is not None)
-        optimum = f" The primal optimum is {self.optimum:.6g}." * (not np.isnan(self.optimum))
-        return lead + (sentence if self.point else f"Your dual {yours}.") + optimum
+        sentences = []
+        if self.data is not None:
+            changed = ", ".join(f"{key} = {_numbers(x)}" for key, x in self.data.items() if np.isscalar(x))
+            sentences.append(
+                f"The data were perturbed, to {changed}." if changed else "The data were perturbed."
+            )
+        contrast = "" if np.isnan(self.derived) else f" and the derived one {ours}"
+        sentences.append(f"At {where} your dual {yours}{contrast}." if self.point else f"Your dual {yours}.")
+        if not np.isnan(self.optimum):
+            sentences.append(f"The primal optimum is {self.optimum:.6g}.")
+        return " ".join(sentences)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,6 +85,7 @@ class Check:
     optimum: float = np.nan
     candidate_optimum: float = np.nan
     derived: str = ""
+    _slack: float = 0.0
 
     def __str__(self) -> str:
         lines = []
@@ -99,6 +102,10 @@ class Check:
     def _repr_html_(self) -> str:
         return html_division(f"<pre>{html.escape(str(self))}</pre>")
 
+    @property
+    def _is_level(self) -> bool:
+        return abs(self.optimum - self.candidate_optimum) <= self._slack
+
     def _rows(self) -> Iterator[tuple[str, str]]:
         yield "Status", f"{self.status}. {self.reason}"
         yield "Conventions", "\n".join(f"{each[0].upper()}{each[1:]}." for each in self.conventions)
@@ -106,8 +113,10 @@ class Check:
         yield "Counterexample", str(self.counterexample or "")
         optima = {"primal": self.optimum, "yours": self.candidate_optimum}
         yield "Optimal values", ", ".join(f"{name} {x:.9g}" for name, x in optima.items() if not np.isnan(x))
-        yield "Derived dual", self.derived * (self.status != "correct")
-        yield "Caveat", "This is numerical evidence, not proof." * (self.status in ("correct", "equivalent"))
+        if self.status != "correct":
+            yield "Derived dual", self.derived
+        if self.status in ("correct", "equivalent"):
+            yield "Caveat", "This is numerical evidence, not proof."
 
 
 def _valued(x: float, sense: int) -> str:

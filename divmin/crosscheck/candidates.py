@@ -59,10 +59,15 @@ class Examiner:
         checks = [self._tried(problem, pairs) for problem in _readings(returned, self._form.sense)]
         return min(checks, key=lambda each: (RANKS.index(each.status) or len(RANKS), len(each.findings) or 9))
 
+    @property
+    def is_reusable(self) -> bool:
+        """Whether what it has learnt stays true, as it does unless a Parameter can change."""
+        return not any(isinstance(x, Data) and x.is_parametric for x in nodes(self.declaration.form))
+
     def _tried(self, problem: cp.Problem, pairs: list[tuple[Slot, cp.Variable]]) -> Check:
         copy, twins = detached(problem)
         matched = [(slot, twins.get(x.id, x)) for slot, x in pairs if slot.multiplier]
-        ours = tuple(self._reference.multiplier(slot.multiplier, slot.root) for slot, _ in matched)  # type: ignore[arg-type]
+        ours = tuple(self._reference.multiplier(s.multiplier, s.root) for s, _ in pairs if s.multiplier)
         given = Matching(ours, tuple(x for _, x in matched)) if matched and len(matched) == len(pairs) else None
         sense = self._form.sense
         wording = Wording(self._constants, sense, isinstance(problem.objective, cp.Minimize) == (sense > 0))
@@ -127,7 +132,7 @@ def _called(candidate: Callable[..., Any], slots: Sequence[Slot]) -> tuple[list[
         variables = [cp.Variable(shape, name=slot.name) for slot, shape in zip(slots, shapes, strict=True)]
         try:
             returned = candidate(*variables)
-        except (ValueError, TypeError, IndexError) as failure:
+        except (ValueError, TypeError, IndexError, RuntimeError) as failure:
             failures.append(failure)
             continue
         objective = returned[0] if isinstance(returned, tuple | list) and returned else returned
@@ -135,7 +140,7 @@ def _called(candidate: Callable[..., Any], slots: Sequence[Slot]) -> tuple[list[
             return variables, returned
         failures.append(ValueError(f"it returns an expression of shape {objective.shape}, not one number"))
     shown = listing(f"{slot.name} of shape {slot.shapes[0]}" for slot in slots) or "no variables"
-    raise ModelError(f"The candidate fails on {shown}: {failures[0]}") from failures[0]
+    raise ModelError(f"The candidate fails on {shown}: {str(failures[0]).strip()}") from failures[0]
 
 
 def _readings(returned: Any, sense: int) -> list[cp.Problem]:

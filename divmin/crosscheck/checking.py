@@ -46,7 +46,7 @@ def check_dual(primal: Any, dual: Any, *, data: Mapping[str, Any] | None = None)
         ):
             values = {name: parameter.value for name, parameter in shared.items()}
             return _across(partial(with_values, primal, shared), partial(with_values, dual, shared), values)
-        return Examiner(_declaration(primal)).check(dual)
+        return _checked(primal, dual, {})
     if not isinstance(data, Mapping) or not callable(primal) or not callable(dual):
         raise ModelError(
             "With data, give a dict of numbers and arrays, and two functions that build the two problems "
@@ -59,12 +59,13 @@ def _across(primal: Callable[[Any], Any], dual: Callable[[Any], Any], data: Mapp
     """The worst verdict over the given data and a few perturbations."""
 
     def checked(values: Mapping[str, Any]) -> Check:
-        return Examiner(_declaration(primal(values)), values).check(dual(values))
+        return _checked(primal(values), dual(values), values)
 
     first = worst = checked(data)
-    level = 0
+    level = []
     for values, check in islice(_perturbations(checked, data), 0 if first.status == "wrong" else INSTANCES):
-        level += check.status in ("correct", "equivalent") or _is_level(check)
+        if check.status in ("correct", "equivalent") or check._is_level:
+            level.append(check)
         if check.counterexample and RANKS.index(check.status) > RANKS.index(worst.status):
             example = replace(check.counterexample, data=values)
             findings = worst.findings or check.findings
@@ -75,10 +76,16 @@ def _across(primal: Callable[[Any], Any], dual: Callable[[Any], Any], data: Mapp
             break
     if worst.status in ("loose", "wrong"):
         return worst
-    others = (
-        f"{level} perturbed set{'s' * (level != 1)} of data" if level else "no other data, as none would solve"
+    others = {0: "no other data, as none would solve", 1: "1 perturbed set of data"}.get(
+        len(level), f"{len(level)} perturbed sets of data"
     )
-    if first.status == "inconclusive" and level == INSTANCES and _is_level(first):
+    if first.status == "inconclusive" and len(level) == INSTANCES and first._is_level:
+        if all(abs(check.optimum - first.optimum) <= 100 * first._slack for check in level):
+            reason = (
+                "It could not be matched with the derived dual. The optimal values agree, but they do not move "
+                "with the data, so that shows nothing. Choose data for which the constraints bind."
+            )
+            return replace(first, reason=reason)
         reason = f"Its optimum is the primal's on the given data and on {others}."
         other = "your variables are not our multipliers, so only the optimal values were compared"
         return replace(first, status="equivalent", reason=reason, conventions=(*first.conventions, other))
@@ -103,10 +110,6 @@ def _perturbations(checked: Callable[[Any], Check], data: Mapping[str, Any]) -> 
             yield values, check
 
 
-def _is_level(check: Check) -> bool:
-    return bool(np.isclose(check.optimum, check.candidate_optimum, rtol=1e-5, atol=1e-7))
-
-
 def _shared(primal: cp.Problem, dual: cp.Problem) -> dict[str, cp.Parameter]:
     """The Parameters, if both problems have the very same ones."""
     ours, theirs = ({x.id: x for x in problem.parameters()} for problem in (primal, dual))
@@ -114,13 +117,13 @@ def _shared(primal: cp.Problem, dual: cp.Problem) -> dict[str, cp.Parameter]:
     return named if ours.keys() == theirs.keys() and len(named) == len(ours) else {}
 
 
-def _declaration(primal: Any) -> Declaration:
+def _checked(primal: Any, dual: Any, data: Mapping[str, Any]) -> Check:
     if isinstance(primal, cp.Problem):
-        return declared(primal, frozen=True)
+        return Examiner(declared(primal, frozen=True), data).check(dual)
     if not isinstance(declaration := getattr(primal, "_shown", None), Declaration):
-        hint = " A function of the data needs data={...}." * callable(primal)
+        hint = " A function of the data needs data={...}." if callable(primal) else ""
         raise ModelError(f"The primal is a {type(primal).__name__}. Give a cvxpy or a divmin Problem.{hint}")
-    return declaration
+    return Examiner(declaration, data).check(dual)
 
 
 def _built(make: Callable[..., Any], data: Mapping[str, Any]) -> Any:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from divmin.crosscheck.conventions import Convention, nice
-from divmin.crosscheck.programs import Part, Program
+from divmin.crosscheck.programs import HalfSpace, Part, Program
 from divmin.crosscheck.reference import MARGIN, Survey
+from divmin.crosscheck.walls import beyond, walls
 from divmin.symbols import Array
 
 TOLERANCE = 1e-6
@@ -37,6 +38,13 @@ class Comparison:
     def edited(self, old: Part | None, new: Part | None) -> Comparison:
         return replace(self, theirs=self.theirs.edited(old, new))
 
+    def relaxed(self, constraints: Sequence[Part]) -> Comparison:
+        """With these constraints of ours dropped."""
+        program = self.survey.program
+        for part in constraints:
+            program = program.edited(part, None)
+        return replace(self, survey=replace(self.survey, program=program))
+
     @property
     def unit(self) -> Array:
         return self.survey.unit / abs(self.convention.scale)
@@ -53,8 +61,10 @@ class Comparison:
     def difference(self, phi: Array) -> tuple[float, float]:
         """Their objective less ours, whatever their constraints say, and the error that this may have."""
         ours, theirs = self.survey.program.heights(phi), self.theirs.heights(self.convention.theirs(phi))
-        size = abs(ours).sum() + abs(theirs[np.isfinite(theirs)]).sum() + self.survey.scale
-        return float(theirs.sum() - ours.sum()), TOLERANCE * size
+        error = _error(self.survey.program, ours) + _error(self.theirs, theirs)
+        scale, is_solved = self.survey.scale, self.survey.program.inner or self.theirs.inner
+        floor = scale if is_solved else min(scale, 1) + TOLERANCE * scale
+        return float(theirs.sum() - ours.sum()), error + TOLERANCE * floor
 
     @cached_property
     def constant(self) -> float | None:
@@ -96,7 +106,7 @@ class Comparison:
         usable = np.isfinite(theirs).all(axis=1)
         gap, theirs, errors = (ours.sum(axis=1) - theirs.sum(axis=1))[usable], theirs[usable], errors[usable]
         columns: dict[Part | None, Array] = {
-            t: theirs[:, k] for k, t in enumerate(self.theirs.terms) if t.tree.variables()
+            t: theirs[:, k] for k, t in enumerate(self.theirs.terms) if not t.is_constant
         }
         groups = [*combinations(columns, 1), (None,), *combinations(list(columns)[:12], 2)]
         columns[None] = theirs.sum(axis=1)
@@ -132,7 +142,7 @@ class Comparison:
     @cached_property
     def excluded(self) -> list[Array]:
         """Points of our domain that theirs lacks."""
-        return [phi for phi in self.survey.inside if self.admitted(phi) is False]
+        return list(self._outcasts())
 
     @cached_property
     def trespassing(self) -> list[Array]:
@@ -144,25 +154,47 @@ class Comparison:
         if any(self.admitted(phi) is False for phi in self.survey.inside):
             return False
         admitted = sum(bool(self.admitted(phi)) for phi in self.survey.inside)
-        return admitted >= FEWEST_POINTS and next(self._trespassers(), None) is None
+        return admitted >= FEWEST_POINTS and next(chain(self._trespassers(), self._outcasts()), None) is None
 
     @property
     def agrees(self) -> bool:
         return self.constant == 0 and self.has_our_domain
 
-    def _trespassers(self) -> Iterator[Array]:
-        survey, convention = self.survey, self.convention
-        yield from (phi for phi in survey.outside if self.admitted(phi))
-        if not survey.outside:
+    def _outcasts(self) -> Iterator[Array]:
+        """Among our usual points or, failing those, behind each of their walls."""
+        survey = self.survey
+        if usual := [phi for phi in survey.inside if self.admitted(phi) is False]:
+            yield from usual
             return
-        nearest = [
-            self.theirs.projected(convention.theirs(phi), self.unit) for phi in survey.scattered + survey.remote
-        ]
-        edge = [convention.ours(u) for u in nearest if u is not None]
-        for phi in edge:
+        for half in beyond(self._walls, survey.walls, survey.chart):
+            if (phi := survey.program.projected(survey.centre, survey.unit, half)) is not None:
+                phi = phi + MARGIN * (survey.centre - phi)
+                if self.admitted(phi) is False and survey.program.admits(phi, survey.unit):
+                    yield phi
+
+    def _trespassers(self) -> Iterator[Array]:
+        """Just outside our domain, on the edge of theirs or, failing those, behind each of our walls."""
+        survey, convention = self.survey, self.convention
+        if usual := [phi for phi in survey.outside if self.admitted(phi)]:
+            yield from usual
+        if not survey.outside and not len(survey.walls):
+            return
+        edge = list(self._projected((phi, None) for phi in survey.scattered + survey.remote))
+        halves = () if usual else beyond(survey.walls, self._walls, survey.chart)
+        behind = self._projected((survey.centre, convention.their_side(half)) for half in halves)
+        for phi in chain(edge, behind) if edge else ():
             phi = phi + MARGIN * (np.mean(edge[:10], axis=0) - phi)
             if survey.program.admits(phi, survey.unit) is False and self.admitted(phi):
                 yield phi
+
+    def _projected(self, tasks: Iterable[tuple[Array, HalfSpace | None]]) -> Iterator[Array]:
+        for phi, within in tasks:
+            if (u := self.theirs.projected(self.convention.theirs(phi), self.unit, within)) is not None:
+                yield self.convention.ours(u)
+
+    @cached_property
+    def _walls(self) -> Array:
+        return walls(self.theirs, self.convention.theirs, self.survey.chart, self.survey.edge)
 
     @cached_property
     def _tables(self) -> tuple[Array, Array, Array]:
@@ -188,9 +220,15 @@ def secant(misfit: Callable[[float], float], first: float, second: float) -> flo
     return None
 
 
+def _error(program: Program, heights: Array) -> float:
+    """What a sum of these heights may be out by. A large constant must not hide the terms that vary."""
+    shares = [TOLERANCE**2 if term.is_constant else TOLERANCE for term in program.terms]
+    return float(np.dot([*shares, TOLERANCE], np.where(np.isfinite(heights), abs(heights), 0)))
+
+
 def _groups(program: Program, table: Array) -> list[tuple[list[Part], Array]]:
     """Small groups of summands, each with the sum of the rest. Those with hidden variables count as one."""
-    members = [[term] * bool(term.tree.variables()) for term in program.terms]
+    members = [[] if term.is_constant else [term] for term in program.terms]
     members.append([part for part in program.inner if not part.is_constraint])
     varying = [k for k, parts in enumerate(members) if parts][:12]
     groups = [group for count in range(4) for group in combinations(varying, count)]

@@ -10,7 +10,7 @@ from itertools import islice, product
 import numpy as np
 
 from divmin.crosscheck.expressions import dense, value
-from divmin.crosscheck.programs import Part, Program
+from divmin.crosscheck.programs import HalfSpace, Part, Program
 from divmin.crosscheck.reference import Survey
 from divmin.symbols import Array
 
@@ -31,6 +31,9 @@ class Convention:
 
     def ours(self, u: Array) -> Array:
         return self.scale * u + self.shift
+
+    def their_side(self, half: HalfSpace) -> HalfSpace:
+        return HalfSpace(half.normal * self.scale, half.level - float(np.sum(half.normal * self.shift)))
 
     def described(self, theirs: Program, ours: Program) -> Iterator[str]:
         scales, shifts = theirs.values(self.scale), theirs.values(self.shift + 0 * self.scale)

@@ -51,6 +51,7 @@ def is_gauge(comparison: Comparison, slack: float) -> bool:
     """
     survey, theirs, convention = comparison.survey, comparison.theirs, comparison.convention
     short = [phi for phi in survey.inside if _lead(comparison, convention.theirs(phi)) < 0]
+    short = short or comparison.excluded
     matched = False
     for phi, reach in product(short[:: max(len(short) // 6, 1)], (1, 30)):
         aim = survey.centre + reach * (phi - survey.centre)
@@ -97,8 +98,8 @@ def _points(comparison: Comparison, best: Array | None) -> Iterator[Array]:
         length = 10 ** np.round(np.log10(comparison.unit[j]))
         yield from (sign * length * (np.arange(size) == j) + 0.0 for sign in (1, -1))
     yield from () if best is None else (best,)
-    points = (*comparison.survey.inside, *comparison.trespassing)
-    yield from (comparison.convention.theirs(phi) for phi in points)
+    points = (*comparison.survey.inside, *comparison.trespassing, *comparison.excluded)
+    yield from map(comparison.convention.theirs, points)
 
 
 def _roundings(u: Array) -> Iterator[Array]:

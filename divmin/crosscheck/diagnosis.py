@@ -32,7 +32,8 @@ class Diagnosis(NamedTuple):
 def exact(comparisons: list[Comparison], wording: Wording) -> Diagnosis | None:
     """The cheapest set of repairs after which the two objectives agree at every point."""
     best = None
-    for stage, depth in (_refitted, None), (_edited, MOST_SEARCHED), (_rescaled, MOST_RESCALED):
+    stages = {_refitted: None, _edited: MOST_SEARCHED, _relaxed: MOST_RESCALED, _rescaled: MOST_RESCALED}
+    for stage, depth in stages.items():
         for comparison in comparisons[:depth]:
             least = comparison.convention.cost + 1.1
             if best and best.cost <= least or stage is not _refitted and comparison.constant is not None:
@@ -81,6 +82,15 @@ def _edited(comparison: Comparison, wording: Wording) -> Outcomes:
     )
 
 
+def _relaxed(comparison: Comparison, wording: Wording) -> Outcomes:
+    """A lost condition on a variable that is maximised out, such as a normaliser, changes the values."""
+    conditions = [part for part in comparison.survey.program.inner if part.is_constraint and part.label]
+    for label in dict.fromkeys(part.label for part in conditions):
+        relaxed = comparison.relaxed([part for part in conditions if part.label == label])
+        if relaxed.constant == 0:
+            yield relaxed, [wording.missing(label)]
+
+
 def _rescaled(comparison: Comparison, wording: Wording) -> Outcomes:
     yield from _tried(comparison, repairs.rescalings(comparison, _varying(comparison)), wording)
 
@@ -121,7 +131,7 @@ def _has_same_objective(edited: Comparison, comparison: Comparison) -> bool:
 
 def _varying(comparison: Comparison) -> list[Part]:
     theirs = comparison.theirs
-    return [*(term for term in theirs.terms if term.tree.variables()), *theirs.inner]
+    return [*(term for term in theirs.terms if not term.is_constant), *theirs.inner]
 
 
 def _told(fit: Fit, wording: Wording, repair: Repair | None = None) -> list[Finding]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -33,15 +34,20 @@ class Part:
         return isinstance(self.tree, cp.Constraint)
 
     @cached_property
+    def is_constant(self) -> bool:
+        return not self.tree.variables()
+
+    @cached_property
     def domain(self) -> list[cp.Constraint]:
         """The constraint itself, or those that the atoms of a summand imply."""
         implied = [each for arg in self.tree.args for each in arg.domain]
         return [self.tree, *implied] if self.is_constraint else self.tree.domain
 
-    def at(self, key: bytes, values: Values, nudged: Values) -> float:
+    def at(self, x: Array, program: Program) -> float:
         """A summand's value, which is −∞ outside its domain, or a constraint's breach."""
-        if key not in self._seen:
-            breach = max((_breach(each, values, nudged) for each in self.domain), default=0.0)
+        if (key := x.tobytes()) not in self._seen:
+            values = program.values(x)
+            breach = max((_breach(each, values) for each in self.domain), default=0.0)
             if self.is_constraint or breach > 0:
                 self._seen[key] = breach if self.is_constraint else -np.inf if breach > OUTSIDE else np.nan
             else:
@@ -57,6 +63,13 @@ class Optimum(NamedTuple):
     values: Values | None = None
 
 
+class HalfSpace(NamedTuple):
+    """The x with ⟨normal, x⟩ ≥ level."""
+
+    normal: Array
+    level: float
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """Maximise the sum of the summands under the constraints. G takes the ``shown`` variables as one vector."""
@@ -64,6 +77,7 @@ class Program:
     parts: tuple[Part, ...]
     shown: tuple[cp.Variable, ...] = ()
     _inners: dict[tuple[Any, ...], _Inner] = field(default_factory=dict)
+    _domains: dict[tuple[int, ...], _Domain] = field(default_factory=dict)
 
     @staticmethod
     def of(problem: cp.Problem) -> Program:
@@ -106,14 +120,11 @@ class Program:
         return [part for part in self.parts if part.is_constraint and part not in self.inner]
 
     def values(self, x: Array) -> dict[int, Array]:
-        pieces = np.split(x, np.cumsum([z.size for z in self.shown])[:-1])
-        return {z.id: piece.reshape(z.shape) for z, piece in zip(self.shown, pieces, strict=False)}
+        ends = accumulate(z.size for z in self.shown)
+        return {z.id: x[end - z.size : end].reshape(z.shape) for z, end in zip(self.shown, ends, strict=True)}
 
     def read(self, parts: Sequence[Part], x: Array) -> Array:
-        nudge = np.cos(np.arange(x.size) * 2.4 + 0.3)
-        values = self.values(x)
-        nudged = {k: z + abs(z).max() * self.values(nudge)[k] for k, z in values.items()}
-        return np.array([part.at(x.tobytes(), values, nudged) for part in parts])
+        return np.array([part.at(x, self) for part in parts])
 
     def heights(self, x: Array) -> Array:
         """The value of each of the ``terms``, and last the greatest value of all other summands together."""
@@ -141,14 +152,11 @@ class Program:
         admitted = self.admits(x, unit)
         return float(self.heights(x).sum()) if admitted else np.nan if admitted is None else -np.inf
 
-    def projected(self, x: Array, unit: Array) -> Array | None:
+    def projected(self, x: Array, unit: Array, within: HalfSpace | None = None) -> Array | None:
         """The nearest point of the closure of the domain, in these units."""
-        problem, target, weights = self._projection
-        if not problem.constraints:
+        if within is None and self._domain.surely_has(self.values(x)):
             return x
-        weights.value = 1 / (unit * max(1, abs(x / unit).max()))
-        target.value = x * weights.value
-        return self.vector(values) if (values := maximised(problem).values) else None
+        return self.vector(values) if (values := self._domain.nearest(x, unit, within)) else None
 
     def optimum(self, bonus: Any = 0, ceiling: float = np.inf, engines: Sequence[Engine] = _ENGINES) -> Optimum:
         """The greatest value with a concave ``bonus`` added, or the ceiling if that is lower."""
@@ -169,11 +177,34 @@ class Program:
         return np.concatenate([np.ravel(values.get(x.id, np.zeros(x.size))) for x in self.shown])
 
     @cached_property
-    def _projection(self) -> tuple[cp.Problem, cp.Parameter, cp.Parameter]:
-        target, weights = cp.Parameter(self.stacked.size), cp.Parameter(self.stacked.size)
-        constraints = {each.id: each for part in self.parts for each in part.domain if each.is_dcp()}
-        distance = cp.sum_squares(cp.multiply(weights, self.stacked) - target)
-        return cp.Problem(cp.Maximize(-distance), list(constraints.values())), target, weights
+    def _domain(self) -> _Domain:
+        """Shared by all edits that leave the constraints alone."""
+        constraints = {id(each): each for part in self.parts for each in part.domain if each.is_dcp()}
+        if (key := tuple(constraints)) not in self._domains:
+            self._domains[key] = _Domain(list(constraints.values()), self.stacked)
+        return self._domains[key]
+
+
+class _Domain:
+    """Projections onto the set that some constraints allow, compiled once for all points."""
+
+    def __init__(self, constraints: list[cp.Constraint], x: cp.Expression) -> None:
+        self.constraints, self.held = constraints, {z.id for each in constraints for z in each.variables()}
+        self.target, self.weights, self.normal = (cp.Parameter(x.size) for _ in range(3))
+        self.level = cp.Parameter()
+        nearness = cp.Maximize(-cp.sum_squares(cp.multiply(self.weights, x) - self.target))
+        self.whole = cp.Problem(nearness, constraints)
+        self.cut = cp.Problem(nearness, [*constraints, self.normal @ x >= self.level])
+
+    def surely_has(self, values: Values) -> bool:
+        return self.held <= values.keys() and all(np.all(excess(c, values) <= 0) for c in self.constraints)
+
+    def nearest(self, x: Array, unit: Array, within: HalfSpace | None) -> Values | None:
+        self.weights.value = 1 / (unit * max(1, abs(x / unit).max()))
+        self.target.value = x * self.weights.value
+        if within:
+            self.normal.value, self.level.value = within
+        return maximised(self.cut if within else self.whole).values
 
 
 class _Inner:
@@ -212,11 +243,14 @@ def _written(parts: Sequence[Part]) -> tuple[cp.Expression, list[cp.Constraint]]
     return sum(terms, cp.Constant(0)), [part.tree for part in parts if part.is_constraint]
 
 
-def _breach(constraint: cp.Constraint, values: Values, nudged: Values) -> float:
+def _breach(constraint: cp.Constraint, values: Values) -> float:
     """The excess, relative to how much it changes when the point moves by its own length."""
     here = excess(constraint, values)
     if np.all(here <= 0):
         return 0.0
+    nudged = {
+        k: z + abs(z).max() * np.cos(np.arange(z.size) * 2.4 + 0.3).reshape(z.shape) for k, z in values.items()
+    }
     change = abs(np.nan_to_num(excess(constraint, nudged) - here, posinf=0, neginf=0))
     sides = sum(abs(dense(value(arg, values))).max() for arg in constraint.args)
     return float(np.nan_to_num(np.max(here / (change.max() + sides)), nan=np.inf))

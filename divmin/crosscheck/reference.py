@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from divmin.crosscheck.expressions import dense, value
 from divmin.crosscheck.programs import Part, Program
+from divmin.crosscheck.walls import Chart, walls
 from divmin.duality import Duality, Form, Units, centred, dualise, frozen
 from divmin.functions import ConvexSet, NormPower
 from divmin.linear import Affine
-from divmin.notation.statement import paired, statements
+from divmin.notation.statement import facing, paired, statements
 from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import Status, Verdict, reach_verdict
 from divmin.symbols import Array, Variable
@@ -25,7 +25,8 @@ REMOTE = (1e4, -1e4, 1e6, -1e6)
 MARGIN = 1e-3
 
 
-class Multiplier(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Multiplier:
     """An affine function of the dual's variables, with its optimal value and a typical size for each entry."""
 
     name: str
@@ -39,6 +40,8 @@ class Reference:
     """Values are those of the form's cost, so that the dual is always maximised."""
 
     form: Form
+    _multipliers: dict[tuple[Variable, Any], Multiplier] = field(default_factory=dict)
+    _surveys: dict[tuple[Multiplier, ...], Survey] = field(default_factory=dict)
 
     @cached_property
     def duality(self) -> Duality:
@@ -68,6 +71,7 @@ class Reference:
     @cached_property
     def program(self) -> Program:
         dual, variables = self.duality.dual, self._variables
+        unknowns = tuple(y.symbol for y in dual.variables)
         parts = [
             Part(each.constant.conic({}) @ each.affine.conic(variables), -1.0, (-paired(each)).text)
             for each in dual.pairings
@@ -77,12 +81,24 @@ class Reference:
             if not isinstance(term.function, ConvexSet):
                 is_norm = isinstance(term.function, NormPower) and term.function.k == 1
                 parts.append(Part(conic.expression, -1.0, (-statement.value).text, is_norm))
-            conditions = ", ".join(each.text for each in statement.conditions)
+            conditions = ", ".join(facing(each, unknowns).text for each in statement.conditions)
             parts += [Part(constraint, label=conditions) for constraint in conic.constraints]
         return Program(tuple(parts))
 
-    def multiplier(self, y: Variable, root: object = None) -> Multiplier:
+    def multiplier(self, y: Variable, root: Any = None) -> Multiplier:
         """One of the primal's multipliers, or Rᵀ times it for a ``root`` R."""
+        if (y, root) not in self._multipliers:
+            self._multipliers[y, root] = self._multiplier(y, root)
+        return self._multipliers[y, root]
+
+    def seen_through(self, multipliers: tuple[Multiplier, ...]) -> Survey:
+        if multipliers not in self._surveys:
+            program = self.program.showing([y.expression for y in multipliers], [y.name for y in multipliers])
+            best, unit = np.hstack([(y.best, y.unit) for y in multipliers])
+            self._surveys[multipliers] = Survey(program, best, unit, self.scale)
+        return self._surveys[multipliers]
+
+    def _multiplier(self, y: Variable, root: Any) -> Multiplier:
         affine = self.duality.eliminated.get(y) or Affine.of(y)
         terms = [t for t in self._units.form.terms if any(y in each.variables for each in t.multipliers)]
         args = [a for t in terms for a, each in zip(t.args, t.multipliers, strict=True) if y in each.variables]
@@ -92,17 +108,12 @@ class Reference:
             else np.ones(y.size)
         )
         if root is not None:
-            affine, unit = affine.through(root.T), root.T.magnitude(unit)  # type: ignore[attr-defined]
+            affine, unit = affine.through(root.T), root.T.magnitude(unit)
         expression = affine.conic(self._variables)
         best = dense(value(expression, self._best)).ravel()
         is_sure = self.verdict.status is Status.VERIFIED
         unit = np.maximum(unit, np.median(abs(best)) / 3 + abs(best) if is_sure else 0)
         return Multiplier(y.label, expression, best, np.where(unit > 0, unit, 1))
-
-    def seen_through(self, multipliers: Sequence[Multiplier]) -> Survey:
-        program = self.program.showing([y.expression for y in multipliers], [y.name for y in multipliers])
-        best, unit = (np.concatenate([y[k] for y in multipliers]) for k in (2, 3))
-        return Survey(program, best, unit, self.scale)
 
     @cached_property
     def _units(self) -> Units:
@@ -159,7 +170,16 @@ class Survey:
     def inside(self) -> list[Array]:
         points = [self.centre + (1 - MARGIN) * (x - self.centre) for x in self.edge]
         halfway = [(x + self.centre) / 2 for x in self.edge[:4]]
-        return [x for x in (*halfway, *points) if np.isfinite(self.program(x, self.unit))]
+        small = MARGIN * self.centre  # Where most terms vanish, a stray constant shows best.
+        return [x for x in (*halfway, *points, small) if np.isfinite(self.program(x, self.unit))]
+
+    @property
+    def chart(self) -> Chart:
+        return Chart(self.centre, self.unit)
+
+    @cached_property
+    def walls(self) -> Array:
+        return walls(self.program, lambda phi: phi, self.chart, self.edge)
 
     @cached_property
     def outside(self) -> list[Array]:

@@ -91,11 +91,9 @@ class Trial:
         cancels = any(finding.kind == "constant" for finding in found.findings)
         return bool(self.given) and not cancels and found.comparison.convention.cost < 1
 
-    def _agreed(self, comparison: Comparison, remark: str = "") -> Check:
+    def _agreed(self, comparison: Comparison) -> Check:
         count = len(comparison.survey.inside)
-        differences = self._conventions(comparison) + [remark] * bool(remark)
-        if remark:
-            return self._answer("equivalent", "It reaches the optimum for every target tried.", differences)
+        differences = self._conventions(comparison)
         lead = "Up to a convention it" if differences else "It"
         reason = f"{lead} agrees with the derived dual in value at {count} points, and has the same domain."
         return self._answer("equivalent" if differences else "correct", reason, differences)
@@ -119,7 +117,8 @@ class Trial:
             reason = f"It {self._beats} the dual function, and so the primal optimum for some other target."
             return self._answer("wrong", reason, differences, findings, witness)
         if standing is Standing.LEVEL and counterexamples.is_gauge(comparison, self.reference.slack):
-            return self._agreed(comparison, "the multipliers are not unique, and you choose among them")
+            differences.append("the multipliers are not unique, and you choose among them")
+            return self._answer("equivalent", "It reaches the optimum for every target tried.", differences)
         witness = counterexamples.below(comparison) or (
             self._optima.best if standing is Standing.BELOW else None
         )
@@ -184,4 +183,5 @@ class Trial:
             sense * optimum,
             sense * self._optima.found.value,
             display(self.reference.duality.dual).text,
+            self.reference.slack,
         )

@@ -14,7 +14,7 @@ from divmin.crosscheck.comparison import Comparison
 from divmin.crosscheck.expressions import dense, kind, subtrees
 from divmin.crosscheck.programs import OUTSIDE, Part
 from divmin.crosscheck.repairs import Repair, norm_of
-from divmin.notation.source import Printer
+from divmin.notation.source import Printer, unspread
 from divmin.symbols import number
 
 
@@ -37,9 +37,8 @@ class Wording:
 
     def constant(self, amount: float, is_alone: bool) -> Finding:
         amount *= self.sense
-        subject = (
-            ("Your" if is_alone else "Apart from that, your") + " objective" + ", negated," * self.is_negated
-        )
+        subject = "Your objective" if is_alone else "Apart from that, your objective"
+        subject += ", negated," if self.is_negated else ""
         return Finding(
             "constant", f"{subject} is ours {'plus' if amount > 0 else 'minus'} {abs(amount):.4g}.", amount
         )
@@ -47,9 +46,8 @@ class Wording:
     def factor(self, part: Part | None, factor: float) -> list[Finding]:
         """The summand, or the whole objective, would be right if multiplied by the factor."""
         if part is None:
-            hint = " If it is meant to be minimised, say so with cp.Minimize." * (
-                self.sense > 0 and not self.is_negated
-            )
+            is_maximised = self.sense > 0 and not self.is_negated
+            hint = " If it is meant to be minimised, say so with cp.Minimize." if is_maximised else ""
             return _misscaled("Your whole objective", factor, hint)
         subject = f"The {_nature(part)}term {self.term(part)}"
         if not factor:
@@ -60,10 +58,13 @@ class Wording:
             return [Finding("conjugate", f"{_misscaled(subject, factor)[0]} {lesson}", 1 / factor)]
         return _misscaled(subject, factor)
 
+    def missing(self, condition: str) -> Finding:
+        return Finding("missing_constraint", f"Nothing holds {condition}.")
+
     def repair(self, repair: Repair) -> list[Finding]:
         old, node = repair.old, self.quoted(repair.node)
         if old is None:
-            return [Finding(repair.kind, f"Nothing holds {node}.")]
+            return [self.missing(node)]
         if repair.kind == "extra_constraint":
             return [Finding(repair.kind, f"The constraint {node} does not belong in the dual.")]
         if repair.kind == "dual_norm":
@@ -78,8 +79,9 @@ class Wording:
         if repair.node is old.tree:
             return self.factor(old, repair.detail or -1)
         whole = f"the constraint {self.quoted(old.tree)}" if old.is_constraint else self.term(old)
-        what = "number" if repair.node.is_constant() and repair.node.size == 1 else "part"
-        return _misscaled(f"In {whole}, the {what} {node}", repair.detail or -1)
+        number = unspread(repair.node)
+        what = f"number {self.quoted(number)}" if number.is_constant() and number.size == 1 else f"part {node}"
+        return _misscaled(f"In {whole}, the {what}", repair.detail or -1)
 
     def domain(self, comparison: Comparison) -> list[Finding]:
         """The constraints that only we have, and those that only they have."""
@@ -89,7 +91,7 @@ class Wording:
             held = (
                 " and ".join(dict.fromkeys(labels)) or "the multipliers inside the domain of the derived dual"
             )
-            findings.append(Finding("missing_constraint", f"Nothing holds {held}."))
+            findings.append(self.missing(held))
         if points := comparison.excluded:
             broken = _broken(theirs, [comparison.convention.theirs(phi) for phi in points])
             quoted = ", ".join(self.quoted(part.tree) for part in broken[:3])

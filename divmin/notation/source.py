@@ -64,7 +64,7 @@ class Printer:
 
     def _operands(self, node: Any) -> list[Code]:
         """The arguments of an elementwise operation, leaving it to spread numbers over vectors itself."""
-        spread = [_spread(arg) for arg in node.args]
+        spread = [unspread(arg) for arg in node.args]
         return [
             self._code(arg) for arg in (spread if any(x.shape == node.shape for x in spread) else node.args)
         ]
@@ -79,9 +79,9 @@ class Printer:
                 if inner.text[0] == "-" and inner.level > SUM:
                     return Code(inner.text[1:], inner.level)
                 return Code(f"-{inner.at(PRODUCT)}", min(SIGN, inner.level) if inner.level > SUM else SIGN)
-            case "multiply" if any(_spread(arg).shape == () for arg in node.args):
+            case "multiply" if any(unspread(arg).shape == () for arg in node.args):
                 left, right = self._operands(node)
-                if node.shape == () or any(arg.shape == node.shape for arg in map(_spread, node.args)):
+                if node.shape == () or any(arg.shape == node.shape for arg in map(unspread, node.args)):
                     return Code(f"{left.at(PRODUCT)} * {right.at(SIGN)}", PRODUCT)
             case "MulExpression" | "DivExpression":
                 left, right = self._operands(node) if kind == "DivExpression" else map(self._code, node.args)
@@ -175,7 +175,7 @@ def _negated(*sides: Code) -> str | None:
     return next((side.text[1:] for side in sides if side.text[0] == "-" and side.level > SUM), None)
 
 
-def _spread(node: Any) -> Any:
+def unspread(node: Any) -> Any:
     """The number, if the node only spreads one over a vector."""
     return node.args[0] if type(node).__name__ == "Promote" and not node.args[0].shape else node
 

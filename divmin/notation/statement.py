@@ -47,13 +47,13 @@ def display(form: Form) -> Display:
     variables = tuple(dict.fromkeys((*(x.symbol for x in form.variables), *total.variables)))
     implied = {each.text.replace("ᵢ", "").replace(">", "≥") for each in total.conditions if "ᵢ" in each.text}
     conditions = tuple(each for each in dict.fromkeys(total.conditions) if each.text not in implied)
-    conditions = _chained(tuple(_facing(each, variables) for each in conditions))
+    conditions = _chained(tuple(facing(each, variables) for each in conditions))
     if form.sense > 0:
         return Display("minimise", total.value, variables, conditions)
     return Display("maximise", -total.value, variables, conditions)
 
 
-def _facing(condition: Math, variables: tuple[Math, ...]) -> Math:
+def facing(condition: Math, variables: tuple[Math, ...]) -> Math:
     """With c ≤ Ax written as Ax ≥ c."""
     for sign, mirror in ("≤", "≥"), ("≥", "≤"), ("=", "="):
         texts, latex = condition.text.split(f" {sign} "), condition.latex.split(f" {formula(sign).latex} ")

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import cvxpy as cp
 
-from divmin.crosscheck import Check, check_dual
+from divmin.crosscheck import Check, Examiner
 from divmin.duality import Duality, Form, distinctly_named, dualise, emit
 from divmin.language.lowering import Declaration, lowered
 from divmin.language.parts import Constraint
@@ -106,7 +106,8 @@ class Problem:
         ``(expression, constraints)``, and may bring variables of its own. A cvxpy problem will do too.
         The answer has ``.status``, ``.findings`` and ``.counterexample``. "correct" is evidence, not proof.
         """
-        return check_dual(self, candidate)
+        examiner = self._examiner if self._examiner.is_reusable else Examiner(self._shown)
+        return examiner.check(candidate)
 
     def __str__(self) -> str:
         blocks = [f"{title}\n{textwrap.indent(side.text, '  ')}" for title, side in self._sides.items()]
@@ -126,6 +127,10 @@ class Problem:
     @cached_property
     def _shown(self) -> Declaration:
         return fitted(self._declaration)
+
+    @cached_property
+    def _examiner(self) -> Examiner:
+        return Examiner(self._shown)
 
     @cached_property
     def _named(self) -> tuple[Form, dict[Variable, Variable]]:
