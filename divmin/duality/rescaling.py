@@ -76,12 +76,17 @@ def _scale(term: Term, form: Form, units: Units) -> Array:
 def _rescaled(affine: Affine, scale: Array, units: Units) -> Affine:
     summands = []
     for x in affine.variables:
-        ratio = units.variable(x) / scale
+        unit = units.variable(x)
         mine = [summand for summand in affine.summands if summand.leaf is x]
-        if np.ptp(ratio) == 0 and not any(isinstance(A, Matrix) for summand in mine for A in summand.maps):
+        maps = [A for summand in mine for A in summand.maps]
+        by_column = bool(maps and np.ndim(unit))
+        ratio = 1 / scale if by_column else unit / scale
+        if np.ptp(ratio) == 0 and not by_column and not any(isinstance(A, Matrix) for A in maps):
             summands += [replace(summand, factor=summand.factor * float(ratio.flat[0])) for summand in mine]
         else:
             A, column = affine.matrix(x), np.broadcast_to(ratio, affine.size)
             A = sparse.diags_array(column) @ A if sparse.issparse(A) else column[:, None] * A
+            if by_column:
+                A = A @ sparse.diags_array(unit)
             summands.append(Summand(x, (Matrix(Data("A", A)),)))
     return Affine(affine.size, tuple(summands)) + Affine.of(Data("c", affine.offset({}) / scale))

@@ -14,9 +14,10 @@ from divmin.functions.calculus import Restricted
 from divmin.functions.cones import Cone
 from divmin.functions.epigraphs import Epigraph
 from divmin.linear import Affine
-from divmin.symbols import Array, Variable
+from divmin.symbols import ONE, Array, Variable
 
 EPSILON = float(np.finfo(float).eps)
+UNEVEN = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +25,10 @@ class Units:
     """Sizes that scale as the data do, so that nothing depends on the user's choice of units."""
 
     form: Form
-    known: dict[Variable, float] = field(default_factory=dict)
+    known: dict[Variable, Array | float] = field(default_factory=dict)
     _spreads: dict[Affine, Array] = field(default_factory=dict)
 
-    def variable(self, x: Variable) -> float:
+    def variable(self, x: Variable) -> Array | float:
         """A typical |xᵢ|: its share of the mass, or else what the targets or the prior suggest."""
         if x not in self.known:
             self.known[x] = self._suggested(x) or self._inherited(x) or 1.0
@@ -64,6 +65,30 @@ class Units:
         linear = (each for each in self.form.pairings if each.affine.variables)
         sizes += [float(abs(each.constant({})) @ self.spread(each.affine)) for each in linear]
         return min((size for size in sizes if 0 < size < np.inf), default=1.0)
+
+    def by_entry(self) -> dict[Variable, Array | float] | None:
+        """Units that are larger where a column is smaller, if some variable's columns are far from alike."""
+        units, is_uneven = {x: self.variable(x) for x in self.form.variables}, False
+        for x, unit in units.items():
+            influence = self._influence(x)
+            ratios = influence.max() / np.where(influence > 0, influence, influence.max() or 1)
+            if ratios.max() > UNEVEN:
+                units[x], is_uneven = unit * np.minimum(ratios, 1e50), True
+        return units if is_uneven else None
+
+    def _influence(self, x: Variable) -> Array:
+        """Σ |A|ᵀ𝟙 over the arguments, each in its mean size. A cone in x alone says nothing of sizes."""
+        total = np.zeros(x.size)
+        for term in self.form.terms:
+            for arg in term.args:
+                is_homogeneous = arg.variables == (x,) and not arg.offset.summands
+                is_cone = (
+                    isinstance(term.function, Box) and not np.isfinite(term.function.extent(arg.size)).any()
+                )
+                if x in arg.variables and not (is_homogeneous and is_cone):
+                    size = np.mean(self.spread(arg) + abs(arg.offset({})))
+                    total += arg.adjoint(x, Affine.of(ONE, arg.size)).magnitude({}) / size
+        return total
 
     def _suggested(self, x: Variable) -> float | None:
         own = self.form.own(x)

@@ -2,22 +2,65 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from divmin.duality import Form, Units
+from divmin.duality import Form, Units, dualise
 from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import Status, Verdict, reach_verdict
-from divmin.symbols import Variable
+from divmin.symbols import Array, Variable
+from divmin.verify.conditioning import hidden_error
 
 MOST_PASSES = 3
 FAR = 30
+LEEWAY = 100
 
 
 def recalibrated(form: Form, settings: Settings) -> Verdict:
+    """The verdict in the units of the data, or with a unit for each entry where those cannot be trusted."""
+    first = reach_verdict(form, settings)
+    sizes, typical = _units(first).by_entry(), _units(first).value
+    verdict = _in_solutions_units(form, settings, first)
+    verdict = _looked_at_again(verdict, sizes, typical)
+    if sizes and verdict.status in (Status.UNVERIFIED, Status.INFEASIBLE) and not settings.clock.expired:
+        second = _in_solutions_units(form, settings, reach_verdict(form, replace(settings, sizes=sizes)))
+        second = _looked_at_again(second, None, typical)
+        if second.status is not Status.UNVERIFIED or second.decision.holds:
+            return second
+    return verdict
+
+
+def _units(verdict: Verdict) -> Units:
+    return verdict.decision.split.units
+
+
+def _looked_at_again(
+    verdict: Verdict, sizes: Mapping[Variable, Array | float] | None, typical: float
+) -> Verdict:
+    """A pair stays verified if it is still close once the dual point is feasible, and priced at these sizes.
+
+    A solution whose terms cancel has a huge unit of value, so the data's ``typical`` value caps the tolerance.
+    """
+    if verdict.status is not Status.VERIFIED or not verdict.bracket:
+        return verdict
+    units = Units(_units(verdict).form, dict(sizes)) if sizes else _units(verdict)
+    hidden = hidden_error(dualise(units.form), units, verdict.bracket)
+    scale = min(verdict.bracket.scale, max(abs(verdict.bracket.primal.cost), 1, 1e-6 * typical))
+    if hidden <= LEEWAY * verdict.settings.tol * scale:
+        return verdict
+    note = (
+        f"The two values agree, but making the dual point exactly feasible opens a gap of {hidden:.1e}, "
+        "so a far better point may exist. Some columns are nearly dependent: centre or orthogonalise them."
+    )
+    settings = replace(verdict.settings, note=note)
+    return replace(verdict, status=Status.UNVERIFIED, bracket=None, solution=None, settings=settings)
+
+
+def _in_solutions_units(form: Form, settings: Settings, first: Verdict) -> Verdict:
     """The verdict in the units of the solution, where those of the data gave none or too loose a tolerance."""
-    best = latest = reach_verdict(form, settings)
+    best = latest = first
     for _ in range(MOST_PASSES - 1):
         if settings.clock.expired or not _is_wanting(latest) or not (sizes := _sizes(latest)):
             break
@@ -51,13 +94,15 @@ def _is_wanting(verdict: Verdict) -> bool:
     return _is_loose(verdict) or 10 * error < value < error / verdict.settings.tol
 
 
-def _sizes(verdict: Verdict) -> dict[Variable, float] | None:
-    """The mean size of each variable, if one is far from its unit. What is lost in noise gets at most 1."""
-    units = Units(verdict.form, dict(verdict.settings.sizes))
+def _sizes(verdict: Verdict) -> dict[Variable, Array | float] | None:
+    """Each unit times the solution's mean size in it, if one is far from 1. What is noise gets at most 1."""
+    units = _units(verdict)
     before = {x: units.variable(x) for x in verdict.form.variables}
-    sizes = dict.fromkeys(before, 1.0)
+    factors = {x: 1 / float(np.min(unit)) for x, unit in before.items()}
     if verdict.bracket and verdict.decision.holds:
-        found = {x: float(np.mean(abs(value))) for x, value in verdict.bracket.primal.point.items()}
-        floor = max(1e-6 * min(max((found[x] / before[x] for x in found), default=0), 1), 1e-14)
-        sizes = {x: size if size > floor * before[x] else min(before[x], 1) for x, size in found.items()}
-    return None if all(1 / FAR < sizes[x] / before[x] < FAR for x in sizes) else sizes
+        found = {x: float(np.mean(abs(value) / before[x])) for x, value in verdict.bracket.primal.point.items()}
+        floor = max(1e-6 * min(max(found.values(), default=0), 1), 1e-14)
+        factors = {x: size if size > floor else min(factors[x], 1) for x, size in found.items()}
+    if all(1 / FAR < factor < FAR for factor in factors.values()):
+        return None
+    return {x: factor * before[x] for x, factor in factors.items()}

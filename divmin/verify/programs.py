@@ -79,24 +79,3 @@ def least_radius(split: Split, balls: list[Term], clock: Clock) -> float | None:
             if (found := evaluate(form, point)) and violation(form, units, found) <= 1e-9:
                 return found.cost
     return None
-
-
-def ray(form: Form, units: Units, clock: Clock) -> Point | None:
-    """A direction d with Σ f∞(Ad) + ⟨g, d⟩ < 0, where the recession function f∞ is the support of dom f*."""
-    terms = [
-        Term(term.function.conjugate.domain.conjugate, tuple(arg.linear for arg in term.args), term.multipliers)
-        for term in form.terms
-    ]
-    pairings = tuple(Pairing(each.constant, each.affine.linear) for each in form.pairings)
-    known = {x: units.variable(x) for x in form.variables}
-    boxes = [Term.of(Box.between(-unit, unit), Affine.of(x), "ν") for x, unit in known.items()]
-    recession = Form((*terms, *boxes), pairings)
-    own_units = Units(recession, known)
-    pair = ConicPair(recession, own_units)
-    for engine in engines(recession)[::-1]:
-        for point in pair.primal(engine, clock).primal:
-            found = evaluate(recession, point)
-            descent = -found.cost / own_units.value if found else 0
-            if found and descent > 1e-7 and violation(recession, own_units, found) <= 1e-9 * descent:
-                return found.point
-    return None
