@@ -8,6 +8,7 @@ import divmin as dm
 from divmin.solvers.subproblem import Subproblem
 from tests.catalogue import DIVERGENCES, NORMS, instance
 
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 F, Q, B = instance(n=30)
 TIGHT = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-10)
 SMOOTH = [name for name in DIVERGENCES if name not in ("total_variation", "mahalanobis")]
