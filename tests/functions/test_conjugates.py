@@ -1,9 +1,13 @@
 """Every function against its conjugate, by means that do not rely on the conjugate being right."""
 
+import importlib
+import pkgutil
+
 import cvxpy as cp
 import numpy as np
 import pytest
 
+from divmin import language
 from divmin.conversion.generators import generator
 from divmin.functions import (
     Ball,
@@ -13,6 +17,7 @@ from divmin.functions import (
     NormPower,
     Separable,
     csiszar,
+    generators,
     normalised,
     restricted,
 )
@@ -28,12 +33,14 @@ Q = Data("q", np.array([0.1, 0.2, 0.3, 0.4]))
 W = Data("w", np.array([2, 1, 0.5, 3]))
 X = np.array([0.15, 0.35, 0.2, 0.3])
 
-GENERATORS = {
-    name: h for module in (entropies, powers) for name, h in vars(module).items() if isinstance(h, Generator)
-}
+MODULES = [
+    importlib.import_module(f"{package.__name__}.{module.name}")
+    for package in (generators, language)
+    for module in pkgutil.iter_modules(package.__path__)
+]
+GENERATORS = {name: h for module in MODULES for name, h in vars(module).items() if isinstance(h, Generator)}
 GENERATORS |= {f"alpha {a}": powers.alpha(a) for a in (-0.7, 0.3, 0.6, 1.5, 3)}
 GENERATORS |= {f"beta {k}": powers.beta(k) for k in (-0.5, 0.5, 1.5, 3)}
-GENERATORS |= {name: getattr(atoms, name) for name in ("EXP", "LOGISTIC", "SQUARE", "POSITIVE_SQUARE")}
 GENERATORS |= {f"power {k}": atoms.monomial(k) for k in (-1, -0.5, 0.3, 0.5, 3)}
 GENERATORS |= {"even power": atoms.monomial(4, even=True)}
 GENERATORS |= {"logit": entropies.bounded_logit(0.1, 3)}
