@@ -58,7 +58,8 @@ the qualification.
 |---|---|---|---|
 {norms}
 
-`dm.mmd` is the distance to a sample in a [kernel's space](models.md).
+`dm.mmd` is the distance to a sample in a [kernel's space](models.md). `C * dm.hinge(r)` is the penalty
+C Σ max(rⱼ, 0), which bounds the size of each multiplier by C.
 """
 
 
@@ -103,7 +104,7 @@ def page():
     return PAGE.format(
         divergences="\n".join(divergence_row(*each) for each in named if each[1] not in TRANSFORMED),
         transformed="\n".join(row(call, f.__doc__.splitlines()[0]) for call, f, _ in named if f in TRANSFORMED),
-        norms="\n".join(norm_row(*each) for each in calls(norms)),
+        norms="\n".join(norm_row(*each) for each in calls(norms) if each[1] is not dm.hinge),
     )
 
 

@@ -159,7 +159,7 @@ def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
 
 
 def _is_transpose(x: cp.Expression) -> bool:
-    return isinstance(x, cp.transpose) and x.ndim == 2 and not x.axes
+    return isinstance(x, cp.transpose) and x.ndim == 2 and tuple(x.axes or ()) != (0, 1)
 
 
 def _total(x: Affine, weights: Constant) -> Affine:

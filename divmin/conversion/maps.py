@@ -53,7 +53,7 @@ class Inner(LinearMap):
 class Product(LinearMap):
     """X ↦ AX, where X has ``width`` columns; or, ``from_right``, X ↦ XAᵀ, where X has that many rows.
 
-    If ``by_vector``, A is the row aᵀ of a vector or its transpose, and the row that it gives or takes is a vector.
+    If ``by_vector``, A is the row aᵀ of a vector or its transpose, and the row given or taken is a vector.
     """
 
     factor: Matrix

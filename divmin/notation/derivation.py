@@ -23,7 +23,9 @@ class Step:
     blocks: tuple[Block, ...]
 
     def __str__(self) -> str:
-        texts = (textwrap.indent(each.text, "    " * isinstance(each, Display)) for each in self.blocks)
+        texts = (
+            textwrap.indent(each.text, "    " if isinstance(each, Display) else "") for each in self.blocks
+        )
         return self.title + "\n" + textwrap.indent("\n".join(texts), "  ")
 
     __repr__ = __str__
@@ -32,7 +34,8 @@ class Step:
     def tex(self) -> str:
         parts = [rf"\subsection*{{{escape(self.title)}}}"]
         for earlier, block in zip((None, *self.blocks), self.blocks, strict=False):
-            parts.append("\n" * (isinstance(earlier, Prose) and not isinstance(block, Aligned)) + block.tex)
+            opens_paragraph = isinstance(earlier, Prose) and not isinstance(block, Aligned)
+            parts.append(f"\n{block.tex}" if opens_paragraph else block.tex)
         return "\n".join(parts)
 
     @property

@@ -85,7 +85,7 @@ def dual(board: Board) -> Iterator[Block]:
     total -= Math.sum(board.conjugate_at(term, conjugate.args) for term, conjugate in board.conjugates.items())
     yield prose("What remains of the Lagrangian is the dual function")
     yield Equations((Equation(applied(board.letter("DG"), form.variables), EQUALS, total),))
-    back = ", and the sign changed back" * (form.sense > 0)
+    back = ", and the sign changed back" if form.sense > 0 else ""
     yield prose("With the conjugates written out{back}, the dual is", back=back)
     yield display(form)
 

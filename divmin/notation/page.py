@@ -138,7 +138,7 @@ class Equation:
 
     @property
     def text(self) -> str:
-        over = f"min over {', '.join(map(str, self.least_over))} of " * bool(self.least_over)
+        over = f"min over {', '.join(map(str, self.least_over))} of " if self.least_over else ""
         statement = f"{self.left} {self.sign} {over}{self.right}" if self.sign else self.left.text
         if not self.conditions:
             return statement

@@ -84,7 +84,7 @@ class Names:
 
     def _new(self, key: Any, label: str) -> str:
         stem = re.sub(r"[^A-Za-z0-9_]+", "_", label).lstrip("_") or "c"
-        stem = name = f"x{stem}" if stem[0].isdigit() else stem + "_" * (stem in RESERVED)
+        stem = name = f"x{stem}" if stem[0].isdigit() else f"{stem}_" if stem in RESERVED else stem
         taken, k = set(self._known.values()), 1
         while name in taken:
             name = f"{stem}_{(k := k + 1)}"
@@ -118,7 +118,7 @@ def _array(value: Any) -> str:
     if value.size > PACKED_ABOVE:
         packed = base64.encodebytes(value.tobytes()).decode()
         return f'np.frombuffer(base64.b64decode("""\n{packed}"""), "{value.dtype.str}").reshape({shape})'
-    kind = ", float" * (value.dtype.kind == "f" and bool(np.all(value == np.round(value))))
+    kind = ", float" if value.dtype.kind == "f" and np.all(value == np.round(value)) else ""
     if len(line := f"np.array({literal(value)}{kind})") < COLUMNS - 10:
         return line
     rows = [literal(value)[1:-1]] if value.ndim == 1 else map(literal, value)

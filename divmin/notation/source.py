@@ -16,6 +16,7 @@ SUM, PRODUCT, SIGN, ATOM = range(4)
 _INFIX = {"MulExpression": "@", "DivExpression": "/"}
 _FUNCTIONS = {
     "Sum": "sum", "Trace": "trace", "QuadForm": "quad_form", "diag_vec": "diag", "diag_mat": "diag",
+    "HuberAtom": "huber",
 }  # fmt: skip
 _LISTS = {"Hstack": "hstack", "Vstack": "vstack"}
 _ALONG_AXIS = {"Sum", "max", "min", "log_sum_exp"}

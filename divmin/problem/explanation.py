@@ -146,7 +146,7 @@ class Explanation:
             yield f"{name} is forced to {where} at {len(labels):,} of its points: {listing(labels)}."
         if self.decision.faces:
             rows = np.flatnonzero(abs(self.decision.directions[0].y) * self.decision.split.unit > 1e-9)
-            unique = ", so the multipliers need not be unique" * self.decision.holds
+            unique = ", so the multipliers need not be unique" if self.decision.holds else ""
             yield f"No slack is left in {listing(map(self._name, rows))}{unique}."
 
     def _conflict(self, direction: Direction) -> Iterator[str]:

@@ -44,7 +44,7 @@ def _constants(form: Form, sheets: Mapping[Variable, Sheet]) -> Iterator[tuple[M
         roles = dict(_roles(tree, sheets.get(tree.name) if isinstance(tree, Term) else None))
         for node in nodes(tree):
             if isinstance(node, Data) and node.label and node not in silent:
-                role = roles.get(node, prose("data")) + prose("(a parameter)" * node.is_parametric)
+                role = roles.get(node, prose("data")) + prose("(a parameter)" if node.is_parametric else "")
                 yield node.symbol, prose("{role}: {value}", role=role, value=_value(node))
 
 
@@ -97,7 +97,7 @@ def _value(constant: Data) -> str:
     value = constant.source.value if constant.is_parametric else constant.value
     shape = constant.source.shape if value is None else np.shape(value)
     if len(shape) > 1:
-        return _matrix(shape) + ", sparse" * sparse.issparse(value)
+        return _matrix(shape) + (", sparse" if sparse.issparse(value) else "")
     if value is None:
         return f"{shape[0]:,} numbers" if shape else "a number"
     numbers = [f"{x:.6g}".replace("-", "−").replace("inf", "∞") for x in np.ravel(value)[:6]]

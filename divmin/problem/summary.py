@@ -69,7 +69,7 @@ def verdict_rows(
         route = primal if primal == dual else f"{primal} for the primal point, and {dual} for the dual point"
         yield (
             "Closed by",
-            route + ", on the face to which the constraints confine the problem" * verdict.on_face,
+            f"{route}, on the face to which the constraints confine the problem" if verdict.on_face else route,
         )
     claims = ((each, "" if each.value is None else f", value {each.value:.10g}") for each in verdict.attempts)
     yield "Solvers said", "\n".join(f"{each.route}: {each.status}{value}" for each, value in claims)

@@ -60,11 +60,8 @@ def is_interior(split: Split, point: Point, z: Array, spare: float = 1) -> bool:
     if not np.all((rooms > 0) | split.pinned):
         return False
     residual = np.where(split.pinned, z - split.retract(z), 0) / split.unit
-    noise = (
-        split.rounding
-        / split.unit
-        * max([1, *(np.mean(abs(point[b.variable]) / b.unit) for b in split.blocks)])
-    )
+    sizes = [float(np.mean(abs(point[x]) / unit)) for x, _, _, unit in split.blocks]
+    noise = split.rounding / split.unit * max([1.0, *sizes])
     repair = spare * split.equalities.repair(residual, noise)
     for x, f, _, unit in split.blocks:
         needed = 4 * EPSILON * abs(point[x]) + unit * (np.sqrt(x.size) * repair + 4 * EPSILON**2)

@@ -24,8 +24,9 @@ def ratio(value: float) -> str:
 
 
 def line(row: Row) -> str:
-    missed = row.limit is not None and row.ours / row.theirs > row.limit
-    target = "" if row.limit is None else f"≤ {ratio(row.limit)}" + ", **missed**" * missed
+    target = "" if row.limit is None else f"≤ {ratio(row.limit)}"
+    if target and row.ours / row.theirs > row.limit:
+        target += ", **missed**"
     errors = ", ".join(f"{error:.0e}".replace("nan", "no answer") for error in row.errors or ())
     sizes = amount(row.ours, row.unit), amount(row.theirs, row.unit)
     return (
