@@ -117,7 +117,8 @@ class Box(Separable, ConvexSet):
             return np.clip(0, lower + depth, upper - depth)
 
     def room(self, x: Array) -> Array:
-        return np.minimum(x - self.lower.value, self.upper.value - x)
+        above = x - self.lower.value
+        return np.minimum(above, self.upper.value - x) if self.has_upper.any() else above
 
     def pinned(self, size: int) -> Array:
         return np.broadcast_to(self.lower.value == self.upper.value, size)
