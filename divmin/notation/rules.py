@@ -50,7 +50,7 @@ def _rule(f: Function, x: Written, y: Written) -> tuple[Prose, tuple[Function, .
     match f:
         case Generator():
             return because("A sum is conjugated entry by entry, each time by maximising over one number:")
-        case Box() if f.conjugate.is_zero:
+        case Box() | Ball() if f.conjugate.is_zero:
             return because("An equality is the indicator of the origin, so nothing restricts its multiplier:")
         case Box() if f.is_point:
             return because("An equality is the indicator of a single point, whose conjugate is linear:")

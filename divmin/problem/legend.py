@@ -10,6 +10,7 @@ from divmin.duality import Duality, Form, Term
 from divmin.duality.steps import Merging
 from divmin.errors import listing
 from divmin.functions import Ball, Box, Bregman, Perspective
+from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Weighted
 from divmin.functions.norms import WeightedNorm
 from divmin.language.lowering import Declaration, Sheet
@@ -54,6 +55,7 @@ def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
         yield offsets[0].leaf, prose("target" if offsets[0].factor < 0 else "offset") + where
     elif isinstance(tree, Term) and tree.name.label == "Λ":
         yield from ((summand.leaf, prose("total mass")) for summand in tree.args[0].offset.summands)
+    slopes = {node.box for node in nodes(tree) if isinstance(node, BoxSupport)}
     for node in nodes(tree):
         if isinstance(node, Perspective | Bregman):
             yield node.scale if isinstance(node, Perspective) else node.prior, prose("prior")
@@ -61,6 +63,8 @@ def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
             yield node.radius, prose("radius") + where
         elif isinstance(node, WeightedNorm | Weighted):
             yield node.weights, prose("weights") + where
+        elif node in slopes:
+            yield from ((end, prose("slope of the penalty") + where) for end in (node.lower, node.upper))
         elif isinstance(node, Box):
             yield node.lower, prose("lower bound") + where
             yield node.upper, prose("radius" if node.is_even else "upper bound") + where

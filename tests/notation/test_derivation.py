@@ -54,6 +54,15 @@ def test_the_steps_for_a_die():
     assert [x for title, lines in expected.items() for x in lines if x not in step(problem, title)] == []
 
 
+def test_a_ball_of_radius_zero_is_explained_as_an_equality():
+    p = dm.Distribution(len(F))
+    assert "an equality is" in str(dm.Problem(dm.kl(p), [dm.norm(p.expect(F) - B) <= 0]).derivation())
+
+
+def test_the_factor_of_a_hinge_is_called_a_slope():
+    assert re.search(r"C +slope of the penalty", str(dm.models.svm(F, F[:, 0] > F[0, 0], C=2).derivation()))
+
+
 def test_a_polyhedral_ball_and_a_soft_edge_need_no_slack():
     text = step(declared(dm.pearson, lambda r: dm.norm(r, 1))[0], "qualification")
     assert "pᵢ ≥ 0" in text and "‖Ap − b‖₁ ≤ ε" in text and "enough that it be feasible" in text
