@@ -35,14 +35,6 @@ class Duality:
         known = {y: point[y] if y in point else np.zeros(y.size) for y in names if y not in self.eliminated}
         return known | {y: value(known) for y, value in self.eliminated.items()}
 
-    def recovered(self, point: Point) -> Point | None:
-        """The primal point x = ∇f*(y) that a dual point gives, if the conjugates are smooth."""
-        x: Point = {}
-        for term in self.dual.terms:
-            if term.function.is_smooth and term.function.has_link:
-                x = term.point_with(term.function.link(term.argument(point)).point) | x
-        return x if all(variable in x for variable in self.primal.variables) else None
-
 
 def dualise(form: Form) -> Duality:
     """Merge, conjugate every term, and solve each stationarity condition that has an identity in it."""

@@ -31,10 +31,6 @@ class Kronecker:
     def T(self) -> Kronecker:
         return Kronecker(self.X.T, self.k)
 
-    @property
-    def squared(self) -> Kronecker:
-        return Kronecker(self.X**2, self.k)
-
     def __mul__(self, factor: float) -> Kronecker:
         return Kronecker(self.X * factor, self.k)
 
