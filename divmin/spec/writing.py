@@ -38,8 +38,9 @@ def write_weights(table: Table, weights: Array, path: Path) -> None:
 def write_frame(frame: pd.DataFrame, path: Path) -> None:
     """A table of results, whose names and text may be the user's."""
     cells = pd.DataFrame(np.vstack([frame.columns, frame.astype(object).where(frame.notna(), "")])).map(str)
-    rows = connect().from_df(cells.astype(object).add_prefix("c"))
-    _write(rows.project(", ".join(map(_INERT.format, rows.columns))), path, sep=",")
+    with connect() as database:
+        rows = database.from_df(cells.astype(object).add_prefix("c"))
+        _write(rows.project(", ".join(map(_INERT.format, rows.columns))), path, sep=",")
 
 
 def _write(rows: duckdb.DuckDBPyRelation, path: Path, sep: str) -> None:

@@ -18,7 +18,8 @@ def rows(quick: bool) -> Iterator[Row]:
     frame = pd.DataFrame(np.random.default_rng(0).lognormal(size=(n, d)).round(6)).add_prefix("x")
     with TemporaryDirectory() as folder:
         table, spec = Path(folder, "table.csv"), Path(folder, "spec.toml")
-        duckdb.connect().execute("SET enable_progress_bar = false").from_df(frame).write_csv(str(table))
+        with duckdb.connect() as database:
+            database.execute("SET enable_progress_bar = false").from_df(frame).write_csv(str(table))
         features = json.dumps(list(frame.columns))
         spec.write_text(f'support.data = "table.csv"\n[[constraint]]\nfeatures = {features}\ntarget = 1.6\n')
         load = dm.load
