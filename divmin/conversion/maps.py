@@ -12,6 +12,8 @@ from cvxpy.atoms.affine.diag import diag_mat, diag_vec
 from cvxpy.atoms.affine.index import index, special_index
 from scipy import sparse
 
+from divmin.conversion.names import value_of
+from divmin.conversion.readings import refused
 from divmin.linear import LinearMap, Matrix, Written
 from divmin.symbols import Array, Constant, Data, Math, formula
 
@@ -200,14 +202,22 @@ def selections(atom: cp.Expression) -> list[Any]:
 
 
 def jacobian(atom: cp.Expression, args: list[cp.Expression], position: int) -> Any:
-    """The matrix of an atom that is linear in one argument. cvxpy's gradient runs column by column."""
-    x = cp.Variable(args[position].shape, value=np.zeros(args[position].shape))
-    gradient = atom.copy([*args[:position], x, *args[position + 1 :]]).grad[x]
+    """The matrix of an atom that is linear in one argument. cvxpy's gradient runs column by column.
+
+    Both sides would share a wrong matrix, and their gap would close, so it is tried against the atom's value.
+    """
+    shape = args[position].shape
+    x = cp.Variable(shape, value=np.random.default_rng(0).standard_normal(shape))
+    image = atom.copy([*args[:position], x, *args[position + 1 :]])
+    gradient = image.grad[x]
     gradient = sparse.csr_array(
         gradient if sparse.issparse(gradient) else np.reshape(gradient, (x.size, atom.size))
     )
     rows, columns = (np.arange(each.size).reshape(each.shape, order="F").ravel() for each in (atom, x))
-    return sparse.csr_array(gradient.T)[rows][:, columns]
+    matrix, probe = sparse.csr_array(gradient.T)[rows][:, columns], np.ravel(x.value)
+    if np.any(abs(matrix @ probe - np.ravel(value_of(image))) > 1e-9 * (abs(matrix) @ abs(probe))):
+        raise refused(atom, " here, because cvxpy's gradient of it disagrees with its value")
+    return matrix
 
 
 def _whole(x: Math) -> Written:

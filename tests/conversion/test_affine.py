@@ -58,3 +58,9 @@ def test_the_solution_meets_the_normal_equations(atom, parametric):
     assert problem.dual.solve("CLARABEL") == pytest.approx(
         np.sum((G @ expected + offset) ** 2) + expected @ expected, 1e-6
     )
+
+
+def test_an_atom_whose_gradient_is_wrong_is_refused(monkeypatch):
+    monkeypatch.setattr(cp.cumsum, "_grad", lambda self, values: [sparse.eye_array(3, format="csc")])
+    with pytest.raises(dm.ModelError, match="cumsum here, because cvxpy's gradient"):
+        dm.from_cvxpy(cp.Problem(cp.Minimize(cp.sum_squares(cp.cumsum(cp.Variable(3)) - V))))
