@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.conversion import entropies, spectral
-from divmin.conversion.names import Names, dense, value_of
+from divmin.conversion.names import Names, value_of
 from divmin.conversion.readings import (
     ABSOLUTE,
     POSITIVE_PART,
@@ -38,7 +38,7 @@ from divmin.functions.generators.atoms import (
 )
 from divmin.functions.mixed import Frobenius, MixedNorm
 from divmin.functions.norms import Absolute, Lp, Norm
-from divmin.linear import RowSums
+from divmin.linear import RowSums, dense
 from divmin.symbols import ONE, Constant
 
 Found: TypeAlias = Reading | cp.Expression | None

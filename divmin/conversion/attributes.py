@@ -10,13 +10,14 @@ import numpy as np
 
 from divmin.conversion.affine import Walk
 from divmin.conversion.constraints import NONPOSITIVE, terms_of
-from divmin.conversion.names import dense, given_name, value_of
+from divmin.conversion.names import given_name, value_of
 from divmin.conversion.readings import Part, Use
 from divmin.conversion.weights import is_parametric
 from divmin.duality import Term
 from divmin.errors import ModelError
 from divmin.functions import NONNEGATIVE, Box, Separable
 from divmin.functions.matrices import LogDet, Semidefinite, Symmetric
+from divmin.linear import dense
 from divmin.symbols import Data, Variable, literal, rebuild
 
 _SIGNS = {"nonneg": NONNEGATIVE, "pos": NONNEGATIVE, "nonpos": NONPOSITIVE, "neg": NONPOSITIVE}

@@ -11,7 +11,7 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
 from divmin.conversion.affine import Walk
-from divmin.conversion.names import dense, value_of
+from divmin.conversion.names import value_of
 from divmin.conversion.readings import Part, Use, refused
 from divmin.conversion.weights import as_constant
 from divmin.duality import Term
@@ -19,7 +19,7 @@ from divmin.functions import NONNEGATIVE, ORIGIN, Ball, Box
 from divmin.functions.cones import ExponentialCone, NormCone
 from divmin.functions.matrices import Semidefinite, Symmetric
 from divmin.functions.norms import Lp
-from divmin.linear import Affine, RowSums
+from divmin.linear import Affine, RowSums, dense
 from divmin.symbols import Array, Point, Variable
 
 NONPOSITIVE = Box.between(-np.inf, 0)

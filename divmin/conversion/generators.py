@@ -16,12 +16,12 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 from divmin.conversion.checks import check_atoms
 from divmin.conversion.jets import curve
 from divmin.conversion.legendre import Legendre
-from divmin.conversion.names import Names, dense, subscript, value_of
+from divmin.conversion.names import Names, subscript, value_of
 from divmin.conversion.problems import converted
 from divmin.duality import Form, Pairing, dualise
 from divmin.errors import ModelError
 from divmin.functions import Conic, ConvexSet, Generator, Statement
-from divmin.linear import Affine, Written
+from divmin.linear import Affine, Written, dense
 from divmin.symbols import ONE, Math, Variable, literal, rebuild
 
 Side = Callable[[int], tuple[Form, Variable]]

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from divmin.conversion.names import value_of
 from divmin.conversion.readings import refused
-from divmin.linear import LinearMap, Matrix, Written
+from divmin.linear import LinearMap, Matrix, Written, dense
 from divmin.symbols import Array, Constant, Data, Math, formula
 
 
@@ -191,7 +191,7 @@ def selections(atom: cp.Expression) -> list[Any]:
         for arg, start in zip(atom.args, ends, strict=False)
     ]
     moved = atom.numeric(numbered)
-    origins = np.ravel(moved.toarray() if sparse.issparse(moved) else moved).astype(int) - 1
+    origins = np.ravel(dense(moved)).astype(int) - 1
     matrices = []
     for start, end in zip(ends, ends[1:], strict=False):
         rows = np.flatnonzero((start <= origins) & (origins < end))
@@ -215,7 +215,7 @@ def jacobian(atom: cp.Expression, args: list[cp.Expression], position: int) -> A
     )
     rows, columns = (np.arange(each.size).reshape(each.shape, order="F").ravel() for each in (atom, x))
     matrix, probe = sparse.csr_array(gradient.T)[rows][:, columns], np.ravel(x.value)
-    if np.any(abs(matrix @ probe - np.ravel(value_of(image))) > 1e-9 * (abs(matrix) @ abs(probe))):
+    if np.any(abs(matrix @ probe - np.ravel(dense(value_of(image)))) > 1e-9 * (abs(matrix) @ abs(probe))):
         raise refused(atom, " here, because cvxpy's gradient of it disagrees with its value")
     return matrix
 

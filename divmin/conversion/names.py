@@ -14,7 +14,7 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy import sparse
 
 from divmin.errors import ModelError
-from divmin.linear import Matrix
+from divmin.linear import Matrix, dense
 from divmin.symbols import Constant, Data, literal, spelt
 from divmin.symbols.latex import SUBSCRIPTS
 
@@ -141,10 +141,6 @@ def value_of(constant: cp.Expression, infinite: bool = False) -> Any:
         what = given_name(constant) or f"of shape {constant.shape}"
         raise ModelError(f"The constant {what} has {kind}. Replace it by a number, or drop its row.")
     return value
-
-
-def dense(values: Any) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else values
 
 
 def subscript(k: int) -> str:

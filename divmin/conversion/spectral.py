@@ -8,11 +8,12 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.wraps import Wrap
 
-from divmin.conversion.names import Names, dense, given_name, value_of
+from divmin.conversion.names import Names, given_name, value_of
 from divmin.conversion.readings import Part, Reading, Use, entrywise, norm_power, priced_as, refused
 from divmin.functions.generators.atoms import SQUARE
 from divmin.functions.matrices import LogDet, Semidefinite, Symmetric
 from divmin.functions.norms import MahalanobisNorm, Norm, Schatten
+from divmin.linear import dense
 from divmin.symbols import Array, Constant
 
 

@@ -12,7 +12,7 @@ from cvxpy.constraints import Equality
 
 from divmin.crosscheck import conventions
 from divmin.crosscheck.comparison import Comparison
-from divmin.crosscheck.expressions import dense, kind, value
+from divmin.crosscheck.expressions import floats, kind, value
 from divmin.crosscheck.matching import Matching
 from divmin.crosscheck.optima import Optima, Standing
 from divmin.crosscheck.programs import Part, Program
@@ -32,7 +32,7 @@ class Alignment:
     def of(optima: Optima, matching: Matching, names: list[str]) -> Alignment:
         values = {x.id: np.zeros(x.shape) for each in matching.theirs for x in each.variables()}
         values |= optima.found.values or {}
-        best = np.concatenate([dense(value(x, values)).ravel() for x in matching.theirs])
+        best = np.concatenate([floats(value(x, values)).ravel() for x in matching.theirs])
         survey, theirs = (
             optima.reference.seen_through(matching.ours),
             optima.candidate.showing(matching.theirs, names),

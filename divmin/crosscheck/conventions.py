@@ -9,7 +9,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from divmin.crosscheck.expressions import dense, value
+from divmin.crosscheck.expressions import floats, value
 from divmin.crosscheck.programs import HalfSpace, Part, Program
 from divmin.crosscheck.reference import Survey
 from divmin.symbols import Array
@@ -130,7 +130,7 @@ def _slopes(program: Program, unit: Array, only_affine: bool) -> Array:
 
     def heights(x: Array) -> list[float]:
         values = program.values(x)
-        return [t.factor * dense(value(t.tree, values)).item() for t in terms]
+        return [t.factor * floats(value(t.tree, values)).item() for t in terms]
 
     steps = unit * (1 if only_affine else 1e-5)
     signed = np.array([[*heights(step), *np.negative(heights(-step))] for step in np.diag(steps)])

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
-from scipy import sparse
 
 from divmin.errors import ModelError
+from divmin.linear import dense
 from divmin.symbols import Array
 
 Values: TypeAlias = Mapping[int, Array]
@@ -28,18 +28,18 @@ def value(node: cp.Expression, values: Values) -> Any:
     return node.numeric([value(arg, values) for arg in node.args]) if node.args else node.value
 
 
-def dense(x: Any) -> Array:
-    return np.asarray(x.toarray() if sparse.issparse(x) else x, float)
+def floats(x: Any) -> Array:
+    return np.asarray(dense(x), float)
 
 
 def excess(constraint: cp.Constraint, values: Values) -> Array:
     """By how much each entry of the constraint fails. An inequality with room to spare gives less than 0."""
-    args = [dense(value(arg, values)) for arg in constraint.args]
+    args = [floats(value(arg, values)) for arg in constraint.args]
     if isinstance(constraint, Inequality | Equality):
         return args[0] - args[1] if isinstance(constraint, Inequality) else abs(args[0] - args[1])
     if not all(np.isfinite(arg).all() for arg in args):
         return np.array(np.nan)
-    return dense(constraint.copy([cp.Constant(arg) for arg in args]).residual)
+    return floats(constraint.copy([cp.Constant(arg) for arg in args]).residual)
 
 
 def summands(node: cp.Expression, factor: float = 1.0) -> Iterator[tuple[float, cp.Expression]]:
@@ -53,9 +53,9 @@ def summands(node: cp.Expression, factor: float = 1.0) -> Iterator[tuple[float, 
         yield from summands(node.args[0], -factor)
     elif kind(node) in ("multiply", "MulExpression") and any(numbers):
         number, rest = node.args if numbers[0] else node.args[::-1]
-        yield from summands(rest, factor * dense(number.value).item())
+        yield from summands(rest, factor * floats(number.value).item())
     elif kind(node) == "DivExpression" and numbers[1]:
-        yield from summands(node.args[0], factor / dense(node.args[1].value).item())
+        yield from summands(node.args[0], factor / floats(node.args[1].value).item())
     elif kind(node) == "Sum" and node.args[0].size == 1:
         yield from summands(node.args[0], factor)
     else:

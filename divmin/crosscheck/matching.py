@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from divmin.crosscheck.expressions import Values, dense, value
+from divmin.crosscheck.expressions import Values, floats, value
 from divmin.crosscheck.programs import Program
 from divmin.crosscheck.reference import Multiplier, Reference
 
@@ -33,7 +33,7 @@ def matchings(reference: Reference, candidate: Program, best: Values | None) -> 
     theirs = candidate.variables
 
     def distance(y: Multiplier, x: cp.Expression) -> float:
-        u = abs(dense(value(x, best))).ravel() if best and all(z.id in best for z in x.variables()) else 0
+        u = abs(floats(value(x, best))).ravel() if best and all(z.id in best for z in x.variables()) else 0
         return float(np.linalg.norm(u - abs(y.best)) / (np.linalg.norm(u + abs(y.best)) or 1))
 
     def assignments(pool: Sequence[cp.Expression], targets: Sequence[Multiplier]) -> list[Matching]:

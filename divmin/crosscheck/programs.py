@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from divmin.crosscheck.expressions import Values, dense, excess, summands, value
+from divmin.crosscheck.expressions import Values, excess, floats, summands, value
 from divmin.solvers import Clock, Engine
 from divmin.symbols import Array
 
@@ -51,7 +51,7 @@ class Part:
             if self.is_constraint or breach > 0:
                 self._seen[key] = breach if self.is_constraint else -np.inf if breach > OUTSIDE else np.nan
             else:
-                height = self.factor * dense(value(self.tree, values)).item()
+                height = self.factor * floats(value(self.tree, values)).item()
                 self._seen[key] = height if np.isfinite(height) else np.nan
         return self._seen[key]
 
@@ -229,7 +229,7 @@ def maximised(problem: cp.Problem, engines: Sequence[Engine] = _ENGINES) -> Opti
     for engine in engines if problem.is_dcp() else ():
         status = engine.run(problem, Clock())
         if status == cp.OPTIMAL:
-            values = {x.id: dense(x.value) for x in problem.variables() if x.value is not None}
+            values = {x.id: floats(x.value) for x in problem.variables() if x.value is not None}
             return Optimum(
                 float(problem.value if np.isfinite(problem.value) else problem.solution.opt_val), values
             )
@@ -252,5 +252,5 @@ def _breach(constraint: cp.Constraint, values: Values) -> float:
         k: z + abs(z).max() * np.cos(np.arange(z.size) * 2.4 + 0.3).reshape(z.shape) for k, z in values.items()
     }
     change = abs(np.nan_to_num(excess(constraint, nudged) - here, posinf=0, neginf=0))
-    sides = sum(abs(dense(value(arg, values))).max() for arg in constraint.args)
+    sides = sum(abs(floats(value(arg, values))).max() for arg in constraint.args)
     return float(np.nan_to_num(np.max(here / (change.max() + sides)), nan=np.inf))

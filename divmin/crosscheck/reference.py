@@ -9,7 +9,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from divmin.crosscheck.expressions import dense, value
+from divmin.crosscheck.expressions import floats, value
 from divmin.crosscheck.programs import Part, Program
 from divmin.crosscheck.walls import Chart, walls
 from divmin.duality import Duality, Form, Units, centred, dualise, frozen
@@ -110,7 +110,7 @@ class Reference:
         if root is not None:
             affine, unit = affine.through(root.T), root.T.magnitude(unit)
         expression = affine.conic(self._variables)
-        best = dense(value(expression, self._best)).ravel()
+        best = floats(value(expression, self._best)).ravel()
         is_sure = self.verdict.status is Status.VERIFIED
         unit = np.maximum(unit, np.median(abs(best)) / 3 + abs(best) if is_sure else 0)
         return Multiplier(y.label, expression, best, np.where(unit > 0, unit, 1))

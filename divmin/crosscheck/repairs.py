@@ -12,7 +12,7 @@ from cvxpy.constraints import Equality, Inequality
 
 from divmin.crosscheck.comparison import Comparison, secant
 from divmin.crosscheck.conventions import nice
-from divmin.crosscheck.expressions import Path, dense, excess, kind, replaced, subtrees, value
+from divmin.crosscheck.expressions import Path, excess, floats, kind, replaced, subtrees, value
 from divmin.crosscheck.programs import Part
 
 MOST_SITES = 40
@@ -100,7 +100,7 @@ def _overshoot(comparison: Comparison, _: Part, new: Part) -> float:
         comparison.theirs.values(comparison.convention.theirs(phi)) for phi in comparison.survey.edge[:-1]
     ]
     if isinstance(new.tree, Equality):
-        return float(np.sum([dense(value(new.tree.expr, values)) for values in points[:1]]))
+        return float(np.sum([floats(value(new.tree.expr, values)) for values in points[:1]]))
     return max((float(excess(new.tree, values).max()) for values in points), default=np.nan)
 
 
@@ -129,8 +129,8 @@ def _with_norm(part: Part) -> Part:
     if not isinstance(part.tree, Inequality):
         return part
     left, bound = part.tree.args
-    if kind(left) == "abs" and bound.is_constant() and not np.ptp(dense(bound.value)):
-        return Part(cp.norm_inf(left.args[0]) <= dense(bound.value).flat[0])
+    if kind(left) == "abs" and bound.is_constant() and not np.ptp(floats(bound.value)):
+        return Part(cp.norm_inf(left.args[0]) <= floats(bound.value).flat[0])
     return part
 
 

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
-from divmin.crosscheck.expressions import dense, kind, value
+from divmin.crosscheck.expressions import floats, kind, value
 from divmin.crosscheck.programs import HalfSpace, Program
 from divmin.symbols import Array
 
@@ -35,7 +35,7 @@ def walls(program: Program, own: Callable[[Array], Array], chart: Chart, points:
         for side in _sides(part.tree):
 
             def at(phi: Array, side: cp.Expression = side) -> Array:
-                return dense(value(side, program.values(own(phi)))).ravel()
+                return floats(value(side, program.values(own(phi)))).ravel()
 
             is_flat = side.is_affine()
             base = chart.centre if is_flat else max(points, key=lambda phi: np.nan_to_num(at(phi).max()))

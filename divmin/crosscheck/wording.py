@@ -11,7 +11,7 @@ import numpy as np
 
 from divmin.crosscheck.answer import Finding
 from divmin.crosscheck.comparison import Comparison
-from divmin.crosscheck.expressions import dense, kind, subtrees
+from divmin.crosscheck.expressions import floats, kind, subtrees
 from divmin.crosscheck.programs import OUTSIDE, Part
 from divmin.crosscheck.repairs import Repair, norm_of
 from divmin.notation.source import Printer, unspread
@@ -122,10 +122,10 @@ class Wording:
             return str(leaf.name())
         x = leaf if isinstance(leaf, np.ndarray) else leaf.value
         if np.prod(x.shape) == 1:
-            return f"{dense(x).item():.6g}"
+            return f"{floats(x).item():.6g}"
         for name, known in self.constants.items():
             for suffix, array in (("", known), (".T", known.T)):
-                if array.shape == x.shape and np.allclose(dense(array), dense(x), rtol=1e-12, atol=0):
+                if array.shape == x.shape and np.allclose(floats(array), floats(x), rtol=1e-12, atol=0):
                     return name + suffix
         return f"[{' × '.join(map(str, x.shape))}{' numbers' * (x.ndim == 1)}]"
 

@@ -18,7 +18,7 @@ from divmin.duality.parts import Part
 from divmin.duality.rank import Probe, Spectrum
 from divmin.duality.units import Units
 from divmin.functions import EVERYTHING, Function, Simplex
-from divmin.linear import Affine
+from divmin.linear import Affine, dense
 from divmin.symbols import Array, Point, Variable
 
 WIDE_IF_SPARSE = 300
@@ -118,7 +118,7 @@ class Split:
         basis = self.basis
         sizes = np.sqrt((basis**2).T @ self.unit**2)
         if sizes.size and sizes.max() > 1e4 * sizes.min():
-            return self._gram(weights, basis.toarray() if sparse.issparse(basis) else basis)
+            return self._gram(weights, dense(basis))
         if roughly:
             return basis.T @ sum(A.sketch(weights[x]) for x, _, A, _ in self.blocks) @ basis
         return basis.T @ self._gram(weights, None) @ basis

@@ -5,9 +5,9 @@ from inspect import isfunction
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from divmin.errors import ModelError
+from divmin.linear import dense
 from divmin.symbols import Array
 
 Kernel: TypeAlias = Callable[[Array, Array], Any]
@@ -16,7 +16,7 @@ Kernel: TypeAlias = Callable[[Array, Array], Any]
 def points(X: Any, what: str = "The points") -> Array:
     """A row for each point. A flat sequence holds points of the line."""
     try:
-        array = np.asarray(X.toarray() if sparse.issparse(X) else X, float)
+        array = np.asarray(dense(X), float)
     except (TypeError, ValueError) as failure:
         raise ModelError(f"{what} must be numbers, in rows of equal length ({failure}).") from None
     if array.ndim > 2 or not array.size:
@@ -37,7 +37,7 @@ def gram(kernel: Kernel, X: Array, Y: Array) -> Array:
             f"The kernel is a {type(kernel).__name__}. Give a callable k(X, Y), such as dm.kernels.rbf(gamma)."
         )
     K = kernel(X, Y)
-    K = np.asarray(K.toarray() if sparse.issparse(K) else K)
+    K = np.asarray(dense(K))
     if K.shape != (len(X), len(Y)) or K.dtype.kind not in "biuf":
         raise ModelError(
             f"For {len(X):,} and {len(Y):,} points the kernel gave {K.dtype} of shape {K.shape}. "

@@ -16,7 +16,7 @@ from divmin.language import inputs
 from divmin.language.features import Support, are_columns
 from divmin.language.moments import Moment
 from divmin.language.parts import Operand, Part
-from divmin.linear import Affine, Features, RowSums
+from divmin.linear import Affine, Features, RowSums, dense
 from divmin.quadrature import Mesh, Rule
 from divmin.quadrature.rules import gauss
 from divmin.symbols import ONE, Array, Data, Point, Variable, literal
@@ -164,7 +164,7 @@ def _table(features: Any, t: Array) -> Array:
         return np.hstack([_table(column, t) for column in features.values()])
     if are_columns(features, len(t)):
         features = np.column_stack(np.broadcast_arrays(*features))
-    values = inputs.numbers(features.toarray() if hasattr(features, "toarray") else features, "The features")
+    values = inputs.numbers(dense(features), "The features")
     if values.ndim not in (1, 2) or len(values) != len(t):
         raise ModelError(
             f"For {len(t):,} points the features have shape {values.shape}. Give a value, or a row of values, "

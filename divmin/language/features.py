@@ -13,7 +13,7 @@ from scipy import sparse
 from divmin.errors import ModelError, did_you_mean
 from divmin.kernels import Factor
 from divmin.language.inputs import numbers, require_finite, vector
-from divmin.linear import Features, LinearMap, Ones
+from divmin.linear import Features, LinearMap, Ones, dense
 from divmin.symbols import Array, Data
 
 SPARSE_ABOVE = 64
@@ -153,7 +153,7 @@ class Support:
             return Table(
                 sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr"), tuple(labels)
             )
-        return Table(np.hstack([b.toarray() if sparse.issparse(b) else b for b in blocks]), tuple(labels))
+        return Table(np.hstack([dense(b) for b in blocks]), tuple(labels))
 
     def _encoded(self, name: Any, values: Any) -> tuple[Any, list[Any]]:
         """A numeric column as it is, and any other as one indicator per level."""

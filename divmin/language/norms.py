@@ -25,7 +25,7 @@ from divmin.functions.norms import (
 from divmin.language import inputs
 from divmin.language.moments import Moment, as_radius
 from divmin.language.parts import Constraint, Objective, Part, positive_factor
-from divmin.linear import Matrix
+from divmin.linear import Matrix, dense
 from divmin.symbols import Array, Constant, Data, literal
 
 
@@ -165,7 +165,7 @@ def quadratic_form(W: Any, residual: Moment) -> tuple[Array, Array, Array]:
     if isinstance(W, pd.DataFrame) and residual.labels is not None:
         rows, columns = (residual.per_entry(pd.Series(range(len(a)), a), "W").astype(int) for a in W.axes)
         W = W.iloc[rows, columns]
-    matrix = inputs.numbers(W.toarray() if hasattr(W, "toarray") else W, "W")
+    matrix = inputs.numbers(dense(W), "W")
     if matrix.shape != (size, size):
         raise ModelError(f"W has shape {matrix.shape}. Give a {size} × {size} matrix.")
     inputs.require_finite(matrix, "W", None)

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from divmin.linear.embeddings import Ones
 from divmin.linear.maps import Features, LinearMap, RowSums, Written, row_blocks
+from divmin.linear.storage import dense
 from divmin.symbols import Array, Math, formula
 
 
@@ -39,7 +40,7 @@ class Kronecker:
 
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(self.shape[0])
-        block = np.kron(_dense(self.X[start // self.k : -(-stop // self.k)]), np.eye(self.k))
+        block = np.kron(dense(self.X[start // self.k : -(-stop // self.k)]), np.eye(self.k))
         return block[start % self.k :][: stop - start]
 
     def tocsr(self) -> Any:
@@ -52,7 +53,7 @@ class Kronecker:
         table, total = weights.reshape(-1, k), np.zeros((k, k, width, width))
         shares = table / np.maximum(table.sum(axis=1, keepdims=True), np.finfo(float).tiny)
         for rows in row_blocks(len(table), width):
-            block = np.hstack([_dense(F.X[rows]) for F in parts])
+            block = np.hstack([dense(F.X[rows]) for F in parts])
             for a, b in combinations_with_replacement(range(k), 2):
                 if centred != (a == b):
                     root = block * np.sqrt(table[rows, a] * (shares[rows, b] if centred else 1))[:, None]
@@ -121,7 +122,3 @@ class LabelSums(RowSums):
 
     def over_row(self, entry: Math) -> Math:
         return formula("Σ{y:_} {x:f}", y=formula("y"), x=entry)
-
-
-def _dense(X: Any) -> Array:
-    return X.toarray() if sparse.issparse(X) else X

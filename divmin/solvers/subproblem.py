@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 from scipy.linalg import block_diag
 
 from divmin.duality import EPSILON, Split
 from divmin.duality.hessian import Implicit, inverse_times
 from divmin.functions import ConvexSet
+from divmin.linear import dense
 from divmin.solvers.active_set import ActiveSet
 from divmin.solvers.attempt import Clock
 from divmin.solvers.conic import Engine
@@ -133,7 +133,7 @@ class Subproblem:
     @cached_property
     def _shrunk(self) -> Array:
         basis = self.split.basis
-        return (basis.toarray() if sparse.issparse(basis) else basis) * self._shrink
+        return dense(basis) * self._shrink
 
     @cached_property
     def _program(self) -> _Program:

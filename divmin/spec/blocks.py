@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from divmin import kernels
 from divmin.errors import ModelError
@@ -20,6 +19,7 @@ from divmin.language.discrepancy import mmd
 from divmin.language.moments import Moment
 from divmin.language.parts import Constraint, Objective
 from divmin.language.unknowns import Weights
+from divmin.linear import dense
 from divmin.spec import schema
 from divmin.spec.document import at
 from divmin.spec.features import Features
@@ -178,9 +178,9 @@ class Block:
             return 1 / self.features.deviations if given == "1/sd" else self.features.per_feature(given)
 
     def _scaled(self, matrix: Any) -> pd.DataFrame:
-        dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+        values = dense(matrix)
         columns = [f"{self.name}: {label}" for label in self.features.labels]
-        return pd.DataFrame(dense if self._weights is None else dense * self._weights, columns=columns)
+        return pd.DataFrame(values if self._weights is None else values * self._weights, columns=columns)
 
 
 def _mass(p: Weights) -> float:

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean, listing
 from divmin.language.features import SPARSE_ABOVE
+from divmin.linear import dense
 from divmin.spec.expressions import Expression
 from divmin.spec.grid import tidy
 from divmin.spec.table import Levels, Table
@@ -207,4 +208,4 @@ def _joined(columns: list[Array | Levels], size: int) -> Any:
     ]
     if sum(block.shape[1] for block in blocks) > SPARSE_ABOVE and any(map(sparse.issparse, blocks)):
         return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
-    return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
+    return np.hstack([dense(block) for block in blocks])
