@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from divmin.duality.parts import Part
-from divmin.linear import Kronecker, RowSums, row_blocks
+from divmin.linear import Kronecker, RowSums, dense, row_blocks
 from divmin.symbols import Array
 
 
@@ -120,7 +120,7 @@ class Columns:
             roots = np.sqrt(weights[rows])
             block = np.empty((roots.size, self.width), order=order)
             for part, columns in self._places:
-                np.multiply(_dense(part.block(rows)), roots[:, None], out=block[:, columns])
+                np.multiply(dense(part.block(rows)), roots[:, None], out=block[:, columns])
             total += block.T @ block
             first += roots @ block if self.sums else 0
         centred = total - np.outer(first, first) * _inverse(weights.sum())
@@ -179,12 +179,8 @@ class Columns:
         return (np.array(rows) + np.array(rows).T) / 2
 
     def _dense(self, rows: slice) -> Any:
-        blocks = [_dense(part.block(rows)) for part in self.parts]
+        blocks = [dense(part.block(rows)) for part in self.parts]
         return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
-
-
-def _dense(block: Any) -> Array:
-    return block if isinstance(block, np.ndarray) else block.toarray()
 
 
 def _is_even(weights: Array) -> bool:

@@ -14,6 +14,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from divmin.linear import dense
 from divmin.notation.source import Printer, literal
 
 COLUMNS = 100
@@ -76,9 +77,7 @@ class Names:
             self.variables.append(f"{name} = cp.Variable({', '.join(arguments)})")
             return name
         if (value := leaf.value) is not None:
-            arguments.append(
-                f"value={_array(value.toarray() if sparse.issparse(value) else np.asarray(value, float))}"
-            )
+            arguments.append(f"value={_array(np.asarray(dense(value), float))}")
         self.data.append(f"{name} = cp.Parameter({', '.join(arguments)})")
         return name
 
