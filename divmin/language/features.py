@@ -13,10 +13,8 @@ from scipy import sparse
 from divmin.errors import ModelError, did_you_mean
 from divmin.kernels import Factor
 from divmin.language.inputs import numbers, require_finite, vector
-from divmin.linear import Features, LinearMap, Ones, dense
+from divmin.linear import Features, LinearMap, Ones, side_by_side
 from divmin.symbols import Array, Data
-
-SPARSE_ABOVE = 64
 
 
 class Table(NamedTuple):
@@ -149,11 +147,7 @@ class Support:
             labels += names
         if not blocks:
             raise ModelError("There are no features. Give at least one.")
-        if len(labels) > SPARSE_ABOVE and any(sparse.issparse(block) for block in blocks):
-            return Table(
-                sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr"), tuple(labels)
-            )
-        return Table(np.hstack([dense(b) for b in blocks]), tuple(labels))
+        return Table(side_by_side(blocks), tuple(labels))
 
     def _encoded(self, name: Any, values: Any) -> tuple[Any, list[Any]]:
         """A numeric column as it is, and any other as one indicator per level."""

@@ -13,11 +13,11 @@ from divmin.linear.maps import (
     Written,
     row_blocks,
 )
-from divmin.linear.storage import dense
+from divmin.linear.storage import dense, side_by_side
 from divmin.linear.tensor import Kronecker, LabelSums, PerLabel
 
 __all__ = [
     "Affine", "Diagonal", "Embedded", "Features", "KernelFeatures", "Kronecker", "LabelSums", "LinearMap",
     "LinearKernelFeatures", "Matrix", "Ones", "Padding", "PerLabel", "Repeat", "RowSums", "Summand", "Written",
-    "dense", "row_blocks",
+    "dense", "row_blocks", "side_by_side",
 ]  # fmt: skip

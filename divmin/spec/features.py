@@ -14,8 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean, listing
-from divmin.language.features import SPARSE_ABOVE
-from divmin.linear import dense
+from divmin.linear import side_by_side
 from divmin.spec.expressions import Expression
 from divmin.spec.grid import tidy
 from divmin.spec.table import Levels, Table
@@ -206,6 +205,4 @@ def _joined(columns: list[Array | Levels], size: int) -> Any:
         else c[:, None]
         for c in columns
     ]
-    if sum(block.shape[1] for block in blocks) > SPARSE_ABOVE and any(map(sparse.issparse, blocks)):
-        return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
-    return np.hstack([dense(block) for block in blocks])
+    return side_by_side(blocks)
