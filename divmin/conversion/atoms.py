@@ -36,6 +36,7 @@ from divmin.functions.generators.atoms import (
     Huber,
     monomial,
 )
+from divmin.functions.generators.powers import is_even_power
 from divmin.functions.mixed import Frobenius, MixedNorm
 from divmin.functions.norms import Absolute, Lp, Norm
 from divmin.linear import RowSums, dense
@@ -69,8 +70,7 @@ def elementwise(atom: cp.Expression, names: Names) -> Elementwise | None:
         k = float(atom.p_used)
         if k == 2 and (x := _under_pos(atom.args[0])) is not None:
             return POSITIVE_SQUARE, x, 1
-        even = k > 1 and (np.log2(k).is_integer() if isinstance(atom, cp.PowerApprox) else k % 2 == 0)
-        return monomial(k, even), atom.args[0], -1 if 0 < k < 1 else 1
+        return monomial(k, is_even_power(atom)), atom.args[0], -1 if 0 < k < 1 else 1
     return None if (x := _under_pos(atom)) is None else (POSITIVE_PART, x, 1)
 
 

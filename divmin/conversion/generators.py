@@ -46,7 +46,7 @@ class UsersGenerator(Generator):
         constraints: tuple[cp.Constraint, ...] = ()
         for term in form.terms:
             f: Any = term.function
-            value, more = (f.conic if isinstance(f, ConvexSet) else f.conic_entries)(
+            value, more, _ = (f.conic if isinstance(f, ConvexSet) else f.conic_entries)(
                 *(a.conic(variables) for a in term.args)
             )
             costs += [] if isinstance(f, ConvexSet) else [value]

@@ -2,6 +2,7 @@
 
 from divmin.duality.dualiser import Duality, dualise
 from divmin.duality.emission import emit
+from divmin.duality.evaluation import evaluate_emitted
 from divmin.duality.form import Form, Pairing, Term
 from divmin.duality.merging import merged
 from divmin.duality.naming import distinctly_named
@@ -12,5 +13,5 @@ from divmin.duality.units import EPSILON, Units
 
 __all__ = [
     "EPSILON", "Duality", "Form", "Pairing", "Split", "Term", "Units",
-    "centred", "distinctly_named", "dualise", "emit", "frozen", "merged", "rescaled",
+    "centred", "distinctly_named", "dualise", "emit", "evaluate_emitted", "frozen", "merged", "rescaled",
 ]  # fmt: skip

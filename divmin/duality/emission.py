@@ -1,12 +1,12 @@
 """A form as a cvxpy problem."""
 
-from itertools import count
 from typing import NamedTuple
 
 import cvxpy as cp
 
 from divmin.duality.form import Form, Pairing
 from divmin.functions import Conic, ConvexSet
+from divmin.functions.base import Choice
 from divmin.linear import Summand
 from divmin.symbols import Constant, Variable
 
@@ -19,42 +19,65 @@ class Emitted(NamedTuple):
     namings: list[list[cp.Constraint]]
 
 
+class Pieces(NamedTuple):
+    """What an emitted problem is made of: the summands of its objective, and the cvxpy form of each term."""
+
+    costs: list[cp.Expression]
+    conics: list[Conic]
+    variables: dict[Variable, cp.Variable]
+    namings: list[list[cp.Constraint]]
+
+
 def emit(form: Form, name_arguments: bool = False) -> Emitted:
     """With ``name_arguments`` each term reads f(z) with Ax + c = z, so that a solver reports its multiplier."""
-    variables = {x: cp.Variable(x.size, name=x.identifier) for x in form.variables}
-    costs = [_paired(each, variables, form.sense) for each in form.pairings]
-    constraints: list[cp.Constraint] = []
-    namings, names = [], {x.identifier for x in form.variables}
-    for term in form.terms:
-        args = [arg.conic(variables) for arg in term.args]
-        if name_arguments:
-            named = [cp.Variable(arg.shape) for arg in args]
-            namings.append([arg - z == 0 for arg, z in zip(args, named, strict=True)])
-            args = named
-        conic = term.function.conic(*args)
-        conic = _apart(conic, {z.id for arg in args for z in arg.variables()}, names)
-        constraints += conic.constraints
-        if not isinstance(term.function, ConvexSet):
-            costs.append(conic.expression if form.sense > 0 else -conic.expression)
-    total = sum(costs[1:], costs[0]) if costs else cp.Constant(0)
+    costs, conics, variables, namings = pieces(form, name_arguments)
+    total = cp.AddExpression(costs) if len(costs) > 1 else costs[0] if costs else cp.Constant(0)
     objective = cp.Minimize(total) if form.sense > 0 else cp.Maximize(total)
+    constraints = [constraint for conic in conics for constraint in conic.constraints]
     constraints += [constraint for naming in namings for constraint in naming]
     return Emitted(cp.Problem(objective, constraints), variables, namings)
 
 
-def _apart(conic: Conic, known: set[int], names: set[str]) -> Conic:
-    """With the variables that a function brings, such as a normaliser, named apart from all earlier ones."""
+def pieces(form: Form, name_arguments: bool = False) -> Pieces:
+    variables = {x: cp.Variable(x.size, name=x.identifier) for x in form.variables}
+    costs = [_paired(each, variables, form.sense) for each in form.pairings]
+    conics, namings, names = [], [], {x.identifier: 1 for x in form.variables}
+    for term in form.terms:
+        args = [arg.conic(variables) for arg in term.args]
+        known = {variables[x].id for arg in term.args for x in arg.variables}
+        if name_arguments:
+            named = [cp.Variable(arg.shape) for arg in args]
+            namings.append([arg - z == 0 for arg, z in zip(args, named, strict=True)])
+            args, known = named, {z.id for z in named}
+        conics.append(conic := _apart(term.function.conic(*args), known, names))
+        if not isinstance(term.function, ConvexSet):
+            costs.append(conic.expression if form.sense > 0 else -conic.expression)
+    return Pieces(costs, conics, variables, namings)
+
+
+def _apart(conic: Conic, known: set[int], names: dict[str, int]) -> Conic:
+    """With the variables that a function brings, such as a normaliser, named apart from all earlier ones.
+
+    ``names`` holds each name in use, with the last number that was put after it.
+    """
     parts = (conic.expression, *conic.constraints)
     renamed = {}
     for z in {z.id: z for part in parts for z in part.variables() if z.id not in known}.values():
-        name = next(name for k in count(1) if (name := z.name() + f"_{k}" * (k > 1)) not in names)
-        names.add(name)
-        if name != z.name():
+        name = stem = z.name()
+        while name in names:
+            names[stem] += 1
+            name = f"{stem}_{names[stem]}"
+        names[name] = 1
+        if name != stem:
             renamed[id(z)] = cp.Variable(z.shape, name=name, **z.attributes)
     if not renamed:
         return conic
     expression, *constraints = (part.tree_copy(renamed) for part in parts)
-    return Conic(expression, tuple(constraints))
+    choices = tuple(
+        Choice(renamed.get(id(z), z), rule, tuple(arg.tree_copy(renamed) for arg in args))
+        for z, rule, args in conic.choices
+    )
+    return Conic(expression, tuple(constraints), choices)
 
 
 def _paired(pairing: Pairing, variables: dict[Variable, cp.Variable], sense: int) -> cp.Expression:

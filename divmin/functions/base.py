@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,11 +15,23 @@ from divmin.linear import LinearMap, Written
 from divmin.symbols import Array, Constant, Math
 
 
+class Choice(NamedTuple):
+    """A variable that a cvxpy form brings. Its best value is the ``rule`` at the values of the ``args``."""
+
+    variable: cp.Variable
+    rule: Callable[..., Array]
+    args: tuple[cp.Expression, ...]
+
+
 class Conic(NamedTuple):
-    """A value in cvxpy: the least that the expression can be under the constraints."""
+    """A value in cvxpy: the least that the expression can be under the constraints.
+
+    Each of the ``choices`` may depend on those before it. A variable with no closed form has none.
+    """
 
     expression: cp.Expression
     constraints: tuple[cp.Constraint, ...] = ()
+    choices: tuple[Choice, ...] = ()
 
 
 class Statement(NamedTuple):

@@ -8,7 +8,7 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from divmin.functions.base import Conic, Statement
+from divmin.functions.base import Choice, Conic, Statement
 from divmin.functions.boxes import Box
 from divmin.functions.separable import Gibbs, Separable
 from divmin.symbols import Array, Constant, Data, Math, formula, literal
@@ -230,7 +230,15 @@ class Clipped(Separable):
         mu = cp.Variable(x.shape, name="mu")
         free = self.restricted.h.conjugate.conic_entries(x - mu)
         bounds = self.restricted.box.conjugate.conic_entries(mu)
-        return Conic(free.expression + bounds.expression, free.constraints + bounds.constraints)
+        choices = (Choice(mu, self.bound_multipliers, (x,)), *free.choices)
+        return Conic(free.expression + bounds.expression, free.constraints + bounds.constraints, choices)
+
+    def bound_multipliers(self, s: Array) -> Array:
+        """The best μ: s − h′(x) where a bound holds the point x back, and 0 elsewhere."""
+        h, box = self.restricted.h, self.restricted.box
+        free = h.conjugate.gradient(s)
+        point = self.restricted.domain.retract(free)
+        return box.barrier_cone.retract(np.where(point == free, 0, s - h.slopes(point)))
 
     def entry(self, x: Math) -> Statement:
         mu = formula("μ")

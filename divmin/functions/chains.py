@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr, softmax, xlogy
 
-from divmin.functions.base import Conic, ConvexSet, Function, Link, Statement
+from divmin.functions.base import Choice, Conic, ConvexSet, Function, Link, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.linear import Written
 from divmin.linear.trellis import Trellis, at_pair, over_pairs
@@ -166,7 +166,17 @@ class PathPartition(Function):
             by_arrival = np.arange(T.size - cut).reshape(-1, T.k, T.k).swapaxes(1, 2).ravel()
             scores = s[cut + by_arrival] + cp.Constant(T.leaving[by_arrival], name="previous") @ alpha
             constraints.append(alpha[cut:] >= total(_rows(scores, T.k), axis=1))
-        return Conic(cp.sum(total(_rows(alpha, T.k)[T.last], axis=1)), tuple(constraints))
+        value = cp.sum(total(_rows(alpha, T.k)[T.last], axis=1))
+        return Conic(value, tuple(constraints), (Choice(alpha, self.forward_scores, x),))
+
+    def forward_scores(self, s: Array) -> Array:
+        """αᵢ(y), the total over y′ of αᵢ₋₁(y′) + sᵢ(y′, y)."""
+        T, (first, later) = self.trellis, self.trellis.parts(s)
+        alpha = np.empty((T.positions, T.k))
+        alpha[: T.chains] = first
+        for before, here, pairs in T.steps:
+            alpha[here] = self._total((alpha[before, :, None] + later[pairs]).swapaxes(1, 2))
+        return alpha.ravel()
 
     def notation(self, *x: Written) -> Statement:
         alpha, template = formula("α"), "log Σ{y:_} exp({a})" if self.entropic else "max{y:_} ({a})"

@@ -12,7 +12,7 @@ import numpy as np
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy.special import xlogy
 
-from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.functions.base import Choice, Conic, ConvexSet, Function, Statement
 from divmin.functions.mixed import conic_lengths, lengths, row_of
 from divmin.functions.norms import Norm
 from divmin.linear import RowSums, Written
@@ -184,7 +184,8 @@ class MeanCone(Cone):
             return Conic(cp.Constant(0), (t <= cp.geo_mean(base, [int(w * common) for w in fractions]), *signs))
         u = cp.Variable(t.shape, name="u")
         entropies = self.sums.conic_table(cp.rel_entr(self.sums.T.conic(u), base))
-        return Conic(cp.Constant(0), (entropies @ self._shares <= 0, t <= u, *signs))
+        level = Choice(u, lambda base, t: np.clip(t, 0, self._means(np.maximum(base, 0))), (base, t))
+        return Conic(cp.Constant(0), (entropies @ self._shares <= 0, t <= u, *signs), (level,))
 
     def notation(self, *x: Written) -> Statement:
         z, t, w = x[0].entry, x[1].entry, self.weights.entry

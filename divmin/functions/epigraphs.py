@@ -81,9 +81,9 @@ class Epigraph(ConvexSet):
     def conic(self, *x: cp.Expression) -> Conic:
         if self.h in _SQUARES and self.sums.rows == 1:
             return Conic(cp.Constant(0), (cp.quad_over_lin(x[0], _SQUARES[self.h]) <= signed(-1, x[1]),))
-        heights, constraints = self.h.conic_entries(x[0])
+        heights, constraints, choices = self.h.conic_entries(x[0])
         totals = heights if self.sums.rows == self.sums.size else self.sums.conic(heights)
-        return Conic(cp.Constant(0), (totals <= signed(-1, x[1]), *constraints))
+        return Conic(cp.Constant(0), (totals <= signed(-1, x[1]), *constraints), choices)
 
     def notation(self, *x: Written) -> Statement:
         if self.h in _SQUARES and self.sums.rows == 1 < self.sums.size:
@@ -137,8 +137,8 @@ class Homogenised(Function):
         return entries._replace(expression=cp.sum(entries.expression))
 
     def conic_entries(self, z: cp.Expression, scale: cp.Expression) -> Conic:
-        values, constraints = self.h.conic_joint(z, _repeated(scale, self.sums))
-        return Conic(values, constraints + self.domain.constraints(z, scale, hardest=Edge.SOFT))
+        values, constraints, choices = self.h.conic_joint(z, _repeated(scale, self.sums))
+        return Conic(values, constraints + self.domain.constraints(z, scale, hardest=Edge.SOFT), choices)
 
     def notation(self, *x: Written) -> Statement:
         entry = self.entry(x[0].entry, scale := _level(x[1], self.sums, "k(i)"))

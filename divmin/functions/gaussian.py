@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
-from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.functions.base import Choice, Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import EVERYTHING, Box, Edge
 from divmin.linear import Written
 from divmin.symbols import Array, formula
@@ -103,7 +103,8 @@ class GaussianPartition(Function):
         a, c = x
         t = cp.Variable(a.shape, name="t")
         cone = cp.norm(cp.vstack([a, t + c]), 2, axis=0) <= t - c
-        return Conic(cp.sum(t + (np.log(np.pi) - cp.log(-c)) / 2 if self.entropic else t), (cone,))
+        least = Choice(t, lambda a, c: np.where(c < 0, a**2 / (-4 * c), 0), x)
+        return Conic(cp.sum(t + (np.log(np.pi) - cp.log(-c)) / 2 if self.entropic else t), (cone,), (least,))
 
     def notation(self, *x: Written) -> Statement:
         a, c = (z.entry for z in x)

@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.functions.base import Conic, Statement
+from divmin.functions.base import Choice, Conic, Statement
 from divmin.functions.boxes import Box, BoxSupport
 from divmin.functions.calculus import Perspective, Restricted
 from divmin.functions.separable import Gibbs, Separable, summed
@@ -85,12 +85,14 @@ class Piecewise(Separable):
     def conic_entries(self, x: cp.Expression) -> Conic:
         values = []
         constraints: list[cp.Constraint] = []
+        choices: list[Choice] = []
         for f, where in self._pieces:
             if where.any():
                 entries = f.conic_entries(x[np.flatnonzero(where)])
                 values.append(sparse.eye_array(where.size, format="csc")[:, where] @ entries.expression)
                 constraints += entries.constraints
-        return Conic(sum(values[1:], values[0]), tuple(constraints))
+                choices += entries.choices
+        return Conic(sum(values[1:], values[0]), tuple(constraints), tuple(choices))
 
     def entry(self, x: Math) -> Statement:
         return self.first.entry(x)

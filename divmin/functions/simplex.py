@@ -9,7 +9,7 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.functions.base import Choice, Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Separable
 from divmin.linear import RowSums, Written
@@ -136,9 +136,8 @@ class Partition(Function):
         normaliser = cp.Variable(() if sums.rows == 1 else sums.rows, name="Lambda")
         inner = self.free.conic(x[0] - (normaliser if sums.rows == 1 else sums.T.conic(normaliser)))
         total = normaliser if sums.rows == 1 else cp.sum(normaliser)
-        return inner._replace(
-            expression=(total if mass.equals(1) else mass.expression * total) + inner.expression
-        )
+        value = (total if mass.equals(1) else mass.expression * total) + inner.expression
+        return Conic(value, inner.constraints, (Choice(normaliser, self.normaliser, x), *inner.choices))
 
     def notation(self, *x: Written) -> Statement:
         sums, symbol = self.simplex.sums, formula("Λ")

@@ -63,7 +63,7 @@ class Trellis:
     def backward(self, later: Array, total: Callable[[Array, slice], Array]) -> Array:
         """βᵢ₋₁(y′) = the total over y of sᵢ(y′, y) + βᵢ(y), with β = 0 at the end of each chain."""
         beta = np.zeros((self.positions, *later.shape[2:]))
-        for before, here, pairs in reversed(self._steps):
+        for before, here, pairs in reversed(self.steps):
             beta[before] = total(later[pairs] + beta[here, None], pairs)
         return beta
 
@@ -72,7 +72,7 @@ class Trellis:
         singles = np.empty((self.positions, *first.shape[1:]))
         later = np.zeros(chances.shape) if added is None else added
         singles[: self.chains] = first
-        for before, here, pairs in self._steps:
+        for before, here, pairs in self.steps:
             later[pairs] += singles[before, :, None] * chances[pairs]
             singles[here] = later[pairs].sum(axis=1)
         return self.joined(first, later)
@@ -92,7 +92,7 @@ class Trellis:
         return sparse.csr_array(entries, shape=(columns.size, self.positions * self.k))
 
     @cached_property
-    def _steps(self) -> list[tuple[slice, slice, slice]]:
+    def steps(self) -> list[tuple[slice, slice, slice]]:
         """For each later step: the positions before it, its own, and its own counted among the later ones."""
         counts = np.bincount(self.lengths)[::-1].cumsum()[::-1][1:]
         starts = np.cumsum(counts) - counts

@@ -51,7 +51,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def proximal(f, sizes, point):
     """The minimiser of f(x) + ½‖x − point‖², and f there, by a solver that sees only the conic form."""
     parts = [cp.Variable(size) for size in sizes]
-    value, constraints = f.conic(*parts)
+    value, constraints, _ = f.conic(*parts)
     x = cp.hstack(parts)
     cp.Problem(cp.Minimize(value + cp.sum_squares(x - point) / 2), list(constraints)).solve("CLARABEL")
     return x.value, value.value

@@ -89,13 +89,13 @@ def subgradient(f, x):
 def supremum(f, s):
     """sup ⟨s, x⟩ − f(x), by a solver that sees only the conic form of f."""
     x = cp.Variable(4)
-    value, constraints = f.conic(x)
+    value, constraints, _ = f.conic(x)
     return cp.Problem(cp.Maximize(s @ x - value), list(constraints)).solve("CLARABEL")
 
 
 def conic_value(f, point):
     x = cp.Variable(4)
-    value, constraints = f.conic(x)
+    value, constraints, _ = f.conic(x)
     return cp.Problem(cp.Minimize(value), [*constraints, x == point]).solve("CLARABEL")
 
 

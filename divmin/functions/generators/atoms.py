@@ -7,9 +7,9 @@ from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
-from scipy.special import huber, xlogy
+from scipy.special import huber, rel_entr, xlogy
 
-from divmin.functions.base import Conic, Statement
+from divmin.functions.base import Choice, Conic, Statement
 from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
 from divmin.functions.cones import signed
 from divmin.functions.generator import Generator
@@ -29,25 +29,33 @@ def _joint_power(x: cp.Expression, scale: cp.Expression, k: float, factor: float
     """λ(x/λ)ᵏ times a factor that makes it convex. For k > 1 it takes |x|."""
     w = cp.Variable(x.shape, name="w")
     order = (w, scale, x, 1 / k) if k > 1 else (x, scale, w, k) if k > 0 else (w, x, scale, 1 / (1 - k))
-    return Conic(w if factor == 1 else factor * w, (_mean_bound(*order),))
+    tight = Choice(w, lambda x, scale: _finite(scale * abs(x / scale) ** k), (x, scale))
+    return Conic(w if factor == 1 else factor * w, (_mean_bound(*order),), (tight,))
+
+
+def _finite(values: Array) -> Array:
+    """0 in place of a perspective's value on the face λ = 0, where the cone alone judges the point."""
+    return np.where(np.isfinite(values), values, 0)
 
 
 def _joint_entropy(x: cp.Expression, y: cp.Expression, rest: cp.Expression | None = None) -> Conic:
     """x log(x/y) + rest. As a cone it stays finite where a solver leaves x or y just below 0."""
     w = cp.Variable(x.shape, name="w")
-    return Conic(w if rest is None else w + rest, (cp.ExpCone(-w, x, y),))
+    tight = Choice(w, lambda x, y: _finite(rel_entr(x, y)), (x, y))
+    return Conic(w if rest is None else w + rest, (cp.ExpCone(-w, x, y),), (tight,))
 
 
 def _joint_binary_entropy(x: cp.Expression, scale: cp.Expression) -> Conic:
     first = _joint_entropy(x, scale)
     both = _joint_entropy(scale - x, scale, first.expression)
-    return both._replace(constraints=first.constraints + both.constraints)
+    return Conic(both.expression, first.constraints + both.constraints, first.choices + both.choices)
 
 
 def _joint_exp(x: cp.Expression, scale: cp.Expression, less_one: bool = False) -> Conic:
     """λ exp(x/λ), or λ(exp(x/λ) − 1)."""
     w = cp.Variable(x.shape, name="w")
-    return Conic(w - scale if less_one else w, (cp.ExpCone(x, scale, w),))
+    tight = Choice(w, lambda x, scale: _finite(scale * np.exp(x / scale)), (x, scale))
+    return Conic(w - scale if less_one else w, (cp.ExpCone(x, scale, w),), (tight,))
 
 
 EXP = Generator(
@@ -149,8 +157,9 @@ def monomial(k: float, even: bool = False) -> Generator:
         if even or k < 1:
             return _joint_power(s if even else signed(-1, s), scale, b, c)
         above = cp.Variable(s.shape, name="u")
-        value, constraints = _joint_power(above, scale, b, c)
-        return Conic(value, (*constraints, above >= s))
+        value, constraints, choices = _joint_power(above, scale, b, c)
+        least = Choice(above, lambda s: np.maximum(s, 0), (s,))
+        return Conic(value, (*constraints, above >= s), (least, *choices))
 
     return Generator(
         text="|{x}|{k:^}" if even else {0.5: "−{x:r}", -1: "1/{x:a}"}.get(k, "−" * (sign < 0) + "{x:a}{k:^}"),

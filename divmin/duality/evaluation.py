@@ -1,0 +1,183 @@
+"""The emitted cvxpy problem, evaluated at a point, so that a wrong cvxpy form cannot pass for a right one.
+
+Values come from the ``numeric`` method of cvxpy's own atoms. Each has beside it a size, which is what it would
+be if nothing cancelled, and against which a violation is measured. No variable's ``value`` is ever set.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.constraints import Equality, Inequality
+from scipy import sparse
+
+from divmin.duality.emission import pieces
+from divmin.duality.form import Form
+from divmin.functions import Conic
+from divmin.functions.cones import ExponentialCone
+from divmin.functions.generators.powers import is_even_power
+from divmin.linear import dense
+from divmin.symbols import Array, Point
+
+EPSILON = float(np.finfo(float).eps)
+# The relative step of the difference quotient that carries a size through an atom.
+STEP = EPSILON**0.5
+# Clarabel's tolerances where a variable has no closed form: two digits beyond its default.
+TIGHT = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-10)
+
+
+class Evaluation(NamedTuple):
+    """The objective, the worst relative violation of a constraint or a domain, and the objective's size."""
+
+    value: float
+    violation: float
+    size: float
+
+
+class _Sized(NamedTuple):
+    value: Any
+    size: Any
+
+
+def evaluate_emitted(form: Form, point: Point) -> tuple[float, float]:
+    """cvxpy's objective at the point, in the form's own sense, and the worst relative violation there."""
+    return evaluation(form, point)[:2]
+
+
+def evaluation(form: Form, point: Point) -> Evaluation:
+    """The variables that functions bring take their best values. If none are found, the violation is +∞."""
+    emitted, evaluate = pieces(form), _Evaluator()
+    # An entry that should be 0 has no size of its own, and carries the rounding of the larger ones.
+    least_size = STEP * max((np.max(abs(point[x]), initial=0) for x in emitted.variables), default=0)
+    for x, variable in emitted.variables.items():
+        evaluate.assign(variable, point[x], least_size)
+    with np.errstate(all="ignore"):
+        for conic in emitted.conics:
+            for variable, rule, args in conic.choices:
+                evaluate.assign(variable, rule(*(evaluate(arg).value for arg in args)))
+            if evaluate.is_open(conic.expression, *conic.constraints) and not _minimise(conic, evaluate):
+                return Evaluation(np.nan, np.inf, np.nan)
+            for constraint in conic.constraints:
+                evaluate.judge(constraint)
+        costs = [evaluate(cost) for cost in emitted.costs]
+        value, size = (float(sum(np.sum(cost[k]) for cost in costs)) for k in (0, 1))
+    return Evaluation(value, evaluate.violation, size)
+
+
+class _Evaluator:
+    """Gives an expression's value and size, and remembers the worst violation that it has met."""
+
+    def __init__(self) -> None:
+        self.violation = 0.0
+        self._variables: dict[int, _Sized] = {}
+        self._atoms: dict[int, _Sized] = {}
+
+    def assign(self, variable: cp.Variable, value: Any, least_size: float = 0) -> None:
+        value = np.asarray(value, float).reshape(variable.shape)
+        self._variables[variable.id] = _Sized(value, abs(value) + least_size)
+
+    def is_open(self, *parts: Any) -> bool:
+        """Whether some variable in the parts has no value yet."""
+        return any(z.id not in self._variables for part in parts for z in part.variables())
+
+    def __call__(self, node: cp.Expression) -> _Sized:
+        if isinstance(node, cp.Variable):
+            return self._variables[node.id]
+        if not node.args:
+            value = node.value if sparse.issparse(node.value) else np.asarray(node.value, float)
+            return _Sized(value, abs(value))
+        if id(node) not in self._atoms:
+            self._atoms[id(node)] = self._atom(node, [self(arg) for arg in node.args])
+        return self._atoms[id(node)]
+
+    def judge(self, constraint: Any) -> None:
+        args = [self(arg) for arg in constraint.args]
+        self._note(_excess(constraint, [dense(arg.value) for arg in args]), (arg.size for arg in args))
+
+    def _atom(self, atom: Any, args: list[_Sized]) -> _Sized:
+        values, sizes = [arg.value for arg in args], [arg.size for arg in args]
+        if isinstance(atom, NegExpression):
+            return _Sized(-values[0], sizes[0])
+        if isinstance(atom, AffAtom):
+            return _Sized(_numeric(atom, values), _numeric(atom, sizes))
+        for k, is_open in _nonnegative_arguments(atom):
+            # Rounding may have crossed the edge. Where the atom is infinite on it, stop one rounding inside.
+            self._note(-values[k], [sizes[k]])
+            values[k] = np.where(values[k] > 0, values[k], is_open * EPSILON * sizes[k])
+        value = _numeric(atom, values)
+        moved = _numeric(atom, [x + np.copysign(STEP * size, x) for x, size in zip(values, sizes, strict=True)])
+        return _Sized(value, abs(value) + np.nan_to_num(abs(moved - value) / STEP, nan=0, posinf=0))
+
+    def _note(self, excess: Array, sizes: Iterable[Any]) -> None:
+        worst = np.max(excess, initial=0)
+        if worst != 0:
+            size = max(np.max(each, where=np.isfinite(each), initial=0) for each in map(dense, sizes))
+            self.violation = max(self.violation, np.inf if np.isnan(worst) else float(worst / size))
+
+
+def _numeric(atom: Any, values: list[Any]) -> Any:
+    if isinstance(atom, cp.quad_over_lin) and not np.any(values[0]):
+        return np.zeros(atom.shape)  # 0²/0 is 0 in the cone that cvxpy solves.
+    result = atom.numeric(values)
+    return result if sparse.issparse(result) else np.asarray(result, float).reshape(atom.shape)
+
+
+def _nonnegative_arguments(atom: Any) -> list[tuple[int, bool]]:
+    """The position of each argument that must be ≥ 0, and whether the atom can be infinite where it is 0."""
+    if isinstance(atom, cp.Power):
+        return [] if atom.p_used == 1 or is_even_power(atom) else [(0, atom.p_used < 0)]
+    if isinstance(atom, cp.rel_entr | cp.kl_div):
+        return [(0, False), (1, True)]
+    if isinstance(atom, cp.quad_over_lin):
+        return [(1, True)]
+    return [(0, type(atom) is cp.log)] if type(atom) is cp.log or isinstance(atom, cp.entr | cp.GeoMean) else []
+
+
+def _excess(constraint: Any, args: list[Array]) -> Array:
+    """About how far the arguments must move to meet the constraint. It is not positive where they do."""
+    match constraint:
+        case Equality():
+            return abs(args[0] - args[1])
+        case Inequality():
+            return args[0] - args[1]
+        case cp.SOC():
+            return np.linalg.norm(args[1], axis=constraint.axis if args[1].ndim > 1 else None) - args[0]
+        case cp.PSD():
+            return (
+                -np.linalg.eigvalsh(args[0] + args[0].T) / 2 if np.isfinite(args[0]).all() else args[0] * np.nan
+            )
+        case cp.ExpCone():
+            point = np.concatenate([np.ravel(arg) for arg in args])
+            return abs(ExponentialCone().retract(point) - point)
+        case cp.PowCone3D():
+            (x, y, z), share = args, constraint.alpha.value
+            slack = EPSILON * np.max(np.abs(args), axis=0)
+            mean = (np.maximum(x, 0) + slack) ** share * (np.maximum(y, 0) + slack) ** (1 - share)
+            return np.maximum(abs(z) - mean, -np.minimum(x, y))
+    raise NotImplementedError(f"No function emits a constraint of the kind {type(constraint).__name__}.")
+
+
+def _minimise(conic: Conic, evaluate: _Evaluator) -> bool:
+    """Assign the variables that have no closed form by a conic solve, and tell whether that found them."""
+
+    def fixed(node: Any) -> Any:
+        if not evaluate.is_open(node):
+            return cp.Constant(evaluate(node).value)
+        return node.copy([fixed(arg) for arg in node.args]) if node.args else node
+
+    constraints = [fixed(each) for each in conic.constraints if evaluate.is_open(each)]
+    problem = cp.Problem(cp.Minimize(fixed(conic.expression)), constraints)
+    # These are the steps of Problem.solve, without the last, which warns of an inaccurate solution.
+    try:
+        data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts=dict(TIGHT))
+        solution = chain.invert(chain.solve_via_data(problem, data, solver_opts=dict(TIGHT)), inverse)
+    except (ValueError, cp.SolverError):
+        return False
+    if solution.status not in cp.settings.SOLUTION_PRESENT:
+        return False
+    for z in problem.variables():
+        evaluate.assign(z, solution.primal_vars[z.id], least_size=1)  # The solver's tolerance is absolute.
+    return True
