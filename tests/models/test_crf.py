@@ -79,9 +79,9 @@ def test_the_conjugates_and_their_derivatives():
     assert f(mu) + value == pytest.approx(s @ mu) and f(1.01 * mu) == np.inf
     for g in f, f.domain:
         x = cp.Variable(T.size)
-        cost, constraints = g.conic(x)
+        cost, constraints, _ = g.conic(x)
         assert cp.Problem(cp.Maximize(s @ x - cost), list(constraints)).solve() == pytest.approx(g.conjugate(s))
-        cost, constraints = g.conjugate.conic(cp.Constant(s))
+        cost, constraints, _ = g.conjugate.conic(cp.Constant(s))
         assert cp.Problem(cp.Minimize(cost), list(constraints)).solve() == pytest.approx(g.conjugate(s))
     slopes = [(f.conjugate.link(s + 1e-6 * v).point - f.conjugate.link(s - 1e-6 * v).point) / 2e-6 for v in V.T]
     assert f.conjugate.hessian_at(s)(V) == pytest.approx(np.transpose(slopes), abs=1e-8)

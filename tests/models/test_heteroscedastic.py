@@ -57,7 +57,7 @@ def test_the_conjugate_is_the_logarithm_of_the_normaliser():
     for g in f, f.domain, f.conjugate, f.domain.conjugate:
         at = s if g in (f, f.domain) else np.array([0.5, 2])
         x = cp.Variable(2)
-        cost, constraints = g.conic(x[:1], x[1:])
+        cost, constraints, _ = g.conic(x[:1], x[1:])
         supremum = cp.Problem(cp.Maximize(at @ x - cost), list(constraints)).solve(solver="CLARABEL")
         assert supremum == pytest.approx(g.conjugate(at), abs=1e-6)
 
