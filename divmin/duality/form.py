@@ -102,15 +102,36 @@ class Form:
 
     def own(self, variable: Variable) -> Term | None:
         """The term that plays f in f(x) + g(Ax): separable in the variable, but for a normaliser."""
-        kinds = Separable | Normalised | Simplex
-        free = (term for term in self.terms if not term.kept)
-        terms = (term for term in free if isinstance(term.function, kinds) or term.function.is_own)
-        return next((term for term in terms if term.acts_on(variable)), None)
+        return self._own_terms.get(variable)
+
+    @cached_property
+    def _own_terms(self) -> dict[Variable, Term]:
+        own: dict[Variable, Term] = {}
+        for term in self.terms:
+            is_separable = isinstance(term.function, Separable | Normalised | Simplex) or term.function.is_own
+            for x in term.args[0].variables[:1] if is_separable and not term.kept else ():
+                if term.acts_on(x):
+                    own.setdefault(x, term)
+        return own
+
+    @cached_property
+    def coupling(self) -> tuple[Term, ...]:
+        """The terms that are no variable's own."""
+        own = set(self._own_terms.values())
+        return tuple(term for term in self.terms if term not in own)
 
     def gradient(self, variable: Variable) -> Affine:
         """The coefficient of the variable in the pairings."""
-        parts = (each.affine.adjoint(variable, each.constant) for each in self.pairings)
+        parts = (each.affine.adjoint(variable, each.constant) for each in self._pairings_in.get(variable, ()))
         return sum(parts, Affine(variable.size))
+
+    @cached_property
+    def _pairings_in(self) -> dict[Variable, list[Pairing]]:
+        pairings: dict[Variable, list[Pairing]] = {}
+        for each in self.pairings:
+            for x in each.affine.variables:
+                pairings.setdefault(x, []).append(each)
+        return pairings
 
     def substitute(self, values: Mapping[Variable, Affine]) -> Form:
         terms = tuple(term.substitute(values) for term in self.terms)
@@ -118,15 +139,21 @@ class Form:
 
     def clipped(self, point: Point) -> Point:
         """The point, with each variable moved into the domain of the first term that restricts it alone."""
-        moved = {}
-        for x in self.variables:
-            moved[x] = point[x] if x in point else np.zeros(x.size)
-            alone = [(t, sign) for t in self.terms for sign in (1, -1) if t.args[0].is_just(x, sign)]
-            for term, sign in alone:
-                if len(term.args) == 1 and not term.function.domain.is_zero:
-                    moved[x] = sign * term.function.domain.retract(sign * moved[x])
-                    break
+        moved = {x: point[x] if x in point else np.zeros(x.size) for x in self.variables}
+        for x, (term, sign) in self._restrictions.items():
+            retract = term.function.domain.retract
+            moved[x] = retract(moved[x]) if sign > 0 else -retract(-moved[x])
         return moved
+
+    @cached_property
+    def _restrictions(self) -> dict[Variable, tuple[Term, int]]:
+        found: dict[Variable, tuple[Term, int]] = {}
+        for term in self.terms:
+            for x in term.args[0].variables[:1] if len(term.args) == 1 else ():
+                for sign in (1, -1):
+                    if term.args[0].is_just(x, sign) and not term.function.domain.is_zero:
+                        found.setdefault(x, (term, sign))
+        return found
 
     @property
     def feasibility(self) -> Form:

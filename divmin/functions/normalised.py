@@ -214,6 +214,15 @@ class LogSumExp(Function):
         value = kappa * (mass * float(np.sum(top + np.log(total))) + self._constant)
         return Link(value, point, point if kappa == 1 else point / kappa)
 
+    def normaliser(self, s: Array) -> Array:
+        """The Λ of each row for which ∇f*(s − Λ) has the mass M."""
+        kappa, mass = float(self.gibbs.temperature.value), float(self.of.mass.value)
+        table = (s / kappa + self._log_prior).reshape(self.of.sums.rows, -1)
+        top = table.max(axis=1)
+        table -= top[:, None]
+        total = self.of.sums(np.exp(table, out=table).ravel())
+        return kappa * (top + np.log(total / mass) - (0 if self.gibbs.generalised else 1))
+
     def conic(self, *x: cp.Expression) -> Conic:
         sums, kappa, prior = self.of.sums, self.gibbs.temperature, self.gibbs.prior
         exponents = x[0] if kappa.equals(1) else x[0] / kappa.expression
