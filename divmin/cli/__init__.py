@@ -30,9 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         complain("error", "There is not enough memory. Use fewer rows, or fewer features and levels.")
         return 2
-    except (KeyboardInterrupt, RuntimeError) as stop:
-        if isinstance(stop, RuntimeError) and str(stop) != "Query interrupted":  # DuckDB's word for Ctrl-C
-            raise
+    except KeyboardInterrupt:
         complain("error", "Interrupted.")
         return 130
     except BrokenPipeError:

@@ -34,11 +34,14 @@ def parser() -> ArgumentParser:
         made = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if name != "schema":
             made.add_argument("spec", type=Path, metavar="SPEC", help="the problem, as a TOML file")
+            made.add_argument("--data", type=Path, metavar="FILE", help="a table in place of the spec's own")
         return made
 
     solve = command("solve", "solve a spec, and verify the gap and the constraint qualification")
     solve.add_argument("--json", action="store_true", help="print one JSON object in place of the tables")
-    solve.add_argument("--out", type=Path, metavar="CSV", help="write the input's rows with their weights")
+    solve.add_argument(
+        "--out", type=Path, metavar="FILE", help="write the input's rows with their weights, as the suffix says"
+    )
     solve.add_argument("--report", type=Path, metavar="HTML", help="write a page that works offline")
     _add_solving(solve)
 
@@ -56,7 +59,7 @@ def parser() -> ArgumentParser:
     )
     path.add_argument("--constraint", metavar="NAME", help="the constraint, if several have a radius")
     path.add_argument("--json", action="store_true", help="print one JSON object in place of the table")
-    path.add_argument("--out", type=Path, metavar="CSV", help="write the table, with every multiplier")
+    path.add_argument("--out", type=Path, metavar="FILE", help="write the table, with every multiplier")
     path.add_argument("--plot", type=Path, metavar="IMAGE", help="draw the path, as .png, .svg or .pdf")
     _add_solving(path)
 

@@ -18,21 +18,23 @@ from divmin.report import figures, page, tables
 from divmin.spec.document import at
 from divmin.spec.loading import Loaded, loaded
 from divmin.spec.schema import json_schema
-from divmin.spec.writing import write_frame, write_weights
+from divmin.spec.writing import format_of, write_frame, write_rows
 
 MOST_ROWS, MOST_MULTIPLIERS = 60, 4
 
 
 def solve(arguments: Namespace) -> int:
     with progress_bar() as progress:
-        spec = loaded(arguments.spec)
+        spec = _loaded(arguments)
         outputs.check({"--out": arguments.out, "--report": arguments.report}, spec.inputs)
+        if arguments.out:
+            format_of(arguments.out)
         result = spec.problem.solve(**_options(arguments), progress=progress)
         weights = np.asarray(result[spec.problem.unknown]) if is_solved(result) else None
         progress("writing")
         if arguments.out and weights is not None:
             with outputs.replacing(arguments.out) as draft:
-                write_weights(spec.support, weights, draft)
+                write_rows(spec.support, {"weight": weights}, draft)
         if arguments.report:
             with outputs.replacing(arguments.report) as draft:
                 draft.write_text(page(spec.problem, result, spec.title, spec.inputs), "utf-8")
@@ -47,7 +49,7 @@ def solve(arguments: Namespace) -> int:
 
 def dual(arguments: Namespace) -> int:
     with progress_bar():
-        problem = loaded(arguments.spec).problem
+        problem = _loaded(arguments).problem
     if arguments.python:
         print(problem.to_python().rstrip())
     else:
@@ -60,8 +62,10 @@ def path(arguments: Namespace) -> int:
     if arguments.plot and arguments.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ModelError(f"--plot {arguments.plot}: end the name in .png, .svg or .pdf.")
     with progress_bar() as progress:
-        spec = loaded(arguments.spec)
+        spec = _loaded(arguments)
         outputs.check({"--out": arguments.out, "--plot": arguments.plot}, spec.inputs)
+        if arguments.out:
+            format_of(arguments.out)
         with at(arguments.spec):
             constraint = _with_radius(spec, arguments.constraint)
         radii = [eps for group in arguments.eps for eps in group] if arguments.eps else _radii(spec, constraint)
@@ -90,6 +94,10 @@ def schema(arguments: Namespace) -> int:
     return 0
 
 
+def _loaded(arguments: Namespace) -> Loaded:
+    return loaded(arguments.spec, arguments.data)
+
+
 def _options(arguments: Namespace) -> dict[str, Any]:
     return {key: getattr(arguments, key) for key in ("method", "solver", "tol", "time_limit", "max_size")}
 
@@ -107,7 +115,7 @@ def _show(spec: Loaded, result: Result) -> None:
 
 def _warn(spec: Loaded, results: list[Result], arguments: Namespace) -> None:
     if arguments.json or arguments.command == "path":
-        for note in dict.fromkeys(spec.support.notes):
+        for note in dict.fromkeys(spec.support.reading.notes):
             complain("note", note)
     if degenerate := [each for each in results if each.status == "degenerate"]:
         complain(

@@ -35,7 +35,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """A draft beside the file, which takes its place once it is complete."""
     real = _real(path)
     with _refusing(path), TemporaryDirectory(prefix=".divmin-", dir=real.parent) as folder:
-        yield (draft := Path(folder, "draft" + path.suffix))
+        yield (draft := Path(folder, path.name))
         if real.exists():
             shutil.copymode(real, draft)
         draft.replace(real)

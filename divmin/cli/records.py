@@ -37,7 +37,7 @@ def by_block(result: Result, spec: Loaded, column: str) -> dict[str, dict[str, f
     """A column of the result's table under the spec's names. The two ends of an interval share a multiplier."""
     blocks: dict[str, dict[str, float]] = {}
     for name, rows in result.table.groupby("constraint", sort=False):
-        block, features = blocks.setdefault(spec.blocks[name], {}), rows["feature"]
+        block, features = blocks.setdefault(spec.problem.blocks[name], {}), rows["feature"]
         for key, value in zip(
             map(str, features if features.is_unique else range(len(rows))), rows[column], strict=True
         ):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from inspect import Parameter, signature
 from typing import Any
 
@@ -12,19 +12,45 @@ import pandas as pd
 
 from divmin.errors import ModelError, did_you_mean
 from divmin.language import inputs as checked
-from divmin.language.features import Support, feature_map
+from divmin.language.features import (
+    DATES_AS_INPUTS,
+    FeatureMap,
+    FeatureValues,
+    columns_of,
+    linear_map_of,
+    require_no_dates,
+)
 from divmin.language.moments import Moment
-from divmin.language.unknowns import Weights
-from divmin.linear import Affine, Features, LabelSums, LinearMap, PerLabel
+from divmin.language.sources import Function, Source, Values, source_of
+from divmin.language.support import Support
+from divmin.language.unknowns import Weights, factor_on
+from divmin.linear import Affine, Features, LabelSums, LinearMap, Ones, PerLabel
 from divmin.symbols import ONE, Array, Data, Point
+from divmin.tables.frames import as_pandas
+from divmin.tables.snapshots import Snapshot
 
 
-@dataclass(frozen=True, eq=False)
 class Pairs(Support):
     """Every pair of an input and a label, with the label varying fastest."""
 
-    inputs: Support = field(kw_only=True)
-    labels: pd.Index = field(kw_only=True)
+    def __init__(self, inputs: Support, labels: pd.Index, rows: Array | None = None) -> None:
+        """``rows`` picks some of the pairs."""
+        self.inputs, self.labels = inputs, labels
+        self._rows = rows
+        super().__init__(inputs.size * len(labels) if rows is None else rows.size)
+
+    def arguments(self) -> tuple[Any, Array]:
+        """The x and the y of each pair."""
+        rows, columns = np.divmod(self.points if self._rows is None else self._rows, len(self.labels))
+        x = self.inputs.points.take(rows, axis=0)
+        x = x.reset_index(drop=True) if isinstance(x, pd.DataFrame | pd.Series) else x
+        return x, self.labels.to_numpy()[columns]
+
+    def take(self, rows: Array) -> Pairs:
+        return Pairs(self.inputs, self.labels, rows)
+
+    def others(self, points: Any) -> Pairs:
+        return Pairs(self.inputs.others(points), self.labels)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -33,6 +59,8 @@ class Pairs(Support):
     def per_point(self, value: Any, what: str, infinite: bool = False) -> Array:
         """A table of inputs by labels; or one number for all, for each label, for each input or each pair."""
         m, k = self.shape
+        if isinstance(frame := as_pandas(value), pd.DataFrame) and frame is not value:
+            value = frame if self.inputs.index is None else frame.set_axis(self.inputs.index)
         if isinstance(value, pd.DataFrame):
             order = pd.Series(np.arange(value.shape[1]), value.columns)
             columns = checked.vector(order, k, what, self.labels).astype(int)
@@ -54,14 +82,30 @@ class Pairs(Support):
         """1 at each input's observed label. A table of shares is taken as it is."""
         if np.ndim(observed) == 2:
             return self.per_point(observed, "The observed share")
-        column = self.inputs.column(observed) if isinstance(observed, str) else observed
+        column = self.inputs.column(observed).values if isinstance(observed, str) else observed
         if np.shape(column) != (self.inputs.size,):
             raise ModelError(f"Give one observed label for each of the {self.inputs.size:,} inputs.")
-        column = self.inputs.aligned(column, "the observed labels")
+        column = self.inputs.observed(column, "the observed labels")
         if np.any((codes := self.labels.get_indexer(column)) < 0):
             label = column.tolist()[row := int(codes.argmin())]
             raise ModelError(f"The label {label!r} in row {row} is unknown. {did_you_mean(label, self.labels)}")
         return (codes[:, None] == np.arange(len(self.labels))).ravel().astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class OfPairs(Source):
+    """A function ψ(x, y) that is vectorised over pairs."""
+
+    function: Callable[[Any, Array], Any]
+
+    def __call__(self, support: Support) -> Values:
+        assert isinstance(support, Pairs)
+        x, y = support.arguments()
+        return Function(lambda x: self.function(x, y))(Support(support.size, x))
+
+    @property
+    def runs_code(self) -> bool:
+        return True
 
 
 class Conditional(Weights):
@@ -77,7 +121,7 @@ class Conditional(Weights):
     def __init__(self, inputs: Any, labels: Any, *, name: str = "p") -> None:
         rows, columns = inputs if isinstance(inputs, Support) else Support.of(inputs), distinct(labels)
         vars(self).update(rows=rows.size)
-        super().__init__(Pairs(rows.size * len(columns), inputs=rows, labels=columns), ONE, 0, None, name)
+        super().__init__(Pairs(rows, columns), ONE, 0, None, name)
 
     def expect(self, features: Any, *, observed: Any = None) -> Moment:
         """Σₖ Σ_y p(y | xₖ) ψ(xₖ, y), less Σₖ ψ(xₖ, yₖ) if the labels yₖ are ``observed``.
@@ -103,9 +147,6 @@ class Conditional(Weights):
         named = rows if (index := self.support.inputs.index) is None else index[rows]
         return list(zip(named.tolist(), self.support.labels[columns].tolist(), strict=True))
 
-    def per_entry(self, value: Any, what: str, infinite: bool = False) -> Array:
-        return self.support.per_point(value, what, infinite)
-
     @property
     def _sums(self) -> LabelSums:
         return LabelSums(self.rows, self.support.size)
@@ -115,22 +156,18 @@ class Conditional(Weights):
 
     def _map(self, features: Any) -> tuple[LinearMap, Any, bool]:
         pairs, (m, k) = self.support, self.support.shape
-        if feature_map(features) is None and _takes_two(features):
-            points, rows = pairs.inputs.points, np.repeat(np.arange(m), k)
-            x = rows if points is None else points.take(rows, axis=0)
-            x = x.reset_index(drop=True) if isinstance(x, pd.DataFrame | pd.Series) else x
-            of_pairs, y = features, np.tile(pairs.labels.to_numpy(), m)
-            return Support(m * k, x).map(lambda x: of_pairs(x, y))
+        if linear_map_of(features) is None and _takes_two(features):
+            return _features(pairs, OfPairs(Snapshot(features)))
         if isinstance(features, list | tuple) and not any(isinstance(item, str) for item in features):
             features = checked.numbers(features, "The features")
         shape: tuple[int, ...] = getattr(features, "shape", ())
         if len(shape) == 3:
             if shape[:2] != (m, k):
                 raise ModelError(f"The features have shape {shape}. Give {m:,} inputs × {k} labels × features.")
-            return Support(m * k).map(features.reshape(m * k, -1))
+            return _features(Support(m * k), features.reshape(m * k, -1))
         if shape[:1] == (m * k,):
-            return Support(m * k).map(features)
-        linear, names, scalar = pairs.inputs.map(features)
+            return _features(Support(m * k), features)
+        linear, names, scalar = _features(pairs.inputs, features)
         assert isinstance(linear, Features)
         if scalar:
             return PerLabel(linear, k), tuple(pairs.labels), False
@@ -138,8 +175,20 @@ class Conditional(Weights):
         return PerLabel(linear, k), labels, False
 
 
+def _features(support: Support, features: Any) -> tuple[LinearMap, Any, bool]:
+    """The map with rows ψᵢ, the names of the features, and whether they were given as one vector."""
+    if linear := factor_on(support, features):
+        return linear, None, isinstance(linear, Ones)
+    source = source_of(features, support)
+    values = source(support)
+    require_no_dates(columns_of(values) or {}, DATES_AS_INPUTS)
+    psi, matrix = FeatureMap.fitted(source, support, values)
+    return Features(FeatureValues.of("ψ", matrix, psi)), psi.labels, psi.scalar
+
+
 def distinct(labels: Any) -> pd.Index:
     """The set of labels, of which there must be two or more."""
+    labels = as_pandas(labels)
     if isinstance(labels, int | np.integer):
         index = pd.RangeIndex(max(labels, 0))
     elif isinstance(labels, str | Mapping) or np.ndim(labels) > 1 or not np.iterable(labels):

@@ -13,13 +13,16 @@ from divmin.duality import Term
 from divmin.errors import ModelError
 from divmin.functions import NONNEGATIVE, ORIGIN, Separable
 from divmin.language import inputs
-from divmin.language.features import Support, are_columns
+from divmin.language.features import FeatureMap
 from divmin.language.moments import Moment
 from divmin.language.parts import Operand, Part
+from divmin.language.sources import Function, Named, Source
+from divmin.language.support import Support
 from divmin.linear import Affine, Features, RowSums, dense
 from divmin.quadrature import Mesh, Rule
 from divmin.quadrature.rules import gauss
 from divmin.symbols import ONE, Array, Data, Point, Variable, literal
+from divmin.tables.snapshots import Snapshot
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,16 +120,18 @@ class Density(Masses, Operand):
                 f"The features of a Density are functions of t, not a {type(features).__name__}. "
                 "Give a vectorised callable such as lambda t: [t, t**2], or a dict of callables."
             )
-        features = dict(features) if isinstance(features, Mapping) else features
-
-        def values(points: Array) -> Array:
-            return _table(features, self.argument(points))
-
+        source = _source(features)
+        nodes = Support(self.rule.size, self.argument(self.rule.points))
+        values = source(nodes)
+        sampler = _Sampler(FeatureMap(source, values), self)
         wide = Mesh.over(self.box).widened(3).sampled(gauss(2)).rule
-        self.require(np.isfinite(self.rule.sample(values)).all(axis=1), self.rule, "A feature is not finite")
-        self.require(~np.isnan(wide.sample(values)).any(axis=1), wide, "A feature is not a number")
-        matrix, labels, scalar = Support(self.rule.size, self.argument(self.rule.points)).features(features)
-        psi = Sampled("ψ", matrix, lambda rule: rule.sample(values))
+        self.require(
+            np.isfinite(self.rule.sample(sampler.at)).all(axis=1), self.rule, "A feature is not finite"
+        )
+        self.require(~np.isnan(wide.sample(sampler.at)).any(axis=1), wide, "A feature is not a number")
+        fitted, matrix = FeatureMap.fitted(source, nodes, values)
+        fitted.require_pointwise()
+        psi, labels, scalar = Sampled("ψ", dense(matrix), _Sampler(fitted, self)), fitted.labels, fitted.scalar
         return Moment(Affine.of(self.variable).through(Features(psi, True)), labels, scalar, (self,))
 
     def argument(self, points: Array) -> Array:
@@ -156,18 +161,39 @@ def evaluated(function: Callable[[Array], Any], t: Array) -> Any:
         ) from failure
 
 
-def _table(features: Any, t: Array) -> Array:
-    """A row for each point, from a function, a dict of them, or what they return."""
-    if callable(features):
-        return _table(evaluated(features, t), t)
-    if isinstance(features, Mapping) and features:
-        return np.hstack([_table(column, t) for column in features.values()])
-    if are_columns(features, len(t)):
-        features = np.column_stack(np.broadcast_arrays(*features))
-    values = inputs.numbers(dense(features), "The features")
-    if values.ndim not in (1, 2) or len(values) != len(t):
-        raise ModelError(
-            f"For {len(t):,} points the features have shape {values.shape}. Give a value, or a row of values, "
-            "for each point; on a box, coordinate k is t[:, k]."
-        )
-    return values if values.ndim == 2 else values[:, None]
+@dataclass(frozen=True, eq=False)
+class _Vectorised:
+    """A user's function of t, whose failures are explained."""
+
+    function: Snapshot
+
+    def __call__(self, t: Array) -> Any:
+        return evaluated(self.function, t)
+
+
+def _source(features: Any) -> Source:
+    if isinstance(features, Mapping):
+        return Named({name: _source(each) for name, each in features.items()})
+    return Function(_Vectorised(Snapshot(features)))
+
+
+class _Sampler:
+    """The features of a density on any rule."""
+
+    def __init__(self, psi: FeatureMap, density: Density) -> None:
+        self.psi, self.density = psi, density
+
+    def __call__(self, rule: Rule) -> Array:
+        self.psi.require_pointwise()
+        return rule.sample(self.at)
+
+    def at(self, points: Array) -> Array:
+        """Values that are not finite are left in, since the tails of a rule reach very far."""
+        nodes = Support(len(points), self.density.argument(points))
+        values = dense(self.psi.encoded(self.psi.source(nodes), nodes))
+        if len(values) != nodes.size:
+            raise ModelError(
+                f"For {nodes.size:,} points the features have shape {values.shape}. Give a value, or a row of "
+                "values, for each point; on a box, coordinate k is t[:, k]."
+            )
+        return values

@@ -1,5 +1,6 @@
 """The maximum mean discrepancy: a distance between weights and a sample, in a kernel's Hilbert space."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,16 @@ from divmin.kernels import Factor, factor
 from divmin.kernels.gram import Kernel, points
 from divmin.language import inputs
 from divmin.language.density import Density
-from divmin.language.features import Support
+from divmin.language.features import FeatureMap, FeatureValues, as_matrix
 from divmin.language.moments import Moment
 from divmin.language.norms import Length
+from divmin.language.sources import ColumnNamed, Itself, Source, source_of
+from divmin.language.support import Support
 from divmin.language.unknowns import Weights
-from divmin.linear import Affine, Padding
+from divmin.linear import Affine, KernelFeatures, Padding
 from divmin.symbols import Array, Data
+from divmin.tables.frames import as_pandas
+from divmin.tables.snapshots import Snapshot
 
 
 def mmd(p: Weights | Density, sample: Any, kernel: Kernel, *, weights: Any = None) -> Length:
@@ -33,10 +38,17 @@ def mmd(p: Weights | Density, sample: Any, kernel: Kernel, *, weights: Any = Non
         return _of_density(p, sample, kernel, weights)
     if not isinstance(p, Weights) or p.rows > 1:
         raise ModelError(f"mmd takes a Distribution, a Measure or a Density first, not a {type(p).__name__}.")
-    support, drawn = _coordinates(p.support, sample)
+    psi, support, drawn = _coordinates(p.support, as_pandas(sample))
+    return discrepancy(p, psi, support, drawn, kernel, _shares(sample, len(drawn), weights))
+
+
+def discrepancy(
+    p: Weights, coordinates: Source, support: Array, drawn: Array, kernel: Kernel, shares: Array
+) -> Length:
+    """As ``mmd``, from the ``coordinates`` of the support and of a sample whose shares sum to 1."""
     everywhere, places = _union(support, drawn)
     mass = 1 if p.mass is None else p.mass.value
-    empirical = np.bincount(places, mass * _shares(sample, len(drawn), weights), len(everywhere))
+    empirical = np.bincount(places, mass * shares, len(everywhere))
     padded = (
         p.affine
         if len(everywhere) == len(support)
@@ -44,8 +56,30 @@ def mmd(p: Weights | Density, sample: Any, kernel: Kernel, *, weights: Any = Non
     )
     labels = p.labels if padded is p.affine else None
     residual = Moment(padded - Affine.of(Data("b", empirical)), labels, False, (p,))
-    L = factor(kernel, everywhere)
-    return Length.measuring(residual, Lp(2), L._features.T, L._note)
+    L = with_fixed_kernel(factor(kernel, everywhere))
+    psi = FeatureMap(_Embedding(coordinates, L), L.matrix)
+    return Length.measuring(
+        residual, Lp(2), KernelFeatures(FeatureValues("L", L.matrix, digest=None, psi=psi)).T, L._note
+    )
+
+
+def with_fixed_kernel(L: Factor) -> Factor:
+    """The factor with a snapshot of its kernel, which may be a user's lambda."""
+    return replace(L, kernel=Snapshot(L.kernel))
+
+
+@dataclass(frozen=True, eq=False)
+class _Embedding(Source):
+    """The rows of a kernel's factor at any points."""
+
+    coordinates: Source
+    factor: Factor
+
+    def __call__(self, support: Support) -> Array:
+        rows, width = as_matrix(self.coordinates(support)), self.factor.landmarks.shape[1]
+        if rows.shape[1] != width:
+            raise ModelError(f"The support has {width} coordinates, but these points have {rows.shape[1]}.")
+        return self.factor.embed(rows)
 
 
 def _of_density(p: Density, sample: Any, kernel: Kernel, weights: Any) -> Length:
@@ -68,20 +102,22 @@ def _shares(sample: Any, size: int, weights: Any) -> Array:
     return shares / shares.sum()
 
 
-def _coordinates(support: Support, sample: Any) -> tuple[Array, Array]:
+def _coordinates(support: Support, sample: Any) -> tuple[Source, Array, Array]:
     """The support and the sample as rows of numbers. The columns of two DataFrames are matched by name."""
-    given = np.arange(support.size) if support.points is None else support.points
+    given = support.points
+    source: Source = Itself()
     if isinstance(given, pd.DataFrame) and isinstance(sample, pd.Series) and sample.name in given:
         sample = sample.to_frame()
     if isinstance(given, pd.DataFrame) and isinstance(sample, pd.DataFrame):
-        given = pd.concat([support.column(name) for name in sample.columns], axis=1)
+        source = source_of({name: ColumnNamed(name) for name in sample.columns}, support)
+        given = as_matrix(source(support))
     ours, theirs = points(given, "The points of the support"), points(sample, "The points of the sample")
     if ours.shape[1] != theirs.shape[1]:
         raise ModelError(
             f"The points of the support have {ours.shape[1]} coordinates, and those of the sample "
             f"{theirs.shape[1]}. Give the sample a row for each point, with the support's columns."
         )
-    return ours, theirs
+    return source, ours, theirs
 
 
 def _union(support: Array, sample: Array) -> tuple[Array, Array]:

@@ -1,192 +1,213 @@
-"""The feature map ψ, from each of the ways in which a user may give it."""
+"""The feature map ψ: fitted once on a support, and applied to any points."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean
 from divmin.kernels import Factor
-from divmin.language.inputs import numbers, require_finite, vector
-from divmin.linear import Features, LinearMap, Ones, side_by_side
-from divmin.symbols import Array, Data
+from divmin.language.inputs import Borrowed, digest, require_finite
+from divmin.language.sources import Columns, Source, Values, levels_of
+from divmin.language.support import Support
+from divmin.linear import LinearMap, dense, side_by_side
+from divmin.symbols import Array
+from divmin.tables.columns import Column, Kind, Levels
+from divmin.tables.labels import LevelLabel, lookup
+
+# So many points from each end of the support are kept, to try a user's function on them again.
+PROBED = 8
+# The share of a feature's size by which it may differ there. Products of matrices round by their batch.
+PROBE_TOLERANCE = 1e-6
+# That size is the largest value on about this many points.
+SIZED = 1000
+DATES_AS_INPUTS = 'For a count of days, subtract a date and take .dt.days. For levels, use .astype("category").'
 
 
-class Table(NamedTuple):
-    """The n × d matrix with rows ψᵢ. ``scalar`` is set if it was given as one vector."""
-
-    matrix: Any
-    labels: tuple[Any, ...] | None
-    scalar: bool = False
+class Probe(NamedTuple):
+    points: Support
+    values: Array
+    sizes: Array
 
 
-def feature_map(features: Any) -> LinearMap | None:
+class FeatureMap:
+    """ψ, with what it learnt from the support: which columns are numbers, and the levels of the others.
+
+    Attributes:
+        levels: for each named column its levels, or None for numbers. It is None if the features have no names.
+        labels: the name of each feature, where a level's indicator is ``column=level``.
+        scalar: whether ψ was given as one vector, so that its moment is one number.
+    """
+
+    def __init__(self, source: Source, values: Values) -> None:
+        self.source = source.for_new_points()
+        self.levels: dict[Any, tuple[str, ...] | None] | None = None
+        self.labels: tuple[Any, ...] | None = None
+        self._probes: list[Probe] = []
+        self._kept: Array | None = None
+        if (columns := columns_of(values)) is None:
+            assert not isinstance(values, dict | Column)
+            self.scalar, self.width = values.ndim == 1, 1 if values.ndim == 1 else values.shape[1]
+            return
+        if not columns:
+            raise ModelError("There are no features. Give at least one.")
+        self.levels = {name: levels_of(v).names if _has_levels(v) else None for name, v in columns.items()}
+        self.labels = _labels(self.levels)
+        self.scalar = isinstance(values, Column) and not _has_levels(values)
+        self.width = len(self.labels)
+
+    @staticmethod
+    def fitted(source: Source, support: Support, values: Values | None = None) -> tuple[FeatureMap, Any]:
+        """The map, and the matrix with a row ψᵢ for each point. ``values`` are the source's, if at hand."""
+        values = source(support) if values is None else values
+        psi = FeatureMap(source, values)
+        matrix = psi.encoded(values, support)
+        if matrix.shape[0] != support.size or not matrix.shape[1]:
+            hint = " Transpose it, or write A @ p." if matrix.shape[1] == support.size else ""
+            raise ModelError(
+                f"The features have shape {matrix.shape}, but they need a row for each of the "
+                f"{support.size:,} points and at least one column.{hint}"
+            )
+        require_finite(matrix, "The features", psi.labels, support.index)
+        if source.runs_code and (count := min(PROBED, support.size // 2)):
+            ends = np.arange(count), np.arange(support.size - count, support.size)
+            sizes = dense(abs(matrix[:: 1 + support.size // SIZED]).max(axis=0)).ravel()
+            for rows in ends:
+                seen = dense(matrix[rows])
+                psi._probes.append(Probe(support.take(rows), seen, np.maximum(sizes, abs(seen))))
+        return psi, matrix
+
+    def __call__(self, points: Support, unseen_allowed: bool = False) -> Any:
+        """The matrix of any points. With ``unseen_allowed``, a new level has 0 for every indicator."""
+        try:
+            values = self.source(points)
+        except ModelError:
+            raise
+        except (KeyError, AttributeError, IndexError, TypeError, ValueError) as failure:
+            raise ModelError(
+                f"A feature's function failed on the new points ({failure!r}). Give them in the form of the "
+                "support, with every column that the features use."
+            ) from failure
+        self.require_pointwise()
+        matrix = self.encoded(values, points, unseen_allowed)
+        if matrix.shape != (points.size, self.width):
+            hint = " One input alone is [x]." if matrix.shape == (self.width, 1) else ""
+            raise ModelError(
+                f"The model has {self.width} features, but these {points.size:,} inputs give the shape "
+                f"{matrix.shape}.{hint}"
+            )
+        require_finite(matrix, "The features", self.labels, points.index)
+        return matrix if self._kept is None else matrix[:, self._kept]
+
+    def giving(self, columns: Array) -> FeatureMap:
+        """The map that gives only these of the features."""
+        narrower = copy(self)
+        narrower._kept = columns
+        return narrower
+
+    def require_pointwise(self) -> None:
+        """Refuses a function that gives a few points of the support other values than they had among all."""
+        for probe in self._probes:
+            try:
+                again = dense(self.encoded(self.source(probe.points), probe.points))
+            except Exception:  # It is the user's code, on points that it took before.
+                again = np.zeros(0)
+            room = PROBE_TOLERANCE * probe.sizes
+            if again.shape != probe.values.shape or not np.all(abs(again - probe.values) <= room):
+                raise ModelError(
+                    "A feature's function no longer gives the values that it gave when it was declared. It "
+                    "has changed, or it looks at other points than its own, as t - t.mean() does. Work out "
+                    "such a mean beforehand, and use the number."
+                )
+
+    def encoded(self, values: Values, points: Support, unseen_allowed: bool = False) -> Any:
+        """The source's values as a matrix: numbers as they are, and an indicator for each level."""
+        columns = columns_of(values)
+        if self.levels is None or columns is None:
+            return as_matrix(values)
+        if isinstance(values, Column) and len(self.levels) == 1:
+            columns = dict.fromkeys(self.levels, values)
+        blocks = []
+        for name, known in self.levels.items():
+            if name not in columns:
+                raise ModelError(f"The new points have no column {name!r}. {did_you_mean(name, columns)}")
+            if known is None:
+                blocks.append(_numbers(columns[name])[:, None])
+            else:
+                blocks.append(_indicators(name, levels_of(columns[name]), known, points, unseen_allowed))
+        return side_by_side(blocks)
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureValues(Borrowed):
+    """The matrix of a support, as a constant that knows the map that made it."""
+
+    psi: FeatureMap = field(kw_only=True)
+
+    @staticmethod
+    def of(label: str, matrix: Any, psi: FeatureMap) -> FeatureValues:
+        """A matrix that was joined from named columns is a copy, which nobody else can change."""
+        return FeatureValues(label, matrix, digest=None if psi.levels else digest(matrix), psi=psi)
+
+
+def linear_map_of(features: Any) -> LinearMap | None:
     """Features that are a map already, with a notation of their own: a kernel's factor, or a model's."""
     made = features._features if isinstance(features, Factor) else features
     return made if isinstance(made, LinearMap) else None
 
 
-def are_columns(values: Any, size: int) -> bool:
-    """Whether a function of the points gave a list of features, some of which may be constant, as in [1, t]."""
-    return isinstance(values, list | tuple) and {np.shape(v) for v in values} - {()} == {(size,)}
+def columns_of(values: Values) -> Columns | None:
+    if isinstance(values, Column):
+        return {values.name: values}
+    return values if isinstance(values, dict) else None
 
 
-@dataclass(frozen=True, eq=False)
-class Support:
-    """The points that carry the weights, and their labels if they have any."""
+def require_no_dates(columns: Columns, remedy: str) -> None:
+    """Dates have no unit as a number, and are seldom meant as levels, so the user must choose."""
+    for name, values in columns.items():
+        if isinstance(values, Column) and values.kind is Kind.DATE:
+            raise ModelError(f"The feature {name!r} holds dates. {remedy}")
 
-    size: int
-    points: Any = None
-    index: pd.Index | None = None
 
-    @staticmethod
-    def of(support: Any) -> Support:
-        if isinstance(support, int | np.integer) and not isinstance(support, bool):
-            made = Support(int(support))
-        elif isinstance(support, pd.DataFrame | pd.Series):
-            made = Support(len(support), support.copy(deep=support.size < 2_000_000), support.index)
-        elif isinstance(support, str | Mapping | set | frozenset) or not np.iterable(support):
-            raise ModelError(
-                f"The support is a {type(support).__name__}. Give a count, a sequence, an array or a DataFrame."
-            )
-        else:
-            points = np.asarray(support if isinstance(support, np.ndarray) else list(support))
-            named = points.ndim == 1 and points.dtype.kind in "OUS"
-            made = Support(len(points), points, pd.Index(points) if named else None)
-        if made.size < 1:
-            raise ModelError("The support is empty. Give at least one point.")
-        return made
+def _has_levels(values: Column | Levels | Array) -> bool:
+    return isinstance(values, Levels) or isinstance(values, Column) and values.holds_levels
 
-    def column(self, name: Any) -> pd.Series:
-        if not isinstance(self.points, pd.DataFrame):
-            raise ModelError(
-                f"{name!r} names a column, but the support has none. Make the support a DataFrame."
-            )
-        if name not in self.points.columns:
-            raise ModelError(f"The support has no column {name!r}. {did_you_mean(name, self.points.columns)}")
-        if isinstance(column := self.points[name], pd.DataFrame):
-            raise ModelError(f"The support has two columns named {name!r}. Rename one.")
-        return column
 
-    def per_point(self, value: Any, what: str, infinite: bool = False) -> Array:
-        """A number, a number for each point, or the name of a column that holds them."""
-        if isinstance(value, str):
-            value, what = self.column(value), f"{what} {value!r}"
-        labels = self.index
-        if labels is None and isinstance(value, Mapping) and np.ndim(self.points) == 1:
-            labels = pd.Index(self.points)
-        return vector(value, self.size, what, labels, infinite)
+def _labels(levels: dict[Any, tuple[str, ...] | None]) -> tuple[Any, ...]:
+    labels: dict[Any, None] = {}
+    for name, names in levels.items():
+        for label in [name] if names is None else [LevelLabel(name, level) for level in names]:
+            if label in labels:
+                raise ModelError(f"Two features are named {label!r}. Drop or rename one.")
+            labels[label] = None
+    return tuple(labels)
 
-    def labelled(self, values: Array, name: str) -> Any:
-        return values.copy() if self.index is None else pd.Series(values, self.index, name=name, copy=True)
 
-    def map(self, features: Any) -> tuple[LinearMap, Any, bool]:
-        """The map with rows ψᵢ, the names of the features, and whether they were given as one vector."""
-        if (made := feature_map(features)) is None:
-            matrix, labels, scalar = self.features(features)
-            return Features(Data("ψ", matrix)), labels, scalar
-        if made.shape[0] != self.size:
-            raise ModelError(
-                f"The factor has {made.shape[0]:,} rows, but there are {self.size:,} points. Factor it anew."
-            )
-        return made, None, isinstance(made, Ones)
+def _numbers(values: Column | Levels | Array) -> Array:
+    assert not isinstance(values, Levels)
+    return values.numbers() if isinstance(values, Column) else values
 
-    def features(self, features: Any) -> Table:
-        table = self._table(features)
-        if table.matrix.shape[0] != self.size or not table.matrix.shape[1]:
-            hint = " Transpose it, or write A @ p." if table.matrix.shape[1] == self.size else ""
-            raise ModelError(
-                f"The features have shape {table.matrix.shape}, but they need a row for each of the "
-                f"{self.size:,} points and at least one column.{hint}"
-            )
-        if table.labels and len(set(table.labels)) < len(table.labels):
-            twice = next(label for label in table.labels if table.labels.count(label) > 1)
-            raise ModelError(f"Two features are named {twice!r}. Drop or rename one.")
-        require_finite(table.matrix, "The features", table.labels, self.index)
-        return table
 
-    def _table(self, features: Any) -> Table:
-        if callable(features):
-            return self._table(self._called(features))
-        if isinstance(features, str):
-            features = self.column(features)
-        if isinstance(features, list | tuple) and features and self._are_names(features):
-            return self._joined([(name, self.column(name)) for name in features])
-        if isinstance(features, Mapping | pd.DataFrame):
-            return self._joined(list(features.items()))
-        if isinstance(features, pd.Series | pd.Categorical) or np.asarray(features).dtype.kind in "US":
-            name = getattr(features, "name", None)
-            table = self._joined([("t" if name is None else name, features)])
-            return table._replace(scalar=table.labels in (("t",), (name,)))
-        matrix = numbers(features, "The features")
-        if matrix.ndim not in (1, 2):
-            raise ModelError(f"The features have shape {matrix.shape}. Give a vector, or a row for each point.")
-        return Table(matrix.reshape(-1, 1), None, True) if matrix.ndim == 1 else Table(matrix, None)
+def as_matrix(values: Any) -> Any:
+    """The values as numbers by position, whatever their names."""
+    if (columns := columns_of(values)) is not None:
+        return np.column_stack([_numbers(each) for each in columns.values()])
+    return values.reshape(-1, 1) if values.ndim == 1 else values
 
-    def _are_names(self, items: Any) -> bool:
-        if not all(isinstance(item, str) for item in items):
-            return False
-        return len(items) != self.size or isinstance(self.points, pd.DataFrame) and items[0] in self.points
 
-    def _called(self, function: Any) -> Any:
-        with np.errstate(all="ignore"):
-            values = function(np.arange(self.size) if self.points is None else self.points)
-        return np.column_stack(np.broadcast_arrays(*values)) if are_columns(values, self.size) else values
-
-    def _joined(self, columns: list[tuple[Any, Any]]) -> Table:
-        blocks, labels = [], []
-        for name, values in columns:
-            values = self.column(values) if isinstance(values, str) else values
-            block, names = self._encoded(name, self._called(values) if callable(values) else values)
-            blocks.append(block)
-            labels += names
-        if not blocks:
-            raise ModelError("There are no features. Give at least one.")
-        return Table(side_by_side(blocks), tuple(labels))
-
-    def _encoded(self, name: Any, values: Any) -> tuple[Any, list[Any]]:
-        """A numeric column as it is, and any other as one indicator per level."""
-        if np.shape(values) != (self.size,):
-            raise ModelError(
-                f"The feature {name!r} has shape {np.shape(values)}. Give it {self.size:,} values."
-            )
-        column = self.aligned(values, f"the feature {name!r}").infer_objects()
-        if pd.api.types.is_numeric_dtype(column):
-            return numbers(column, f"The feature {name!r}")[:, None], [name]
-        if column.dtype.kind in "mM":
-            raise ModelError(
-                f"The feature {name!r} holds times. Turn them into numbers, or into a Categorical."
-            )
-        if column.dtype == object and len({isinstance(v, str) for v in column.dropna()}) > 1:
-            row = int(np.argmax([isinstance(v, str) for v in column]))
-            raise ModelError(
-                f"The feature {name!r} mixes numbers with text, such as {column.iloc[row]!r} in row {row}. "
-                "Mend that cell, or declare the column a pandas Categorical."
-            )
-        levels = pd.Categorical(column)
-        if np.any(levels.codes < 0):
-            row = int(np.argmax(levels.codes < 0))
-            raise ModelError(f"The feature {name!r} is missing in row {row}. Drop that row or give it a level.")
-        entries = np.ones(self.size), levels.codes, np.arange(self.size + 1)
-        indicators = sparse.csr_array(entries, shape=(self.size, len(levels.categories)))
-        return indicators, [f"{name}={level}" for level in levels.categories]
-
-    def aligned(self, column: Any, what: str) -> pd.Series:
-        """A value for each point, in their order. A Series is matched by its index."""
-        if not isinstance(column, pd.Series):
-            return pd.Series(column)
-        if self.index is None or column.index.equals(self.index):
-            return column
-        if self.index.is_unique and column.index.is_unique and column.index.isin(self.index).all():
-            return column.reindex(self.index)
-        if column.index.equals(pd.RangeIndex(self.size)) and not pd.api.types.is_integer_dtype(self.index):
-            return column
+def _indicators(name: Any, found: Levels, known: tuple[str, ...], points: Support, unseen_allowed: bool) -> Any:
+    codes = found.codes if found.names == known else lookup(found.names, known)[found.codes]
+    if (codes < 0).any() and not unseen_allowed:
+        row = int(np.argmin(codes))
+        level = found.names[found.codes[row]]
         raise ModelError(
-            f"The rows of {what} are labelled otherwise than the points. "
-            "Give them the same index, or pass a plain array to match by position."
+            f"{name!r} has the level {level!r} in {points.place(row)}, but the features were fitted without "
+            f"{name}={level}: no point of the support has it. {did_you_mean(level, known)} If it is real, "
+            "merge it with another level, or leave its rows out."
         )
+    entries = np.where(codes < 0, 0.0, found.scale), codes.clip(0), np.arange(codes.size + 1)
+    return sparse.csr_array(entries, shape=(codes.size, len(known)))

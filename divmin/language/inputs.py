@@ -1,26 +1,71 @@
 """From the user's numbers to checked arrays. Each refusal names the row, column or label at fault."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
+import xxhash
 from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean, listing
 from divmin.linear import row_blocks
-from divmin.symbols import Array, Data
+from divmin.symbols import Array, Data, nodes
+from divmin.tables.frames import as_pandas, is_numbered
+from divmin.tables.snapshots import COPIED_BELOW
 
-COPIED_BELOW = 2_000_000
+
+@dataclass(frozen=True, eq=False)
+class Borrowed(Data):
+    """A matrix that may still be the user's own. If so it has a digest, by which a change is noticed."""
+
+    digest: int | None = field(kw_only=True)
+
+
+def borrowed(label: str, matrix: Any) -> Borrowed:
+    return Borrowed(label, matrix, digest=digest(matrix))
+
+
+def digest(matrix: Any) -> int | None:
+    """A hash of the entries, or None for a matrix that is small enough to have been copied."""
+    if matrix.size < COPIED_BELOW:
+        return None
+    running = xxhash.xxh3_64()
+    if sparse.issparse(matrix):
+        parts = [matrix.data, matrix.indices, matrix.indptr]
+    else:
+        rows = matrix.T if matrix.flags.f_contiguous else matrix
+        parts = [rows[block] for block in row_blocks(*rows.shape)]
+    for part in parts:
+        running.update(np.ascontiguousarray(part).data)
+    return running.intdigest()
+
+
+def require_unchanged(tree: Any) -> None:
+    """Refuses a form or an expression whose large arrays are no longer those that it was declared with."""
+    for node in {id(node): node for node in nodes(tree) if isinstance(node, Borrowed)}.values():
+        if node.digest is not None and node.digest != digest(node.source):
+            raise ModelError(
+                f"The array {node.label} of shape {node.source.shape} has changed since it was declared. One "
+                f"of {COPIED_BELOW:,} entries or more is not copied: pass a copy, or declare the problem again."
+            )
 
 
 def numbers(value: Any, what: str) -> Any:
-    """An array of floats. A small one is copied, so that later edits cannot change the model."""
+    """An array of floats. All but a large matrix is copied, so that later edits cannot change the model."""
     if isinstance(value, cp.Expression):
         raise ModelError(f"{what} is a cvxpy expression. Give numbers here; a radius ε may be a Parameter.")
     if sparse.issparse(value):
-        return sparse.csr_array(value, dtype=float, copy=value.nnz < COPIED_BELOW)
+        matrix = sparse.csr_array(value, dtype=float, copy=value.nnz < COPIED_BELOW)
+        if not matrix.has_canonical_format:  # SciPy would sort it in place later, which looks like a change.
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return matrix
+    value = as_pandas(value)
+    if getattr(getattr(value, "dtype", None), "kind", "f") in "mM":
+        raise ModelError(f"{what} holds dates or times. Turn them into numbers, such as a count of days.")
     try:
         if isinstance(value, pd.Series | pd.DataFrame):
             value = value.to_numpy(dtype=complex if np.iscomplexobj(value) else float, na_value=np.nan)
@@ -31,7 +76,7 @@ def numbers(value: Any, what: str) -> Any:
         raise
     except (TypeError, ValueError) as failure:
         raise ModelError(f"{what} must be numbers, in rows of equal length ({failure}).") from None
-    return array.copy() if array.size < COPIED_BELOW else array
+    return array.copy() if array.size < COPIED_BELOW or array.ndim < 2 else array
 
 
 def require(ok: Any, values: Array, what: str, remedy: str, labels: Sequence[Any] | None = None) -> None:
@@ -66,7 +111,7 @@ def require_finite(matrix: Any, what: str, columns: Sequence[Any] | None, rows: 
 def vector(
     value: Any, size: int, what: str, labels: Sequence[Any] | None = None, infinite: bool = False
 ) -> Array:
-    """A number, or one for each entry. A Series or a dict is matched by label wherever there are labels."""
+    """A number, or one for each entry. A Series or a dict is matched by label, or refused."""
     if isinstance(value, Mapping | pd.Series):
         value = _matched(value, labels, what)
     array = numbers(value, what)
@@ -112,8 +157,11 @@ def parameter(value: Any, label: str, size: int, what: str) -> Data | None:
 def _matched(value: Any, labels: Sequence[Any] | None, what: str) -> Any:
     given = value if isinstance(value, pd.Series) else pd.Series(dict(value), dtype=object)
     if labels is None:
-        if isinstance(value, Mapping) and list(value) != list(range(len(value))):
-            raise ModelError(f"{what} has labels, but what it belongs to has none. Name those, or give a list.")
+        if not is_numbered(given.index):
+            raise ModelError(
+                f"{what} has the labels {listing(map(_plain, given.index[:4]))}, but what it belongs to has "
+                "none to match them with. Give that as a DataFrame, or pass a plain array to match by position."
+            )
         return given
     index = pd.Index(labels)
     if given.index.equals(index):

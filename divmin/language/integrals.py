@@ -1,6 +1,8 @@
 """Divergences of a density, whose prior and weights are functions of t."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from divmin.linear import Affine
 from divmin.quadrature import Mesh, Rule, adapted
 from divmin.quadrature.rules import lobatto
 from divmin.symbols import Array, Data
+from divmin.tables.snapshots import Snapshot
 
 Sampler = Callable[[Rule], Array]
 
@@ -23,7 +26,7 @@ def csiszar_integral(h: Separable, p: Density, q: Any, weights: Any) -> Objectiv
     """∫ q h(p/q). Against a prior of infinite mass, KL drops its terms −p + q."""
     if h is entropies.NEG_ENTROPY:
         prior = _sampler(p, 1, "The prior")
-        return _integral(lambda rule: Perspective(h, Data("w", rule.weights)), p, prior, weights)
+        return _integral(partial(_entropy_sum, h), p, prior, weights)
     prior = _sampler(p, _uniform(p) or 1 if q is None else q, "The prior")
     mass, mesh = _mass(p, prior)
     note = f"The prior integrates to {mass:.10g} and is used as given." if abs(mass - 1) > 1e-7 else ""
@@ -38,10 +41,7 @@ def csiszar_integral(h: Separable, p: Density, q: Any, weights: Any) -> Objectiv
                 "Give a pdf as q, or use dm.neg_entropy(p)."
             )
         h, note = entropies.NEG_ENTROPY, "The prior has infinite mass, so KL is taken as ∫ p log(p/q)."
-
-    def summed(rule: Rule) -> Separable:
-        return csiszar(h, Data("q", rule.weights * prior(rule)))
-
+    summed = partial(_csiszar_sum, h, prior)
     return _integral(summed, p, prior, weights, None if q is None else mesh, note, is_ratio=True)
 
 
@@ -49,11 +49,28 @@ def bregman_integral(h: Generator, p: Density, q: Any, weights: Any) -> Objectiv
     """∫ h(p) − h(q) − h′(q)(p − q). On an infinite domain the prior is 0 unless given."""
     prior = _sampler(p, _uniform(p) if q is None else q, "The prior")
     p.require(np.isfinite(h.gradient(prior(p.rule))), p.rule, "The prior is outside this divergence's domain")
-
-    def summed(rule: Rule) -> Separable:
-        return Perspective(Bregman(h, Data("q", prior(rule))), Data("w", rule.weights))
-
+    summed = partial(_bregman_sum, h, prior)
     return _integral(summed, p, prior, weights, None if q is None else _mass(p, prior)[1])
+
+
+def _entropy_sum(h: Separable, rule: Rule) -> Separable:
+    return Perspective(h, Data("w", rule.weights))
+
+
+def _csiszar_sum(h: Separable, prior: Sampler, rule: Rule) -> Separable:
+    return csiszar(h, Data("q", _masses(prior, rule)))
+
+
+def _bregman_sum(h: Generator, prior: Sampler, rule: Rule) -> Separable:
+    return Perspective(Bregman(h, Data("q", prior(rule))), Data("w", rule.weights))
+
+
+def _weighted_sum(plain: Callable[[Rule], Separable], factors: Sampler | None, rule: Rule) -> Separable:
+    return plain(rule).times(Data("ω", factors(rule))) if factors else plain(rule)
+
+
+def _masses(prior: Sampler, rule: Rule) -> Array:
+    return rule.weights * prior(rule)
 
 
 def _integral(
@@ -68,10 +85,7 @@ def _integral(
     factors = None if weights is None else _sampler(p, weights, "The weight")
     if factors:
         p.require(factors(p.rule) > 0, p.rule, "The weight is 0")
-
-    def summed(rule: Rule) -> Separable:
-        return plain(rule).times(Data("ω", factors(rule))) if factors else plain(rule)
-
+    summed = partial(_weighted_sum, plain, factors)
     f = summed(p.rule)
     if not f.conjugate.is_smooth:
         raise ModelError(
@@ -79,10 +93,7 @@ def _integral(
             "minimiser is often no density at all. Use another, or a Distribution on a grid."
         )
     masses = Residual(Affine.of(p.variable), None, False, (p,))
-
-    def reference(rule: Rule) -> Array:
-        return rule.weights * prior(rule)
-
+    reference = partial(_masses, prior)
     part = Integral(f, masses, note=note, summed=summed, reference=reference, mesh=mesh, is_ratio=is_ratio)
     return Objective((part,), unknowns=(p,))
 
@@ -92,24 +103,32 @@ def _sampler(p: Density, given: Any, what: str) -> Sampler:
     function = getattr(given, "pdf", given)
     if not callable(function) and np.ndim(function):
         raise ModelError(f"{what} of a Density is a function of t or one number, not a list of values.")
+    sampled = _Sampled(p, Snapshot(function) if callable(function) else function, what)
+    p.require(np.isfinite(p.rule.sample(sampled.at, positive=True)), p.rule, f"{what} is not finite")
+    return sampled
 
-    def values(points: Array) -> Array:
-        found = inputs.numbers(
-            evaluated(function, p.argument(points)) if callable(function) else function, what
-        )
-        if found.shape not in ((), (len(points),), (len(points), 1)):
-            raise ModelError(
-                f"{what} has shape {found.shape} for {len(points):,} points. Give a value for each."
-            )
-        return np.broadcast_to(found.ravel(), len(points))
 
-    def sampled(rule: Rule) -> Array:
-        found = rule.sample(values, positive=True)
-        p.require(~(found < 0), rule, f"{what} is negative")
+@dataclass(frozen=True, eq=False)
+class _Sampled:
+    """A function ≥ 0 of t, or a number, on any rule."""
+
+    p: Density
+    function: Any
+    what: str
+
+    def __call__(self, rule: Rule) -> Array:
+        found = rule.sample(self.at, positive=True)
+        self.p.require(~(found < 0), rule, f"{self.what} is negative")
         return np.where(np.isnan(found), 0, found)
 
-    p.require(np.isfinite(p.rule.sample(values, positive=True)), p.rule, f"{what} is not finite")
-    return sampled
+    def at(self, points: Array) -> Array:
+        given = evaluated(self.function, self.p.argument(points)) if callable(self.function) else self.function
+        found = inputs.numbers(given, self.what)
+        if found.shape not in ((), (len(points),), (len(points), 1)):
+            raise ModelError(
+                f"{self.what} has shape {found.shape} for {len(points):,} points. Give a value for each."
+            )
+        return np.broadcast_to(found.ravel(), len(points))
 
 
 def _uniform(p: Density) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from divmin.duality import Form, Term
 from divmin.errors import ModelError
 from divmin.functions import Function
-from divmin.language.density import Density, Integral
+from divmin.language.density import Density, Integral, Sampled
 from divmin.language.parts import Constraint, Objective, Part, Residual, Transform, Unknown
 from divmin.symbols import Array, Data, Point, Variable, nodes, rebuild
 from divmin.symbols.latex import SUBSCRIPTS
@@ -159,7 +159,9 @@ def _with_shared_matrices(form: Form) -> Form:
     seen: list[Data] = []
 
     def first(node: Any) -> Data | None:
-        if type(node) is not Data or not isinstance(node.source, np.ndarray) or node.source.ndim != 2:
+        if not isinstance(node, Data) or isinstance(node, Sampled):
+            return None
+        if not isinstance(node.source, np.ndarray) or node.source.ndim != 2:
             return None
         alike = (
             other for other in seen if other.label == node.label and other.source.shape == node.source.shape

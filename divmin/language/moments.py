@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,13 @@ from scipy import sparse
 from divmin.errors import ModelError, did_you_mean, listing
 from divmin.functions import Box, ConvexSet
 from divmin.language import inputs
-from divmin.language.features import feature_map
+from divmin.language.features import linear_map_of, require_no_dates
 from divmin.language.parts import Constraint, Objective, Operand, Residual
+from divmin.language.sources import Columns, Margins, Source
 from divmin.linear import Affine, Diagonal, Features, LinearMap, Matrix, Ones
 from divmin.symbols import Array, Constant, Data, literal
+from divmin.tables.frames import as_pandas
+from divmin.tables.labels import as_margins, by_label, has_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class Moment(Residual, Operand):
             raise ModelError("A product of two unknown quantities is not convex. Multiply by numbers only.")
         if isinstance(factor, Constant):
             return self._with(self.affine.through(Diagonal(factor, self.affine.size)))
-        weights = inputs.vector(factor, self.affine.size, "The factor", self.labels)
+        weights = self.per_entry(factor, "The factor")
         scale = Data("w", weights) if weights.shape else literal(weights)
         return self._with(self.affine.through(Diagonal(scale, self.affine.size)))
 
@@ -66,7 +68,7 @@ class Moment(Residual, Operand):
     def __truediv__(self, divisor: Any) -> Moment:
         if isinstance(divisor, Moment | Objective):
             raise ModelError("A ratio of two unknown quantities is not convex. Multiply out the denominator.")
-        values = inputs.vector(divisor, self.affine.size, "The divisor", self.labels)
+        values = self.per_entry(divisor, "The divisor")
         inputs.require(values != 0, values, "The divisor", "Divide by a number other than 0.", self.labels)
         return self * (1 / values)
 
@@ -75,26 +77,28 @@ class Moment(Residual, Operand):
 
     def __rmatmul__(self, matrix: Any) -> Moment:
         """A @ p for a d × n matrix, or a scalar for a vector of length n."""
-        if linear_map := feature_map(matrix):
+        if linear_map := linear_map_of(matrix):
             return self._through(linear_map)
         labels = tuple(matrix.index) if isinstance(matrix, pd.DataFrame) else None
-        if isinstance(matrix, pd.Series):
-            matrix = inputs.vector(matrix, self.affine.size, "The vector before @", self.labels)
+        if isinstance(matrix, pd.Series) and self.labels is not None:
+            matrix = self.per_entry(matrix, "The vector before @")
         elif isinstance(matrix, pd.DataFrame) and self.labels is not None:
             positions = pd.Series(np.arange(matrix.shape[1]), matrix.columns)
-            matrix = matrix.iloc[:, inputs.vector(positions, self.affine.size, "A", self.labels).astype(int)]
+            matrix = matrix.iloc[:, self.per_entry(positions, "The matrix before @").astype(int)]
         A = inputs.numbers(matrix, "The matrix before @")
         if A.ndim not in (1, 2) or A.shape[-1] != self.affine.size or not A.shape[0]:
             hint = " Transpose it." if A.ndim == 2 and A.shape[0] == self.affine.size else ""
             raise ModelError(f"A @ p needs {self.affine.size:,} columns, but A has shape {A.shape}.{hint}")
         F = A.reshape(1, -1).T if A.ndim == 1 else sparse.csr_array(A.T) if sparse.issparse(A) else A.T
         inputs.require_finite(F, "The transpose of the matrix before @", labels)
-        linear = Features(Data("a", F), True) if A.ndim == 1 else Matrix(Data("A", F.T))
+        linear = Features(Data("a", F), True) if A.ndim == 1 else Matrix(inputs.borrowed("A", F.T))
         return Moment(self.affine.through(linear), labels, A.ndim == 1, self.unknowns)
 
     def __matmul__(self, matrix: Any) -> Moment:
-        if linear_map := feature_map(matrix):
+        if linear_map := linear_map_of(matrix):
             return self._through(linear_map.T)
+        if isinstance(frame := as_pandas(matrix), pd.DataFrame) and frame is not matrix:
+            return replace(self @ inputs.numbers(frame, "The matrix after @"), labels=tuple(frame.columns))
         return self.__rmatmul__(matrix.T if hasattr(matrix, "T") else np.transpose(matrix))
 
     def __getitem__(self, key: Any) -> Moment:
@@ -162,9 +166,12 @@ class Moment(Residual, Operand):
         )
 
     def per_entry(self, value: Any, what: str, infinite: bool = False) -> Array:
-        """One number, or one per feature. The levels of one categorical column may go without its name."""
-        if isinstance(value, Mapping | pd.Series) and self.labels is not None:
-            value = _with_full_names(value, self.labels)
+        """One number, or one per feature. A dict or a Series is matched by label."""
+        if has_labels(value) and isinstance(self.labels, tuple) and list(value.keys()) != list(self.labels):
+            try:
+                value = by_label(value, self.labels)
+            except ModelError as refusal:
+                raise ModelError(f"{what}: {refusal} To match by position, pass a plain array.") from None
         return inputs.vector(value, self.affine.size, what, self.labels, infinite)
 
     def _compared(self, target: Any, below: bool, above: bool) -> Constraint:
@@ -209,6 +216,35 @@ class Moment(Residual, Operand):
         return replace(other[theirs.get_indexer(mine)], labels=self.labels)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class ColumnMoment(Moment):
+    """The moments of named columns. A target that names levels has them taken level by level.
+
+    So codes may be stored as numbers, and a target that is indexed by two columns crosses them.
+    """
+
+    columns: Columns = field(kw_only=True)
+    source: Source = field(kw_only=True)
+
+    def __sub__(self, other: Any) -> Any:
+        return Moment.__sub__(*self._read_for(other))
+
+    def __rsub__(self, other: Any) -> Any:
+        return -(self - other)
+
+    def _compared(self, target: Any, below: bool, above: bool) -> Constraint:
+        moment, target = self._read_for(target)
+        return Moment._compared(moment, target, below, above)
+
+    def _read_for(self, target: Any) -> tuple[Moment, Any]:
+        target, named = as_margins(target, list(self.columns))
+        margins = Margins(self.source, named)
+        columns = margins.of(self.columns)
+        require_no_dates(columns, "For a count of days, subtract a date. For a share of each, name the dates.")
+        moment = self.unknowns[0].moment(margins, columns) if named else self  # type: ignore[attr-defined]
+        return Moment(moment.affine, moment.labels, moment.scalar, moment.unknowns), target
+
+
 @dataclass(frozen=True, eq=False)
 class Deviation(Operand):
     """abs(moment − b), which takes a radius for each feature."""
@@ -244,25 +280,3 @@ def as_radius(eps: Any, residual: Moment | None = None) -> Constant:
 def _negated(target: Any, moment: Moment) -> Any:
     plain = isinstance(target, Moment) or inputs.parameter(target, "b", moment.affine.size, "The target")
     return -target if plain else -moment.per_entry(target, "The target", infinite=True)
-
-
-def _with_full_names(value: Any, labels: Any) -> pd.Series:
-    given = value if isinstance(value, pd.Series) else pd.Series(dict(value), dtype=object)
-    known = set(labels)
-    columns = {label.partition("=")[0] for label in known if isinstance(label, str) and "=" in label}
-    if len(columns) == 1:
-        (column,) = columns
-        full = {key: f"{column}={key}" for key in given.index if not str(key).startswith(f"{column}=")}
-        only_levels = all(str(label).startswith(f"{column}=") for label in known)
-        given = given.rename(
-            {k: name for k, name in full.items() if k not in known and (only_levels or name in known)}
-        )
-    for key, share in given.items():
-        if key not in known and str(key).partition("=")[0] in columns:
-            if share != 0:
-                raise ModelError(
-                    f"{key} has target {share}, but no point has it. {did_you_mean(key, labels)} "
-                    "If the level is real, merge it with another, or list it in a pandas Categorical."
-                )
-            given = given.drop(key)
-    return given

@@ -11,9 +11,11 @@ from divmin.duality import Term
 from divmin.errors import ModelError
 from divmin.functions import ORIGIN, Box
 from divmin.language import inputs
-from divmin.language.features import Support
-from divmin.language.moments import Moment
-from divmin.linear import Affine, RowSums
+from divmin.language.features import FeatureMap, FeatureValues, columns_of, linear_map_of
+from divmin.language.moments import ColumnMoment, Moment
+from divmin.language.sources import Values, source_of
+from divmin.language.support import Support
+from divmin.linear import Affine, Features, LinearMap, Ones, RowSums
 from divmin.symbols import ONE, Array, Constant, Data, Point, Variable, literal
 
 
@@ -52,9 +54,24 @@ class Weights(Moment):
     def describe(self, entries: Array) -> list[Any]:
         return (entries if self.support.index is None else self.support.index[entries]).tolist()
 
-    def _moment(self, features: Any) -> Moment:
-        linear, labels, scalar = self.support.map(features)
-        return Moment(self.affine.through(linear.T), labels, scalar, (self,))
+    def per_entry(self, value: Any, what: str, infinite: bool = False) -> Array:
+        return self.support.per_point(value, what, infinite)
+
+    def moment(self, features: Any, values: Values | None = None) -> Moment:
+        """Σ pᵢψ(tᵢ). If the features are a source, its ``values`` on the support may come with it."""
+        if linear := factor_on(self.support, features):
+            return Moment(self.affine.through(linear.T), None, isinstance(linear, Ones), (self,))
+        source = source_of(features, self.support)
+        values = source(self.support) if values is None else values
+        psi, matrix = FeatureMap.fitted(source, self.support, values)
+        affine = self.summed(psi, matrix)
+        if (columns := columns_of(values)) is None:
+            return Moment(affine, None, psi.scalar, (self,))
+        return ColumnMoment(affine, psi.labels, psi.scalar, (self,), columns=columns, source=psi.source)
+
+    def summed(self, psi: FeatureMap, matrix: Any) -> Affine:
+        """Σ pᵢψ(tᵢ), for the matrix of the map on this support."""
+        return self.affine.through(Features(FeatureValues.of("ψ", matrix, psi)).T)
 
     @property
     def _sums(self) -> RowSums:
@@ -77,6 +94,15 @@ class Weights(Moment):
         )
 
 
+def factor_on(support: Support, features: Any) -> LinearMap | None:
+    """Features that are a linear map already, once it is seen to have a row for each point."""
+    if (linear := linear_map_of(features)) and linear.shape[0] != support.size:
+        raise ModelError(
+            f"The factor has {linear.shape[0]:,} rows, but there are {support.size:,} points. Factor it anew."
+        )
+    return linear
+
+
 class Distribution(Weights):
     """Weights p with Σ pᵢ = 1 and lower ≤ p ≤ upper.
 
@@ -88,7 +114,7 @@ class Distribution(Weights):
 
     def expect(self, features: Any) -> Moment:
         """Σ pᵢψ(tᵢ), for ψ as an array, a DataFrame, column names, a dict or a vectorised callable."""
-        return self._moment(features)
+        return self.moment(features)
 
 
 class Measure(Weights):
@@ -103,7 +129,7 @@ class Measure(Weights):
 
     def total(self, features: Any) -> Moment:
         """Σ pᵢψ(tᵢ), for ψ as an array, a DataFrame, column names, a dict or a vectorised callable."""
-        return self._moment(features)
+        return self.moment(features)
 
 
 class Vector(Weights):

@@ -63,22 +63,33 @@ def _logistic(design: Design, y: Any, parts: list[Group], intercept: bool) -> Mo
     rows = [group.holding(mismatch(group.features)) for group in parts]
     balance = [called("w₀", mismatch(design.ones) == 0, "intercept")] if intercept else []
     outputs = ["coefficient"] if len(classes) == 2 else list(classes)
-
-    def read(result: Result) -> Coefficients:
-        w = np.zeros((design.features.shape[1], len(outputs)))
-        for group, row in zip(parts, rows, strict=True):
-            w[group.columns] = np.reshape(result[row], (-1, len(outputs)))
-        w0 = np.ravel(result[balance[0]]) if balance else np.zeros(len(outputs))
-        errors = (observed.value - np.ravel(result[p])).reshape(design.size, -1)
-        w0 = w0 - w0.mean() if len(outputs) > 1 else w0
-        if len(parts) > 1 or (C := parts[0].ridge_equivalent(w, errors)) is None:
-            return Coefficients(w, w0)
-        return Coefficients(w, w0, C * errors, C or 1.0)
-
+    read = partial(_coefficients, design, parts, rows, balance, p, observed)
     objective = sum((row for row in rows if isinstance(row, Objective)), objective)
     constraints = [row for row in rows if isinstance(row, Constraint)] + balance
     kind = partial(Probabilities, _design=design, _read=read, _classes=classes, _outputs=outputs)
     return Model(objective, constraints, kind, [_legend(classes), design.note])
+
+
+def _coefficients(
+    design: Design,
+    parts: list[Group],
+    rows: list[Any],
+    balance: list[Constraint],
+    p: Weights,
+    observed: Data,
+    result: Result,
+) -> Coefficients:
+    """The multipliers of each group's row, and that of the balance as the intercept."""
+    errors = (observed.value - np.ravel(result[p])).reshape(design.size, -1)
+    outputs = errors.shape[1]
+    w = np.zeros((design.features.shape[1], outputs))
+    for group, row in zip(parts, rows, strict=True):
+        w[group.columns] = np.reshape(result[row], (-1, outputs))
+    w0 = np.ravel(result[balance[0]]) if balance else np.zeros(outputs)
+    w0 = w0 - w0.mean() if outputs > 1 else w0
+    if len(parts) > 1 or (C := parts[0].ridge_equivalent(w, errors)) is None:
+        return Coefficients(w, w0)
+    return Coefficients(w, w0, C * errors, C or 1.0)
 
 
 Entropy = tuple[Weights, Objective, Data, Callable[[Features], Moment]]

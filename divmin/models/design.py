@@ -16,10 +16,16 @@ from divmin.kernels import Factor, factor
 from divmin.kernels.gram import Kernel, points
 from divmin.language import inputs
 from divmin.language.conditional import distinct
-from divmin.language.features import Support
+from divmin.language.discrepancy import with_fixed_kernel
+from divmin.language.features import DATES_AS_INPUTS, FeatureMap, columns_of, require_no_dates
+from divmin.language.sources import ColumnNamed, Itself, Named, Source, Values
+from divmin.language.support import Support
 from divmin.linear import Features, Ones
 from divmin.symbols import Array, Data
+from divmin.tables.columns import Column
+from divmin.tables.frames import as_pandas, is_labelled
 
+# A column whose mean is this many times its range is centred, since its digits would cancel.
 FAR = 1e3
 
 
@@ -28,31 +34,42 @@ class Design:
     """The inputs xᵢ as the rows of a matrix, and the factor of their Gram matrix if there is a kernel.
 
     Attributes:
-        names: those of the matrix's columns. A text column of the inputs has one for each of its levels.
-        columns: those of the DataFrame in which the inputs came.
+        psi: makes the matrix of any inputs. A text column of theirs has a feature for each of its levels.
         rounding: how uncertain each k(xᵢ, xᵢ) is, if the factor stands for the kernel exactly.
         centre: what has been subtracted from each row of the matrix, if anything.
     """
 
     support: Support
     matrix: Any
-    names: tuple[Any, ...] | None
-    columns: pd.Index | None
+    psi: FeatureMap
     factor: Factor | None = None
     rounding: Array | None = None
     centre: Array | None = None
 
     @staticmethod
     def of(X: Any, kernel: Kernel | None = None) -> Design:
-        if not np.iterable(X) or isinstance(X, str | dict | Iterator) or not (size := inputs.height(X)):
-            raise ModelError("X must be an array, a sparse matrix or a DataFrame, with a row for each input.")
-        support = Support(size, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
-        matrix, names, _ = support.features(X)
-        columns = X.columns if isinstance(X, pd.DataFrame) else None
+        rows = _rows(X)
+        values = Itself()(rows)
+        for name, column in (columns := columns_of(values) or {}).items():
+            if isinstance(column, Column) and column.may_be_codes:
+                raise ModelError(
+                    f"The column {name!r} holds whole numbers as text. If they are amounts, convert it with "
+                    'pandas.to_numeric. If they are codes, convert it with .astype("category").'
+                )
+        require_no_dates(columns, DATES_AS_INPUTS)
+        psi, matrix = FeatureMap.fitted(
+            _Inputs(tuple(columns) if isinstance(values, dict) else ()), rows, values
+        )
+        support = Support(rows.size, index=rows.index)
         if kernel is None:
-            return Design(support, matrix, names, columns)
-        L = factor(kernel, matrix)
-        return Design(support, matrix, names, columns, L, None if isinstance(kernel, Factor) else L._rounding)
+            return Design(support, matrix, psi)
+        L = with_fixed_kernel(factor(kernel, matrix))
+        return Design(support, matrix, psi, L, None if isinstance(kernel, Factor) else L._rounding)
+
+    @property
+    def names(self) -> tuple[Any, ...] | None:
+        """Those of the matrix's columns."""
+        return self.psi.labels
 
     def centred(self) -> Design:
         """With columns that lie far from 0 moved there, which changes nothing but a free intercept."""
@@ -70,7 +87,7 @@ class Design:
     @cached_property
     def features(self) -> Features:
         """The rows xᵢ, or k(xᵢ, ·)."""
-        return self.factor._features if self.factor else Features(Data("x", self.matrix))
+        return self.factor._features if self.factor else Features(inputs.borrowed("x", self.matrix))
 
     @cached_property
     def ones(self) -> Ones:
@@ -85,18 +102,7 @@ class Design:
 
     def at(self, X: Any, unseen_allowed: bool = False) -> Any:
         """The features of new inputs. The columns of a DataFrame are matched by name."""
-        if self.columns is not None and isinstance(X, pd.DataFrame):
-            X = pd.concat([Support.of(X).column(name) for name in self.columns], axis=1)
-        new = Design.of(X)
-        named = self.names and new.names and (self.columns is None) == (new.columns is None)
-        matrix = (
-            self._by_name(new, unseen_allowed)
-            if named and (self.columns is not None or self._has_levels)
-            else new.matrix
-        )
-        if matrix.shape[1] != (width := self.matrix.shape[1]):
-            hint = " One input alone is [x]." if matrix.shape == (width, 1) else ""
-            raise ModelError(f"The model has {width} features, but these inputs have {matrix.shape[1]}.{hint}")
+        matrix = self.psi(_rows(X), unseen_allowed)
         if self.centre is not None:
             return points(matrix) - self.centre
         return self.factor.embed(matrix) if self.factor else matrix
@@ -119,29 +125,38 @@ class Design:
 
     def column(self, y: Any, what: str = "y") -> pd.Series:
         """A value for each input, in their order."""
-        y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
-        if np.shape(y) not in ((self.size,), (self.size, 1)):
-            raise ModelError(
-                f"{what} has shape {np.shape(y)}. Give one value for each of the {self.size:,} rows."
-            )
-        return self.support.aligned(y if np.ndim(y) == 1 else np.ravel(y), what)
+        return outcomes(y, self.support, what)
 
-    @property
-    def _has_levels(self) -> bool:
-        return len(self.names or ()) > 1
 
-    def _by_name(self, new: Design, unseen_allowed: bool) -> Any:
-        """The columns in this design's order, with 0 for each level that the new inputs lack."""
-        places = pd.Index(self.names).get_indexer(pd.Index(new.names))
-        unseen = [name for name, place in zip(new.names or (), places, strict=True) if place < 0]
-        if unseen and not unseen_allowed:
-            raise ModelError(
-                f"The model was fitted without {listing(unseen)}. Drop those rows, or fit it again."
-            )
-        shape = len(places), self.matrix.shape[1]
-        return new.matrix @ sparse.csr_array(
-            (1.0 * (places >= 0), places.clip(0), np.arange(len(places) + 1)), shape
+@dataclass(frozen=True)
+class _Inputs(Source):
+    """The inputs themselves. Of a frame, these are the columns that the model was fitted with."""
+
+    columns: tuple[Any, ...]
+
+    def __call__(self, support: Support) -> Values:
+        if self.columns and isinstance(support.points, pd.DataFrame):
+            return Named({name: ColumnNamed(name) for name in self.columns})(support)
+        return Itself()(support)
+
+
+def _rows(X: Any) -> Support:
+    given = as_pandas(X)
+    if not np.iterable(given) or isinstance(given, str | dict | Iterator) or not (size := inputs.height(given)):
+        raise ModelError("X must be an array, a sparse matrix or a DataFrame, with a row for each input.")
+    return Support(size, given, X.index if is_labelled(X) else None)
+
+
+def outcomes(y: Any, rows: Support | Any, what: str = "y") -> pd.Series:
+    """A value for each of the inputs, in their order."""
+    support = rows if isinstance(rows, Support) else _rows(rows)
+    y = y if is_labelled(y) or as_pandas(y) is y else as_pandas(y).to_numpy()
+    y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
+    if np.shape(y) not in ((support.size,), (support.size, 1)):
+        raise ModelError(
+            f"{what} has shape {np.shape(y)}. Give one value for each of the {support.size:,} rows."
         )
+    return support.observed(y if np.ndim(y) == 1 else np.ravel(y), what)
 
 
 def positive(value: Any, name: str) -> Data:

@@ -11,13 +11,16 @@ import pandas as pd
 from divmin.errors import ModelError
 from divmin.kernels.gram import points
 from divmin.language.divergences import kl
+from divmin.language.inputs import borrowed
 from divmin.language.norms import norm
+from divmin.language.parts import Constraint
 from divmin.language.unknowns import Measure
 from divmin.linear import Features
 from divmin.models.design import Design
 from divmin.models.fits import Coefficients, Model, Probabilities, called, coding
 from divmin.problem import Result
-from divmin.symbols import Data
+from divmin.symbols import Array, Data
+from divmin.tables.snapshots import Snapshot
 
 STUMPS_PER_FEATURE = 16
 
@@ -29,7 +32,7 @@ class Ensemble(Design):
     learners: Callable[[Any], Any] = field(kw_only=True)
 
     def at(self, X: Any, unseen_allowed: bool = False) -> Any:
-        return self.learners(X)
+        return super().at(self.learners(X))
 
 
 def boosting(
@@ -50,20 +53,21 @@ def boosting(
         raise ModelError(
             "learners must be a function of the inputs. To use the columns of X, give lambda X: X."
         )
-    outputs = _stumps(raw) if learners is None else learners
+    outputs = _stumps(raw) if learners is None else Snapshot(learners)
     votes = Design.of(outputs(X))
     if votes.size != raw.size:
         raise ModelError(f"The learners gave {votes.size:,} rows for {raw.size:,} inputs. Give one for each.")
-    design = Ensemble(raw.support, votes.matrix, votes.names, None, learners=lambda X: votes.at(outputs(X)))
+    design = Ensemble(raw.support, votes.matrix, votes.psi, learners=outputs)
     p, signs = Measure(raw.support), Data("y", 2.0 * codes - 1)
-    edges = replace(-(p * signs) @ Features(Data("h", votes.matrix)), labels=votes.names)
+    edges = replace(-(p * signs) @ Features(borrowed("h", votes.matrix)), labels=votes.names)
     weak = called("w", norm(edges, ord) <= eps, "edge")
-
-    def read(result: Result) -> Coefficients:
-        return Coefficients(np.reshape(result[weak], (-1, 1)), np.zeros(1))
-
+    read = partial(_coefficients, weak)
     kind = partial(Probabilities, _design=design, _read=read, _classes=classes, _kappa=2.0)
     return Model(kl(p, 1 / raw.size), [weak], kind, [coding(classes, -1), "Each qᵢ is 1/m."])
+
+
+def _coefficients(edge: Constraint, result: Result) -> Coefficients:
+    return Coefficients(np.reshape(result[edge], (-1, 1)), np.zeros(1))
 
 
 def _stumps(design: Design) -> Callable[[Any], pd.DataFrame]:
@@ -83,9 +87,9 @@ def _stumps(design: Design) -> Callable[[Any], pd.DataFrame]:
     names = [f"{design.names[j] if design.names else f'x{j}'} > {cut:.6g}" for j, cut in cuts]
     if len(set(names)) < len(names):
         names = [f"{name} (stump {k})" for k, name in enumerate(names)]
+    return partial(_votes, design, features, thresholds, names)
 
-    def outputs(X: Any) -> pd.DataFrame:
-        votes = np.where(points(design.at(X))[:, features] > thresholds, 1.0, -1.0)
-        return pd.DataFrame(np.column_stack([np.ones(len(votes)), votes]), columns=["constant", *names])
 
-    return outputs
+def _votes(design: Design, features: Array, thresholds: Array, names: list[str], X: Any) -> pd.DataFrame:
+    votes = np.where(points(design.at(X))[:, features] > thresholds, 1.0, -1.0)
+    return pd.DataFrame(np.column_stack([np.ones(len(votes)), votes]), columns=["constant", *names])

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from divmin.language.parts import Constraint, Objective
-from divmin.models.design import Design
+from divmin.models.design import Design, outcomes
 from divmin.pipeline.verdict import Status
 from divmin.problem import Problem, Result
 from divmin.symbols import Array, number
@@ -105,7 +105,8 @@ class Linear(Fit):
 
     def _reviewed(self) -> Self:
         """Rounding errors eᵢ in K move the value by about ½ Σ eᵢaᵢ²/C, and usually by less."""
-        if self._design.rounding is None or (a := self._coefficients.representer) is None:
+        a = self._coefficients.representer  # Read now, since a large X is not copied and may change.
+        if self._design.rounding is None or a is None:
             return self
         doubt = float(np.sum(self._design.rounding @ a**2)) / (2 * self._coefficients.C)
         if doubt <= PESSIMISM * self._verdict.settings.tol * abs(self.value):
@@ -163,7 +164,7 @@ class Classifier(Linear):
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the inputs whose label is predicted."""
-        return float(np.mean(self.predict(X) == Design.of(X).column(y).to_numpy(object)))
+        return float(np.mean(self.predict(X) == outcomes(y, X).to_numpy(object)))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

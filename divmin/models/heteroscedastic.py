@@ -45,17 +45,18 @@ def heteroscedastic_gp(
     errors = mu - z, S - z.map("{a}²", np.square)
     penalties = [called(w, ridge(r @ design.features, price)) for w, r in zip("ac", errors, strict=True)]
     balances = [called(w, r @ design.ones == 0) for w, r in zip(("a₀", "c₀"), errors, strict=True) if intercept]
-
-    def read(result: Result) -> Coefficients:
-        w = np.column_stack([result[penalty] for penalty in penalties])
-        constants = np.array([result[balance] for balance in balances] or [0.0, 0.0])
-        return Coefficients(
-            w, constants, -price.value * np.column_stack([result[r] for r in errors]), float(price.value)
-        )
-
+    read = partial(_coefficients, penalties, balances, errors, float(price.value))
     kind = partial(Gaussians, _design=design, _read=read, _outputs=("a", "c"), _centre=centre, _spread=spread)
     legend = f"y is standardised by its mean {centre:.6g} and its standard deviation {spread:.6g}."
     return Model(penalties[0] + penalties[1], balances, kind, [legend if standardise else "", design.note])
+
+
+def _coefficients(
+    penalties: list[Any], balances: list[Any], errors: tuple[Any, ...], C: float, result: Result
+) -> Coefficients:
+    w = np.column_stack([result[penalty] for penalty in penalties])
+    constants = np.array([result[balance] for balance in balances] or [0.0, 0.0])
+    return Coefficients(w, constants, -C * np.column_stack([result[r] for r in errors]), C)
 
 
 class _SecondMoment(Vector):

@@ -21,7 +21,7 @@ from divmin.linear import Matrix
 from divmin.models.design import Design, positive
 from divmin.models.fits import Fit, Model
 from divmin.models.penalties import ridge
-from divmin.symbols import Array, Data
+from divmin.symbols import Array
 
 
 def tikhonov(A: Any, b: Any, alpha: float = 1.0, *, D: Any = None) -> Model[Solution]:
@@ -94,7 +94,7 @@ class Solution(Fit):
 
 
 def _residual(design: Design, x: Weights, b: Any) -> Moment:
-    return Matrix(Data("A", design.matrix)) @ x - design.responses(b, "b")
+    return Matrix(inputs.borrowed("A", design.matrix)) @ x - design.responses(b, "b")
 
 
 def _roughness(x: Vector, D: Any) -> Objective:
@@ -103,7 +103,7 @@ def _roughness(x: Vector, D: Any) -> Objective:
     matrix = Design.of(D).matrix
     if matrix.shape[1] != x.support.size:
         raise ModelError(f"D has {matrix.shape[1]:,} columns and A has {x.support.size:,}. Give both as many.")
-    return norm(Matrix(Data("D", matrix)) @ x) ** 2 / 2
+    return norm(Matrix(inputs.borrowed("D", matrix)) @ x) ** 2 / 2
 
 
 def _convolution(spread: Array, shape: tuple[int, ...]) -> Any:

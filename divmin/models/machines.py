@@ -78,13 +78,7 @@ def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept:
     scores = features @ w + ones @ w0 if intercept else features @ w
     objective, shortfall = called("v", norm(w) ** 2 / 2, "the regulariser"), ONE - scores * signs
     margin = called("α", hinge(shortfall) * cost if cost else shortfall <= 0, "the margin")
-
-    def read(result: Result) -> Coefficients:
-        weights, a = result[w].reshape(len(pairs), -1).T, sides.copy()
-        a.T[sides.T != 0] *= result[margin].clip(0, C)
-        middles = [_middle(side, design.features(v)) for side, v in zip(sides.T, weights.T, strict=True)]
-        return Coefficients(weights, np.array(middles) if intercept else np.zeros(len(pairs)), a)
-
+    read = partial(_coefficients, design, sides, w, margin, C, intercept)
     outputs = [f"{classes[a]} against {classes[b]}" for a, b in pairs]
     kind = partial(Machine, _design=design, _read=read, _classes=classes, _outputs=outputs)
     gram = "Kᵢⱼ is k(xᵢ, xⱼ)" if design.factor else "Kᵢⱼ is ⟨xᵢ, xⱼ⟩"
@@ -97,6 +91,16 @@ def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept:
     if isinstance(margin, Constraint):
         return Model(objective, [margin], kind, notes)
     return Model(objective + margin, [], kind, notes)
+
+
+def _coefficients(
+    design: Design, sides: Array, w: Vector, margin: Any, C: float, intercept: bool, result: Result
+) -> Coefficients:
+    machines = sides.shape[1]
+    weights, a = result[w].reshape(machines, -1).T, sides.copy()
+    a.T[sides.T != 0] *= result[margin].clip(0, C)
+    middles = [_middle(side, design.features(v)) for side, v in zip(sides.T, weights.T, strict=True)]
+    return Coefficients(weights, np.array(middles) if intercept else np.zeros(machines), a)
 
 
 def _pairs(count: int) -> list[tuple[int, int]]:

@@ -22,6 +22,7 @@ from divmin.models.design import Design, positive
 from divmin.models.fits import Fit, Model, called
 from divmin.models.penalties import ridge
 from divmin.symbols import Array, Data
+from divmin.tables.frames import as_pandas
 
 _LEGEND = (
     "i runs over the positions 1, …, T of each chain, y over the labels there and y′ over those before; "
@@ -47,7 +48,8 @@ def crf(X: Sequence[Any], y: Sequence[Any], C: float = 1.0) -> Model[Tagger]:
     if (uneven := np.flatnonzero(counts != lengths)).size:
         j = uneven[0]
         raise ModelError(f"Sequence {j} has {lengths[j]:,} inputs and {counts[j]:,} labels. Give one for each.")
-    design = Design.of(inputs)
+    is_words = isinstance(inputs, np.ndarray) and inputs.ndim == 1 and inputs.dtype.kind in "US"
+    design = Design.of(pd.Categorical(inputs) if is_words else inputs)
     classes, codes = design.labels(labels)
     trellis = Trellis(lengths, len(classes))
     psi, mu = _features(design.matrix, trellis), _Marginals(trellis.size, name="μ")
@@ -152,6 +154,7 @@ def _stacked(sequences: Any, what: str) -> tuple[Any, Array]:
     listed = list(sequences) if np.iterable(sequences) and not isinstance(sequences, pd.DataFrame) else []
     if not listed or any(isinstance(each, str) or not np.iterable(each) for each in listed):
         raise ModelError(f"{what} must be a list of sequences. Write one sequence alone as [{what}].")
+    listed = [as_pandas(each) for each in listed]
     lengths = np.array([height(each) for each in listed])
     if not lengths.all():
         raise ModelError(f"Sequence {lengths.argmin()} of {what} is empty. Drop it.")

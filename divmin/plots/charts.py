@@ -166,7 +166,8 @@ def _line(result: Result, table: pd.DataFrame) -> Array | None:
     unknowns = result._declaration.unknowns
     if not unknowns or not isinstance(unknowns[0], Weights):
         return None
-    points, index = unknowns[0].support.points, unknowns[0].support.index
+    support = unknowns[0].support
+    points, index = support.points if support.has_points else None, support.index
     t = np.asarray(index if index is not None and index.name == "t" else points)
     return t if t.shape == (len(table),) and t.dtype.kind in "iuf" and np.unique(t).size == t.size else None
 

@@ -1,6 +1,7 @@
 """From a declaration to its result."""
 
 from divmin.continuum import settled, shown
+from divmin.language.inputs import require_unchanged
 from divmin.language.lowering import Declaration
 from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import reach_verdict
@@ -9,6 +10,7 @@ from divmin.symbols import Point
 
 
 def solved(declaration: Declaration, settings: Settings, start: Point | None = None) -> Result:
+    require_unchanged(declaration.form)
     if declaration.integral:
         return Result(*settled(declaration, settings))
     return Result(declaration, reach_verdict(declaration.form, settings, start))

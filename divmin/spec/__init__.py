@@ -1,4 +1,4 @@
-"""Spec files: a problem declared in TOML, on tables in CSV."""
+"""Spec files: a problem declared in TOML, on tables of data."""
 
 from divmin.spec.loading import load
 

@@ -10,14 +10,16 @@ from math import isclose
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from divmin import kernels
 from divmin.errors import ModelError
 from divmin.language import norms
-from divmin.language.discrepancy import mmd
+from divmin.language.discrepancy import discrepancy
+from divmin.language.features import FeatureMap
 from divmin.language.moments import Moment
 from divmin.language.parts import Constraint, Objective
+from divmin.language.sources import Source
+from divmin.language.support import Support
 from divmin.language.unknowns import Weights
 from divmin.linear import dense
 from divmin.spec import schema
@@ -28,6 +30,7 @@ from divmin.spec.table import Table
 from divmin.symbols import Array
 
 _PARAMETERS = ("weights", "groups", "inner", "outer", "W", "k", "shape", "gamma", "degree", "coef0")
+# A margin within this share of its total may have been rounded. Further off, it is in other units.
 _ROUNDING = 0.05
 
 
@@ -57,20 +60,20 @@ class Block:
         """One constraint, or two where there are both lower and upper bounds."""
         section = self.section
         assert isinstance(section, schema.Constraint)
-        if not (sides := section.given("lower", "upper")):
+        keys = section.given("lower", "upper", "mean_lower", "mean_upper")
+        if not keys:
             return [replace(self._near(p, section), name=self.name)]
         ends = {}
-        for side in sides:
-            with at(side):
-                ends[side] = self.features.per_feature(
-                    getattr(section, side), -np.inf if side == "lower" else np.inf
-                )
+        for key in keys:
+            side = key.removeprefix("mean_")
+            with at(key):
+                absent = -np.inf if side == "lower" else np.inf
+                ends[side] = self.features.per_feature(getattr(section, key), absent)
                 if np.isinf(ends[side]).all():
                     raise ModelError("No feature is bounded. Give a finite bound, or remove the key.")
         if (crossed := np.greater(ends.get("lower", -np.inf), ends.get("upper", np.inf))).any():
-            raise ModelError(
-                f"lower is above upper for {self.features.labels[np.argmax(crossed)]!r}. Swap them."
-            )
+            label = self.features.labels[np.argmax(crossed)]
+            raise ModelError(f"{keys[0]} is above {keys[1]} for {label!r}. Swap them.")
         made = []
         for side, end in ends.items():
             moment, bound = self._moment(p, np.isfinite(end)), end[np.isfinite(end)]
@@ -83,10 +86,13 @@ class Block:
         term = self.section.factor * self._length(p) ** self.section.power
         return replace(term, parts=tuple(replace(part, name=self.name) for part in term.parts))
 
-    @property
-    def coordinates(self) -> pd.DataFrame:
-        """The points as a kernel sees them."""
-        return self._scaled(self.features.matrix)
+    def _unit(self, p: Weights) -> float:
+        """The total that counts as 1 in this block: the mass if it is a constraint on means, and else 1."""
+        keys = self.section.given("mean", "sample", "mean_lower", "mean_upper")
+        if not keys or not isinstance(self.section, schema.Constraint) or self.section.totals:
+            return 1.0
+        with at(keys[0]):
+            return _mass(p)
 
     def _near(self, p: Weights, section: schema.Constraint) -> Constraint:
         shaped = section.given("norm", "kernel", *_PARAMETERS)
@@ -103,20 +109,24 @@ class Block:
             return length <= section.eps
 
     def _moment(self, p: Weights, chosen: Array | None = None) -> Moment:
-        matrix, labels = self.features.matrix, self.features.labels
+        psi, matrix, labels = self.features.psi, self.features.matrix, self.features.labels
         if chosen is not None and not chosen.all():
-            matrix, labels = matrix[:, chosen], tuple(labels[j] for j in np.flatnonzero(chosen))
-        return replace(p._moment(matrix), labels=labels)
+            columns = np.flatnonzero(chosen)
+            psi, matrix, labels = psi.giving(columns), matrix[:, columns], tuple(labels[j] for j in columns)
+        return self._in_units(Moment(p.summed(psi, matrix), labels, False, (p,)), p)
+
+    def _in_units(self, total: Any, p: Weights) -> Any:
+        return total if (unit := self._unit(p)) == 1 else total / unit
 
     def _target(self, p: Weights) -> Array:
-        (key,) = self.section.given("target", "mean", "sample")
+        (key,), unit = self.section.given("target", "mean", "sample"), self._unit(p)
         with at(key):
             if self.sample:
-                shares, matrix = self._shares(), self.features.on(self.sample)
+                shares, matrix = self._shares(), self.features.psi(self.sample)
                 # Dividing last keeps the mean of a constant feature exact.
-                return (shares @ matrix) / shares.sum() * _mass(p)
+                return (shares @ matrix) / shares.sum() * (_mass(p) / unit)
             given = self.features.per_feature(getattr(self.section, key))
-            target = given * _mass(p) if key == "mean" else given
+            target = given * (_mass(p) / unit) if key == "mean" else given
         if p.mass is not None:
             self._point_out_margins(key, given, _mass(p))
         return target
@@ -128,7 +138,7 @@ class Block:
         for name in self.features.margins:
             total = given[self.features.positions(name)].sum()
             if not isclose(total, whole, rel_tol=1e-8 if is_exact else _ROUNDING):
-                self.features.support.notes.append(
+                self.features.support.reading.notes.append(
                     f"In {self.place}, the levels of {name!r} add up to {total:.10g}, not {whole:.10g}. "
                     + _remedy(key, total, whole)
                 )
@@ -154,8 +164,13 @@ class Block:
             kernel = called(getattr(kernels, section.kernel), f"The {section.kernel} kernel", (), options)
             with at("sample"):
                 _mass(p)  # The sample is scaled to it.
-                shares, drawn = self._shares(), self._scaled(self.features.on(self.sample))
-            return mmd(p, drawn, kernel, weights=shares)
+                coordinates = _Coordinates(self.features.psi, self._weights)
+                shares, drawn = self._shares(), coordinates(self.sample)
+            length = discrepancy(
+                p, coordinates, coordinates.of(self.features.matrix), drawn, kernel, shares / shares.sum()
+            )
+            (part,) = length.parts
+            return replace(length, parts=(replace(part, residual=self._in_units(part.residual, p)),))
         if self._weights is not None:
             options["weights"] = self._weights
         if section.groups is not None:
@@ -177,10 +192,19 @@ class Block:
         with at("weights"):
             return 1 / self.features.deviations if given == "1/sd" else self.features.per_feature(given)
 
-    def _scaled(self, matrix: Any) -> pd.DataFrame:
-        values = dense(matrix)
-        columns = [f"{self.name}: {label}" for label in self.features.labels]
-        return pd.DataFrame(values if self._weights is None else values * self._weights, columns=columns)
+
+@dataclass(frozen=True, eq=False)
+class _Coordinates(Source):
+    """The points as a kernel sees them: the features, times any weights."""
+
+    psi: FeatureMap
+    weights: Array | None
+
+    def __call__(self, support: Support) -> Array:
+        return self.of(self.psi(support))
+
+    def of(self, matrix: Any) -> Array:
+        return dense(matrix) if self.weights is None else dense(matrix) * self.weights
 
 
 def _mass(p: Weights) -> float:

@@ -1,8 +1,11 @@
 """From a TOML file to a checked spec, and refusals that name the file and the key."""
 
+import gzip
+import json
 import re
 import reprlib
 import tomllib
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -22,7 +25,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "penalty": Penalty,
     "sample": Sample,
 }
-_REQUIRED = {"support": '[support], with data = "sample.csv" under it', "features": 'features = ["age", …]'}
+_REQUIRED = {"support": '[support], with data = "sample.csv" under it'}
 
 
 @contextmanager
@@ -34,27 +37,38 @@ def at(place: object) -> Iterator[None]:
         raise ModelError("\n".join(f"{place}: {line}" for line in str(refusal).split("\n"))) from None
 
 
-def text_of(path: Path, encoding: str, remedy: str) -> str:
-    """The text of a file, with plain line ends and no byte-order mark."""
+def require_file(path: Path) -> None:
     try:
-        if not path.is_file():
-            beside = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
-            hint = "".join(
-                f" Did you mean {n!r}?" for n in get_close_matches(path.name, beside, 1) if n != path.name
-            )
-            raise ModelError(f"There is no file {str(path)!r}.{hint}")
-        return path.read_text(encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as failure:
-        line = failure.object.count(b"\n", 0, failure.start) + 1
-        raise ModelError(f"Line {line} of {path.name} is not in the encoding {encoding}. {remedy}") from None
-    except (LookupError, UnicodeError):
-        raise ModelError(f"{path.name} cannot be read with encoding = {encoding!r}. {remedy}") from None
+        if path.is_file():
+            return
+        beside = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
     except OSError as failure:
         raise ModelError(f"{path} cannot be read: {failure.strerror}.") from None
+    hint = "".join(f" Did you mean {n!r}?" for n in get_close_matches(path.name, beside, 1) if n != path.name)
+    raise ModelError(f"There is no file {str(path)!r}.{hint}")
+
+
+def text_of(path: Path, encoding: str | None, remedy: str) -> str:
+    """The text of a file, with plain line ends. Without an encoding it is Unicode, as its mark says."""
+    require_file(path)
+    try:
+        data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+        text = data.decode(encoding or json.detect_encoding(data))
+    except UnicodeDecodeError as failure:
+        line = failure.object.count(b"\n", 0, failure.start) + 1
+        raise ModelError(
+            f"Line {line} of {path.name} is not in the encoding {failure.encoding}. {remedy}"
+        ) from None
+    except (LookupError, UnicodeError):
+        raise ModelError(f"{path.name} cannot be read with encoding = {encoding!r}. {remedy}") from None
+    except (OSError, EOFError, zlib.error) as failure:
+        raise ModelError(f"{path} cannot be read: {getattr(failure, 'strerror', None) or failure}.") from None
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_spec(path: Path) -> Spec:
-    text = text_of(path, "utf-8", "Save the spec as UTF-8.")
+    text = text_of(path, None, "Save the spec as UTF-8.")
     with at(path):
         try:
             document = tomllib.loads(text)

@@ -1,127 +1,154 @@
-"""The cells of a table, as the text that was typed. DuckDB parses and holds them."""
+"""A table as it was saved: its header, its columns, and where each row is in the file."""
 
 from __future__ import annotations
 
-import csv
 import re
 import reprlib
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
-import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from divmin.errors import ModelError, did_you_mean, listing
-from divmin.spec.document import text_of
+from divmin.spec.document import require_file, text_of
+from divmin.spec.records import Records, delimited
 from divmin.spec.schema import Source
+from divmin.spec.workbooks import read_sheet
 from divmin.symbols import Array
+from divmin.tables.columns import NO_VALUE
+from divmin.tables.frames import as_pandas, is_numbered
+from divmin.tables.labels import tidy
+from divmin.tables.numerals import GLANCE, NUMBER_LIKE, matches, proves_decimal
 
-_READ = """CREATE TABLE cells AS FROM read_csv(
-    $file, header = false, all_varchar = true, skip = 0, comment = '\x1e', quote = '"', escape = '"',
-    null_padding = true, nullstr = '\x1f', parallel = false, hive_partitioning = false{})"""
-# DuckDB drops all that follows a quote that is never closed. With this comment last, it raises an error.
-_LAST = '\n\x1e"end\n'
-_ENCODINGS = (
-    'Save it as CSV UTF-8, or set encoding = "cp1252" (a CSV from Windows), encoding = "utf-16" or another.'
-)
+_ENCODINGS = 'Save it as CSV UTF-8, or name its code page: encoding = "cp1252" for a CSV from Western Windows.'
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
-
-
-def tidy(text: str) -> str:
-    """The text without padding, with accents composed."""
-    return unicodedata.normalize("NFC", text.strip())
-
-
-def connect() -> duckdb.DuckDBPyConnection:
-    """A database in memory that prints nothing, downloads nothing and leaves no file behind."""
-    database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-    return database.execute("SET enable_progress_bar = false")
+_SAVE_AS = {
+    ".xls": ".xlsx",
+    ".ods": ".xlsx",
+    ".xlsb": ".xlsx",
+    ".sav": ".dta",
+    ".rds": ".csv",
+    ".zip": ".csv.gz",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Records of cells. A cell that a short record lacks is NULL, and an empty one is ''."""
+    """Columns under their names. Those of a text file or a workbook hold the text that was typed.
+
+    Attributes:
+        names: the header's cells, as they were typed.
+        lines: the line on which each row starts, where the file has lines.
+        delimiter: that of a text file.
+        stored: the cells with their types, where the file has types.
+        index: the labels of the rows, if they came in a frame that has some.
+    """
 
     source: Source
-    path: Path | None
-    database: duckdb.DuckDBPyConnection
+    name: str
+    names: list[str]
+    columns: list[pd.Series]
+    path: Path | None = None
+    lines: Array | None = None
+    delimiter: str | None = None
+    stored: pd.DataFrame | None = None
+    index: pd.Index | None = None
 
     @staticmethod
-    def of(source: Source, folder: Path) -> Grid:
-        grid = Grid(source, None if source.data is None else folder / source.data, connect())
-        if grid.path is None:
-            grid._hold_values()
-        else:
-            grid._read()
-        grid._check_shape()
-        return grid
+    def of(source: Source, folder: Path, mentions: Sequence[str] = ()) -> Grid:
+        """The source's table. ``mentions`` are the spec's expressions, whose names show where the header is."""
+        if source.data is not None:
+            return Grid.of_file(folder / source.data, source, mentions)
+        values = source.values if isinstance(source.values, dict) else {"t": source.values or []}
+        if len({len(cells) for cells in values.values()}) != 1:
+            raise ModelError("The lists in values differ in length. Give each one entry for every point.")
+        texts = {str(j): [name, *map(str, cells)] for j, (name, cells) in enumerate(values.items())}
+        cells = pa.table(texts)
+        return _below_header(Records(cells, np.arange(len(cells))), source, None)
+
+    @staticmethod
+    def of_file(path: Path, source: Source, mentions: Sequence[str]) -> Grid:
+        """The file, read as its suffix says. Any suffix that is not known is taken for delimited text."""
+        require_file(path)
+        suffix = path.suffix.lower()
+        if suffix in _SAVE_AS:
+            raise ModelError(f"{path.name} is in a format that is not read. Save it as {_SAVE_AS[suffix]}.")
+        if suffix not in (".xlsx", ".xlsm", ".parquet", ".dta"):
+            text = text_of(path, source.encoding, _ENCODINGS)
+            records, delimiter = delimited(text, path.name, mentions, source.delimiter, source.skip)
+            return _below_header(records, source, path, delimiter=delimiter)
+        try:
+            if suffix in (".parquet", ".dta"):
+                return Grid.of_frame(_typed_file(path), source, path)
+            records, stored = read_sheet(path, source, mentions)
+        except (ModelError, MemoryError):
+            raise
+        except Exception as failure:  # Each reader has errors of its own for a damaged file.
+            raise ModelError(f"{path.name} cannot be read as {suffix} ({failure}). Save it again.") from None
+        return _below_header(records, source, path, stored=stored)
+
+    @staticmethod
+    def of_frame(data: Any, source: Source, path: Path | None = None) -> Grid:
+        if not isinstance(frame := as_pandas(data), pd.DataFrame):
+            raise ModelError(f"The data are a {type(data).__name__}. Give a DataFrame or the path of a file.")
+        name = path.name if path else "the data"
+        if frame.empty:
+            raise ModelError(f"There are no rows of data in {name}.")
+        index = None if path or is_numbered(frame.index) else frame.index
+        is_named = any(frame.index.names) and not frame.columns.isin(frame.index.names).any()
+        frame = frame.reset_index(drop=not is_named).copy(deep=not path)
+        columns = [values for _, values in frame.items()]
+        return Grid(source, name, list(map(str, frame.columns)), columns, path, stored=frame, index=index)
 
     @property
-    def name(self) -> str:
-        return self.path.name if self.path else "values"
-
-    @cached_property
-    def fields(self) -> list[str]:
-        return self.database.table("cells").columns
-
-    @cached_property
-    def filled(self) -> Array:
-        """The records that are not blank. The first is the header."""
-        blank = self.select("rowid", "WHERE coalesce(trim(COLUMNS(*), ' \t\u00a0'), '') = ''")
-        return np.delete(self.select("rowid"), blank)
+    def size(self) -> int:
+        return len(self.columns[0])
 
     @cached_property
     def header(self) -> list[str]:
-        return [tidy(cell or "") for cell in self.record(self.filled[0])]
+        return [tidy(name) for name in self.names]
 
-    @property
-    def width(self) -> int:
-        """The number of columns, up to the last that has a name."""
-        return max((j for j, name in enumerate(self.header, 1) if name), default=1)
-
-    @cached_property
-    def body(self) -> Array:
-        return self.filled[1 : max(1, self.filled.size - self.source.skip_footer)]
-
-    def select(self, expression: str, condition: str = "", **parameters: Any) -> Any:
-        query = f"SELECT {expression} AS x FROM cells {condition}"
-        return self.database.execute(query, parameters).fetchnumpy()["x"]
-
-    def record(self, record: int) -> tuple[str | None, ...]:
-        return self.database.execute("FROM cells WHERE rowid = ?", [int(record)]).fetchall()[0]
-
-    def find(self, name: str) -> str | None:
-        """The field of the column with this name, or else with this name in another case."""
-        alike = self._by_name.get((name := tidy(name)).casefold(), [])
+    def find(self, name: str) -> int | None:
+        """The column with this name, or else with this name in another case."""
+        alike = self._by_name.get((name := tidy(name)).casefold(), []) if name.strip() else []
         found = [j for j in alike if self.header[j] == name] or alike
-        if not name:
-            return None
         if len(found) > 1:
             raise ModelError(f"{self.name} has {len(found)} columns named {name!r}. Rename all but one.")
-        return self.fields[found[0]] if found else None
+        return found[0] if found else None
 
-    def field(self, name: str) -> str:
-        if field := self.find(name):
-            return field
+    def field(self, name: str) -> int:
+        if (j := self.find(name)) is not None:
+            return j
         nearest = did_you_mean(name, filter(None, self.header))
-        raise ModelError(self._misplaced(name) or f"{self.name} has no column {name!r}. {nearest}")
+        raise ModelError(f"{self.name} has no column {name!r}. {self._misplaced(name) or nearest}")
 
-    def line(self, record: int) -> int:
-        """The line of the file on which a record starts."""
-        text = "concat(*COLUMNS(*))"
-        breaks = self.select(f"len(regexp_extract_all({text}, '\n[^\n]'))", f"WHERE rowid < {record}").sum()
-        lines = (number for number, line in self._lines() if re.search(r'[^\s,;|"]', line))
-        return next(islice(lines, int(np.searchsorted(self.filled, record) + breaks), None), record + 1)
+    def place(self, row: int) -> str:
+        if self.lines is None:
+            return f"row {row + 1:,} of {self.name}"
+        unit = "entry" if self.path is None else "line" if self.delimiter else "row"
+        return f"{unit} {self.lines[row]:,} of {self.name}"
 
-    def place(self, record: int) -> str:
-        return f"line {self.line(record):,} of {self.name}" if self.path else f"entry {record:,} of values"
+    def usual_decimal(self) -> str | None:
+        """The decimal mark of a column such as 1.200 or 1,200, which does not show its own.
+
+        None leaves the column in doubt: a point may group thousands wherever commas may be decimal marks.
+        """
+        return self._usual_decimal
+
+    @cached_property
+    def _usual_decimal(self) -> str | None:
+        texts = [pa.array(each) for each in self.columns if isinstance(each.dtype, pd.StringDtype)]
+        texts = [pc.utf8_trim_whitespace(pc.fill_null(each, "")) for each in texts]
+        shown = {mark for mark in ".," if any(_shows_decimal(each, mark) for each in texts)}
+        if "," in shown:
+            return None if "." in shown else ","
+        return "." if shown or self.delimiter != ";" else None
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
@@ -130,98 +157,109 @@ class Grid:
             columns.setdefault(name.casefold(), []).append(j)
         return columns
 
-    def _text(self) -> str:
-        assert self.path
-        text = text_of(self.path, self.source.encoding, _ENCODINGS)
-        return "".join(text.split("\n", self.source.skip)[self.source.skip :])
+    def _misplaced(self, name: str) -> str | None:
+        """Why a name that stands near the top of the file is not a column."""
+        if self.lines is None or self.path is None:
+            return None
+        if len(self.names) == 1 and re.search(rf"\W{re.escape(name)}|{re.escape(name)}\W", self.names[0]):
+            return f"Its header is the one cell {reprlib.repr(self.names[0])}. Set delimiter to the mark in it."
+        for column in self.columns:
+            for line, cell in zip(self.lines, column[:GLANCE], strict=False):
+                if tidy(cell).casefold() == tidy(name).casefold():
+                    return f"That name is on line {line}. If that line is the header, set skip = {line - 1}."
+        return None
 
-    def _lines(self) -> Iterator[tuple[int, str]]:
-        return enumerate(self._text().split("\n") if self.path else (), self.source.skip + 1)
 
-    def _read(self) -> None:
-        """DuckDB is given a UTF-8 copy: it would take the user's path for a pattern or an address."""
-        given = {"delim": self.source.delimiter} if self.source.delimiter else {}
-        with TemporaryDirectory() as folder:
-            copy = Path(folder, "table.csv")
-            copy.write_bytes((self._text() + _LAST).encode(errors="replace"))
-            try:
-                self.database.execute(
-                    _READ.format(", delim = $delim" if given else ""), {"file": str(copy)} | given
-                )
-            except duckdb.OutOfMemoryException:
-                raise MemoryError from None
-            except duckdb.Error:
-                raise ModelError(
-                    f"{self.name} cannot be split into columns. {self._fault() or 'Check its quotes.'} "
-                    "If there are lines above the header, set skip to their number."
-                ) from None
+def _shows_decimal(texts: Any, mark: str) -> bool:
+    """Whether the column is mostly numbers, and some of them have this decimal mark beyond doubt."""
+    top = texts[:GLANCE]
+    if 2 * matches(top, NUMBER_LIKE).sum() < len(top):
+        return False
+    is_marked = pc.any(pc.match_substring(texts, mark)).as_py()
+    return bool(is_marked and (proves_decimal(top, mark).any() or proves_decimal(texts, mark).any()))
 
-    def _hold_values(self) -> None:
-        values = self.source.values
-        columns = values if isinstance(values, dict) else {"t": values or []}
-        if len({len(cells) for cells in columns.values()}) != 1:
-            raise ModelError("The lists in values differ in length. Give each one entry for every point.")
-        texts = {f"column{j}": [name, *map(str, cells)] for j, (name, cells) in enumerate(columns.items())}
-        self.database.from_df(pd.DataFrame(texts, dtype=object)).create("cells")
 
-    def _check_shape(self) -> None:
-        if self.filled.size < 2 + self.source.skip_footer:
-            raise ModelError(f"{self.name} has no rows of data. It needs a header and a row for each point.")
-        width = self.width
-        extra = "".join(f" OR trim({field}) <> ''" for field in self.fields[width:])
-        ragged = self.select("rowid", f"WHERE {self.fields[width - 1]} IS NULL{extra}")
-        if (ragged := ragged[np.isin(ragged, self.body)]).size:
-            self._refuse_ragged(ragged)
-        totals = [cell for cell in self.record(self.body[-1]) if _TOTAL.fullmatch(tidy(cell or ""))]
-        if totals and self.path and not self.source.given("skip_footer"):
+def _typed_file(path: Path) -> pd.DataFrame:
+    with path.open("rb") as file:
+        if path.suffix.lower() == ".parquet":
+            return pd.read_parquet(file)
+        frame = pd.read_stata(file)
+    # Stata also labels a few values of an amount, as 99 for "refused". Those are judged as any cells are.
+    for name, values in frame.select_dtypes("category").items():
+        if not all(isinstance(level, str) for level in values.cat.categories):
+            frame[name] = values.astype(object)
+    return frame
+
+
+def _below_header(
+    records: Records,
+    source: Source,
+    path: Path | None,
+    delimiter: str | None = None,
+    stored: pd.DataFrame | None = None,
+) -> Grid:
+    """The table whose header is the first record that is not blank."""
+    name, filled = path.name if path else "values", np.flatnonzero(~records.blank())
+    body = filled[source.header_rows or 1 : max(0, filled.size - (source.skip_footer or 0))]
+    if not body.size:
+        raise ModelError(f"{name} has no rows of data. It needs a header and a row for each point.")
+    names = [column[int(filled[0])].as_py() or "" for column in records.cells.columns]
+    width = max(j for j, cell in enumerate(names, 1) if cell.strip())
+    is_run = body[-1] - body[0] + 1 == body.size
+    cells = records.cells.slice(body[0], body.size) if is_run else records.cells.take(body)
+    rows = Records(cells, records.lines[body])
+    beyond = ~Records(cells.select(range(width, cells.num_columns)), rows.lines).blank()
+    if (ragged := np.flatnonzero(np.asarray(cells[width - 1].is_null(), bool) | beyond)).size:
+        _refuse_ragged(rows, ragged, names[:width], source, name)
+    columns = [
+        pd.Series(pd.arrays.ArrowStringArray(each.cast(pa.large_string()))) for each in cells.columns[:width]
+    ]
+    stored = None if stored is None else stored.iloc[body, :width].reset_index(drop=True)
+    grid = Grid(source, name, names[:width], columns, path, rows.lines, delimiter, stored)
+    if path and source.skip_footer is None:
+        _require_no_totals(grid)
+    if path and source.header_rows is None:
+        _require_one_header_row(grid)
+    return grid
+
+
+def _refuse_ragged(rows: Records, ragged: Array, names: list[str], source: Source, name: str) -> NoReturn:
+    line, width, count = rows.lines[ragged[0]], len(names), len(rows.lines)
+    cells = sum(column[int(ragged[0])].is_valid for column in rows.cells.columns)
+    remedy = "Mend that line; a cell that holds the delimiter needs quotes."
+    if cells > width:
+        remedy += " If the last column has no name, give it one."
+    if 2 * ragged.size > count and source.skip is not None:
+        remedy = f"If the header is on line {line} below a title, set skip = {line - 1}."
+    elif ragged[0] == count - ragged.size:
+        remedy += f" If the table ends above it, set skip_footer = {ragged.size + (source.skip_footer or 0)}."
+    raise ModelError(
+        f"Line {line:,} of {name} has {cells} {'cell' if cells == 1 else 'cells'}, but the header "
+        f"names {width}: {listing(map(reprlib.repr, names), 4)}. {remedy}"
+    )
+
+
+def _require_no_totals(grid: Grid) -> None:
+    for cell in (column.iloc[-1] for column in grid.columns):
+        if _TOTAL.fullmatch(tidy(cell)):
             raise ModelError(
-                f"The last row, {self.place(self.body[-1])}, says {totals[0]!r} and may hold totals. "
+                f"The last row, {grid.place(grid.size - 1)}, says {cell!r} and may hold totals. "
                 "Set skip_footer = 1 to leave it out, or skip_footer = 0 if it is a point."
             )
 
-    def _refuse_ragged(self, ragged: Array) -> NoReturn:
-        line, width = self.line(ragged[0]), self.width
-        cells, named = (sum(cell is not None for cell in self.record(k)) for k in (ragged[0], self.filled[0]))
-        remedy = "Mend that line; a cell that holds the delimiter needs quotes."
-        if width < cells <= named:
-            remedy += " If the last column has no name, give it one."
-        if 2 * ragged.size > self.body.size:
-            remedy = f"If the header is on line {line} below a title, set skip = {line - 1}."
-        elif ragged[0] == self.body[-ragged.size]:
-            remedy += f" If the table ends above it, set skip_footer = {ragged.size + self.source.skip_footer}."
+
+def _require_one_header_row(grid: Grid) -> None:
+    """A first row with no number, and with words where all the rows below have numbers, is likely a header."""
+    tops = [pc.utf8_trim_whitespace(pa.array(column[:GLANCE])) for column in grid.columns]
+    is_number = np.column_stack([matches(top, NUMBER_LIKE) for top in tops])
+    is_empty = np.column_stack([matches(top, f"|{NO_VALUE}") for top in tops])
+    is_numeric = (is_number | is_empty)[1:].all(axis=0) & (is_number[1:].sum(axis=0) > 1)
+    words = [tops[j][0].as_py() for j in np.flatnonzero(is_numeric & ~is_empty[0])]
+    if not is_number[0].any() and (
+        words := [word for word in words if word not in (grid.source.missing_values or ())]
+    ):
         raise ModelError(
-            f"Line {line:,} of {self.name} has {cells} {'cell' if cells == 1 else 'cells'}, but the header "
-            f"names {width}: {listing(map(reprlib.repr, self.header[:width]), 4)}. {remedy}"
+            f"The header may have more than one row: {grid.place(0)} has {words[0]!r} above numbers. If that "
+            f"row holds units or notes, set header_rows = 2. If it holds the names, set skip = "
+            f"{grid.lines[0] - 1}. If it is a point, set header_rows = 1."  # type: ignore[index]
         )
-
-    def _misplaced(self, name: str) -> str | None:
-        """Why a name that stands near the top of the file is not a column."""
-        for number, line in islice(self._lines(), 50):
-            if tidy(name).casefold() not in (tidy(c).strip('"').casefold() for c in re.split("[,;\t|]", line)):
-                continue
-            if number > self.line(self.filled[0]):
-                return (
-                    f"{self.name} has {name!r} on line {number}, but not in its header. "
-                    f"If that line is the header, set skip = {number - 1}."
-                )
-            remedy = self._fault() or "Set delimiter to the mark between them."
-            return f"{self.name} cannot be split into columns. {remedy}"
-        return None
-
-    def _fault(self) -> str | None:
-        """Where a table that is already refused breaks. DuckDB names no line if no dialect fits."""
-        lines = [(number, line) for number, line in self._lines() if line.strip()]
-        start = 0
-        try:
-            mark = self.source.delimiter or csv.Sniffer().sniff(lines[0][1], ",;\t|").delimiter
-            reader = csv.reader((line for _, line in lines), delimiter=mark, strict=True)
-            width, start = len(next(reader)), reader.line_num
-            for cells in reader:
-                if len(cells) > width:
-                    number = lines[start][0]
-                    return f"Line {number:,} has more cells than the header. Quote a cell that holds {mark!r}."
-                start = reader.line_num
-        except csv.Error:
-            if start:
-                return f"Line {lines[start][0]:,} opens a quote that does not end with its cell. Mend it."
-        return None

@@ -1,117 +1,135 @@
-"""From a spec to a problem."""
+"""From a spec's file to its tables, and from those to a problem."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import add
 from os import PathLike
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError
-from divmin.language import divergences
-from divmin.language.parts import Constraint, Objective
-from divmin.language.unknowns import Distribution, Measure, Weights
-from divmin.problem import Problem
 from divmin.spec import schema
-from divmin.spec.blocks import Block, called
+from divmin.spec.blocks import Block
+from divmin.spec.declaring import LoadedProblem
 from divmin.spec.document import at, block, read_spec
+from divmin.spec.evaluation import Formulas
 from divmin.spec.expressions import Expression
 from divmin.spec.features import Features
-from divmin.spec.grid import Grid, tidy
-from divmin.spec.rows import columns_in, opened, per_point, require_rows
-from divmin.spec.table import Table
+from divmin.spec.grid import Grid
+from divmin.spec.margins import files_of, with_margins
+from divmin.spec.migration import with_old_defaults, with_old_features
+from divmin.spec.rows import columns_in, selected
+from divmin.spec.scales import PRIOR
+from divmin.spec.table import Reading, Table
+from divmin.tables.labels import tidy
 
-
-class LoadedProblem(Problem):
-    """A problem from a spec, with the objects that ``result[...]`` and ``path`` take.
-
-    Attributes:
-        unknown: the weights p.
-        constraints: each constraint, by its name in ``result.table``.
-    """
-
-    def __init__(
-        self, objective: Objective, constraints: list[Constraint], unknown: Weights, notes: list[str]
-    ) -> None:
-        super().__init__(objective, constraints)
-        noted = dict.fromkeys((*notes, *self._declaration.notes))
-        self._declaration = replace(self._declaration, notes=tuple(noted))
-        self.unknown = unknown
-        self.constraints: Mapping[str, Constraint] = MappingProxyType({each.name: each for each in constraints})
+_TARGETS = ("target", "mean", "lower", "upper", "mean_lower", "mean_upper")
 
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """A problem and where it came from. ``blocks`` has the spec's name for each constraint and penalty."""
+    """A problem and where it came from. ``inputs`` are the files that were read."""
 
     problem: LoadedProblem
     title: str
     support: Table
     inputs: tuple[Path, ...]
-    blocks: dict[str, str]
 
 
-def load(path: str | PathLike[str]) -> LoadedProblem:
+def load(path: str | PathLike[str], data: Any = None) -> LoadedProblem:
     """The problem that a TOML spec declares. A spec is data: loading one reads its tables and runs no code.
 
     ``problem.unknown`` is its p, and ``problem.constraints[name]`` one of its constraints.
+
+    Args:
+        data: a DataFrame or the path of a file, which takes the place of the support's table.
     """
-    return loaded(Path(path)).problem
+    return loaded(Path(path), data).problem
 
 
-def loaded(path: Path) -> Loaded:
-    spec, notes = read_spec(path), list[str]()
+def loaded(path: Path, data: Any = None) -> Loaded:
+    spec, folder = read_spec(path), path.parent
+    files = [folder / name for section, _, _ in _sections(spec) for name in files_of(section).values()]
     with at(path):
+        spec = _with_margins(spec, folder)
+        spec = with_old_defaults(spec) if spec.version == 1 else spec
+        tables = _Tables(spec.support, folder, data)
+        reading = Reading(tuple(spec.support.categorical), codes_as_written=spec.version == 1)
         with at("support"):
-            table = opened(spec.support, path.parent, spec.support.categorical, notes)
+            table = selected(tables.grid(spec.support, _mentions(spec)), reading)
         table = table.complete(list(_columns_in_use(spec, table.grid)))
-        blocks = [_block(*each, table, path.parent) for each in _sections(spec)]
-        p = _unknown(spec.support, table, blocks)
-        terms, constraints, owners = [], [], {}
-        for k, section in enumerate(spec.objective):
-            with at(block("objective", k, None, len(spec.objective))):
-                terms.append(_divergence(section, p, table))
-        for each in blocks:
-            with at(each.place):
-                if isinstance(each.section, schema.Penalty):
-                    terms.append(each.penalty(p))
-                    owners[each.name] = each.name
-                    continue
-                for constraint in each.constraints(p):
-                    constraints.append(constraint)
-                    owners[constraint.name] = each.name
-        with at("objective"):
-            problem = LoadedProblem(reduce(add, terms), constraints, p, notes)
-    files = (each.grid.path for each in (table, *(each.sample for each in blocks)) if each)
-    return Loaded(problem, spec.title or path.stem, table, (path, *filter(None, files)), owners)
+        if spec.version == 1:
+            spec = with_old_features(spec, table)
+            reading = replace(reading, categorical=tuple(spec.support.categorical))
+        table = Table(table.grid, reading, table.positions, _labels(spec.support, table, data))
+        blocks = [_block(*each, table, tables) for each in _sections(spec)]
+        problem = LoadedProblem(spec, table, blocks)
+    files += [each.grid.path for each in (table, *(b.sample for b in blocks)) if each and each.grid.path]
+    return Loaded(problem, spec.title or path.stem, table, (path, *files))
+
+
+@dataclass(frozen=True, eq=False)
+class _Tables:
+    """Opens a spec's tables. Other ``data`` stand for the support's file wherever the spec names it."""
+
+    support: schema.Support
+    folder: Path
+    data: Any
+
+    def grid(self, source: schema.Source, mentions: list[str]) -> Grid:
+        with at("values" if source.data is None and self.data is None else "data"):
+            if self.data is None or source is not self.support and not self._is_support(source.data):
+                return Grid.of(source, self.folder, mentions)
+            if isinstance(self.data, str | PathLike):
+                return Grid.of_file(Path(self.data), source, mentions)
+            return Grid.of_frame(self.data, source)
+
+    def _is_support(self, name: str | None) -> bool:
+        return name is not None and self.support.data is not None and Path(name) == Path(self.support.data)
 
 
 def _sections(spec: schema.Spec) -> Iterator[tuple[schema.Distance, str, str]]:
     """Each constraint and penalty, with what messages call it and what results do."""
-    names = set()
     for kind in ("constraint", "penalty"):
         for k, section in enumerate(sections := getattr(spec, kind)):
-            if (name := section.name or f"{kind} {k + 1}") in names:
-                raise ModelError(f"{kind} {k + 1}: name: {name!r} is taken. Give each its own name.")
+            yield section, block(kind, k, section.name, len(sections)), section.name or f"{kind} {k + 1}"
+
+
+def _with_margins(spec: schema.Spec, folder: Path) -> schema.Spec:
+    """The spec with the targets that its files hold. The names of its blocks are checked on the way."""
+    names, sections = set(), []
+    for section, place, name in _sections(spec):
+        with at(place):
+            if name in names:
+                raise ModelError(f"name: {name!r} is taken. Give each its own name.")
             names |= {name, f"{name}, lower", f"{name}, upper"}
-            yield section, block(kind, k, section.name, len(sections)), name
+            sections.append(with_margins(section, folder))
+            features = pd.Index([tidy(name) for name, _ in sections[-1].named_features])
+            if features.has_duplicates:
+                raise ModelError(
+                    f"features: {features[features.duplicated()][0]!r} is listed twice. Remove one."
+                )
+    count = len(spec.constraint)
+    return spec.model_copy(update={"constraint": sections[:count], "penalty": sections[count:]})
 
 
-def _expressions(section: schema.Distance, grid: Grid) -> dict[str, Expression]:
-    given = [section.features] if isinstance(section.features, str) else section.features
-    expressions = {}
-    for name, text in given.items() if isinstance(given, dict) else zip(given, given, strict=True):
-        if tidy(name) in expressions:
-            raise ModelError(f"{name!r} is listed twice. Remove one.")
-        expressions[tidy(name)] = Expression.parse(text, grid)
-    return expressions
+def _mentions(spec: schema.Spec) -> list[str]:
+    """Every text that may name a column of the support."""
+    support = spec.support
+    texts = [support.where, support.lower, support.upper, *support.label, *support.categorical]
+    for objective in spec.objective:
+        texts += [objective.prior, objective.weights, objective.linear, *objective.replicates]
+    texts += [text for section, _, _ in _sections(spec) for _, text in section.named_features]
+    return [text for text in texts if isinstance(text, str)]
+
+
+def _formulas(section: schema.Distance, grid: Grid) -> Formulas:
+    return Formulas({tidy(name): Expression.parse(text, grid) for name, text in section.named_features})
 
 
 def _columns_in_use(spec: schema.Spec, grid: Grid) -> Iterator[str]:
@@ -120,84 +138,51 @@ def _columns_in_use(spec: schema.Spec, grid: Grid) -> Iterator[str]:
         for name in spec.support.categorical:
             grid.field(name)
     with at("support: label"):
-        yield from (name for name in spec.support.label if grid.field(name))
+        yield from (grid.header[grid.field(name)] for name in spec.support.label)
     for key in ("lower", "upper"):
         with at(f"support: {key}"):
-            yield from columns_in(getattr(spec.support, key), grid)
+            yield from columns_in(getattr(spec.support, key), grid, (PRIOR,))
     for k, objective in enumerate(spec.objective):
+        place = block("objective", k, None, len(spec.objective))
         for key in ("prior", "weights", "linear"):
-            with at(f"{block('objective', k, None, len(spec.objective))}: {key}"):
+            with at(f"{place}: {key}"):
                 yield from columns_in(getattr(objective, key), grid)
     for section, place, _ in _sections(spec):
         with at(f"{place}: features"):
-            yield from (name for each in _expressions(section, grid).values() for name in each.columns)
+            yield from _formulas(section, grid).columns
 
 
-def _block(section: schema.Distance, place: str, name: str, table: Table, folder: Path) -> Block:
-    with at(f"{place}: features"):
-        features = Features(_expressions(section, table.grid), table)
-        features.labels  # noqa: B018  Read now, so that a fault in a column is reported here.
-    if section.sample is None:
-        return Block(section, place, name, features, None)
-    assert isinstance(support := table.grid.source, schema.Support)
-    with at(f"{place}: sample"):
-        sample = opened(section.sample, folder, support.categorical, table.notes)
-        used = [name for each in features.expressions.values() for name in each.columns]
-        sample = sample.complete(used + columns_in(section.sample.weights, sample.grid))
-    return Block(section, place, name, features, sample)
-
-
-def _unknown(support: schema.Support, table: Table, blocks: list[Block]) -> Weights:
-    """The points carry their labels, and their coordinates for any kernels."""
-    points = pd.DataFrame(index=range(table.size))
-    for each in blocks:
-        with at(each.place):
-            points = points.join(each.coordinates) if each.section.kernel else points
+def _labels(support: schema.Support, table: Table, data: Any) -> pd.Index:
+    """What results call the points."""
     if support.label:
         with at("support: label"):
-            parts = [np.array(texts, object)[codes] for codes, texts in map(table.texts, support.label)]
-        points.index = pd.Index(reduce(lambda a, b: a + ":" + b, parts))
-    elif isinstance(support.values, list):
-        points.index = pd.Index(support.values, name="t")[table.positions]
-    else:
-        points.index = pd.Index(table.positions)
-    bounds = {}
-    for key in ("lower", "upper"):
-        with at(f"support: {key}"):
-            bounds[key] = per_point(getattr(support, key), table, infinite=True)
-    cap = np.inf if support.upper is None or np.min(bounds["lower"]) < 0 else np.min(bounds["upper"])
-    if support.mass != "free" and support.mass < cap < np.inf:
-        table.notes.append(
-            f"upper caps nothing, as it exceeds the mass {support.mass:.10g} at every point. For 3 times a "
-            f'column w, rescaled to that mass, write upper = "{3 * support.mass:.10g} * w / sum(w)".'
-        )
-    with at("support"):
-        if support.mass == 1:
-            return Distribution(points, **bounds)
-        return Measure(points, mass=None if support.mass == "free" else support.mass, **bounds)
+            parts = [
+                np.array(texts, object)[codes]
+                for codes, texts in (table.column(n).texts() for n in support.label)
+            ]
+        return pd.Index(reduce(lambda a, b: a + ":" + b, parts))
+    if isinstance(support.values, list) and data is None:
+        return pd.Index(support.values, name="t")[table.positions]
+    return pd.Index(table.positions) if table.grid.index is None else table.grid.index[table.positions]
 
 
-def _divergence(section: schema.Objective, p: Weights, table: Table) -> Objective:
-    values: dict[str, Any] = {}
-    for key in section.given("prior", "weights", "linear"):
-        with at(key):
-            values[key] = v = per_point(getattr(section, key), table)
-            require_rows(np.isfinite(v), v, table, "Give finite numbers.")
-            if key == "weights":
-                require_rows(v > 0, v, table, "Give positive weights.")
-            if key == "prior" and section.divergence not in ("squared_euclidean", "mahalanobis"):
-                require_rows(v >= 0, v, table, "Give a prior ≥ 0.")
-    if (ends := section.given("lower", "upper")) and section.divergence != "bounded_logit":
-        raise ModelError(
-            f"{ends[0]}: {section.divergence} takes no {ends[0]}. To bound the weights, move it to [support]; "
-            'to bound their ratio to the prior, set divergence = "bounded_logit".'
-        )
-    options = {key: getattr(section, key) for key in section.given("order", "degree", "lower", "upper", "W")}
-    options |= {"weights": values["weights"]} if "weights" in values else {}
-    arguments = [p, values.get("prior")]
-    if section.divergence == "neg_entropy" and arguments.pop() is not None:
-        raise ModelError('prior: neg_entropy takes no prior. Remove it, or set divergence = "kl".')
-    divergence = called(getattr(divergences, section.divergence), section.divergence, arguments, options)
-    if "linear" in values:
-        return section.factor * divergence + np.broadcast_to(values["linear"], table.size) @ p
-    return section.factor * divergence
+def _block(section: schema.Distance, place: str, name: str, table: Table, tables: _Tables) -> Block:
+    with at(f"{place}: features"):
+        formulas = _formulas(section, table.grid)
+        for expression in formulas.expressions.values():
+            if expression.is_summary:
+                column = expression.columns[0]
+                raise ModelError(
+                    f"{expression.text!r} is one number for the whole table, which no weights can move. A "
+                    f'feature has a value in each row: write features = ["{column}"], with mean, mean_lower '
+                    "or mean_upper for its mean, or with target, lower or upper for its total."
+                )
+        features = Features(formulas, table, (getattr(section, key, None) for key in _TARGETS))
+    if section.sample is None:
+        return Block(section, place, name, features, None)
+    with at(f"{place}: sample"):
+        source = section.sample
+        texts = [source.where, source.weights, *(text for _, text in section.named_features)]
+        sample = selected(tables.grid(source, [text for text in texts if isinstance(text, str)]), table.reading)
+        sample = sample.complete(formulas.columns + columns_in(source.weights, sample.grid))
+    return Block(section, place, name, features, sample)

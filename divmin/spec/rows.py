@@ -1,47 +1,49 @@
 """The rows of a table that a spec uses, and a number for each of them."""
 
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from divmin.errors import ModelError
 from divmin.spec.document import at
+from divmin.spec.evaluation import numbers
 from divmin.spec.expressions import Expression
 from divmin.spec.grid import Grid
-from divmin.spec.schema import Source
-from divmin.spec.table import Table
+from divmin.spec.table import Reading, Table
 from divmin.symbols import Array
 
 
-def opened(source: Source, folder: Path, categorical: Iterable[str], notes: list[str]) -> Table:
+def selected(grid: Grid, reading: Reading) -> Table:
     """The rows that meet the source's condition."""
-    with at("values" if source.data is None else "data"):
-        grid = Grid.of(source, folder)
-    table = Table(grid, grid.body, frozenset(filter(None, map(grid.find, categorical))), notes)
-    if source.where is None:
+    table, where = Table(grid, reading), grid.source.where
+    if where is None:
         return table
     with at("where"):
-        condition = Expression.parse(source.where, grid)
+        condition = Expression.parse(where, grid)
         table = table.complete(condition.columns)
-        if not np.isin(met := condition.numbers(table), (0, 1)).all():
-            raise ModelError(f'{source.where!r} is not a condition. Write a comparison, such as "age >= 18".')
-        return table.rows(met == 1, f"fails {source.where!r}")
+        if not np.isin(met := numbers(condition, table), (0, 1)).all():
+            raise ModelError(f'{where!r} is not a condition. Write a comparison, such as "age >= 18".')
+        return table.rows(met == 1, f"fails {where!r}")
 
 
-def columns_in(value: Any, grid: Grid) -> list[str]:
-    return Expression.parse(value, grid).columns if isinstance(value, str) else []
+def columns_in(value: Any, grid: Grid, extra: tuple[str, ...] = ()) -> list[str]:
+    return Expression.parse(value, grid, extra).columns if isinstance(value, str) else []
 
 
-def per_point(value: Any, table: Table, infinite: bool = False) -> Any:
-    """An expression's values, or a list with an entry for each row of the file. A number is left as it is."""
+def per_point(
+    value: Any, table: Table, infinite: bool = False, given: Mapping[str, Array] | None = None
+) -> Any:
+    """An expression's values, or a list with an entry for each row of the file. A number is left as it is.
+
+    The names that are ``given`` stand for these values, in place of any column.
+    """
     if isinstance(value, str):
-        return Expression.parse(value, table.grid).numbers(table, infinite)
+        return numbers(Expression.parse(value, table.grid, tuple(given or ())), table, infinite, given)
     if not isinstance(value, list):
         return value
-    if len(value) != (body := table.grid.body).size:
-        raise ModelError(f"There are {len(value):,} numbers for {body.size:,} rows. Give one for each.")
+    if len(value) != table.grid.size:
+        raise ModelError(f"There are {len(value):,} numbers for {table.grid.size:,} rows. Give one for each.")
     return np.array(value, float)[table.positions]
 
 

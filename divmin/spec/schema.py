@@ -1,6 +1,7 @@
 """The spec format: every key, its type and its meaning. The published JSON Schema is made from these."""
 
 import json
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -34,6 +35,14 @@ def one_or_more(kind: Any) -> BeforeValidator:
     )
 
 
+def _folded(value: Any) -> Any:
+    return unicodedata.normalize("NFKC", value).strip().lower() if isinstance(value, str) else value
+
+
+# The format's own words may be written in any case, as "KL" is.
+ANY_CASE = BeforeValidator(_folded)
+
+
 def key(description: str, default: Any = None) -> Any:
     return Field(default, description=description)
 
@@ -42,7 +51,7 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[Finite, Field(gt=0)]
 Count = Annotated[int, Field(ge=0, le=10**9), give("a number of rows, 0 or more")]
 Exponent = Annotated[float, Field(ge=1)] | Literal["inf"]
-Cells = Annotated[list[int | Finite | str], Field(min_length=1)]
+Cells = Annotated[list[bool | int | Finite | str], Field(min_length=1)]
 Matrix = Annotated[list[list[Finite]], give("a matrix, as a list of rows of numbers")]
 PerPoint = Annotated[
     float | str | list[float], give("a number, a column or an expression in quotes, or a list of numbers")
@@ -51,6 +60,11 @@ Bound = Annotated[PerPoint, BeforeValidator(lambda v: float(v) if v in ("inf", "
 Labelled = dict[str, float | dict[str, float | dict[str, float]]]
 PerFeature = Annotated[
     float | list[float] | Labelled, give("a table such as { age = 47.0 }, a list or a number, without quotes")
+]
+File = Annotated[str, Field(pattern=r"\.[A-Za-z]+$")]
+Target = Annotated[
+    float | list[float] | Labelled | File,
+    give("a table such as { age = 47.0 }, a list or a number, without quotes, or the name of a file"),
 ]
 Divergence = Literal[
     "kl", "neg_entropy", "reverse_kl", "pearson", "neyman", "hellinger", "total_variation", "jensen_shannon",
@@ -76,29 +90,39 @@ class Section(BaseModel):
 class Source(Section):
     """A table, and how to read it."""
 
-    data: str | None = key("A CSV file with a header, relative to the spec.")
+    data: str | None = key("A CSV, Excel, Parquet or Stata file, relative to the spec.")
     values: Annotated[Cells | dict[str, Cells], give("a list, or a table of lists")] | None = key(
         "In place of data: one column, named t, or a table of named columns."
     )
     where: str | None = key("A condition. Only the rows that meet it are used.")
-    encoding: str = key("The file's encoding, such as cp1252 or utf-16.", "utf-8")
+    sheet: Annotated[str | int, give("a name, or a number counted from 1")] | None = key(
+        "The sheet of a workbook, where several have the columns in use."
+    )
+    encoding: str | None = key("The code page of a text file that is not Unicode, such as cp1252.")
     delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$"), give("one character")] | None = key(
         "The character between cells. A comma, semicolon, tab or bar is found without it."
     )
-    decimal: Literal[".", ","] = key("The decimal mark.", ".")
+    decimal: Literal[".", ","] | None = key("The decimal mark, where the cells do not show it.")
     thousands: Literal[",", ".", " ", "'"] | None = key("The mark between groups of three digits.")
-    skip: Count = key("The number of lines above the header.", 0)
-    skip_footer: Count = key("The number of rows to leave out at the end, such as totals.", 0)
-    missing: Literal["error", "drop"] = key("What to do with a row that lacks a value in use.", "error")
-    missing_values: Annotated[list[str], one_or_more(str)] = key("Cells that count as empty.", [])
+    date_format: str | None = key("How dates are written, where the cells do not show it: %d/%m/%Y.")
+    skip: Count | None = key("The number of lines above the header, where it is not found.")
+    header_rows: Annotated[Count, Field(ge=1)] | None = key("The rows of the header. The first has the names.")
+    skip_footer: Count | None = key("The number of rows to leave out at the end, such as totals.")
+    missing: Annotated[Literal["error", "drop"], ANY_CASE] = key(
+        "What to do with a row that lacks a value in use.", "error"
+    )
+    missing_values: Annotated[list[str], one_or_more(str)] | None = key(
+        "Cells that count as empty, in place of NA and the like among numbers."
+    )
 
     @model_validator(mode="after")
     def _is_one_table(self) -> Self:
         self.exactly_one("data", "values")
-        if self.data is None and (idle := self.given("encoding", "delimiter", "decimal", "thousands", "skip")):
+        of_files = "sheet", "encoding", "delimiter", "decimal", "thousands", "skip", "header_rows"
+        if self.data is None and (idle := self.given(*of_files)):
             raise ValueError(f"{idle[0]} applies to a file, not to values. Remove it.")
-        if self.thousands == self.decimal:
-            raise ValueError(f"thousands and decimal are both {self.decimal!r}. Set decimal too.")
+        if self.thousands and self.thousands == self.decimal:
+            raise ValueError(f"thousands and decimal are both {self.decimal!r}. Change one.")
         return self
 
 
@@ -110,7 +134,9 @@ class Support(Source):
     )
     label: Annotated[list[str], one_or_more(str)] = key("The columns that name the rows in results.", [])
     mass: Annotated[
-        Annotated[float, Field(ge=1e-100, le=1e100)] | Literal["free"], give('a positive number, or "free"')
+        Annotated[float, Field(ge=1e-100, le=1e100)] | Literal["free"],
+        ANY_CASE,
+        give('a positive number, or "free"'),
     ] = key("The total of the weights.", 1)
     lower: Bound = key("The least weight of each point. -inf allows negative weights.", 0)
     upper: Bound | None = key("The greatest weight of each point.")
@@ -125,8 +151,12 @@ class Sample(Source):
 class Objective(Section):
     """A divergence from a prior. Several are summed."""
 
-    divergence: Divergence = key("The divergence, by its name in divmin.", "kl")
+    divergence: Annotated[Divergence, ANY_CASE] = key("The divergence, by its name in divmin.", "kl")
     prior: PerPoint | None = key("The prior q. Uniform if absent.")
+    rescale: bool | None = key(
+        "true scales the prior to the mass. false takes it, and the bounds, as they stand, however far from it."
+    )
+    replicates: Annotated[list[str], one_or_more(str)] = key("Further priors, each solved for as well.", [])
     weights: PerPoint | None = key("A positive factor for each point's term.")
     order: Finite | None = key("For alpha, tsallis, renyi, sharma_mittal and beta.")
     degree: Finite | None = key("For sharma_mittal.")
@@ -141,12 +171,15 @@ class Distance(Section):
     """What constraints and penalties share: features, their target, and a norm of the difference."""
 
     name: Annotated[str, Field(min_length=1)] | None = key("Its name in results.")
-    features: Annotated[
-        str | Annotated[list[str], Field(min_length=1)] | Annotated[dict[str, str], Field(min_length=1)],
-        give('a list of columns or expressions such as ["age", "age ** 2"], or a table that names them'),
-    ] = Field(description="Columns or expressions. A categorical column gives an indicator for each level.")
-    target: PerFeature | None = key("The total that each feature should have; with mass 1, its mean.")
-    mean: PerFeature | None = key("In place of target: means, or shares of levels. The mass multiplies them.")
+    features: (
+        Annotated[
+            str | Annotated[list[str], Field(min_length=1)] | Annotated[dict[str, str], Field(min_length=1)],
+            give('a list of columns or expressions such as ["age", "age ** 2"], or a table that names them'),
+        ]
+        | None
+    ) = key("Columns or expressions. A categorical column gives an indicator for each level.")
+    target: Target | None = key("The total that each feature should have; with mass 1, its mean.")
+    mean: Target | None = key("In place of target: means, or shares of levels.")
     sample: (
         Annotated[
             Sample,
@@ -155,28 +188,45 @@ class Distance(Section):
             ),
         ]
         | None
-    ) = key("In place of target: a CSV file, or a table with the keys that say how to read one.")
+    ) = key("In place of target: a file, or a table with the keys that say how to read one.")
     norm: Annotated[
         Exponent | NamedNorm,
+        ANY_CASE,
         give('a number ≥ 1, "inf", "group", "mahalanobis", "top_k", "nuclear" or "spectral"'),
     ] = key("The norm of the difference from the target.", 2)
-    weights: Annotated[PerFeature | Literal["1/sd"], give('a number for each feature, or "1/sd"')] | None = key(
-        "A positive factor for each feature inside the norm. 1/sd measures in standard deviations."
-    )
+    weights: (
+        Annotated[PerFeature | Literal["1/sd"], ANY_CASE, give('a number for each feature, or "1/sd"')] | None
+    ) = key("A positive factor for each feature inside the norm. 1/sd measures in standard deviations.")
     groups: Annotated[list[list[str]], Field(min_length=1), give("a list of lists of features")] | None = key(
         "For the group norm: the features of each group."
     )
-    inner: Annotated[Exponent, give('a number ≥ 1, or "inf"')] = key("For the group norm: within groups.", 2)
-    outer: Annotated[Exponent, give('a number ≥ 1, or "inf"')] = key("For the group norm: across groups.", 1)
+    inner: Annotated[Exponent, ANY_CASE, give('a number ≥ 1, or "inf"')] = key(
+        "For the group norm: within groups.", 2
+    )
+    outer: Annotated[Exponent, ANY_CASE, give('a number ≥ 1, or "inf"')] = key(
+        "For the group norm: across groups.", 1
+    )
     W: Matrix | None = key("For the mahalanobis norm: a positive semidefinite matrix.")
     k: int | None = key("For the top_k norm: how many of the largest entries are summed.")
     shape: Annotated[list[int], Field(min_length=2, max_length=2), give("[rows, columns]")] | None = key(
         "For the nuclear and spectral norms: the matrix that the features fill, row by row."
     )
-    kernel: Kernel | None = key("In place of norm: the RKHS distance (MMD) to the sample.")
+    kernel: Annotated[Kernel | None, ANY_CASE] = key("In place of norm: the RKHS distance (MMD) to the sample.")
     gamma: Positive | None = key("For the rbf, laplacian and polynomial kernels.")
     degree: int | None = key("For the polynomial kernel.")
     coef0: Finite | None = key("For the polynomial kernel.")
+
+    @property
+    def named_features(self) -> list[tuple[str, str]]:
+        """The name and the expression of each feature."""
+        given = [self.features] if isinstance(self.features, str) else self.features or []
+        return list(given.items() if isinstance(given, dict) else zip(given, given, strict=True))
+
+    @model_validator(mode="after")
+    def _has_features(self) -> Self:
+        if self.features is None and not isinstance(self.target or self.mean, str):
+            raise ValueError("""The key 'features' is missing. Add features = ["age", …].""")
+        return self
 
     @model_validator(mode="after")
     def _kernel_has_a_sample(self) -> Self:
@@ -190,15 +240,18 @@ class Distance(Section):
 class Constraint(Distance):
     """The features lie within eps of a target, or between lower and upper."""
 
-    eps: PerFeature = key("The radius, or a radius for each feature.", 0)
-    lower: PerFeature | None = key("In place of target, norm and eps: least values, for any of the features.")
+    eps: PerFeature = key("The radius, or one for each feature, in the units of the target beside it.", 0)
+    totals: bool = key("Beside mean or sample: eps and the results are in totals, and not in means.", False)
+    lower: PerFeature | None = key("In place of target, norm and eps: least totals, for any of the features.")
     upper: PerFeature | None = key(
-        "In place of target, norm and eps: greatest values, for any of the features."
+        "In place of target, norm and eps: greatest totals, for any of the features."
     )
+    mean_lower: PerFeature | None = key("As lower, for means and shares.")
+    mean_upper: PerFeature | None = key("As upper, for means and shares.")
 
     @model_validator(mode="after")
     def _is_a_ball_or_an_interval(self) -> Self:
-        if not (ends := self.given("lower", "upper")):
+        if not (ends := self.given("lower", "upper") or self.given("mean_lower", "mean_upper")):
             if not self.given("target", "mean", "sample"):
                 raise ValueError("The features have no target. Give target, mean, sample, or lower and upper.")
             self.exactly_one("target", "mean", "sample")
@@ -222,8 +275,8 @@ class Penalty(Distance):
 class Spec(Section):
     """A divergence minimisation for divmin."""
 
-    version: Annotated[int, Field(ge=1, le=1), give("1, the only version that this divmin reads")] = key(
-        "The version of the format.", 1
+    version: Annotated[int, Field(ge=1, le=2), give("1 or 2, the versions that this divmin reads")] = key(
+        "The version of the format. A file of version 1 keeps its meaning.", 2
     )
     title: str | None = key("The heading of the report.")
     support: Support

@@ -1,50 +1,131 @@
-"""The input's rows with their weights, as a CSV file that a spreadsheet shows and does not run."""
+"""Tables of results, in the format that the file's suffix names. Text stays text in each."""
 
+import gzip
+import warnings
+from collections.abc import Mapping
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
-import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
-from divmin.spec.grid import connect
+from divmin.errors import ModelError
 from divmin.spec.table import Table
+from divmin.spec.workbooks import openpyxl, write_sheet
 from divmin.symbols import Array
+from divmin.tables.numerals import matches
 
-_INERT = r"""CASE
-    WHEN regexp_matches({0}, '^([\t\r\n]|\s*[-=+@＝＋－＠])')
-        AND NOT regexp_full_match({0}, ' *[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)? *')
-    THEN '''' || {0} ELSE nullif({0}, '') END"""
+_TEXT = ("", ".csv", ".txt", ".dat", ".tsv")
+_TYPED = (".xlsx", ".parquet", ".dta")
+# What a spreadsheet would run, unless it is a plain number.
+_FORMULA = r"(?s)([\t\r\n]|\s*[-=+@＝＋－＠]).*"
+_NUMBER = r" *[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)? *"
+# Digits that a number would not keep: a leading 0 or +, or more than a float holds.
+_CODE = r"\s*(0\d+|\+\d+|\d{16,})\s*"
 
 
-def write_weights(table: Table, weights: Array, path: Path) -> None:
-    """Every row as it was typed, then its weight, which is empty for a row that was left out."""
+def format_of(path: Path) -> str:
+    """The suffix that decides the format. One that cannot be written is refused."""
+    is_zipped = path.suffix.lower() == ".gz"
+    suffix = (Path(path.stem) if is_zipped else path).suffix.lower()
+    if suffix not in _TEXT and (is_zipped or suffix not in _TYPED):
+        raise ModelError(f"{path}: end the name in .csv, .tsv, .csv.gz, .xlsx, .parquet or .dta.")
+    if suffix == ".xlsx":
+        openpyxl()
+    return suffix
+
+
+def write_rows(table: Table, added: Mapping[str, Array], path: Path) -> None:
+    """Every row as it was saved, then the ``added`` columns, which are empty for a row that was left out."""
+    grid, names = table.grid, list(table.grid.names)
+    for name in added:
+        taken = {each.strip().casefold() for each in names}
+        choices = chain([name], (f"{name}_{k}" for k in count(2)))
+        names.append(next(each for each in choices if each.casefold() not in taken))
+    is_text = format_of(path) in _TEXT
+    columns = grid.columns if is_text else _typed_columns(table)
+    frame = pd.concat([*columns, *(pd.Series(table.spread(values)) for values in added.values())], axis=1)
+    has_commas = is_text and grid.delimiter is not None and (grid.source.decimal or grid.usual_decimal()) == ","
+    write_frame(frame.set_axis(names, axis=1), path, "," if has_commas or grid.source.thousands == "." else ".")
+
+
+def write_frame(frame: pd.DataFrame, path: Path, decimal: str = ".") -> None:
+    suffix = format_of(path)
+    if suffix in _TEXT:
+        _write_text(frame, path, "\t" if suffix == ".tsv" else ";" if decimal == "," else ",", decimal)
+    elif suffix == ".xlsx":
+        write_sheet(frame, path)
+    else:
+        _write_typed(frame, path)
+
+
+def _typed_columns(table: Table) -> list[pd.Series]:
+    """The columns with their stored types. Text becomes numbers, flags or dates only where nothing is lost."""
     grid = table.grid
-    taken = {name.casefold() for name in grid.header}
-    name = next(each for each in chain(["weight"], map("weight_{}".format, count(2))) if each not in taken)
-    records = np.concatenate([grid.filled[:1], grid.body])
-    cells = ", ".join(_INERT.format(field) for field in grid.fields[: grid.width])
-    grid.database.register(
-        "weights", pd.DataFrame({"record": records, "p": np.r_[np.nan, table.spread(weights)]})
+    if grid.stored is not None:
+        return [values.infer_objects() for _, values in grid.stored.items()]
+    whole, columns = Table(grid, table.reading), []
+    for j, texts in enumerate(grid.columns):
+        cells = whole.column_at(j)
+        is_text = cells.is_listed or matches(pa.array(texts), _CODE).any() or cells.values.hasnans
+        values = texts if is_text else pd.Series(cells.typed())
+        is_whole = (
+            values.dtype.kind == "f" and not texts.str.contains("[.,eE]").any() and np.isfinite(values).all()
+        )
+        columns.append(values.astype(np.int64) if is_whole else values)
+    return columns
+
+
+def _write_text(frame: pd.DataFrame, path: Path, delimiter: str, decimal: str) -> None:
+    columns = []
+    for name, values in frame.items():
+        cells = _texts(values)
+        if values.dtype.kind == "f":
+            cells = pc.replace_substring(cells, ".", decimal)
+        cells = pa.chunked_array([pa.array([str(name)], pa.string()), *pa.chunked_array(cells).chunks])
+        cells = pc.fill_null(cells, "")
+        is_formula = matches(cells, _FORMULA) & ~matches(cells, _NUMBER)
+        columns.append(pc.if_else(is_formula, pc.binary_join_element_wise("'", cells, ""), cells))
+    # Arrow quotes every cell or none.
+    needs_quotes = any(
+        pc.any(pc.match_substring_regex(each, f'["\r\n{delimiter}]')).as_py() for each in columns
     )
-    number = f"replace(p::VARCHAR, '.', '{grid.source.decimal}')"
-    weight = f"CASE WHEN record = {records[0]} THEN '{name}' ELSE {number} END"
-    rows = grid.database.sql(
-        f"SELECT {cells}, {weight} FROM cells JOIN weights ON cells.rowid = record ORDER BY record"
+    options = csv.WriteOptions(
+        include_header=False, delimiter=delimiter, quoting_style="needed" if needs_quotes else "none"
     )
-    _write(rows, path, sep=";" if grid.source.decimal == "," else ",")
+    with gzip.open(path, "wb") if path.suffix.lower() == ".gz" else path.open("wb") as file:
+        csv.write_csv(pa.table(columns, names=[str(j) for j in range(len(columns))]), file, options)
 
 
-def write_frame(frame: pd.DataFrame, path: Path) -> None:
-    """A table of results, whose names and text may be the user's."""
-    cells = pd.DataFrame(np.vstack([frame.columns, frame.astype(object).where(frame.notna(), "")])).map(str)
-    with connect() as database:
-        rows = database.from_df(cells.astype(object).add_prefix("c"))
-        _write(rows.project(", ".join(map(_INERT.format, rows.columns))), path, sep=",")
+def _texts(values: pd.Series) -> Any:
+    is_plain = values.dtype.kind in "iuf" or isinstance(values.dtype, pd.StringDtype)
+    cells = pa.array(values if is_plain else values.astype("string"), from_pandas=True)
+    return pa.chunked_array(cells if isinstance(cells, pa.ChunkedArray) else [cells]).cast(pa.string())
 
 
-def _write(rows: duckdb.DuckDBPyRelation, path: Path, sep: str) -> None:
-    try:
-        rows.write_csv(str(path), header=False, sep=sep, compression="none")
-    except duckdb.IOException as failure:
-        raise OSError(str(failure)) from None
+def _write_typed(frame: pd.DataFrame, path: Path) -> None:
+    """Parquet and Stata need a name for each column, once each, and one type in it."""
+    names: list[str] = []
+    for name in (str(each).strip() or "unnamed" for each in frame.columns):
+        choices = chain([name], (f"{name}_{k}" for k in count(2)))
+        names.append(next(each for each in choices if each not in names))
+    frame, is_stata = frame.set_axis(names, axis=1), path.suffix.lower() == ".dta"
+    for name, values in frame.items():
+        inferred = pd.api.types.infer_dtype(values)
+        if is_stata and inferred in ("decimal", "date"):
+            frame[name] = values.astype(float) if inferred == "decimal" else pd.to_datetime(values)
+        elif inferred.startswith("mixed") or is_stata and (inferred == "string" or values.dtype == object):
+            texts = values.astype("string")
+            frame[name] = texts.fillna("").astype(object) if is_stata else texts
+    with path.open("wb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.InvalidColumnName)  # Stata's names take _ for a space.
+        try:
+            frame.to_stata(file, write_index=False, version=118) if is_stata else frame.to_parquet(
+                file, index=False
+            )
+        except (ValueError, TypeError, NotImplementedError) as failure:
+            raise ModelError(f"The table cannot be written as {path.suffix} ({failure}). Write .csv.") from None

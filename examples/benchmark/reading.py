@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import duckdb
 import numpy as np
 import pandas as pd
 from measuring import Row, timed
@@ -18,8 +17,7 @@ def rows(quick: bool) -> Iterator[Row]:
     frame = pd.DataFrame(np.random.default_rng(0).lognormal(size=(n, d)).round(6)).add_prefix("x")
     with TemporaryDirectory() as folder:
         table, spec = Path(folder, "table.csv"), Path(folder, "spec.toml")
-        with duckdb.connect() as database:
-            database.execute("SET enable_progress_bar = false").from_df(frame).write_csv(str(table))
+        frame.to_csv(table, index=False)
         features = json.dumps(list(frame.columns))
         spec.write_text(f'support.data = "table.csv"\n[[constraint]]\nfeatures = {features}\ntarget = 1.6\n')
         load = dm.load
@@ -29,5 +27,5 @@ def rows(quick: bool) -> Iterator[Row]:
         "`pandas.read_csv`",
         ours,
         theirs,
-        limit=None if quick else 10,
+        limit=None if quick else 4,
     )

@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import openpyxl
+import pandas as pd
 import pytest
 
 from divmin.cli import commands, main
@@ -109,12 +111,45 @@ def test_out_keeps_formulas_as_text_and_numbers_as_numbers(run):
     assert [row[:2] for row in rows("w.csv")] == expected
 
 
+@pytest.mark.parametrize("source", ["t.csv", "t.xlsx", "t.parquet"])
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("w.xlsx", lambda name: pd.read_excel(name, dtype={"id": object})),
+        ("w.parquet", pd.read_parquet),
+        ("w.dta", pd.read_stata),
+        ("w.csv.gz", lambda name: pd.read_csv(name, dtype={"id": str})),
+        ("w.tsv", lambda name: pd.read_csv(name, dtype={"id": str}, sep="\t")),
+    ],
+)
+def test_out_is_what_its_suffix_says_and_text_stays_text(run, source, name, read):
+    frame = pd.DataFrame({"id": ["007", "008", "010"], "say": ["a, b", 'é "c"', "d"], "x": [0, 1, 2]})
+    frame["day"] = pd.to_datetime(["2024-01-31", "2024-02-01", "2024-03-01"])
+    {"t.csv": frame.to_csv, "t.xlsx": frame.to_excel, "t.parquet": frame.to_parquet}[source](
+        source, index=False
+    )
+    assert run(f"solve s.toml --data {source} --out {name}")[0] == 0
+    written = read(name)
+    assert written[["id", "say", "x"]].to_dict("list") == frame[["id", "say", "x"]].to_dict("list")
+    assert list(pd.to_datetime(written.day)) == list(frame.day) and list(written.weight) == pytest.approx(
+        SOLUTION
+    )
+
+
+def test_a_workbook_holds_no_formula(run):
+    write(table="=h,x\n=1+1,0\n#N/A,1\n\x1b,2\n")
+    run("solve s.toml --out w.xlsx")
+    cells = next(openpyxl.load_workbook("w.xlsx").active.columns)
+    assert [cell.value for cell in cells[:3]] == ["=h", "=1+1", "#N/A"]
+    assert {cell.data_type for cell in cells} == {"s"}
+
+
 def test_a_failed_write_leaves_the_old_file(run, monkeypatch):
     def half(table, weights, path):
         path.write_text("half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(commands, "write_weights", half)
+    monkeypatch.setattr(commands, "write_rows", half)
     Path("w.csv").write_text("kept")
     code, _, err = run("solve s.toml --out w.csv")
     assert code == 2 and "No space" in err and Path("w.csv").read_text() == "kept" and len(os.listdir()) == 3
@@ -129,6 +164,8 @@ def test_a_failed_write_leaves_the_old_file(run, monkeypatch):
         ("solve s.toml --out a --report a", "would overwrite"),
         ("solve s.toml --out no/w.csv", "no folder"),
         ("solve s.toml --out .", "a folder"),
+        ("solve s.toml --out w.json", "end the name in"),
+        ("solve s.toml --data no.csv", "no file"),
         ("solve s.tml", "Did you mean 's.toml'?"),
         ("solve t.csv", "not valid TOML"),
         ("solve s.toml --method newtn", "Did you mean 'newton'?"),
@@ -145,10 +182,9 @@ def test_bad_input_exits_with_2_and_changes_nothing(run, line, words):
     assert {name: Path(name).read_bytes() for name in os.listdir()} == before
 
 
-@pytest.mark.parametrize("stop", [KeyboardInterrupt(), RuntimeError("Query interrupted")])
-def test_an_interrupt_exits_with_130(run, monkeypatch, stop):
-    def interrupted(path):
-        raise stop
+def test_an_interrupt_exits_with_130(run, monkeypatch):
+    def interrupted(path, data):
+        raise KeyboardInterrupt
 
     monkeypatch.setattr(commands, "loaded", interrupted)
     assert run("solve s.toml")[0] == 130

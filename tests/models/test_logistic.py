@@ -97,7 +97,7 @@ def test_sparse_inputs_give_the_same_fit(y):
 def test_columns_and_levels_are_matched_by_name():
     X = pd.DataFrame({"age": IRIS[:, 0], "town": np.array(["x", "y", "z"])[np.arange(150) % 3]})
     y = pd.Series(SPECIES).sample(frac=1, random_state=0)
-    ours = fitted(dm.models.logistic(X, y))
+    ours = fitted(dm.models.logistic(X[::-1], y))
     dummies = pd.get_dummies(X).to_numpy(float)
     theirs = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(dummies, SPECIES)
     new = X.loc[[2, 5], ["town", "age"]].assign(other=1)
@@ -139,7 +139,7 @@ def test_bad_input_is_refused(change, message):
 def test_a_score_matches_labels_by_their_index():
     X, y = pd.DataFrame(STANDARD[:, :3]), pd.Series(BENIGN)
     result = dm.models.logistic(X, y).solve()
-    assert result.score(X, y[::-1]) == np.mean(result.predict(X) == BENIGN)
+    assert result.score(X[::-1], y.sample(frac=1, random_state=0)) == np.mean(result.predict(X) == BENIGN)
 
 
 def test_a_group_keeps_its_own_price_where_the_others_have_none():

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from divmin import ModelError
+from divmin.spec.evaluation import Formulas
 from divmin.spec.expressions import Expression
-from divmin.spec.rows import opened
+from divmin.spec.grid import Grid
 from divmin.spec.schema import Source
+from divmin.spec.table import Cells, Reading, Table
 
 x, y = np.array([-1.0, 0.5, 2, 4]), np.array([3.0, 1, 2, 5])
 COLUMNS = {"x": x, "net pay": y, "âge": y, "yield": y, "cost (µg)": y, "2020": y, "sum": y, "a=b": y}
@@ -21,11 +23,14 @@ def table():
         "g": list("abab"),
         "h": list("uuuv"),
     }
-    return opened(Source(values=values), Path(), [], [])
+    return Table(Grid.of(Source(values=values), Path()), Reading())
 
 
 def value(text, table):
-    return Expression.parse(text, table.grid).feature(table)
+    found = Formulas({text: Expression.parse(text, table.grid)})(table)[text]
+    if isinstance(found, Cells):
+        return found.levels if found.holds_levels else found.numbers()
+    return found
 
 
 @pytest.mark.parametrize(
@@ -51,10 +56,20 @@ def value(text, table):
         ("g=a", [1, 0, 1, 0]),
         ("x * (g != 'a')", [0, 0.5, 0, 4]),
         ("1", [1, 1, 1, 1]),
+        ("g in ('a', 'b')", [1, 1, 1, 1]),
+        ("h in ['v']", [0, 0, 0, 1]),
+        ("net pay not in (1, 5) and x in (-1, 4)", [1, 0, 0, 0]),
+        ("(x > 0) == TRUE", [0, 1, 1, 1]),
     ],
 )
 def test_values(table, text, expected):
     assert value(text, table) == pytest.approx(np.array(expected))
+
+
+def test_an_edge_belongs_to_the_bin_above_it(table):
+    bins = value("bins(x, 0.5, 3, 9)", table)
+    assert [bins.names[k] for k in bins.codes] == ["<0.5", "0.5-3", "0.5-3", "3-9"]
+    assert value("bins(x, 1) * g", table).names == ("<1:a", "<1:b", "1+:a", "1+:b")
 
 
 def test_products_of_levels(table):
@@ -84,7 +99,12 @@ def test_products_of_levels(table):
         ("(" * 400 + "x" + ")" * 400, "not an expression"),
         ("__import__('os')", "no function"),
         ("x.__class__", "no column"),
-        ("[x for x in x]", "no meaning"),
+        ("[x for x in x]", "no column"),
+        ("g in ('a', 'aa')", "no level 'aa'"),
+        ("x in ()", "not arithmetic"),
+        ("bins(x, 2, 1)", "rise"),
+        ("bins(x)", "its edges"),
+        ("bins(x, 1) + 1", "gives levels"),
         ("(lambda: 1)()", "no column"),
     ],
     ids=lambda text: text[:20],
@@ -124,6 +144,8 @@ def test_any_text_gives_finite_values_or_a_model_error(table):
         "not ",
         " and ",
         "where(",
+        "bins(",
+        " in ",
         "if",
         "None",
         "\ud800",

@@ -123,19 +123,19 @@ def test_a_kernel(load, name, options):
 
 @pytest.mark.parametrize(("keys", "options"), [("mass = 3", {"mass": 3}), ('mass = "free"', {})])
 def test_measures_with_bounds(load, keys, options):
-    objective = '[objective]\ndivergence = "pearson"\nprior = "q"\n'
+    objective = '[objective]\ndivergence = "pearson"\nprior = "q"\nrescale = false\n'
     problem = load(f'{SUPPORT}{keys}\nlower = -inf\nupper = "9 * q"\n{objective}{MEAN}', **TABLES)
     p = dm.Measure(DATA, lower=-np.inf, upper=9 * DATA.q, **options)
     agree(problem, dm.pearson(p, "q"), [p.total("x") == 4])
 
 
-def test_a_sample_gives_weighted_means_times_the_mass(load):
+def test_a_sample_gives_weighted_means(load):
     block = (
         '[[constraint]]\nfeatures = ["g", "x - mean(x)"]\nsample = { data = "s.csv", weights = "w" }\neps = 1'
     )
     table = load(f"{SUPPORT}mass = 8\n{block}", **TABLES).solve().table
     assert list(table["feature"]) == ["g=a", "g=b", "g=c", "x - mean(x)"]
-    assert table["target"].to_numpy() == pytest.approx([1, 1, 6, 38 - 8 * 3.5])
+    assert table["target"].to_numpy() == pytest.approx(np.array([1, 1, 6, 38 - 8 * 3.5]) / 8)
 
 
 def test_one_file_can_hold_the_support_and_the_sample(load):
@@ -186,7 +186,7 @@ def test_a_path_from_an_equality_uses_the_declared_norm(load):
         (SUPPORT + 'where = "x"', "not a condition"),
         (SUPPORT + 'where = "x > 9"', "No row"),
         (SUPPORT + 'encoding = "rot13"', "encoding = 'rot13'"),
-        ("version = 2\n" + SUPPORT, "version: 2 will not do"),
+        ("version = 3\n" + SUPPORT, "version: 3 will not do"),
         (SUPPORT.replace("t.csv", "tt.csv"), "Did you mean 't.csv'?"),
         (SUPPORT.replace("t.csv", "t\\u0000"), "no file"),
         (SUPPORT + "mass =\u00a01", r"The line is 'mass =\xa01'"),

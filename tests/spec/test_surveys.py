@@ -52,12 +52,6 @@ def test_a_margin_with_the_wrong_total_is_infeasible_and_gets_a_remedy(load, sup
     assert result.status == "infeasible" and words in " ".join(str(result).split())
 
 
-def test_a_cap_in_the_units_of_an_unscaled_prior_is_pointed_out(load):
-    margins = "target", (0.4, 0.6), (0.5, 0.5)
-    assert "caps nothing" in str(load(spec('upper = "3 * w"', *margins), t=TABLE))
-    assert "caps nothing" not in str(load(spec('upper = "3 * w / sum(w)"', *margins), t=TABLE))
-
-
 def test_a_level_that_the_sample_lacks_is_not_taken_for_one_that_has_its_target(refusal):
     message = refusal(spec("", "target", (0.4, "0.5, sought = 0.1"), (0.5, 0.5)), t=TABLE)
     assert "'sought'" in message and "Did you mean" not in message and "a similar level" in message

@@ -1,0 +1,206 @@
+"""The value of an expression in each row of a table."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divmin.errors import ModelError, did_you_mean
+from divmin.language.sources import Columns, Source
+from divmin.language.support import Support
+from divmin.spec.expressions import FUNCTIONS, OPERATORS, SUMMARIES, Atom, Column, Expression
+from divmin.spec.table import Cells, Table
+from divmin.symbols import Array
+from divmin.tables.columns import Kind, Levels
+from divmin.tables.labels import lookup
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
+
+
+class Formulas(Source):
+    """Named expressions. The first table that they are taken on is the support.
+
+    Its summaries, and which of its columns hold levels, then hold for every other table.
+    """
+
+    def __init__(self, expressions: dict[str, Expression]) -> None:
+        self.expressions = expressions
+        self._learnt: dict[Any, Any] = {}
+
+    def __call__(self, support: Support) -> Columns:
+        assert isinstance(support, Table)
+        with np.errstate(all="ignore"):
+            return {name: self._feature(each, support) for name, each in self.expressions.items()}
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for expression in self.expressions.values() for name in expression.columns]
+
+    def _feature(self, expression: Expression, table: Table) -> Cells | Levels | Array:
+        if (name := expression.column) is not None:
+            return table.column(name)
+        value = _Walk(expression.atoms, table, self._learnt).factor(expression.tree)
+        if isinstance(value, Levels):
+            return value._replace(scale=_checked(expression, value.scale, table))
+        return _checked(expression, value, table)
+
+
+def numbers(
+    expression: Expression, table: Table, infinite: bool = False, given: Mapping[str, Array] | None = None
+) -> Array:
+    with np.errstate(all="ignore"):
+        walk = _Walk(expression.atoms, table, {}, infinite, given or {})
+        return _checked(expression, walk.number(expression.tree), table, infinite)
+
+
+def _checked(expression: Expression, value: Any, table: Table, infinite: bool = False) -> Array:
+    values = np.broadcast_to(value, table.size)
+    if (bad := np.isnan(values) if infinite else ~np.isfinite(values)).any():
+        row = int(np.argmax(bad))
+        raise ModelError(
+            f"{expression.text!r} is {values[row]} in {table.place(row)}. "
+            "Change the expression, or leave such rows out with where."
+        )
+    return values
+
+
+@dataclass(frozen=True)
+class _Walk:
+    """``learnt`` holds what the first table showed, under the node of the tree that asked."""
+
+    atoms: dict[str, Atom]
+    table: Table
+    learnt: dict[Any, Any]
+    infinite: bool = False
+    given: Mapping[str, Array] = field(default_factory=dict)
+
+    def factor(self, node: ast.expr) -> Any:
+        """A column, bins, or a product of such, may be categorical. All else is a number."""
+        match node:
+            case ast.BinOp(left, ast.Mult(), right):
+                return _product(self.factor(left), self.factor(right))
+            case ast.Call(ast.Name("bins"), [operand, *edges]):
+                return _binned(np.broadcast_to(self.number(operand), self.table.size), map(self.number, edges))
+        if isinstance(atom := self._atom(node), Column):
+            cells = self.table.column(atom.name)
+            if node not in self.learnt:
+                self.learnt[node] = cells.kind is Kind.LEVEL
+            return cells.levels if self.learnt[node] else cells.numbers()
+        return self.number(node)
+
+    def number(self, node: ast.expr) -> Any:
+        match node:
+            case ast.BinOp(left, ast.Sub(), right) if self._is_date(left) or self._is_date(right):
+                return np.subtract(*self._days(left, right))
+            case ast.BinOp(left, operator, right):
+                return OPERATORS[type(operator)](self.number(left), self.number(right))
+            case ast.UnaryOp(sign, operand):
+                return OPERATORS[type(sign)](self.number(operand))
+            case ast.BoolOp(connective, operands):
+                return reduce(OPERATORS[type(connective)], map(self.number, operands))
+            case ast.Compare(first, relations, rest):
+                return reduce(np.multiply, map(self._compared, [first, *rest], relations, rest))
+            case ast.Call(ast.Name(name), [operand]) if name in SUMMARIES:
+                if node not in self.learnt:
+                    values = replace(self, infinite=False).number(operand)
+                    self.learnt[node] = SUMMARIES[name](np.broadcast_to(values, self.table.size))
+                return self.learnt[node]
+            case ast.Call(ast.Name("bins")):
+                raise ModelError("bins gives levels, so it can only stand alone or be multiplied.")
+            case ast.Call(ast.Name(name), operands):
+                return FUNCTIONS[name][1](*map(self.number, operands))
+        if isinstance(atom := self._atom(node), str):
+            raise ModelError(
+                f"{atom!r} is in quotes, so it is a level or a date. Compare a column of such with it, "
+                "or put a column's name in `backticks`."
+            )
+        if not isinstance(atom, Column):
+            return atom
+        if atom.name in self.given:
+            return self.given[atom.name]
+        return self.table.column(atom.name).numbers(self.infinite)
+
+    def _atom(self, node: ast.expr) -> Atom | None:
+        return self.atoms[node.id] if isinstance(node, ast.Name) else None
+
+    def _compared(self, left: ast.expr, relation: ast.cmpop, right: ast.expr) -> Array:
+        if isinstance(relation, ast.In | ast.NotIn):
+            members = right.elts if isinstance(right, ast.Tuple) else [right]
+            met = reduce(np.maximum, (self._compared(left, ast.Eq(), member) for member in members))
+            return met if isinstance(relation, ast.In) else 1 - met
+        is_equation = isinstance(relation, ast.Eq | ast.NotEq)
+        for one, other in ((left, right), (right, left)):
+            column, level = self._atom(one), self._atom(other)
+            if is_equation and isinstance(column, Column) and isinstance(level, str):  # noqa: SIM102
+                if not (self._is_date(one) and _ISO_DATE.fullmatch(level)):
+                    met = self._has_level(column.name, level, one)
+                    return 1.0 * (met == isinstance(relation, ast.Eq))
+        if self._is_date(left) or self._is_date(right):
+            return OPERATORS[type(relation)](*self._days(left, right))
+        if self._is_date_literal(left) or self._is_date_literal(right):
+            raise ModelError(
+                "A date is compared with something that is not a column of dates. Write each cell as "
+                '2024-01-31, or give their format, as in date_format = "%Y%m%d".'
+            )
+        return OPERATORS[type(relation)](self.number(left), self.number(right))
+
+    def _has_level(self, name: str, level: str, node: ast.expr) -> Array:
+        """Which rows have the level. The support must have it, or it may be misspelt."""
+        codes, names, _ = self.table.column(name).levels
+        (code,) = lookup([level], names)
+        if self.learnt.setdefault((node, level), code >= 0):
+            return codes == code
+        raise ModelError(f"The column {name!r} has no level {level!r}. {did_you_mean(level, names)}")
+
+    def _is_date(self, node: ast.expr) -> bool:
+        atom = self._atom(node)
+        return (
+            isinstance(atom, Column)
+            and atom.name not in self.given
+            and self.table.column(atom.name).holds_dates
+        )
+
+    def _is_date_literal(self, node: ast.expr) -> bool:
+        return isinstance(atom := self._atom(node), str) and bool(_ISO_DATE.fullmatch(atom))
+
+    def _days(self, *nodes: ast.expr) -> list[Any]:
+        """Two dates as days since 1970. Against a date with no clock time, a moment counts as its day."""
+        atoms = [self._atom(node) for node in nodes]
+        by_day = any(isinstance(atom, str) and ":" not in atom for atom in atoms)
+        days = []
+        for node, atom in zip(nodes, atoms, strict=True):
+            if isinstance(atom, Column) and self._is_date(node):
+                moments = self.table.column(atom.name).moments()
+            elif self._is_date_literal(node) and pd.notna(moment := pd.to_datetime(atom, errors="coerce")):
+                moments = pd.Series([moment])
+            else:
+                raise ModelError("A date goes only with another date. Write one in quotes, as '2024-01-31'.")
+            count = ((moments - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(days=1)).to_numpy(float)
+            days.append(np.floor(count) if by_day else count)
+        return days
+
+
+def _product(a: Any, b: Any) -> Any:
+    """Levels times numbers are scaled indicators. Levels times levels are the cells that occur."""
+    if not isinstance(a, Levels):
+        return _product(b, a) if isinstance(b, Levels) else a * b
+    return a.crossed(b) if isinstance(b, Levels) else a._replace(scale=a.scale * b)
+
+
+def _binned(values: Array, edges: Any) -> Levels:
+    """The bins that occur, named as <18, 18-65 and 65+. An edge belongs to the bin above it."""
+    edges = list(edges)
+    if any(np.ndim(edge) for edge in edges) or not np.all(np.diff([-np.inf, *edges, np.inf]) > 0):
+        raise ModelError("The edges of bins must be numbers that rise, as in bins(age, 18, 40, 65).")
+    texts = [f"{edge:.12g}" for edge in edges]
+    names = [f"<{texts[0]}", *(f"{low}-{high}" for low, high in pairwise(texts)), f"{texts[-1]}+"]
+    bins, codes = np.unique(np.digitize(values, edges), return_inverse=True)
+    return Levels(codes, tuple(names[k] for k in bins), np.where(np.isnan(values), np.nan, 1.0))

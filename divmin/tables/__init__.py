@@ -1,0 +1,1 @@
+"""What a user's columns and labels mean. The language, specs, models and densities share these rules."""
