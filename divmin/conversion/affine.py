@@ -1,11 +1,11 @@
-"""The walk over an expression. What is not affine gives way to a new variable t, to be dealt with later."""
+"""The table of cvxpy's affine atoms, each as a linear map of what the walk finds in its arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
-from typing import Any, NamedTuple
+from math import prod
+from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
@@ -15,102 +15,52 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
 from scipy import sparse
 
-from divmin.conversion.atoms import read
+from divmin.conversion.graph import varies
 from divmin.conversion.maps import Inner, Operation, Product, jacobian, operation, selections
-from divmin.conversion.names import Names, given_name, value_of
-from divmin.conversion.readings import Part, Reading, refused
+from divmin.conversion.names import value_of
+from divmin.conversion.readings import refused
 from divmin.linear import Affine, Diagonal, Repeat, RowSums, Summand
-from divmin.symbols import Constant, Data, Variable
+from divmin.linear.collapsing import collapsed
+from divmin.symbols import Constant, Data
 
-
-class Pending(NamedTuple):
-    """A variable t that must be at least the convex atom, or at most the concave one."""
-
-    level: Variable
-    shape: tuple[int, ...]
-    reading: Reading
-
-    def parts(self, walk: Walk, level: Affine) -> Sequence[Part]:
-        """What says so, with ``level`` in place of t."""
-        return self.reading.bounded(walk.alias(level.times(self.reading.sign), self.shape))
-
-
-class Walk:
-    def __init__(self, names: Names) -> None:
-        self.names = names
-        self.leaves: dict[int, Affine] = {}
-        self.pending: list[Pending] = []
-        self._seen: dict[int, tuple[cp.Expression, Affine]] = {}
-
-    def __call__(self, expression: cp.Expression) -> Affine:
-        """An affine part that is used twice has the same maps twice, so that its multiples are collected."""
-        if id(expression) in self._seen:
-            return self._seen[id(expression)][1]
-        known, affine = len(self.pending), self._read(expression)
-        if len(self.pending) == known:
-            self._seen[id(expression)] = expression, affine
-        return affine
-
-    def _read(self, expression: cp.Expression) -> Affine:
-        if not expression.size:
-            return Affine(0)
-        if isinstance(expression, cp.Variable):
-            return self._leaf(expression)
-        if not expression.variables() and not isinstance(expression, NegExpression):
-            constant = self.names.vector(expression, "bdhg")
-            is_negative = constant.is_literal and constant.value < 0
-            return (
-                -Affine.of(-constant, expression.size) if is_negative else Affine.of(constant, expression.size)
-            )
-        match read(expression, self.names):
-            case None if rule := AFFINE_ATOMS.get(type(expression)):
-                return rule(self, expression)
-            case None:
-                raise refused(expression)
-            case Reading() as reading:
-                self.pending.append(Pending(Variable("t", expression.size), expression.shape, reading))
-                return Affine.of(self.pending[-1].level)
-            case rewritten:
-                return self(rewritten)
-
-    def alias(self, affine: Affine, shape: tuple[int, ...]) -> cp.Expression:
-        """A cvxpy expression that the walk will read as this affine one."""
-        variable = cp.Variable(shape)
-        self.leaves[variable.id] = affine
-        return variable
-
-    def _leaf(self, variable: cp.Variable) -> Affine:
-        """The user's variables are known beforehand, so any other was brought by the graph of an atom."""
-        if variable.id not in self.leaves:
-            self.leaves[variable.id] = Affine.of(Variable(given_name(variable) or "t", variable.size))
-        return self.leaves[variable.id]
+if TYPE_CHECKING:
+    from divmin.conversion.walk import Walk
 
 
 def _sum(walk: Walk, atom: cp.Expression) -> Affine:
-    return _collected(reduce(Affine.__add__, (walk(_spread(arg, atom.shape)) for arg in atom.args)))
+    return _collected(Affine.sum(atom.size, (walk(_spread(arg, atom.shape)) for arg in walk.addends(atom))))
+
+
+def difference(walk: Walk, a: cp.Expression, b: cp.Expression) -> Affine:
+    """a − b. cvxpy's own would copy the arguments of a sum, which the walk may know already as a whole."""
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    return collapsed(_collected(walk(_spread(a, shape)) - walk(_spread(b, shape))))
 
 
 def _collected(affine: Affine) -> Affine:
     """With several selections from one variable joined into one matrix, as in x[1:] − x[:-1]."""
+    joined = []
+    replaced: set[Summand] = set()
     for x in affine.variables if affine.size > 1 else ():
-        own = (s for s in affine.summands if s.leaf is x and s.maps)
+        own = (s for s in affine.coefficient(x).summands if s.maps)
         mine = tuple(s for s in own if all(isinstance(A, Operation) for A in s.maps))
         if len(mine) > 1:
             D = Operation(Data("D", sparse.csr_array(Affine(affine.size, mine).matrix(x))))
-            affine = Affine(affine.size, (Summand(x, (D,)), *(s for s in affine.summands if s not in mine)))
-    return affine
+            joined.append(Summand(x, (D,)))
+            replaced.update(mine)
+    return Affine(affine.size, (*joined[::-1], *(s for s in affine.summands if s not in replaced)))
 
 
 def _spread(expression: cp.Expression, shape: tuple[int, ...]) -> cp.Expression:
-    return expression if expression.size == np.prod(shape) else cp.broadcast_to(expression, shape)
+    return expression if expression.size == prod(shape) else cp.broadcast_to(expression, shape)
 
 
 def _factors(atom: cp.Expression) -> tuple[cp.Expression, cp.Expression, bool]:
     """The constant factor, the other one, and whether the constant stands first."""
     a, b = atom.args
-    if a.variables() and b.variables():
+    if varies(a) and varies(b):
         raise refused(atom, " of two expressions that both have variables")
-    return (b, a, False) if a.variables() else (a, b, True)
+    return (b, a, False) if varies(a) else (a, b, True)
 
 
 def _scaled(walk: Walk, weights: Constant, x: cp.Expression, shape: tuple[int, ...]) -> Affine:
@@ -233,7 +183,7 @@ def _select(walk: Walk, atom: cp.Expression) -> Affine:
             parts.append(x.through(Repeat(1, atom.size)))
         else:
             parts.append(_moved(x, operation("E", E, atom)))
-    return _collected(sum(parts, Affine(atom.size)))
+    return _collected(Affine.sum(atom.size, parts))
 
 
 def _moved(x: Affine, E: Operation) -> Affine:

@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.conversion import entropies, spectral
+from divmin.conversion.graph import parameters, varies
 from divmin.conversion.names import Names, value_of
 from divmin.conversion.readings import (
     ABSOLUTE,
@@ -77,7 +78,7 @@ def elementwise(atom: cp.Expression, names: Names) -> Elementwise | None:
 def _under_pos(atom: cp.Expression) -> cp.Expression | None:
     """x, if the atom is max(x, 0)."""
     for x, floor in (atom.args, atom.args[::-1]) if type(atom) is cp.maximum and len(atom.args) == 2 else ():
-        if x.shape == atom.shape and not floor.variables() and not floor.parameters() and floor.is_zero():
+        if x.shape == atom.shape and not varies(floor) and not parameters(floor) and floor.is_zero():
             return x
     return None
 
@@ -154,10 +155,10 @@ def _power(atom: Any, names: Names) -> Found:
 
 def _quad_over_lin(atom: Any, names: Names) -> Found:
     x, y = atom.args
-    if not y.variables():
+    if not varies(y):
         if not names.is_parametric(y) and value_of(y) <= 0:
             raise refused(atom, " with a constant divisor that is not positive")
-        if not y.parameters() and y.value == 1:
+        if not parameters(y) and value_of(y) == 1:
             return _sum_squares(x) if atom.size == 1 else cp.sum(cp.square(x), atom.axis, atom.keepdims)
         return cp.sum_squares(x, atom.axis, atom.keepdims) / cp.sum(y)
     x, y = in_rows(x, atom.axis), cp.promote(cp.sum(y), (atom.size,))
@@ -175,7 +176,7 @@ def _quad_over_lin(atom: Any, names: Names) -> Found:
 
 def _maximum(atom: Any, names: Names) -> Found:
     for x, floor in (atom.args, atom.args[::-1]) if len(atom.args) == 2 else ():
-        if not floor.variables() and not floor.is_zero():
+        if not varies(floor) and not floor.is_zero():
             return cp.pos(x - floor) + floor
     if len(atom.args) == 2 and all(x.is_affine() and x.shape == atom.shape for x in atom.args):
         return cp.pos(atom.args[0] - atom.args[1]) + atom.args[1]

@@ -8,10 +8,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from divmin.conversion.affine import Walk
 from divmin.conversion.constraints import NONPOSITIVE, terms_of
 from divmin.conversion.names import given_name, value_of
 from divmin.conversion.readings import Part, Use
+from divmin.conversion.walk import Walk
 from divmin.conversion.weights import is_parametric
 from divmin.duality import Term
 from divmin.errors import ModelError
@@ -65,16 +65,17 @@ def _bounds(walk: Walk, x: cp.Variable, lower: Any, upper: Any) -> list[Part]:
     return [Use(box, (x,), ("−ν",))]
 
 
-def is_implied(term: Term, objective: list[Term]) -> bool:
-    """Whether the term is x ≥ 0, which the domain of a term of the objective says already."""
-    if (
-        term.function is not NONNEGATIVE
-        or not (variables := term.args[0].variables)
-        or not term.acts_on(variables[0])
-    ):
-        return False
-    functions = (other.function for other in objective if other.acts_on(variables[0]))
-    return any(isinstance(f, Separable) and f.domain.lower.equals(0) for f in functions)
+def nonnegative_by_domain(objective: list[Term]) -> set[Variable]:
+    """The variables x for which the domain of a term of the objective says x ≥ 0."""
+    terms = (t for t in objective if isinstance(t.function, Separable) and t.function.domain.lower.equals(0))
+    return {x for term in terms for x in term.args[0].variables if term.acts_on(x)}
+
+
+def is_implied(term: Term, nonnegative: set[Variable]) -> bool:
+    """Whether the term is x ≥ 0, for one of the variables of which that is known."""
+    return term.function is NONNEGATIVE and any(
+        x in nonnegative and term.acts_on(x) for x in term.args[0].variables
+    )
 
 
 def with_symmetry_absorbed(terms: list[Term], required: list[Term]) -> list[Term]:

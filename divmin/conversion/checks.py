@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import cvxpy as cp
 
 from divmin.conversion.affine import AFFINE_ATOMS
 from divmin.conversion.atoms import ATOMS
+from divmin.conversion.graph import SHALLOW, heights, parameters, parts, postorder, settle, varies
 from divmin.conversion.names import given_name
 from divmin.conversion.readings import refused
 from divmin.errors import ModelError
+
+# cvxpy evaluates a constant with Parameters by recursion, at every solve, so its depth has a limit.
+DEEPEST_PARAMETRIC = 100
 
 
 def check(problem: cp.Problem) -> None:
     if not isinstance(problem, cp.Problem):
         raise ModelError(f"Expected a cvxpy.Problem, but got a {type(problem).__name__}.")
-    if not problem.variables():
+    if not any(isinstance(node, cp.Variable) for node in postorder(parts(problem))):
         raise ModelError("The problem has no variable, so there is nothing to dualise.")
-    constraints = {f"Constraint {k}": constraint for k, constraint in enumerate(problem.constraints, 1)}
-    for what, part in ({"The objective": problem.objective} | constraints).items():
-        for arg in part.args:
-            check_atoms(arg)
+    check_atoms(*(arg for part in parts(problem) for arg in part.args))
+    for k, part in enumerate(parts(problem)):
+        what = f"Constraint {k}" if k else "The objective"
         if not part.is_dcp():
             culprit = _culprit(part.args)
             cause = (
@@ -36,40 +38,38 @@ def check(problem: cp.Problem) -> None:
             )
 
 
-def check_atoms(expression: Any) -> None:
-    is_leaf = isinstance(expression, cp.Variable | cp.Parameter | cp.Constant)
-    if is_leaf and expression.is_complex():
-        name = given_name(expression) or f"of shape {expression.shape}"
-        kind = type(expression).__name__.lower()
-        how = "hermitian" if expression.attributes["hermitian"] else "complex"
-        raise ModelError(f"The {kind} {name} is {how}. divmin is real: use real and imaginary parts.")
-    if (
-        not is_leaf
-        and expression.variables()
-        and type(expression) not in ATOMS
-        and type(expression) not in AFFINE_ATOMS
+def check_atoms(*expressions: cp.Expression) -> None:
+    for node, height in heights(postorder(expressions)):
+        if height > SHALLOW:
+            settle(node)
+        if not node.args and node.is_complex():
+            name = given_name(node) or f"of shape {node.shape}"
+            how = "hermitian" if node.attributes["hermitian"] else "complex"
+            kind = type(node).__name__.lower()
+            raise ModelError(f"The {kind} {name} is {how}. divmin is real: use real and imaginary parts.")
+        if height == DEEPEST_PARAMETRIC + 1 and not varies(node) and parameters(node):
+            raise ModelError(
+                f"An expression in Parameters alone is more than {DEEPEST_PARAMETRIC} operations deep. "
+                "Compute it in NumPy, and give the result to one Parameter."
+            )
+    # From the root down, to name the atom that the user wrote and not one inside it.
+    for node in reversed(
+        list(postorder(expressions, lambda node: isinstance(node, cp.Expression) and varies(node)))
     ):
-        raise refused(expression)
-    for arg in expression.args:
-        check_atoms(arg)
+        if not isinstance(node, cp.Variable) and type(node) not in ATOMS and type(node) not in AFFINE_ATOMS:
+            raise refused(node)
 
 
-def rounded_exponents(expression: Any) -> Iterator[str]:
+def rounded_exponents(problem: cp.Problem) -> Iterator[str]:
     """A remark for each power or norm whose exponent cvxpy has replaced by a fraction near it."""
-    if isinstance(expression, cp.PowerApprox | cp.PnormApprox) and expression.approx_error > 1e-12:
-        is_power = isinstance(expression, cp.Power)
-        given, used = (
-            (expression.p.value, expression.p_used) if is_power else (expression.original_p, expression.p)
-        )
-        yield f"cvxpy rounds the exponent {float(given):.10g} to {used}, unless it is given approx=False"
-    for arg in expression.args:
-        yield from rounded_exponents(arg)
+    for node in postorder(parts(problem)):
+        if isinstance(node, cp.PowerApprox | cp.PnormApprox) and node.approx_error > 1e-12:
+            given, used = (
+                (node.p.value, node.p_used) if isinstance(node, cp.Power) else (node.original_p, node.p)
+            )
+            yield f"cvxpy rounds the exponent {float(given):.10g} to {used}, unless it is given approx=False"
 
 
 def _culprit(expressions: list[cp.Expression]) -> cp.Expression | None:
     """The innermost part that is neither convex nor concave."""
-    for expression in expressions:
-        if not expression.is_dcp():
-            inner = _culprit(expression.args)
-            return expression if inner is None else inner
-    return None
+    return next(postorder(expressions, lambda node: not node.is_dcp()), None)

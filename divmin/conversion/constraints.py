@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
-from divmin.conversion.affine import Walk
+from divmin.conversion.affine import difference
+from divmin.conversion.graph import parameters, varies
 from divmin.conversion.names import value_of
 from divmin.conversion.readings import Part, Use, refused
+from divmin.conversion.walk import Walk
 from divmin.conversion.weights import as_constant
 from divmin.duality import Term
 from divmin.functions import NONNEGATIVE, ORIGIN, Ball, Box
@@ -25,11 +28,46 @@ from divmin.symbols import Array, Point, Variable
 NONPOSITIVE = Box.between(-np.inf, 0)
 
 
+@dataclass(frozen=True, eq=False)
+class Price:
+    """Reads a constraint's multiplier from a point, in which any multiplier that is absent is 0.
+
+    Attributes:
+        affine: the multiplier, in those of the terms.
+        then: what is done to its value, if anything, before it is multiplied by the ``factor``.
+        transposed: set if the constraint's shape is the transpose of ``shape``.
+    """
+
+    affine: Affine
+    shape: tuple[int, ...]
+    then: Callable[[Array], Any] | None = None
+    factor: float = 1
+    transposed: bool = False
+
+    def __call__(self, point: Point) -> Any:
+        values = self.affine({y: point.get(y, np.zeros(y.size)) for y in self.affine.variables})
+        values = shaped(self.factor * np.ravel(self.then(values) if self.then else values), self.shape)
+        return values.T if self.transposed else values
+
+
+@dataclass(frozen=True, eq=False)
+class Prices:
+    """Reads the parts of a cone's multiplier, as a list."""
+
+    parts: tuple[Price, ...]
+
+    def __call__(self, point: Point) -> list[Any]:
+        return [price(point) for price in self.parts]
+
+
+Reader: TypeAlias = Price | Prices
+
+
 class Held(NamedTuple):
     """A constraint's terms, and its multiplier at a point. A ``plain`` one is affine, with φ = ∂value/∂b."""
 
     terms: list[Term]
-    read: Callable[[Point], Any]
+    read: Reader
     plain: bool = False
 
 
@@ -56,9 +94,14 @@ def epigraphs(walk: Walk, known: int = 0) -> list[Term]:
     """The terms that bound each pending atom after the first few, and the atoms that are found inside those."""
     terms = []
     while len(walk.pending) > known:
-        atom = walk.pending.pop(known)
-        terms += terms_of(walk, atom.parts(walk, Affine.of(atom.level)))
+        for level in _pending_after(walk, known):
+            if atom := walk.pending.pop(level, None):
+                terms += terms_of(walk, atom.parts(walk, Affine.of(level)))
     return terms
+
+
+def _pending_after(walk: Walk, known: int) -> list[Variable]:
+    return list(islice(reversed(walk.pending), len(walk.pending) - known))[::-1]
 
 
 def held(walk: Walk, constraint: cp.Constraint, sense: int) -> Held:
@@ -84,24 +127,23 @@ def _held(walk: Walk, constraint: Any, sense: int | None) -> Held:
         rows = X.T if by_columns else X
         term = term_of(walk, Use(NormCone(Lp(2), RowSums(t.size, X.size)), (rows, t), ("−φ", "−λ")))
         z, level = _prices(term, rows.shape, t.shape)
-        return Held([term], lambda point: [level(point), z(point).T if by_columns else z(point)])
+        return Held([term], Prices((level, replace(z, transposed=by_columns))))
     if kind is cp.ExpCone:
         term = term_of(walk, Use(ExponentialCone(), tuple(constraint.args), ("−φ",) * 3))
         prices = _prices(term, *(arg.shape for arg in constraint.args))
-        return Held([term], lambda point: [price(point) for price in prices])
+        return Held([term], Prices(prices))
     if kind is cp.PSD:
         (X,) = constraint.args
         if X.ndim != 2:
             raise refused(constraint, " on anything but one matrix")
         term, part = term_of(walk, Use(Semidefinite(X.shape[0]), (X,), ("−Z",))), Symmetric(X.shape[0])
-        return Held([term], lambda point: shaped(part.retract(-term.multiplier(point)), X.shape))
+        return Held([term], Price(-term.multipliers[0], X.shape, part.retract))
     raise refused(constraint)
 
 
-def _prices(term: Term, *shapes: tuple[int, ...]) -> list[Callable[[Point], Any]]:
+def _prices(term: Term, *shapes: tuple[int, ...]) -> tuple[Price, ...]:
     """The parts of a cone's multiplier, signed so that it lies in the dual cone."""
-    pairs = zip(term.multipliers, shapes, strict=True)
-    return [lambda point, y=y, shape=shape: shaped(-y(point), shape) for y, shape in pairs]  # type: ignore[misc]
+    return tuple(Price(-y, shape) for y, shape in zip(term.multipliers, shapes, strict=True))
 
 
 def _compared(
@@ -110,7 +152,7 @@ def _compared(
     """lower ≤ upper, or lower = upper."""
     shape, known = np.broadcast_shapes(lower.shape, upper.shape), len(walk.pending)
     lower, upper, binding = (lower, upper, np.ones((), bool)) if equal else _finite(walk, lower, upper, shape)
-    excess = walk(lower - upper)
+    excess = difference(walk, lower, upper)
     side = _side(lower, upper, excess, equal)
     if len(walk.pending) > known and binding.all():
         return _nonlinear(walk, excess, known, shape, side * (sense or 1))
@@ -123,17 +165,17 @@ def _compared(
         term = Term.of(region, excess.times(side), "λ", side)
     else:
         term = Term.of(region, excess.times(side), "φ", -sense)
-    return Held([term], lambda point: shaped(point[term.name], shape), plain=len(walk.pending) == known)
+    return Held([term], Price(Affine.of(term.name), shape), plain=lower.is_affine() and upper.is_affine())
 
 
 def _side(lower: cp.Expression, upper: cp.Expression, excess: Affine, equal: bool) -> int:
     """1 if the target b stands in the upper side, and −1 if in the lower."""
-    if lower.variables() and upper.variables():
+    if varies(lower) and varies(upper):
         return 1 if equal else -1
-    side, constant = (-1, lower) if upper.variables() else (1, upper)
+    side, constant = (-1, lower) if varies(upper) else (1, upper)
     factors = [(isinstance(s.leaf, Variable), side * s.factor > 0) for s in excess.summands]
     is_b_minus_ax = set(factors) == {(True, False), (False, True)}
-    return -side if is_b_minus_ax and not constant.parameters() and constant.is_zero() else side
+    return -side if is_b_minus_ax and not parameters(constant) and constant.is_zero() else side
 
 
 def _finite(
@@ -142,7 +184,7 @@ def _finite(
     """The sides with 0 in place of every idle, infinite bound, and a mask of the rows that are left."""
     sides, binding = [], np.ones(shape, bool)
     for side, idle in (lower, -np.inf), (upper, np.inf):
-        if not side.variables() and not walk.names.is_parametric(side):
+        if not varies(side) and not walk.names.is_parametric(side):
             values = dense(value_of(side, infinite=True))
             if np.any(values == idle):
                 side, binding = cp.Constant(np.where(values == idle, 0, values)), binding & (values != idle)
@@ -152,30 +194,30 @@ def _finite(
 
 def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], sign: int) -> Held:
     """excess ≤ β at β = 0, with the multiplier ∂cost/∂β. An atom that stands alone is bounded by the rest."""
-    beta = Variable("β", excess.size)
-    alone = (
-        (each, s)
-        for each in walk.pending[known:]
-        for s in excess.summands
-        if s.leaf is each.level and not s.maps
+    beta, defined = Variable("β", excess.size), len(walk.definitions)
+    uses = (
+        excess.coefficient(level).summands for level in _pending_after(walk, known) if walk.can_spend(level)
     )
-    if (found := next(alone, None)) is None:
+    if (summand := next((use[0] for use in uses if len(use) == 1 and not use[0].maps), None)) is None:
         terms = [Term.of(NONPOSITIVE, excess - Affine.of(beta), "λ", 1)]
     else:
-        atom, summand = found
-        walk.pending[:] = [each for each in walk.pending if each is not atom]
+        assert isinstance(summand.leaf, Variable)
+        atom = walk.spend(summand.leaf)
         rest = Affine(excess.size, tuple(s for s in excess.summands if s is not summand))
         level = rest.times(-1 / summand.factor)
         radius = None if level.variables or not atom.reading.ball else as_constant(level, walk.names, "r")
         if atom.reading.ball and radius and radius.expression.is_nonneg():
             region, x = atom.reading.ball(radius)
             term = Term.of(region, walk(x), "φ", -1)
-            length = (lambda y: np.array([region.norm.dual(y)])) if isinstance(region, Ball) else abs
-            return Held([term], lambda point: shaped(-sign * length(point[term.name]) / summand.factor, shape))
+            length = region.norm.dual if isinstance(region, Ball) else np.abs
+            return Held([term], Price(Affine.of(term.name), shape, length, -sign / summand.factor))
         level += Affine.of(beta).times(1 / summand.factor)
         terms = terms_of(walk, atom.parts(walk, level))
     terms += epigraphs(walk, known)
+    # A long expression may have taken β with it into the definition of a variable.
+    terms += walk.definitions[defined:]
+    del walk.definitions[defined:]
     pairs = (pair for term in terms for pair in zip(term.args, term.multipliers, strict=True))
-    price = sum((arg.adjoint(beta, y) for arg, y in pairs), Affine(beta.size))
+    price = Affine.sum(beta.size, (arg.adjoint(beta, y) for arg, y in pairs))
     terms = [term.substitute({beta: Affine(beta.size)}) for term in terms]
-    return Held(terms, lambda point: shaped(sign * price(point), shape))
+    return Held(terms, Price(price, shape, factor=sign))

@@ -7,6 +7,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from divmin.conversion.graph import varies
 from divmin.conversion.names import Names
 from divmin.conversion.readings import Part, Reading, Use, entrywise, priced_as, refused
 from divmin.functions import Perspective, Separable, csiszar
@@ -66,10 +67,10 @@ def _sides(atom: cp.Expression) -> list[cp.Expression]:
 def _with_prior(atom: cp.Expression, names: Names) -> tuple[Separable, cp.Expression, Constant] | None:
     """(h, z, q) if the atom is q h(z/q)."""
     x, y = _sides(atom)
-    if x.variables() and y.variables():
+    if varies(x) and varies(y):
         return None
     forward, reverse = (KL, REVERSE_KL) if isinstance(atom, cp.kl_div) else (NEG_ENTROPY, NEG_LOG)
-    h, z, q = (forward, x, names.vector(y, "q")) if x.variables() else (reverse, y, names.vector(x, "q"))
+    h, z, q = (forward, x, names.vector(y, "q")) if varies(x) else (reverse, y, names.vector(x, "q"))
     if not q.is_parametric and np.any(q.value < 0):
         raise refused(atom, " of a negative constant, where it is infinite")
     return h, z, q

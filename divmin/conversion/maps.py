@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -12,7 +14,6 @@ from cvxpy.atoms.affine.diag import diag_mat, diag_vec
 from cvxpy.atoms.affine.index import index, special_index
 from scipy import sparse
 
-from divmin.conversion.names import value_of
 from divmin.conversion.readings import refused
 from divmin.linear import LinearMap, Matrix, Written, dense
 from divmin.symbols import Array, Constant, Data, Math, formula
@@ -29,6 +30,10 @@ class Inner(LinearMap):
     @property
     def shape(self) -> tuple[int, int]:
         return (self.size, 1) if self.transposed else (1, self.size)
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.vector.is_parametric
 
     @property
     def T(self) -> Inner:
@@ -66,6 +71,10 @@ class Product(LinearMap):
     @property
     def shape(self) -> tuple[int, int]:
         return self.factor.shape[0] * self.width, self.factor.shape[1] * self.width
+
+    @property
+    def is_plain(self) -> bool:
+        return self.factor.is_plain
 
     @property
     def T(self) -> Product:
@@ -160,7 +169,7 @@ def operation(label: str, matrix: Any, atom: Any) -> Operation:
     if isinstance(atom, cp.Sum) and len(before) == 2:
         summed, spread = ("{x:a}𝟙", "{x:a}𝟙ᵀ") if atom.axis else ("{x:a}ᵀ𝟙", "𝟙{x:a}ᵀ")
         return Operation(
-            entries, False, Spelling(summed, before, lambda x: cp.sum(x, atom.axis)), Spelling(spread)
+            entries, False, Spelling(summed, before, partial(_summed, axis=atom.axis)), Spelling(spread)
         )
     if isinstance(atom, index | special_index) and len(before) <= 2 and len(after) <= 1:
         return Operation(entries, False, *_indexing(matrix.indices, atom.args[0]))
@@ -169,17 +178,16 @@ def operation(label: str, matrix: Any, atom: Any) -> Operation:
 
 def _indexing(chosen: Array, source: cp.Expression) -> tuple[Spelling, ...]:
     """The spellings of one entry, one column or one row. Their adjoints put it back by a unit vector e."""
-    x, shape = "{x:a}" if isinstance(source, cp.Variable) else "({x})", source.shape
-    k, places = int(chosen[0]), np.arange(source.size).reshape(shape)
+    x, shape, k = "{x:a}" if isinstance(source, cp.Variable) else "({x})", source.shape, int(chosen[0])
     if chosen.size == 1:
         place = ", ".join(map(str, np.unravel_index(k, shape)))
-        return Spelling(f"{x}[{place}]", (source.size,), lambda z: z[k : k + 1]), Spelling(f"e[{place}]")
+        return Spelling(f"{x}[{place}]", (source.size,), itemgetter(slice(k, k + 1))), Spelling(f"e[{place}]")
     if source.ndim == 2:
         i, j = divmod(k, shape[1])
-        if np.array_equal(chosen, places[:, j]):
-            return Spelling(f"{x}[:, {j}]", shape, lambda Z: Z[:, j]), Spelling(f"e[{j}]ᵀ")
-        if np.array_equal(chosen, places[i]):
-            return Spelling(f"{x}[{i}, :]", shape, lambda Z: Z[i]), Spelling(f"e[{i}] {{x:a}}ᵀ")
+        if np.array_equal(chosen, np.arange(j, source.size, shape[1])):
+            return Spelling(f"{x}[:, {j}]", shape, itemgetter((slice(None), j))), Spelling(f"e[{j}]ᵀ")
+        if np.array_equal(chosen, i * shape[1] + np.arange(shape[1])):
+            return Spelling(f"{x}[{i}, :]", shape, itemgetter(i)), Spelling(f"e[{i}] {{x:a}}ᵀ")
     return ()
 
 
@@ -195,9 +203,8 @@ def selections(atom: cp.Expression) -> list[Any]:
     matrices = []
     for start, end in zip(ends, ends[1:], strict=False):
         rows = np.flatnonzero((start <= origins) & (origins < end))
-        matrices.append(
-            sparse.csr_array((np.ones(rows.size), (rows, origins[rows] - start)), (atom.size, end - start))
-        )
+        entries = np.ones(rows.size), origins[rows] - start, np.searchsorted(rows, np.arange(atom.size + 1))
+        matrices.append(sparse.csr_array(entries, (atom.size, end - start)))
     return matrices
 
 
@@ -215,9 +222,13 @@ def jacobian(atom: cp.Expression, args: list[cp.Expression], position: int) -> A
     )
     rows, columns = (np.arange(each.size).reshape(each.shape, order="F").ravel() for each in (atom, x))
     matrix, probe = sparse.csr_array(gradient.T)[rows][:, columns], np.ravel(x.value)
-    if np.any(abs(matrix @ probe - np.ravel(dense(value_of(image)))) > 1e-9 * (abs(matrix) @ abs(probe))):
+    if np.any(abs(matrix @ probe - np.ravel(dense(image.value))) > 1e-9 * (abs(matrix) @ abs(probe))):
         raise refused(atom, " here, because cvxpy's gradient of it disagrees with its value")
     return matrix
+
+
+def _summed(x: cp.Expression, axis: int) -> cp.Expression:
+    return cp.sum(x, axis)
 
 
 def _whole(x: Math) -> Written:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import count
 from typing import Any
 
 import cvxpy as cp
@@ -13,10 +12,14 @@ from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy import sparse
 
+from divmin.conversion.graph import leaves, parameters, postorder
 from divmin.errors import ModelError
 from divmin.linear import Matrix, dense
 from divmin.symbols import Constant, Data, literal, spelt
 from divmin.symbols.latex import SUBSCRIPTS
+
+# A constant expression of more nodes than this is given a letter.
+MOST_SPELT_OUT = 16
 
 
 class Names:
@@ -26,32 +29,34 @@ class Names:
     """
 
     def __init__(self, parts: Iterable[Any], frozen: bool) -> None:
-        leaves = [leaf for part in parts for leaf in (*part.variables(), *part.parameters(), *part.constants())]
         self.frozen = frozen
-        self.taken = {spelt(label) for leaf in leaves if (label := given_name(leaf))}
+        self.taken = {spelt(label) for leaf in leaves(parts) if (label := given_name(leaf))}
         self.invented: dict[str, tuple[int, ...]] = {}
         self.remarks: list[str] = []
+        self._numbers: dict[str, int] = {}
         self._parameters: dict[tuple[int, bool], Data] = {}
         self._arrays: dict[tuple[tuple[int, ...], str | None], list[Data]] = {}
 
     def fresh(self, letters: str) -> str:
         """The first of the letters that is free, or else the first with a number."""
-        labels = (letters[0] + subscript(k) for k in count(2))
-        label = next(each for group in (letters, labels) for each in group if spelt(each) not in self.taken)
+        label = next((each for each in letters if spelt(each) not in self.taken), letters[0])
+        while spelt(label) in self.taken:
+            self._numbers[letters[0]] = number = self._numbers.get(letters[0], 1) + 1
+            label = letters[0] + subscript(number)
         self.taken.add(spelt(label))
         return label
 
     def is_parametric(self, constant: cp.Expression) -> bool:
-        return not self.frozen and bool(constant.parameters())
+        return not self.frozen and bool(parameters(constant))
 
     def is_ones(self, constant: cp.Expression) -> bool:
-        return not constant.parameters() and not given_name(constant) and bool(np.all(value_of(constant) == 1))
+        return not parameters(constant) and not given_name(constant) and bool(np.all(value_of(constant) == 1))
 
     def vector(self, constant: cp.Expression, letters: str) -> Constant:
         """The constant read row by row, or as one number if all its entries are the same."""
         if isinstance(constant, Promote | cp.broadcast_to) and constant.args[0].size == 1:
             return self.vector(constant.args[0], letters)
-        if constant.size == 1 and any(map(given_name, constant.parameters() + constant.constants())):
+        if constant.size == 1 and _is_short_and_named(constant):
             match constant:
                 case NegExpression(args=[a]):
                     return -self.vector(a, letters)
@@ -104,7 +109,7 @@ class Names:
 
     def _array(self, label: str | None, values: Any, letters: str, shape: tuple[int, ...]) -> Data:
         if (data := self._known(label, values)) is None:
-            data = Data(label or self._invent(letters, shape), values)
+            data = Data(label or self._invent(letters, shape), values.copy())
             self._arrays.setdefault((values.shape, label), []).append(data)
         return data
 
@@ -123,17 +128,16 @@ def given_name(leaf: cp.Expression) -> str | None:
     """The name that the user gave to a variable, a parameter or a constant."""
     if isinstance(leaf, cp.Variable | cp.Parameter):
         return None if leaf.name() in (f"var{leaf.id}", f"param{leaf.id}") else leaf.name()
-    if isinstance(leaf, cp.Constant) and leaf.name() not in ("inf", "nan") and leaf.name().isidentifier():
-        return leaf.name()
-    return None
+    label = getattr(leaf, "_name", None)  # Constant.name() would print the values of one that has none.
+    return label if isinstance(leaf, cp.Constant) and label and label.isidentifier() else None
 
 
 def value_of(constant: cp.Expression, infinite: bool = False) -> Any:
     """The present value of a constant expression, which must be made of real numbers."""
-    if unset := [parameter for parameter in constant.parameters() if parameter.value is None]:
+    if unset := [parameter for parameter in parameters(constant) if parameter.value is None]:
         raise ModelError(f"The parameter {unset[0].name()} has no value. Set its .value before solving.")
     with np.errstate(all="ignore"):
-        value = constant.value
+        value = _evaluated(constant)
     value = value if sparse.issparse(value) else np.asarray(value, float).reshape(constant.shape)
     entries = value.data if sparse.issparse(value) else value
     if np.any(np.isnan(entries) if infinite else ~np.isfinite(entries)):
@@ -141,6 +145,24 @@ def value_of(constant: cp.Expression, infinite: bool = False) -> Any:
         what = given_name(constant) or f"of shape {constant.shape}"
         raise ModelError(f"The constant {what} has {kind}. Replace it by a number, or drop its row.")
     return value
+
+
+def _evaluated(constant: cp.Expression) -> Any:
+    """cvxpy's ``value``, without recursion. A variable counts as 1, since in a constant it has no say: x⁰."""
+    values: dict[int, Any] = {}
+    for node in postorder([constant]):
+        if isinstance(node, cp.Variable) or not node.size:
+            value = np.ones(node.shape)
+        else:
+            value = node.numeric([values[id(arg)] for arg in node.args]) if node.args else node.value
+        values[id(node)] = sparse.csr_array(value) if isinstance(value, sparse.spmatrix) else value
+    return value
+
+
+def _is_short_and_named(constant: cp.Expression) -> bool:
+    """Whether it reads better as a formula in the user's names than under a letter of its own."""
+    nodes = list(postorder([constant]))
+    return len(nodes) <= MOST_SPELT_OUT and any(map(given_name, nodes))
 
 
 def subscript(k: int) -> str:
@@ -153,5 +175,5 @@ def _is_identity(values: np.ndarray) -> bool:
 
 def _same(a: Any, b: Any) -> bool:
     if sparse.issparse(a) or sparse.issparse(b):
-        return sparse.issparse(a) and sparse.issparse(b) and not (a != b).nnz
-    return a.flat[0] == b.flat[0] and np.array_equal(a, b)
+        return sparse.issparse(a) and sparse.issparse(b) and a.nnz == b.nnz and not (a != b).nnz
+    return a.flat[0] == b.flat[0] and a.flat[-1] == b.flat[-1] and np.array_equal(a, b)

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import cvxpy as cp
-import numpy as np
 
-from divmin.conversion.affine import Walk
-from divmin.conversion.attributes import attributes, is_implied, with_symmetry_absorbed
+from divmin.conversion.attributes import attributes, is_implied, nonnegative_by_domain, with_symmetry_absorbed
 from divmin.conversion.checks import check, rounded_exponents
-from divmin.conversion.constraints import Held, epigraphs, held, shaped, term_of
+from divmin.conversion.constraints import Held, Price, Reader, epigraphs, held, term_of
+from divmin.conversion.graph import leaves, parts
 from divmin.conversion.labels import relabelling
 from divmin.conversion.names import Names, given_name
+from divmin.conversion.readings import Use
+from divmin.conversion.walk import Walk
 from divmin.conversion.weights import as_constant, has_hidden_zeros, pairing
 from divmin.duality import Form, Pairing, Term
-from divmin.errors import listing
+from divmin.errors import ModelError, listing
 from divmin.linear import Affine
-from divmin.symbols import ONE, Point, Variable, rebuild
+from divmin.symbols import ONE, Variable, rebuild
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,65 +33,65 @@ class Converted:
 
     form: Form
     variables: tuple[tuple[cp.Variable, Variable], ...]
-    multipliers: tuple[tuple[cp.Constraint, Callable[[Point], Any]], ...]
+    multipliers: tuple[tuple[cp.Constraint, Reader], ...]
     plain: tuple[tuple[cp.Constraint, int, Term], ...]
     notes: tuple[str, ...]
 
 
 def converted(problem: cp.Problem, frozen: bool = False) -> Converted:
     """With ``frozen``, each Parameter is read as its present value."""
-    check(problem)
-    names = Names([problem], frozen)
+    try:
+        check(problem)
+        return _converted(problem, frozen)
+    except RecursionError:
+        raise ModelError(
+            "An expression is nested too deeply for cvxpy's own checks. Raise sys.setrecursionlimit, or give "
+            "the steps of the loop variables of their own, tied together by equality constraints."
+        ) from None
+
+
+def _converted(problem: cp.Problem, frozen: bool) -> Converted:
+    names = Names(parts(problem), frozen)
     walk = Walk(names)
     users = [
         (x, Variable(given_name(x) or names.fresh("XYW" if x.ndim > 1 else "xwzv"), x.size))
-        for x in problem.variables()
+        for x in leaves(parts(problem))
+        if isinstance(x, cp.Variable)
     ]
     walk.leaves |= {x.id: Affine.of(variable) for x, variable in users}
     required = [term for x, _ in users for term in attributes(walk, x)]
     sense = 1 if isinstance(problem.objective, cp.Minimize) else -1
     objective, pairings = _objective(walk, walk(problem.objective.expr).times(sense))
     terms = objective + epigraphs(walk)
+    implied = nonnegative_by_domain(objective)
     constraints: list[tuple[cp.Constraint, int, Held]] = []
     for k, constraint in {id(c): (k, c) for k, c in enumerate(problem.constraints, 1)}.values():
         found = held(walk, constraint, sense) if constraint.size else None
-        if found is None or found.plain and is_implied(found.terms[0], objective):
-            found = Held([], lambda _, shape=constraint.shape: shaped(np.zeros(shape).ravel(), shape))  # type: ignore[misc]
+        if found is None or found.plain and is_implied(found.terms[0], implied):
+            found = Held([], Price(Affine(constraint.size), constraint.shape))
         constraints.append((constraint, k, found))
         terms += found.terms
-    form = Form(tuple(term for term in with_symmetry_absorbed(terms, required) if term.size), pairings, sense)
-    renamed, meanings = relabelling(form, [variable for _, variable in users], names)
-    multipliers = [y for term in form.terms for affine in term.multipliers for y in affine.variables]
-    form, plain = rebuild(
-        (form, tuple((c, k, found.terms[0]) for c, k, found in constraints if found.plain)),
-        lambda node: renamed.get(id(node)),
-    )
-
-    def reader(found: Held) -> Callable[[Point], Any]:
-        return lambda point: found.read({y: point.get(renamed[id(y)], np.zeros(y.size)) for y in multipliers})
-
-    readers = tuple((constraint, reader(found)) for constraint, _, found in constraints)
-    rounded = [
-        remark for part in (problem.objective, *problem.constraints) for remark in rounded_exponents(part)
-    ]
-    return Converted(form, tuple(users), readers, plain, _notes(names, names.remarks + meanings + rounded))
+    terms = with_symmetry_absorbed(terms + walk.definitions, required)
+    form = Form(tuple(term for term in terms if term.size), pairings, sense)
+    renamed, meanings = relabelling(form, {variable for _, variable in users}, names)
+    readers = tuple((constraint, found.read) for constraint, _, found in constraints)
+    plain = tuple((constraint, k, found.terms[0]) for constraint, k, found in constraints if found.plain)
+    form, readers, plain = rebuild((form, readers, plain), lambda node: renamed.get(id(node)))
+    notes = _notes(names, [*names.remarks, *meanings, *rounded_exponents(problem)])
+    return Converted(form, tuple(users), readers, plain, notes)
 
 
 def _objective(walk: Walk, cost: Affine) -> tuple[list[Term], tuple[Pairing, ...]]:
     """Each atom becomes a term with its weight. One that cannot stays pending, and its level is paid for."""
-    atoms, terms = walk.pending[:], []
-    walk.pending.clear()
-    for atom in atoms:
-        weights = cost.adjoint(atom.level, Affine.of(ONE)).times(atom.reading.sign)
-        uses = (
-            None if has_hidden_zeros(weights) else atom.reading.priced(as_constant(weights, walk.names, "wav"))
-        )
-        if uses is None:
-            walk.pending.append(atom)
-        else:
-            terms += [term_of(walk, use) for use in uses]
-            cost = Affine(1, tuple(summand for summand in cost.summands if summand.leaf is not atom.level))
-    return terms, tuple(map(pairing, cost.summands))
+    priced: dict[Variable, Sequence[Use]] = {}
+    for level, atom in list(walk.pending.items()):
+        weights = cost.adjoint(level, Affine.of(ONE)).times(atom.reading.sign)
+        if not walk.can_spend(level) or has_hidden_zeros(weights):
+            continue
+        if (uses := atom.reading.priced(as_constant(weights, walk.names, "wav"))) is not None:
+            priced[walk.spend(level).level] = uses
+    terms = [term_of(walk, use) for uses in priced.values() for use in uses]
+    return terms, tuple(pairing(summand) for summand in cost.summands if summand.leaf not in priced)
 
 
 def _notes(names: Names, meanings: list[str]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,11 @@ from divmin.duality.steps import Conjugation, Merging, Record, Reflection, Stati
 from divmin.functions import ORIGIN
 from divmin.linear import Affine, Diagonal
 from divmin.symbols import Point, Variable
+
+# A multiplier is not eliminated if that would write more summands than this into other formulas,
+MOST_FILL = 128
+# or a longer chain of maps. Along a loop's time steps both would grow with every step.
+MOST_DEPTH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +47,11 @@ def dualise(form: Form) -> Duality:
     primal = merged(form)
     dual = _conjugated(primal)
     records: list[Record] = [Merging(form, primal), *map(Conjugation, primal.terms, dual.terms)]
-    balances = {x: _stationarity(primal, x) for x in primal.variables}
-    eliminated: dict[Variable, Affine] = {}
+    system = _Elimination(primal)
     for x in sorted(primal.variables, key=lambda x: primal.own(x) is None):
-        solved = _solved(balances[x], _candidates(primal, x))
-        records.append(Stationarity(x, balances[x], solved))
-        if solved:
-            dual = dual.substitute(solved)
-            balances = {z: balance.substitute(solved) for z, balance in balances.items() if z is not x}
-            eliminated = {y: value.substitute(solved) for y, value in eliminated.items()} | solved
+        records.append(Stationarity(x, system.balances[x], system.solve(x)))
+    balances, eliminated = system.balances, system.eliminated
+    dual = dual.substitute(eliminated)
     conditions = tuple(Term(ORIGIN, (balance,), (-Affine.of(x),)) for x, balance in balances.items())
     records += [Vanishing(term) for term in dual.terms if term.function.is_zero]
     tidied = {term: _tidied(term) for term in dual.terms + conditions if not term.function.is_zero}
@@ -67,29 +69,85 @@ def _conjugated(primal: Form) -> Form:
     return Form(terms, present, -primal.sense)
 
 
-def _stationarity(primal: Form, x: Variable) -> Affine:
-    """Σ Aᵢᵀyᵢ + g, which must vanish for the Lagrangian to be bounded below in x."""
-    pairs = (pair for term in primal.terms for pair in zip(term.args, term.multipliers, strict=True))
-    return sum((arg.adjoint(x, y) for arg, y in pairs), primal.gradient(x))
+class _Elimination:
+    """Gauss-Jordan elimination on the stationarity conditions, with pivots that are diagonal maps.
+
+    Attributes:
+        balances: for each x that is left, Σ Aᵢᵀyᵢ + g, which must vanish for the Lagrangian to be bounded in x.
+        eliminated: each multiplier that was solved for, written in those that remain.
+    """
+
+    def __init__(self, primal: Form) -> None:
+        parts: dict[Variable, list[Affine]] = {x: [] for x in primal.variables}
+        for each in primal.pairings:
+            for x in each.affine.variables:
+                parts[x].append(each.affine.adjoint(x, each.constant))
+        self._places: dict[Variable, tuple[int, Term]] = {}
+        for term in primal.terms:
+            for arg, multiplier in zip(term.args, term.multipliers, strict=True):
+                for x in arg.variables:
+                    parts[x].append(arg.adjoint(x, multiplier))
+                for y in multiplier.variables:
+                    self._places.setdefault(y, (len(self._places), term))
+        self._primal = primal
+        self.balances = {x: Affine.sum(x.size, parts[x]) for x in parts}
+        self.eliminated: dict[Variable, Affine] = {}
+        # For each multiplier, the keys of the balances and of the eliminated multipliers in which it may stand.
+        self._uses: dict[Variable, set[Variable]] = defaultdict(set)
+        for x, balance in self.balances.items():
+            for y in balance.variables:
+                self._uses[y].add(x)
+
+    def solve(self, x: Variable) -> dict[Variable, Affine] | None:
+        """The balance of x solved for the first multiplier that is a good pivot, and put in everywhere."""
+        balance = self.balances[x]
+        for y in self._candidates(x):
+            others = len(self._uses[y]) - 1
+            if others * (len(balance.summands) - 1) > MOST_FILL or (value := _solved(balance, y)) is None:
+                continue
+            tables = {
+                key: self.balances if key in self.balances else self.eliminated
+                for key in self._uses[y]
+                if key is not x and (key in self.balances or key in self.eliminated)
+            }
+            if any(
+                _depth(value) + _depth(table[key].coefficient(y)) > MOST_DEPTH for key, table in tables.items()
+            ):
+                continue
+            for key, table in tables.items():
+                table[key] = table[key].substitute({y: value})
+            del self.balances[x]
+            self.eliminated[y] = value
+            for z in value.variables:
+                self._uses[z].update(tables, [y])
+                self._uses[z].discard(x)
+            return {y: value}
+        return None
+
+    def _candidates(self, x: Variable) -> list[Variable]:
+        """The multipliers in the balance of x, in the order in which a person would part with them."""
+        own = self._primal.own(x)
+
+        def rank(y: Variable) -> tuple[bool, bool, bool, int]:
+            position, term = self._places[y]
+            return term is not own, term.kept, not term.acts_on(x), position
+
+        return sorted((y for y in self.balances[x].variables if y in self._places), key=rank)
 
 
-def _candidates(primal: Form, x: Variable) -> list[Variable]:
-    """The multipliers, in the order in which a person would part with them."""
-    own = primal.own(x)
-    terms = sorted(primal.terms, key=lambda term: (term is not own, term.kept, not term.acts_on(x)))
-    return [variable for term in terms for y in term.multipliers for variable in y.variables]
-
-
-def _solved(balance: Affine, candidates: list[Variable]) -> dict[Variable, Affine] | None:
-    """``balance = 0`` solved for the first candidate whose coefficient is an invertible diagonal."""
-    for y in candidates:
-        match [summand for summand in balance.summands if summand.leaf is y]:
-            case [only]:
-                inverses = [A.inverse for A in only.maps[::-1] if isinstance(A, Diagonal) and A.inverse]
-                if len(inverses) == len(only.maps):
-                    rest = balance.substitute({y: Affine(y.size)})
-                    return {y: rest.through(*inverses).times(-1 / only.factor)}
+def _solved(balance: Affine, y: Variable) -> Affine | None:
+    """``balance = 0`` solved for y, if its coefficient is an invertible diagonal."""
+    match balance.coefficient(y).summands:
+        case [only]:
+            inverses = [A.inverse for A in only.maps[::-1] if isinstance(A, Diagonal) and A.inverse]
+            if len(inverses) == len(only.maps):
+                rest = Affine(balance.size, tuple(s for s in balance.summands if s is not only))
+                return rest.through(*inverses).times(-1 / only.factor)
     return None
+
+
+def _depth(affine: Affine) -> int:
+    return max((len(summand.maps) for summand in affine.summands), default=0)
 
 
 def _tidied(term: Term) -> Term:

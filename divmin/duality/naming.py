@@ -1,8 +1,9 @@
 """One name for one thing: a form in which no two variables or constants are printed or spelt alike."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import count
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,36 @@ from divmin.duality.merging import merged
 from divmin.symbols import Data, Variable, nodes, rebuild, spelt
 from divmin.symbols.latex import SUBSCRIPTS
 
+# More primes than this cannot be counted at a glance, so a number is used.
+MOST_PRIMES = 3
+
+
+class Labels:
+    """Hands out labels that are spelt differently from all earlier ones."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._numbers: Counter[str] = Counter()
+
+    def primed(self, label: str) -> str:
+        """The label itself, or with as few primes as will do."""
+        for primes in range(MOST_PRIMES + 1):
+            if self._take(label + "′" * primes):
+                return label + "′" * primes
+        return self.numbered(label.rstrip("₀₁₂₃₄₅₆₇₈₉′") or label, "′")
+
+    def numbered(self, label: str, mark: str = "") -> str:
+        while True:
+            self._numbers[label + mark] += 1
+            numbered = label + str(self._numbers[label + mark]).translate(str.maketrans(SUBSCRIPTS)) + mark
+            if self._take(numbered):
+                return numbered
+
+    def _take(self, label: str) -> bool:
+        is_free = spelt(label) not in self._taken
+        self._taken.add(spelt(label))
+        return is_free
+
 
 def distinctly_named(form: Form) -> tuple[Form, dict[Variable, Variable]]:
     """The form, and the variables that it replaces.
@@ -22,11 +53,11 @@ def distinctly_named(form: Form) -> tuple[Form, dict[Variable, Variable]]:
     """
     terms = sorted(merged(form).terms, key=lambda term: not term.kept)
     multipliers = list(dict.fromkeys(x for term in terms for y in term.multipliers for x in y.variables))
-    constants = _alike(list(dict.fromkeys(n for n in nodes(form) if isinstance(n, Data) and n.label)))
-    taken: set[str] = set()
+    constants = alike(node for node in nodes(form) if isinstance(node, Data) and node.label)
+    taken = Labels()
     labels = _numbered(list(form.variables), taken)
     for group in constants:
-        labels |= dict.fromkeys(group, _primed(group[0].label, taken))
+        labels |= dict.fromkeys(group, taken.primed(group[0].label))
     labels |= _numbered(multipliers, taken)
     renamed = {leaf: replace(leaf, label=label) for leaf, label in labels.items() if label != leaf.label}
     if not renamed:
@@ -35,36 +66,29 @@ def distinctly_named(form: Form) -> tuple[Form, dict[Variable, Variable]]:
     return named, {old: new for old, new in renamed.items() if isinstance(old, Variable)}
 
 
-def _numbered(variables: list[Variable], taken: set[str]) -> dict[Any, str]:
+def _numbered(variables: list[Variable], taken: Labels) -> dict[Any, str]:
     uses = Counter(spelt(x.label) for x in variables)
-    labels = {x: _primed(x.label, taken) for x in variables if uses[spelt(x.label)] == 1}
-    for x in variables:
-        if x not in labels:
-            numbered = (x.label + str(k).translate(str.maketrans(SUBSCRIPTS)) for k in count(1))
-            labels[x] = _primed(next(label for label in numbered if spelt(label) not in taken), taken)
-    return labels
+    labels = {x: taken.primed(x.label) for x in variables if uses[spelt(x.label)] == 1}
+    return labels | {x: taken.numbered(x.label) for x in variables if x not in labels}
 
 
-def _primed(label: str, taken: set[str]) -> str:
-    while spelt(label) in taken:
-        label += "′"
-    taken.add(spelt(label))
-    return label
-
-
-def _alike(constants: list[Data]) -> list[list[Data]]:
+def alike(constants: Iterable[Data]) -> list[list[Data]]:
     """The constants in groups that have one label and one value."""
-    groups: dict[str, list[list[Data]]] = {}
+    namesakes: dict[str, list[Data]] = defaultdict(list)
     for constant in constants:
-        namesakes = groups.setdefault(constant.label, [])
-        if group := next((group for group in namesakes if _same(group[0].source, constant.source)), None):
-            group.append(constant)
-        else:
-            namesakes.append([constant])
-    return [group for namesakes in groups.values() for group in namesakes]
+        namesakes[constant.label].append(constant)
+    groups: dict[object, list[Data]] = defaultdict(list)
+    for label, each in namesakes.items():
+        for constant in each:
+            groups[label, _fingerprint(constant.source) if len(each) > 1 else None].append(constant)
+    return list(groups.values())
 
 
-def _same(a: Any, b: Any) -> bool:
-    if sparse.issparse(a) and sparse.issparse(b):
-        return a.shape == b.shape and not (a != b).nnz
-    return a is b or isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.array_equal(a, b)
+def _fingerprint(source: Any) -> object:
+    """What is equal just if the values are. Anything but an array is equal only to itself."""
+    if sparse.issparse(source):
+        rows = sparse.csr_array(source).sorted_indices()
+        return source.shape, *map(_fingerprint, (rows.data, rows.indices, rows.indptr))
+    if isinstance(source, np.ndarray):
+        return source.shape, blake2b(np.ascontiguousarray(source, float).data).digest()
+    return id(source)

@@ -16,7 +16,7 @@ class Merging(NamedTuple):
     @property
     def absorbed(self) -> list[Term]:
         """The terms that went into others, and so need no multiplier."""
-        names = [term.name for term in self.after.terms]
+        names = {term.name for term in self.after.terms}
         return [term for term in self.before.terms if term.name not in names and not term.function.is_zero]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from divmin.duality import Form, Term
+from divmin.duality.naming import Labels, alike
 from divmin.errors import ModelError
 from divmin.functions import Function
 from divmin.language.density import Density, Integral, Sampled
@@ -143,36 +144,20 @@ def _with_distinct_symbols(form: Form, first_row: int) -> Form:
             if isinstance(node, Data) and node.label:
                 places[node.label].setdefault(id(node), (node, row))
     renamed: dict[int, Data] = {}
-    taken: set[str] = set()
+    taken = Labels()
     for label, constants in places.items():
         for key, (node, row) in constants.items() if len(constants) > 1 else ():
             name = label + _subscript(row) if row > 0 and len(form.terms) - first_row > 1 else label
-            while name in taken:
-                name += "′"
-            taken.add(name)
-            renamed[key] = replace(node, label=name)
+            renamed[key] = replace(node, label=taken.primed(name))
     return rebuild(form, lambda node: renamed.get(id(node))) if renamed else form
 
 
 def _with_shared_matrices(form: Form) -> Form:
     """Equal matrices of one name become one constant, as when two moments have the same features."""
-    seen: list[Data] = []
-
-    def first(node: Any) -> Data | None:
-        if not isinstance(node, Data) or isinstance(node, Sampled):
-            return None
-        if not isinstance(node.source, np.ndarray) or node.source.ndim != 2:
-            return None
-        alike = (
-            other for other in seen if other.label == node.label and other.source.shape == node.source.shape
-        )
-        if (
-            same := next((other for other in alike if np.array_equal(other.source, node.source)), None)
-        ) is None:
-            seen.append(node)
-        return same
-
-    return rebuild(form, first)
+    given = (node for node in nodes(form) if isinstance(node, Data) and not isinstance(node, Sampled))
+    groups = alike(node for node in given if isinstance(node.source, np.ndarray) and node.source.ndim == 2)
+    first = {id(node): group[0] for group in groups for node in group[1:]}
+    return rebuild(form, lambda node: first.get(id(node))) if first else form
 
 
 def _subscript(k: int) -> str:

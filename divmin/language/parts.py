@@ -15,6 +15,7 @@ from divmin.errors import ModelError
 from divmin.functions import ConvexSet, Function
 from divmin.language import inputs
 from divmin.linear import Affine, LinearMap, Written
+from divmin.linear.collapsing import collapsed
 from divmin.symbols import Array, Point, Variable, literal
 
 
@@ -57,6 +58,9 @@ class Residual:
     labels: Any
     scalar: bool
     unknowns: tuple[Unknown, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "affine", collapsed(self.affine))
 
     def written(self, root: LinearMap | None) -> Written:
         """The notation of the residual, or of its image under a root."""

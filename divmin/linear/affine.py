@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import cvxpy as cp
@@ -70,14 +70,18 @@ class Affine:
         """Σ |Aⱼ||xⱼ| + |c|: the size against which its rounding error is measured."""
         return self._total([summand.magnitude(point) for summand in self.summands])
 
+    @staticmethod
+    def sum(size: int, parts: Iterable[Affine]) -> Affine:
+        """The sum, with like summands collected, in time that is linear in their number."""
+        collected: dict[object, Summand] = {}
+        for part in parts:
+            for s in part.summands:
+                earlier = collected.get(key := (s.leaf, s.maps))
+                collected[key] = Summand(s.leaf, s.maps, s.factor + earlier.factor) if earlier else s
+        return Affine(size, tuple(summand for summand in collected.values() if summand.factor))
+
     def __add__(self, other: Affine) -> Affine:
-        """The sum, with like summands collected."""
-        collected: dict[tuple[int, ...], Summand] = {}
-        for summand in self.summands + other.summands:
-            key = tuple(map(id, (summand.leaf, *summand.maps)))
-            earlier = collected[key].factor if key in collected else 0
-            collected[key] = replace(summand, factor=summand.factor + earlier) if earlier else summand
-        return Affine(self.size, tuple(summand for summand in collected.values() if summand.factor))
+        return Affine.sum(self.size, (self, other))
 
     def __neg__(self) -> Affine:
         return self.times(-1)
@@ -86,7 +90,11 @@ class Affine:
         return self + -other
 
     def times(self, factor: float) -> Affine:
-        return Affine(self.size, tuple(replace(s, factor=s.factor * factor) for s in self.summands if factor))
+        if factor == 1:
+            return self
+        return Affine(
+            self.size, tuple(Summand(s.leaf, s.maps, s.factor * factor) for s in self.summands if factor)
+        )
 
     def through(self, *maps: LinearMap) -> Affine:
         """The image under the maps, applied in turn."""
@@ -94,8 +102,12 @@ class Affine:
             return self
         if isinstance(maps[0], Diagonal) and maps[0].weights.is_literal:
             return self.times(float(maps[0].weights.value)).through(*maps[1:])
-        summands = tuple(replace(s, maps=(*s.maps, maps[0])) for s in self.summands)
+        summands = tuple(Summand(s.leaf, (*s.maps, maps[0]), s.factor) for s in self.summands)
         return Affine(maps[0].shape[0], summands).through(*maps[1:])
+
+    def coefficient(self, variable: Variable) -> Affine:
+        """The summands of one variable."""
+        return Affine(self.size, tuple(self._by_variable.get(variable, ())))
 
     def substitute(self, values: Mapping[Variable, Affine]) -> Affine:
         parts = (
@@ -104,21 +116,20 @@ class Affine:
             else Affine(self.size, (s,))
             for s in self.summands
         )
-        return sum(parts, Affine(self.size))
+        return Affine.sum(self.size, parts)
 
     def adjoint(self, variable: Variable, y: Affine) -> Affine:
         """Aᵀy, where A is the coefficient of the variable."""
         parts = (
             y.through(*(A.T for A in reversed(s.maps))).times(s.factor)
-            for s in self.summands
-            if s.leaf is variable
+            for s in self._by_variable.get(variable, ())
         )
-        return sum(parts, Affine(variable.size))
+        return Affine.sum(variable.size, parts)
 
     def matrix(self, variable: Variable) -> Any:
         """The coefficient of the variable as one matrix, not copied if it is stored as one."""
         parts = []
-        for s in self._where(lambda leaf: leaf is variable).summands:
+        for s in self._by_variable.get(variable, ()):
             matrices = [A.matrix for A in s.maps] or [sparse.eye_array(self.size, format="csr")]
             product = reduce(lambda inner, outer: outer @ inner, matrices)
             parts.append(product if s.factor == 1 else s.factor * product)
@@ -126,14 +137,14 @@ class Affine:
 
     def operator(self, variable: Variable) -> Any:
         """As ``matrix``, but a structured map is left as it is."""
-        match self._where(lambda leaf: leaf is variable).summands:
+        match self._by_variable.get(variable, ()):
             case (only,) if len(only.maps) == 1:
                 return only.maps[0].operator if only.factor == 1 else only.maps[0].operator * only.factor
         return self.matrix(variable)
 
     @property
     def variables(self) -> tuple[Variable, ...]:
-        return tuple(dict.fromkeys(s.leaf for s in self.summands if isinstance(s.leaf, Variable)))
+        return tuple(self._by_variable)
 
     @property
     def linear(self) -> Affine:
@@ -149,21 +160,21 @@ class Affine:
         return sum(max([A.stored for A in s.maps], default=self.size) for s in self.linear.summands)
 
     def is_just(self, variable: Variable, factor: float = 1) -> bool:
-        return [(s.leaf, s.maps, s.factor) for s in self.summands] == [(variable, (), factor)]
+        only = self.summands[0] if len(self.summands) == 1 else None
+        return only is not None and only.leaf is variable and not only.maps and only.factor == factor
 
     def conic(self, variables: Mapping[Variable, cp.Expression]) -> cp.Expression:
-        total = None
-        for summand in self.summands:
-            x = summand.unsigned_conic(variables)
-            if total is None:
-                total = x if summand.factor > 0 else -x
-            else:
-                total = total + x if summand.factor > 0 else total - x
-        if total is None:
+        if not self.summands:
             return cp.Constant(np.zeros(self.size))
+        parts = [
+            s.unsigned_conic(variables) if s.factor > 0 else -s.unsigned_conic(variables) for s in self.summands
+        ]
+        if len(parts) > 1 and self.size > 1 and any(part.shape for part in parts):
+            parts = [cp.promote(part, (self.size,)) if part.size == 1 else part for part in parts]
+        total = cp.AddExpression(parts) if len(parts) > 1 else parts[0]
         return total if total.shape else cp.reshape(cp.promote(total, (self.size,)), self.size, order="C")
 
-    @property
+    @cached_property
     def notation(self) -> Written:
         """A map that several summands end in is written once, as in Σᵢ (pᵢ − yᵢ) xᵢ."""
         shared: dict[object, list[Summand]] = {}
@@ -174,6 +185,14 @@ class Affine:
             return parts[0]
         whole, entry = Math.sum(x.symbol for x in parts), Math.sum(x.entry for x in parts)
         return Written(whole.positives_first, entry.positives_first)
+
+    @cached_property
+    def _by_variable(self) -> dict[Variable, list[Summand]]:
+        found: dict[Variable, list[Summand]] = {}
+        for summand in self.summands:
+            if isinstance(summand.leaf, Variable):
+                found.setdefault(summand.leaf, []).append(summand)
+        return found
 
     def _where(self, keep: Callable[[Variable | Constant], bool]) -> Affine:
         return Affine(self.size, tuple(summand for summand in self.summands if keep(summand.leaf)))

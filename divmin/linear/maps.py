@@ -75,6 +75,11 @@ class LinearMap(ABC):
         """How many entries a conic solver would hold for it."""
         return max(self.shape)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is only numbers, which will not change, so that it may be multiplied into another."""
+        return False
+
 
 @dataclass(frozen=True, eq=False)
 class Diagonal(LinearMap):
@@ -90,6 +95,10 @@ class Diagonal(LinearMap):
     @property
     def T(self) -> Diagonal:
         return self
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.weights.is_parametric
 
     @property
     def inverse(self) -> Diagonal | None:
@@ -142,6 +151,10 @@ class Matrix(LinearMap):
     def stored(self) -> int:
         return self.shape[0] * self.shape[1] if self.entries.is_parametric else self.entries.value.size
 
+    @property
+    def is_plain(self) -> bool:
+        return not self.entries.is_parametric
+
     def __call__(self, x: Array) -> Array:
         A = self.matrix
         return weighted_sum(A.T, x) if A.shape[0] < A.shape[1] else A @ x
@@ -169,6 +182,11 @@ class Matrix(LinearMap):
 class Features(Matrix):
     """The matrix with rows ψᵢ. It maps φ to the scores ⟨φ, ψᵢ⟩, and its transpose maps p to Σ pᵢψᵢ."""
 
+    @property
+    def is_plain(self) -> bool:
+        """The features of a density are computed again on every new set of points."""
+        return False
+
     def row(self, index: str = "i") -> Math:
         return self.entries.symbol.at(index)
 
@@ -191,6 +209,10 @@ class RowSums(LinearMap):
     @property
     def shape(self) -> tuple[int, int]:
         return self.rows, self.size
+
+    @property
+    def is_plain(self) -> bool:
+        return True
 
     @property
     def T(self) -> Repeat:
@@ -237,6 +259,10 @@ class Repeat(LinearMap):
     @property
     def shape(self) -> tuple[int, int]:
         return self.size, self.rows
+
+    @property
+    def is_plain(self) -> bool:
+        return True
 
     @property
     def T(self) -> RowSums:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from divmin.duality.steps import Reflection
 from divmin.functions import Function, Statement
 from divmin.linear import Affine
 from divmin.notation.page import Equation
-from divmin.notation.statement import inner, letters, stated, unused, vector
+from divmin.notation.statement import inner, letters, stated, statements, unused, vector
 from divmin.symbols import Math, Variable, formula
 from divmin.symbols.latex import SUBSCRIPTS
 
@@ -40,18 +41,25 @@ class Board:
     @cached_property
     def own(self) -> dict[Variable, Term]:
         """The function of each unknown itself, or of the unknown less a constant."""
-        primal, own = self.duality.primal, {}
-        for x in primal.variables:
-            terms = [t for t in primal.terms if len(t.args) == 1 and t.args[0].linear.is_just(x)]
-            if terms:
-                own[x] = primal.own(x) or min(terms, key=lambda t: (t.function.domain is t.function, t.kept))
-        return own
+        primal, found = self.duality.primal, defaultdict(list)
+        for term in primal.terms:
+            if len(term.args) == 1 and (xs := term.args[0].variables) and term.args[0].linear.is_just(xs[0]):
+                found[xs[0]].append(term)
+        return {
+            x: primal.own(x) or min(found[x], key=lambda t: (t.function.domain is t.function, t.kept))
+            for x in primal.variables
+            if x in found
+        }
+
+    @cached_property
+    def dual_statements(self) -> dict[Term, Statement]:
+        return statements(self.duality.dual)
 
     @cached_property
     def names(self) -> dict[Term, Math]:
         """f for the own functions and then g for the others, numbered if there are several."""
-        own = list(self.own.values())
-        groups = {"f": own, "g": [term for term in self.duality.primal.terms if term not in own]}
+        own = dict.fromkeys(self.own.values())
+        groups = {"f": list(own), "g": [term for term in self.duality.primal.terms if term not in own]}
         return {
             term: unused(letter + _index(k, terms), self.taken)
             for letter, terms in groups.items()
@@ -67,7 +75,12 @@ class Board:
 
     def starred(self, conjugate: Term) -> list[Math]:
         """The name f* of a term that the dualiser made by conjugation. A constraint that it added has none."""
-        return [star(name) for term, name in self.names.items() if term.args is conjugate.multipliers]
+        name = self._names_by_arguments.get(conjugate.multipliers)
+        return [star(name)] if name else []
+
+    @cached_property
+    def _names_by_arguments(self) -> dict[Arguments, Math]:
+        return {term.args: name for term, name in self.names.items()}
 
     def dummies(self, term: Term) -> tuple[Arguments, Arguments]:
         """The letters with which a function and its conjugate are defined."""
@@ -77,7 +90,7 @@ class Board:
             )
             for choices in ("zrξ", "yvuη")
         )
-        is_bare = any(term.acts_on(x) for x, own in self.own.items() if own is term)
+        is_bare = any(term.acts_on(x) for x in term.args[0].variables if self.own.get(x) is term)
         is_plain = len(term.args) == 1 and term.multipliers[0].is_just(term.name)
         return term.args if is_bare else z, term.multipliers if is_plain else y
 
@@ -105,10 +118,9 @@ def star(letter: Math) -> Math:
 
 
 def listed(items: list[Math]) -> Math:
-    first, *rest = items
-    for item in rest:
-        first = formula("{a}, {b}", a=first, b=item)
-    return first
+    if len(items) == 1:
+        return items[0]
+    return formula("{a}, {b}", a=listed(items[: len(items) // 2]), b=listed(items[len(items) // 2 :]))
 
 
 def pairing(ys: Arguments, zs: Arguments) -> Math:

@@ -38,8 +38,8 @@ def split(board: Board) -> Iterator[Block]:
 
 def conjugates(board: Board) -> Iterator[Block]:
     yield prose("The conjugate of a function $h$ is $h*(y) = sup{x:_} (⟨y, x⟩ − h(x))$.", x=formula("x"))
-    conjugated = [record.term for record in board.records(Conjugation)]
-    for term in sorted(conjugated, key=list(board.names).index):
+    conjugated = {record.term for record in board.records(Conjugation)}
+    for term in filter(conjugated.__contains__, board.names):
         yield from _conjugated(board, term)
 
 
@@ -114,7 +114,7 @@ def _adjoints(term: Term) -> Iterator[Equation]:
     for arg, multiplier in zip(term.args, term.multipliers, strict=True):
         y = -multiplier if all(summand.factor < 0 for summand in multiplier.summands) else multiplier
         for x in arg.variables:
-            part = Affine(arg.size, tuple(summand for summand in arg.summands if summand.leaf is x))
+            part = arg.coefficient(x)
             part = -part if all(summand.factor < 0 for summand in part.summands) else part
             if any(summand.maps for summand in part.summands):
                 image = part.adjoint(x, y)

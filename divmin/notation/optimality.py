@@ -8,7 +8,6 @@ from divmin.functions import Box, ConvexSet, Partition
 from divmin.notation.board import EQUALS, Board, applied, listed, pairing
 from divmin.notation.conditions import gradient, interior, slope
 from divmin.notation.page import Block, Equation, Equations, prose
-from divmin.notation.statement import statements
 from divmin.symbols import Math, formula
 
 
@@ -70,7 +69,7 @@ def _link(board: Board, term: Term) -> Equation | None:
     z, y = term.args[0].notation, board.multipliers(term)[0].notation
     f, normaliser = term.function.conjugate, Math()
     if isinstance(f, Partition) and term in board.conjugates:
-        normaliser = Math.sum(statements(board.duality.dual)[board.conjugates[term]].variables[:1])
+        normaliser = Math.sum(board.dual_statements[board.conjugates[term]].variables[:1])
     if entry := slope(f, y.entry, normaliser):
         return Equation(z.entry, EQUALS, entry)
     whole = gradient(f, y)

@@ -53,6 +53,7 @@ class Names:
     data: list[str] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     _known: dict[Any, str] = field(default_factory=dict)
+    _numbers: dict[str, int] = field(default_factory=dict)  # Each name in use, and the last number after it.
 
     def __call__(self, leaf: Any) -> str | None:
         if isinstance(leaf, cp.Variable | cp.Parameter):
@@ -84,9 +85,10 @@ class Names:
     def _new(self, key: Any, label: str) -> str:
         stem = re.sub(r"[^A-Za-z0-9_]+", "_", label).lstrip("_") or "c"
         stem = name = f"x{stem}" if stem[0].isdigit() else f"{stem}_" if stem in RESERVED else stem
-        taken, k = set(self._known.values()), 1
-        while name in taken:
-            name = f"{stem}_{(k := k + 1)}"
+        while name in self._numbers:
+            self._numbers[stem] += 1
+            name = f"{stem}_{self._numbers[stem]}"
+        self._numbers[name] = 1
         self._known[key] = name
         return name
 

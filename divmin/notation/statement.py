@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 
 from divmin.duality import Form, Pairing, Term
+from divmin.duality.naming import MOST_PRIMES
 from divmin.functions import ConvexSet, Function, Separable, Statement
 from divmin.linear import Affine, Written
 from divmin.notation.page import Aligned, broken
 from divmin.symbols import Data, Math, Variable, formula, name, nodes
 from divmin.symbols.formula import Piece
+from divmin.symbols.latex import SUBSCRIPTS
 
 
 @dataclass(frozen=True)
@@ -41,23 +44,42 @@ class Display(Aligned):
 
 
 def display(form: Form) -> Display:
-    total = Statement(Math.sum(paired(each) for each in form.pairings))
-    for statement in statements(form).values():
-        total = total.plus(statement)
+    parts = statements(form).values()
+    total = Statement(
+        Math.sum((*map(paired, form.pairings), *(part.value for part in parts))),
+        tuple(each for part in parts for each in part.conditions),
+        tuple(x for part in parts for x in part.variables),
+    )
     variables = tuple(dict.fromkeys((*(x.symbol for x in form.variables), *total.variables)))
     implied = {each.text.replace("ᵢ", "").replace(">", "≥") for each in total.conditions if "ᵢ" in each.text}
     conditions = tuple(each for each in dict.fromkeys(total.conditions) if each.text not in implied)
-    conditions = _chained(tuple(facing(each, variables) for each in conditions))
+    texts = _Mentions(variables)
+    conditions = _chained(tuple(_facing(each, texts) for each in conditions))
     if form.sense > 0:
         return Display("minimise", total.value, variables, conditions)
     return Display("maximise", -total.value, variables, conditions)
 
 
+class _Mentions:
+    """Tells whether a text has one of some symbols in it, in a time that does not grow with their number."""
+
+    def __init__(self, symbols: Iterable[Math]) -> None:
+        self._texts = {symbol.text for symbol in symbols}
+        self._lengths = {len(text) for text in self._texts}
+
+    def __call__(self, text: str) -> bool:
+        return any(text[k : k + n] in self._texts for k in range(len(text)) for n in self._lengths)
+
+
 def facing(condition: Math, variables: tuple[Math, ...]) -> Math:
     """With c ≤ Ax written as Ax ≥ c."""
+    return _facing(condition, _Mentions(variables))
+
+
+def _facing(condition: Math, mentions: _Mentions) -> Math:
     for sign, mirror in ("≤", "≥"), ("≥", "≤"), ("=", "="):
         texts, latex = condition.text.split(f" {sign} "), condition.latex.split(f" {formula(sign).latex} ")
-        is_backwards = [any(x.text in side for x in variables) for side in texts] == [False, True]
+        is_backwards = len(texts) == 2 and not mentions(texts[0]) and mentions(texts[1])
         if is_backwards and len(latex) == 2 and not re.search("[<>≤≥=]", "".join(texts)):
             joined = f" {mirror} ".join(texts[::-1]), f" {formula(mirror).latex} ".join(latex[::-1])
             return Math((Piece(False, *joined),))
@@ -66,13 +88,13 @@ def facing(condition: Math, variables: tuple[Math, ...]) -> Math:
 
 def _chained(conditions: tuple[Math, ...]) -> tuple[Math, ...]:
     """With x ≥ 0 and x ≤ u written as 0 ≤ x ≤ u."""
-    chained = list(conditions)
-    for lower in conditions:
-        x = lower.text.removesuffix(" ≥ 0")
-        if upper := next((each for each in chained if each.text.startswith(f"{x} ≤ ")), None):
-            chained[chained.index(upper)] = formula("0 ≤ {rest}", rest=upper)
-            chained.remove(lower)
-    return tuple(chained)
+    chained = dict(enumerate(conditions))
+    uppers = {each.text.split(" ≤ ")[0]: k for k, each in reversed(chained.items()) if " ≤ " in each.text}
+    for k, lower in enumerate(conditions):
+        if lower.text.endswith(" ≥ 0") and (j := uppers.pop(lower.text.removesuffix(" ≥ 0"), None)) is not None:
+            chained[j] = formula("0 ≤ {rest}", rest=conditions[j])
+            del chained[k]
+    return tuple(chained.values())
 
 
 def statements(form: Form) -> dict[Term, Statement]:
@@ -89,12 +111,11 @@ def letters(form: Form) -> set[str]:
     return {node.symbol.text for node in nodes(form) if isinstance(node, Data | Variable) and node.label}
 
 
-def unused(letter: str, taken: Iterable[str]) -> Math:
+def unused(letter: str, taken: set[str]) -> Math:
     """The letter, with as many primes as it needs to differ from those taken."""
-    names = set(taken)
-    while letter in names:
-        letter += "′"
-    return name(letter)
+    primed = (letter + "′" * k for k in range(MOST_PRIMES + 1))
+    numbered = (letter + str(k).translate(str.maketrans(SUBSCRIPTS)) + "′" for k in count(len(taken)))
+    return name(next(each for each in chain(primed, numbered) if each not in taken))
 
 
 def stated(f: Function, affines: Sequence[Affine], taken: set[str]) -> Statement:

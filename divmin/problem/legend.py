@@ -40,7 +40,7 @@ def legend(declaration: Declaration, duality: Duality, renamed: Mapping[Variable
 
 
 def _constants(form: Form, sheets: Mapping[Variable, Sheet]) -> Iterator[tuple[Math, Prose]]:
-    silent = [node.entries for node in nodes(form) if isinstance(node, Ones)]
+    silent = {node.entries for node in nodes(form) if isinstance(node, Ones)}
     for tree in (*form.terms, form.pairings):
         roles = dict(_roles(tree, sheets.get(tree.name) if isinstance(tree, Term) else None))
         for node in nodes(tree):
@@ -63,7 +63,7 @@ def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
             yield node.radius, prose("radius") + where
         elif isinstance(node, WeightedNorm | Weighted):
             yield node.weights, prose("weights") + where
-        elif node in slopes:
+        elif isinstance(node, Box) and node in slopes:
             yield from ((end, prose("slope of the penalty") + where) for end in (node.lower, node.upper))
         elif isinstance(node, Box):
             yield node.lower, prose("lower bound") + where

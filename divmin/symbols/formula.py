@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 from string import Formatter
 from typing import NamedTuple
 
@@ -125,7 +125,7 @@ def formula(template: str, **slots: Math | float) -> Math:
     A slot may be marked ``:f`` (a factor), ``:a`` (an atom), ``:^`` (an exponent), ``:_`` (a subscript)
     or ``:r`` (under a root). The template must bracket the body of a Σ itself.
     """
-    filled = {key: slot if isinstance(slot, Math) else number(slot) for key, slot in slots.items()}
+    filled = {key: slot if isinstance(slot, Math) else number(float(slot)) for key, slot in slots.items()}
     summands = []
     for negative, parts in _parsed(template):
         if len(parts) == 1 and not parts[0][0] and not parts[0][2]:
@@ -145,6 +145,7 @@ def relation(difference: Math, sign: str) -> Math:
     return _single(f"{_bare(left)} {sign} {_bare(right)}", f"{left.latex} {translate(sign)} {right.latex}")
 
 
+@lru_cache(maxsize=65_536)
 def name(text: str) -> Math:
     """A user's name for something. Unless it is a letter it is set as text, in quotes if it is not one word."""
     text = "".join(character if character.isprintable() else " " for character in text).strip() or "?"
@@ -158,6 +159,7 @@ def name(text: str) -> Math:
     return _single(text, rf"\text{{{escape(text.removesuffix(scripts))}}}{translate(scripts)}")
 
 
+@lru_cache(maxsize=1_024)
 def number(value: float) -> Math:
     """A number to six digits, or as a simple fraction."""
     if value <= 0:

@@ -8,7 +8,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import cvxpy as cp
@@ -213,6 +213,7 @@ def _reciprocal(a: Any) -> Any:
     return 1 / a
 
 
+@lru_cache(maxsize=65_536)
 def spelt(label: str) -> str:
     """Greek letters, subscripts and signs in ASCII."""
     words = GREEK | {"ε": "eps", "′": "_", "−": "minus_", "/": "_over_", "Σ": "sum_"}

@@ -2,20 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from typing import Any, TypeVar
 
 Tree = TypeVar("Tree")
 
 
 def nodes(tree: Any) -> Iterator[Any]:
-    """Every dataclass in the tree, parents first."""
-    if isinstance(tree, tuple):
-        for child in tree:
-            yield from nodes(child)
-    elif is_dataclass(tree):
-        yield tree
-        for field in fields(tree):
-            yield from nodes(getattr(tree, field.name))
+    """Every dataclass in the tree once, parents first."""
+    stack, seen = [tree], set()
+    while stack:
+        node = stack.pop()
+        if isinstance(node, tuple):
+            stack += node[::-1]
+        elif (names := _field_names(node.__class__)) is not None and id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            stack += [getattr(node, name) for name in reversed(names)]
+
+
+@cache
+def _field_names(kind: Any) -> tuple[str, ...] | None:
+    return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else None
 
 
 def rebuild(tree: Tree, change: Callable[[Any], Any]) -> Tree:
@@ -26,12 +34,12 @@ def rebuild(tree: Tree, change: Callable[[Any], Any]) -> Tree:
         if type(node) is tuple:
             children = tuple(visit(child) for child in node)
             return node if all(new is old for new, old in zip(children, node, strict=True)) else children
-        if not is_dataclass(node) or isinstance(node, type):
+        if (names := _field_names(node.__class__)) is None:
             return node
         if id(node) not in done:
             changed = change(node)
             if changed is None:
-                parts = {field.name: visit(getattr(node, field.name)) for field in fields(node)}
+                parts = {name: visit(getattr(node, name)) for name in names}
                 same = all(part is getattr(node, key) for key, part in parts.items())
                 changed = node if same else replace(node, **parts)
             done[id(node)] = changed
