@@ -16,6 +16,7 @@ from divmin.conversion.weights import is_parametric
 from divmin.duality import Term
 from divmin.errors import ModelError
 from divmin.functions import NONNEGATIVE, Box, Separable
+from divmin.functions.cones import ROUNDING
 from divmin.functions.matrices import LogDet, Semidefinite, Symmetric
 from divmin.linear import dense
 from divmin.symbols import Data, Variable, literal, rebuild
@@ -58,7 +59,7 @@ def _bounds(walk: Walk, x: cp.Variable, lower: Any, upper: Any) -> list[Part]:
         return [ends[0] <= x, x <= ends[1]]
     box = Box(
         *(
-            literal(v[0]) if np.all(v == v[0]) else Data(walk.names.fresh(c), v)
+            literal(v[0]) if np.all(v == v[0]) else Data(walk.names.fresh(c), v.copy())
             for v, c in ((low, "l"), (high, "u"))
         )
     )
@@ -105,9 +106,12 @@ def _is_symmetric(term: Term, symmetric: list[Variable]) -> bool:
     (X,), part, generator = term.args, term.function.domain, np.random.default_rng(0)
     if is_parametric(X):
         return False
-    values = [X.offset({})]
+    samples = [(X.offset({}), X.offset.magnitude({}))]
     for x in X.variables:
         z = generator.uniform(1, 2, x.size)
-        z = Symmetric(round(x.size**0.5)).retract(z) if x in symmetric else z
-        values.append(X.matrix(x) @ z)
-    return all(abs(part.retract(value) - value).max() <= 1e-13 * abs(value).max() for value in values)
+        point = {x: Symmetric(round(x.size**0.5)).retract(z) if x in symmetric else z}
+        samples.append((X.coefficient(x)(point), X.coefficient(x).magnitude(point)))
+    # Each entry is held to its own rounding, so that a large one cannot hide the asymmetry of another.
+    return all(
+        np.all(abs(part.retract(value) - value) <= ROUNDING * part.retract(size)) for value, size in samples
+    )

@@ -8,13 +8,14 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.conversion.graph import varies
-from divmin.conversion.names import Names
-from divmin.conversion.readings import Part, Reading, Use, entrywise, priced_as, refused
+from divmin.conversion.names import Names, at_index, value_of
+from divmin.conversion.readings import Part, Reading, Use, entrywise, priced_as
+from divmin.errors import ModelError
 from divmin.functions import Perspective, Separable, csiszar
 from divmin.functions.cones import ExponentialCone
 from divmin.functions.epigraphs import Homogenised
 from divmin.functions.generators.atoms import KL, NEG_ENTROPY, NEG_LOG, REVERSE_KL
-from divmin.linear import RowSums
+from divmin.linear import RowSums, dense
 from divmin.symbols import Constant
 
 
@@ -72,5 +73,8 @@ def _with_prior(atom: cp.Expression, names: Names) -> tuple[Separable, cp.Expres
     forward, reverse = (KL, REVERSE_KL) if isinstance(atom, cp.kl_div) else (NEG_ENTROPY, NEG_LOG)
     h, z, q = (forward, x, names.vector(y, "q")) if varies(x) else (reverse, y, names.vector(x, "q"))
     if not q.is_parametric and np.any(q.value < 0):
-        raise refused(atom, " of a negative constant, where it is infinite")
+        place = at_index(np.argwhere(dense(value_of(y if varies(x) else x)) < 0)[0])
+        raise ModelError(
+            f"{type(atom).__name__} has a negative constant{place}, where it is infinite. Give entries ≥ 0."
+        )
     return h, z, q

@@ -82,7 +82,10 @@ class _Slot(Variable):
 
 def generator(h: Callable[[cp.Expression], cp.Expression], signed: bool, truncated: bool) -> Generator:
     """h with its conjugate. Unless ``signed`` it need be convex only for t ≥ 0; ``truncated`` cuts it there."""
-    tree = _tree(h)
+    return _generator(_regrown(_tree(h), cp.Variable(2, nonneg=True)), signed, truncated)
+
+
+def _generator(tree: cp.Expression, signed: bool, truncated: bool) -> Generator:
     free, positive = (_regrown(tree, cp.Variable(2, nonneg=sign)) for sign in (False, True))
     if not (free if signed else positive).is_convex():
         raise ModelError(
@@ -115,7 +118,7 @@ def generator(h: Callable[[cp.Expression], cp.Expression], signed: bool, truncat
         slope=lambda t: numbers.jet(t).slope,
         curvature=lambda t: numbers.jet(t).curvature,
     )
-    return itself.with_conjugate(
+    paired = itself.with_conjugate(
         UsersGenerator(
             text="h*({x})",
             side=dual,
@@ -126,6 +129,7 @@ def generator(h: Callable[[cp.Expression], cp.Expression], signed: bool, truncat
             curvature=numbers.curvature,
         )
     )
+    return paired.made_by(_generator, tree, signed, truncated)
 
 
 def _tree(h: Any) -> cp.Expression:

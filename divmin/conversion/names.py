@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,6 +21,8 @@ from divmin.symbols.latex import SUBSCRIPTS
 
 # A constant expression of more nodes than this is given a letter.
 MOST_SPELT_OUT = 16
+# cvxpy names a leaf after its id, which a deep copy changes.
+_DEFAULT_NAME = re.compile(r"(var|param)\d+")
 
 
 class Names:
@@ -34,7 +37,7 @@ class Names:
         self.invented: dict[str, tuple[int, ...]] = {}
         self.remarks: list[str] = []
         self._numbers: dict[str, int] = {}
-        self._parameters: dict[tuple[int, bool], Data] = {}
+        self._parameters: dict[tuple[int, bool], tuple[cp.Expression, Data]] = {}
         self._arrays: dict[tuple[tuple[int, ...], str | None], list[Data]] = {}
 
     def fresh(self, letters: str) -> str:
@@ -102,10 +105,11 @@ class Names:
         return Matrix(self._array(label, values, letters, values.shape))
 
     def _parameter(self, constant: cp.Expression, source: cp.Expression, letters: str) -> Data:
-        key = constant.id, source.ndim > 1
+        key = id(constant), source.ndim > 1
         if key not in self._parameters:
-            self._parameters[key] = Data(given_name(constant) or self._invent(letters, constant.shape), source)
-        return self._parameters[key]
+            label = given_name(constant) or self._invent(letters, constant.shape)
+            self._parameters[key] = constant, Data(label, source)
+        return self._parameters[key][1]
 
     def _array(self, label: str | None, values: Any, letters: str, shape: tuple[int, ...]) -> Data:
         if (data := self._known(label, values)) is None:
@@ -127,7 +131,7 @@ class Names:
 def given_name(leaf: cp.Expression) -> str | None:
     """The name that the user gave to a variable, a parameter or a constant."""
     if isinstance(leaf, cp.Variable | cp.Parameter):
-        return None if leaf.name() in (f"var{leaf.id}", f"param{leaf.id}") else leaf.name()
+        return None if _DEFAULT_NAME.fullmatch(leaf.name()) else leaf.name()
     label = getattr(leaf, "_name", None)  # Constant.name() would print the values of one that has none.
     return label if isinstance(leaf, cp.Constant) and label and label.isidentifier() else None
 
@@ -139,11 +143,16 @@ def value_of(constant: cp.Expression, infinite: bool = False) -> Any:
     with np.errstate(all="ignore"):
         value = _evaluated(constant)
     value = value if sparse.issparse(value) else np.asarray(value, float).reshape(constant.shape)
-    entries = value.data if sparse.issparse(value) else value
-    if np.any(np.isnan(entries) if infinite else ~np.isfinite(entries)):
-        kind = "NaN" if np.isnan(entries).any() else "an infinite entry"
+    entries = sparse.coo_array(value).data if sparse.issparse(value) else value
+    if np.any(bad := np.isnan(entries) if infinite else ~np.isfinite(entries)):
+        kind = "NaN" if np.isnan(entries[bad][0]) else "an infinite entry"
+        places = (
+            np.transpose(sparse.coo_array(value).coords)[bad] if sparse.issparse(value) else np.argwhere(bad)
+        )
         what = given_name(constant) or f"of shape {constant.shape}"
-        raise ModelError(f"The constant {what} has {kind}. Replace it by a number, or drop its row.")
+        raise ModelError(
+            f"The constant {what} has {kind}{at_index(places[0])}. Replace it by a number, or drop its row."
+        )
     return value
 
 
@@ -163,6 +172,10 @@ def _is_short_and_named(constant: cp.Expression) -> bool:
     """Whether it reads better as a formula in the user's names than under a letter of its own."""
     nodes = list(postorder([constant]))
     return len(nodes) <= MOST_SPELT_OUT and any(map(given_name, nodes))
+
+
+def at_index(place: Any) -> str:
+    return f" at entry {', '.join(map(str, place))}" if len(place) else ""
 
 
 def subscript(k: int) -> str:

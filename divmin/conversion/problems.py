@@ -58,7 +58,8 @@ def _converted(problem: cp.Problem, frozen: bool) -> Converted:
         for x in leaves(parts(problem))
         if isinstance(x, cp.Variable)
     ]
-    walk.leaves |= {x.id: Affine.of(variable) for x, variable in users}
+    for x, variable in users:
+        walk.declare(x, Affine.of(variable))
     required = [term for x, _ in users for term in attributes(walk, x)]
     sense = 1 if isinstance(problem.objective, cp.Minimize) else -1
     objective, pairings = _objective(walk, walk(problem.objective.expr).times(sense))

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.wraps import Wrap
+from scipy import sparse
 
 from divmin.conversion.names import Names, given_name, value_of
 from divmin.conversion.readings import Part, Reading, Use, entrywise, norm_power, priced_as, refused
+from divmin.errors import ModelError
 from divmin.functions.generators.atoms import SQUARE
 from divmin.functions.matrices import LogDet, Semidefinite, Symmetric
 from divmin.functions.norms import MahalanobisNorm, Norm, Schatten
-from divmin.linear import dense
+from divmin.linear.roots import INDEFINITE_BEYOND, rounding, semidefinite_root
 from divmin.symbols import Array, Constant
+
+# These two only choose between equal ways to write a quadratic form.
+# P is inverted if the rows of its factor are within this ratio of each other,
+INVERTIBLE = 1e-3
+# and, since the inverse is dense, if P is dense too or has at most this order.
+SMALL = 100
 
 
 def schatten(atom: cp.Expression) -> tuple[Norm, cp.Expression] | None:
@@ -33,20 +42,24 @@ def quad_form(atom: Any, names: Names) -> Reading | cp.Expression:
     P = P.args[0] if isinstance(P, Wrap) else P
     if names.is_parametric(P):
         label = f"root_{given_name(P) or 'P'}"
-        root = cp.CallbackParam(lambda: _root(atom, sign * dense(value_of(P))), P.shape, name=label)
-        return sign * cp.sum_squares(root @ x)
-    values = sign * dense(value_of(P))
-    R = _root(atom, values)
-    sizes = np.linalg.norm(R, axis=1)
+        return sign * cp.sum_squares(cp.CallbackParam(partial(_square_root, P, sign), P.shape, name=label) @ x)
+    values = _symmetric(P, sign)
+    if (R := semidefinite_root(values)) is None:
+        R = _nearest_root(values)
+        names.remarks.append("a row of a quadratic form that only rounding made indefinite is taken as 0")
+    if not R.shape[0]:
+        return 0 * cp.sum(x)
+    sizes = np.sqrt(R.power(2).sum(axis=1))
+    is_dense = x.size <= SMALL or R.nnz > R.shape[0] * x.size / 4
 
     def factor() -> cp.Expression:
         label = names.fresh("R")
         names.remarks.append(f"{label}ᵀ{label} is the matrix of a quadratic form")
-        return cp.Constant(R[sizes > 0], name=label)
+        return cp.Constant(R.toarray() if is_dense else R, name=label)
 
-    if x.size == 1 or sizes.min() <= 1e-3 * sizes.max():
-        return sign * cp.sum_squares(factor() @ x) if R.any() else 0 * cp.sum(x)
-    P = cp.Constant(values, name=given_name(P) if sign > 0 else None)
+    if not (is_dense and 1 < x.size == R.shape[0] and sizes.min() > INVERTIBLE * sizes.max()):
+        return sign * cp.sum_squares(factor() @ x)
+    P = cp.Constant(values.toarray(), name=given_name(P) if sign > 0 else None)
 
     def priced(weight: Constant) -> list[Use] | None:
         return norm_power(MahalanobisNorm(names.matrix(P, "PQ").entries), x, 2)(weight)
@@ -54,15 +67,31 @@ def quad_form(atom: Any, names: Names) -> Reading | cp.Expression:
     return Reading(lambda t: entrywise(SQUARE, factor() @ x, summed=True).bounded(t), priced, sign)
 
 
-def _root(atom: cp.Expression, P: Array) -> Array:
-    """R with RᵀR = P. It is found for a unit diagonal, so that only rounding is taken for 0."""
-    scale = np.sqrt(abs(np.diag(P)))
-    scale = np.where(scale > 0, scale, scale.max() or 1)
-    values, vectors = np.linalg.eigh((P + P.T) / 2 / np.outer(scale, scale))
-    if values[0] < -1e-8 * max(values[-1], 1):
-        raise refused(atom, " with a matrix that is not semidefinite")
-    noise = 4 * len(P) * np.finfo(float).eps * values[-1]
-    return (vectors * np.sqrt(np.where(values > noise, values, 0))).T * scale
+def _symmetric(P: cp.Expression, sign: int) -> sparse.csr_array:
+    values = sparse.csr_array(value_of(P).reshape(P.shape if P.ndim == 2 else (1, 1)))
+    return sparse.csr_array(sign * (values / 2 + values.T / 2))
+
+
+def _square_root(P: cp.Expression, sign: int) -> Array:
+    """A factor of the present value of P, in the shape of P."""
+    R = _nearest_root(_symmetric(P, sign)).toarray()
+    return np.pad(R, ((0, R.shape[1] - R.shape[0]), (0, 0)))
+
+
+def _nearest_root(P: sparse.csr_array) -> sparse.csr_array:
+    """A factor of P without the rows that make it indefinite, if those are within rounding of 0."""
+    diagonal, entries = P.diagonal(), P.tocoo()
+    (i, j), roots = entries.coords, np.sqrt(np.maximum(diagonal, 0))
+    too_large = abs(entries.data) > (1 + INDEFINITE_BEYOND) * roots[i] * roots[j]
+    faulty = np.isin(np.arange(diagonal.size), np.where(diagonal[i] < diagonal[j], i, j)[too_large])
+    kept = sparse.diags_array(1.0 * ~faulty)
+    is_noise = np.all(abs(entries.data[faulty[i]]) <= rounding(diagonal.size) * diagonal.max())
+    if is_noise and (R := semidefinite_root(kept @ P @ kept)) is not None:
+        return R
+    raise ModelError(
+        "The matrix of a quad_form is not semidefinite, by more than rounding. Set its negative eigenvalues "
+        "to 0, or write the form as cp.sum_squares(R @ x)."
+    )
 
 
 def log_det(atom: Any, names: Names) -> Reading:

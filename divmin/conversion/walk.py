@@ -58,7 +58,7 @@ class Walk:
 
     def __init__(self, names: Names) -> None:
         self.names = names
-        self.leaves: dict[int, Affine] = {}
+        self._leaves: dict[int, tuple[cp.Variable, Affine]] = {}
         self.pending: dict[Variable, Pending] = {}
         self.definitions: list[Term] = []
         self._seen: dict[int, _Seen] = {}
@@ -90,9 +90,12 @@ class Walk:
 
     def alias(self, affine: Affine, shape: tuple[int, ...]) -> cp.Expression:
         """A cvxpy expression that the walk will read as this affine one."""
-        variable = cp.Variable(shape)
-        self.leaves[variable.id] = affine
+        self.declare(variable := cp.Variable(shape), affine)
         return variable
+
+    def declare(self, variable: cp.Variable, affine: Affine) -> None:
+        """The object is what counts, since cvxpy's own id of an unpickled variable may be given out again."""
+        self._leaves[id(variable)] = variable, affine
 
     def addends(self, total: cp.Expression) -> list[cp.Expression]:
         """The arguments of a sum. cvxpy flattens (a + b) + c, so an earlier a + b is known by its parts."""
@@ -158,9 +161,9 @@ class Walk:
 
     def _leaf(self, variable: cp.Variable) -> Affine:
         """The user's variables are known beforehand, so any other was brought by the graph of an atom."""
-        if variable.id not in self.leaves:
-            self.leaves[variable.id] = Affine.of(Variable(given_name(variable) or "t", variable.size))
-        return self.leaves[variable.id]
+        if id(variable) not in self._leaves:
+            self.declare(variable, Affine.of(Variable(given_name(variable) or "t", variable.size)))
+        return self._leaves[id(variable)][1]
 
     def _defined(self, affine: Affine) -> Affine:
         state = Affine.of(Variable("z", affine.size))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -89,7 +90,7 @@ class NormPower(Function):
         if k == 2:
             return NormPower(self.norm.dual, (literal(4) * self.factor).reciprocal, 2)
         template = f"({k:g} {{a:f}})^({1 - k_dual:g})/{k_dual:g}"
-        factor = self.factor.map(template, lambda factor: (k * factor) ** (1 - k_dual) / k_dual)
+        factor = self.factor.map(template, partial(_conjugate_factor, k=k))
         return NormPower(self.norm.dual, factor, k_dual)
 
     @property
@@ -141,6 +142,11 @@ class NormPower(Function):
         if self.factor.symbol.text.startswith("1/"):
             return Statement(value / self.factor.reciprocal.symbol)
         return Statement(self.factor.symbol * value)
+
+
+def _conjugate_factor(factor: Any, k: float) -> Any:
+    k_dual = k / (k - 1)
+    return (k * factor) ** (1 - k_dual) / k_dual
 
 
 def _dilated(norm: Norm, scale: Array) -> Norm:

@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from importlib import import_module
+from typing import Any, NamedTuple, Self, SupportsIndex
 
 import cvxpy as cp
 import numpy as np
@@ -80,6 +81,14 @@ class Function(ABC):
 
     @abstractmethod
     def notation(self, *x: Written) -> Statement: ...
+
+    def made_by(self, make: Callable[..., Any], *arguments: Any) -> Self:
+        """Have pickle and deepcopy call ``make(*arguments)``, in place of copying the fields one by one."""
+        vars(self).setdefault("_recipe", (make, arguments))
+        return self
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return vars(self).get("_recipe") or super().__reduce_ex__(protocol)
 
     def times(self, factor: Constant) -> Function:
         """λf, for λ > 0."""
@@ -227,3 +236,14 @@ class Scaled(Function):
     @property
     def is_even(self) -> bool:
         return self.f.is_even
+
+
+def pickle_by_name(module: str) -> None:
+    """Make each function that the module has defined come back from pickle and deepcopy as the same object."""
+    for name, value in vars(import_module(module)).items():
+        if isinstance(value, Function):
+            value.made_by(_named, module, name)
+
+
+def _named(module: str, name: str) -> Function:
+    return getattr(import_module(module), name)

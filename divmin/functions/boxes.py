@@ -11,7 +11,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from divmin.functions.base import Conic, ConvexSet, Statement
+from divmin.functions.base import Conic, ConvexSet, Statement, pickle_by_name
 from divmin.functions.separable import Separable
 from divmin.linear import Written
 from divmin.symbols import Array, Constant, Data, Derived, Math, formula, literal, relation
@@ -277,3 +277,5 @@ class BoxSupport(Separable):
 EVERYTHING = Box.between(-np.inf, np.inf)
 ORIGIN = Box.between(0, 0)
 NONNEGATIVE = Box.between(0, np.inf)
+
+pickle_by_name(__name__)

@@ -55,6 +55,7 @@ class Generator(Separable):
         """This function and ``conjugate``, each made known to the other."""
         h: Generator = replace(self, partner=lambda: h_star)
         h_star: Generator = replace(conjugate, partner=lambda: h)
+        h_star.made_by(getattr, h, "conjugate")
         return h
 
     @property

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from divmin.linear import Diagonal, Written
 from divmin.symbols import Array, Constant, Derived, Math, formula
@@ -183,8 +184,8 @@ class MahalanobisNorm(Norm):
     @cached_property
     def root(self) -> Constant:
         if self.inverted:
-            return Derived("inverse·root·{a}", lambda W: np.linalg.inv(np.linalg.cholesky(W)), (self.W,))
-        return Derived("root·{a}", lambda W: np.linalg.cholesky(W).T, (self.W,))
+            return Derived("inverse·root·{a}", _inverse_root, (self.W,))
+        return Derived("root·{a}", _root, (self.W,))
 
     def __call__(self, x: Array) -> float:
         return Lp(2)(self.root.value @ x)
@@ -213,6 +214,14 @@ class MahalanobisNorm(Norm):
     @property
     def _symbol(self) -> Math:
         return formula("{W:a}⁻¹", W=self.W.symbol) if self.inverted else self.W.symbol
+
+
+def _root(W: Array) -> Array:
+    return np.linalg.cholesky(W).T
+
+
+def _inverse_root(W: Array) -> Array:
+    return solve_triangular(np.linalg.cholesky(W), np.eye(len(W)), lower=True)
 
 
 @dataclass(frozen=True)

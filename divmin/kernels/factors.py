@@ -12,9 +12,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from divmin.errors import ModelError
+from divmin.kernels.families import Named, inner_products
 from divmin.kernels.gram import Kernel, diagonal, gram, noise, points
 from divmin.linear import KernelFeatures
 from divmin.symbols import Array, Data
+from divmin.tables.snapshots import Snapshot
 
 CHECKED = 1_500
 MOST_ENTRIES = 50_000_000
@@ -57,6 +59,10 @@ class Factor:
         columns = gram(self.kernel, self.landmarks, points(X)).astype(float, copy=False)
         return solve_triangular(self.triangle, columns, lower=True).T
 
+    def is_cut_on(self, X: Any) -> bool:
+        """Whether K may have directions on these points that the factor lacks, however faint they are."""
+        return self.rank < len(np.unique(points(X), axis=0))
+
     def __call__(self, X: Any, Y: Any = None) -> Array:
         return self.embed(X) @ self.embed(X if Y is None else Y).T
 
@@ -82,10 +88,28 @@ class Factor:
         )
 
 
+class _Inputs(Factor):
+    """The factor of the linear kernel, which is the points themselves. It has no landmarks and no error."""
+
+    def embed(self, X: Any) -> Array:
+        rows = points(X)
+        if rows.shape[1] != self.rank:
+            raise ModelError(f"Points of {self.rank} and {rows.shape[1]} coordinates cannot be compared.")
+        return rows.copy()
+
+    def is_cut_on(self, X: Any) -> bool:
+        return False
+
+    @property
+    def _rounding(self) -> Array:
+        return np.zeros(len(self.matrix))
+
+
 def factor(kernel: Kernel, X: Any, *, rank: int | None = None, tol: float = 0.0) -> Factor:
     """L with K ≈ LLᵀ on the points X. A singular K gives fewer columns, and an indefinite one is refused.
 
     It is exact but for rounding, unless it stops at ``rank`` columns, or once max |K − LLᵀ| ≤ ``tol``.
+    The factor of ``linear()`` is X itself, since XXᵀ would lose the digits of its smaller columns.
     For n points and rank r it takes O(nr) memory and O(nr²) time.
     """
     X = points(X)
@@ -95,6 +119,8 @@ def factor(kernel: Kernel, X: Any, *, rank: int | None = None, tol: float = 0.0)
         raise ModelError(f"tol is {tol!r}. Give a number ≥ 0.")
     if isinstance(kernel, Factor) and rank is None and not tol:
         return _extended(kernel, X)
+    if isinstance(kernel, Named) and kernel.formula is inner_products and rank is None and not tol and X.any():
+        return _Inputs(kernel, X.copy(), X[:0].copy(), np.empty((0, 0)), True, np.zeros(len(X)))
     tested = slice(None, None, -(-len(X) // CHECKED))
     K, residual = gram(kernel, X[tested], X[tested]), diagonal(kernel, X)
     scale = _scale(residual)
@@ -106,7 +132,8 @@ def factor(kernel: Kernel, X: Any, *, rank: int | None = None, tol: float = 0.0)
     L, pivots = _cholesky(column, residual, priority, np.maximum(tol, floor), rank or len(X))
     if np.any(residual < -np.maximum(1e3 * floor, 1e-6 * scale)):
         raise ModelError("The Gram matrix is indefinite. Use a positive semidefinite kernel.")
-    return Factor(kernel, L, X[pivots], L[pivots], bool(np.all(residual <= floor)), abs(residual))
+    kept = kernel if isinstance(kernel, Named | Factor) else Snapshot(kernel)
+    return Factor(kept, L, X[pivots], L[pivots], bool(np.all(residual <= floor)), abs(residual))
 
 
 def _cholesky(

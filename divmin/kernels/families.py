@@ -1,6 +1,7 @@
 """The named kernels. Their parameters mean what they do in scikit-learn."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -31,7 +32,7 @@ class Named:
 
 def linear() -> Kernel:
     """k(x, y) = ⟨x, y⟩."""
-    return Named("linear()", lambda X, Y: X @ Y.T)
+    return Named("linear()", inner_products)
 
 
 def polynomial(degree: int = 3, gamma: float = 1.0, coef0: float = 1.0) -> Kernel:
@@ -43,17 +44,17 @@ def polynomial(degree: int = 3, gamma: float = 1.0, coef0: float = 1.0) -> Kerne
             f"coef0 is {coef0!r}. Give a number ≥ 0, as a negative one makes the kernel indefinite."
         )
     name = f"polynomial(degree={degree}, gamma={_rate(gamma):g}, coef0={coef0:g})"
-    return Named(name, lambda X, Y: (gamma * X @ Y.T + coef0) ** degree)
+    return Named(name, partial(_polynomial, degree=degree, gamma=gamma, coef0=coef0))
 
 
 def rbf(gamma: float = 1.0) -> Kernel:
     """k(x, y) = exp(−γ‖x − y‖₂²). A bandwidth σ is γ = 1/(2σ²)."""
-    return Named(f"rbf(gamma={_rate(gamma):g})", lambda X, Y: np.exp(-gamma * cdist(X, Y, "sqeuclidean")))
+    return Named(f"rbf(gamma={_rate(gamma):g})", partial(_decaying, gamma=gamma, metric="sqeuclidean"))
 
 
 def laplacian(gamma: float = 1.0) -> Kernel:
     """k(x, y) = exp(−γ‖x − y‖₁)."""
-    return Named(f"laplacian(gamma={_rate(gamma):g})", lambda X, Y: np.exp(-gamma * cdist(X, Y, "cityblock")))
+    return Named(f"laplacian(gamma={_rate(gamma):g})", partial(_decaying, gamma=gamma, metric="cityblock"))
 
 
 def spline() -> Kernel:
@@ -63,6 +64,18 @@ def spline() -> Kernel:
     The last term is absent where x and y differ in sign.
     """
     return Named("spline()", _spline)
+
+
+def inner_products(X: Array, Y: Array) -> Array:
+    return X @ Y.T
+
+
+def _polynomial(X: Array, Y: Array, degree: int, gamma: float, coef0: float) -> Array:
+    return (gamma * X @ Y.T + coef0) ** degree
+
+
+def _decaying(X: Array, Y: Array, gamma: float, metric: Any) -> Array:
+    return np.exp(-gamma * cdist(X, Y, metric))
 
 
 def _spline(X: Array, Y: Array) -> Array:

@@ -113,8 +113,8 @@ def squared_euclidean(p: Weights, q: Any = None, *, weights: Any = None) -> Obje
 def mahalanobis(p: Weights, q: Any = None, W: Any = None) -> Objective:
     """½ (p − q)ᵀW(p − q), for W ≻ 0."""
     values, note = prior(p, q, signed=True, default=0 if isinstance(p, Vector) else 1)
-    matrix, eigenvalues, _ = quadratic_form(W, p)
-    if not eigenvalues.all():
+    matrix, root = quadratic_form(W, p)
+    if len(root) < len(matrix):
         raise ModelError("W is singular. Make it positive definite, or use dm.mahalanobis_norm(p - q, W) ** 2.")
     difference = Moment(p.affine - Affine.of(Data("q", values)), p.labels, False, p.unknowns)
     half_square = NormPower(MahalanobisNorm(Data("W", matrix)), literal(0.5), 2)
@@ -154,14 +154,4 @@ def _through_alpha(p: Weights, q: Any, order: float, r: float, name: str) -> Obj
         raise ModelError(
             f"{name} is defined on a Distribution with weights ≥ 0. Use dm.alpha for other unknowns."
         )
-
-    def R(D: float) -> float:
-        return D if a == 1 else float(np.log1p(a * (a - 1) * D) / (a - 1))
-
-    def value(D: float) -> float:
-        return R(D) if r == 1 else float(np.expm1((r - 1) * R(D)) / (r - 1))
-
-    def slope(D: float) -> float:
-        return float(np.exp((r - 1) * R(D)) * a / (1 + a * (a - 1) * D))
-
-    return replace(alpha(p, q, order=a), transform=Transform(value, slope, name))
+    return replace(alpha(p, q, order=a), transform=Transform(a, r, name))

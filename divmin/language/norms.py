@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from divmin.language import inputs
 from divmin.language.moments import Moment, as_radius
 from divmin.language.parts import Constraint, Objective, Part, positive_factor
 from divmin.linear import Matrix, dense
+from divmin.linear.roots import semidefinite_root
 from divmin.symbols import Array, Constant, Data, literal
 
 
@@ -68,7 +70,7 @@ class Length(Penalty):
         f, k = self._power, inputs.scalar(k, "The exponent")
         if f.k * k < 1:
             raise ModelError(f"A norm to the power {f.k * k:g} is not convex. Use an exponent ≥ 1.")
-        return self._with(NormPower(f.norm, f.factor.map(f"{{a:a}}^{k:g}", lambda c: c**k), f.k * k))
+        return self._with(NormPower(f.norm, f.factor.map(f"{{a:a}}^{k:g}", partial(pow, exp=k)), f.k * k))
 
     def __le__(self, eps: Any) -> Constraint:
         f, radius, (part,) = self._power, as_radius(eps), self.parts
@@ -125,10 +127,9 @@ def group_norm(
 
 def mahalanobis_norm(residual: Moment, W: Any) -> Length:
     """√(rᵀWr) for W ⪰ 0, with dual √(φᵀW⁻¹φ). A singular W = RᵀR is handled as ‖Rr‖₂."""
-    matrix, values, vectors = quadratic_form(W, residual)
-    if values.all():
+    matrix, root = quadratic_form(W, residual)
+    if len(root) == len(matrix):
         return Length.measuring(residual, MahalanobisNorm(Data("W", matrix)))
-    root = (vectors * np.sqrt(values))[:, values > 0].T
     return Length.measuring(residual, Lp(2), Matrix(Data("R", root)))
 
 
@@ -159,8 +160,8 @@ def hinge(residual: Moment) -> Penalty:
     return Penalty((part,), unknowns=residual.unknowns)
 
 
-def quadratic_form(W: Any, residual: Moment) -> tuple[Array, Array, Array]:
-    """W with its eigenvalues, found at unit diagonal, and the matching columns: W = Σ λₖvₖvₖᵀ."""
+def quadratic_form(W: Any, residual: Moment) -> tuple[Array, Array]:
+    """W, and a factor R with RᵀR = W that has a row for each unit of its rank."""
     size = _size(residual)
     if isinstance(W, pd.DataFrame) and residual.labels is not None:
         rows, columns = (residual.per_entry(pd.Series(range(len(a)), a), "W").astype(int) for a in W.axes)
@@ -173,12 +174,12 @@ def quadratic_form(W: Any, residual: Moment) -> tuple[Array, Array, Array]:
     unit = matrix / np.outer(scale, scale)
     if abs(unit - unit.T).max() > 1e-8:
         raise ModelError("W is not symmetric. If only the form rᵀWr matters, pass (W + W.T) / 2.")
-    values, vectors = np.linalg.eigh((unit + unit.T) / 2)
-    if values[0] < -1e-10 * size or values[-1] <= 0:
+    matrix = matrix / 2 + matrix.T / 2
+    if (root := semidefinite_root(matrix)) is None or not root.shape[0]:
         raise ModelError(
             "W has a negative eigenvalue or is zero, so it gives no norm. Make it positive definite."
         )
-    return (matrix + matrix.T) / 2, np.where(values > 1e-14 * size, values, 0), scale[:, None] * vectors
+    return matrix, root.toarray()
 
 
 def _size(residual: Any) -> int:

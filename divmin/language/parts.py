@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import cvxpy as cp
 import numpy as np
@@ -95,12 +95,34 @@ class Constraint:
         return f"<constraint {', '.join(condition.text for condition in conditions)}>"
 
 
-class Transform(NamedTuple):
-    """An increasing map T with its derivative: the objective is T(D) for the D that is minimised."""
+@dataclass(frozen=True)
+class Transform:
+    """The increasing map T with which the objective is T(D), for the alpha divergence D that is minimised.
 
-    value: Callable[[float], float]
-    slope: Callable[[float], float]
+    T = c (exp((r − 1)R) − 1)/(r − 1) with R = log(1 + a(a − 1)D)/(a − 1), for the order a, the degree r and
+    the factor c. At a = 1 and r = 1 it takes the limits. Where the logarithm has no value, it is NaN.
+    """
+
+    order: float
+    degree: float
     name: str
+    factor: float = 1.0
+
+    def value(self, D: float) -> float:
+        R, r = self._renyi(D), self.degree
+        with np.errstate(all="ignore"):
+            return float(self.factor * (R if r == 1 else np.expm1((r - 1) * R) / (r - 1)))
+
+    def slope(self, D: float) -> float:
+        """T′(D)."""
+        with np.errstate(all="ignore"):
+            return float(self.factor * self.order * np.exp((self.degree - self.order) * self._renyi(D)))
+
+    def _renyi(self, D: float) -> float:
+        if (a := self.order) == 1:
+            return float(D)
+        excess = a * (a - 1) * float(D)
+        return math.log1p(excess) / (a - 1) if excess > -1 else math.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,9 +193,7 @@ class Objective(Operand):
         if not c:
             return Objective(unknowns=self.unknowns)
         if T := self.transform:
-            return replace(
-                self, transform=Transform(lambda D: c * T.value(D), lambda D: c * T.slope(D), T.name)
-            )
+            return replace(self, transform=replace(T, factor=c * T.factor))
         parts = tuple(part.times(c) for part in self.parts)
         pairings = tuple(Pairing(each.constant.times(c), each.affine) for each in self.pairings)
         return Objective(parts, pairings, self.unknowns)

@@ -84,6 +84,11 @@ class Design:
     def size(self) -> int:
         return self.support.size
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether the factor stands for a kernel that may have further directions, below its rounding."""
+        return self.factor is not None and self.rounding is not None and self.factor.is_cut_on(self.matrix)
+
     @cached_property
     def features(self) -> Features:
         """The rows xᵢ, or k(xᵢ, ·)."""

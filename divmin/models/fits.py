@@ -31,6 +31,10 @@ class Fit(Result):
         """With what the solution shows about the model's own approximations."""
         return self
 
+    def _withdrawn(self, why: str) -> Self:
+        verdict = replace(self._verdict, status=Status.UNVERIFIED, solution=None)
+        return replace(self, _declaration=replace(self._declaration, obstacle=why), _verdict=verdict)
+
 
 Fitted = TypeVar("Fitted", bound=Fit)
 
@@ -61,6 +65,12 @@ class Model(Problem, Generic[Fitted]):
 
     def _fitted(self, result: Result) -> Fitted:
         fit = self._kind(**{each.name: getattr(result, each.name) for each in fields(result) if each.init})
+        if fit.status == "infeasible" and fit._design.is_cut:
+            return fit._withdrawn(
+                "No function in the part of the kernel's space that rounding leaves meets the constraints, but "
+                "a fainter one might. Centre and scale X, or give a finite C. To ask about the rounded kernel, "
+                "give dm.kernels.factor(kernel, X) in its place."
+            )
         return fit._reviewed() if fit._has_solution else fit
 
 
@@ -116,8 +126,7 @@ class Linear(Fit):
             f"{self.value:.6g} by {doubt:.1g}. Centre and scale X, or lower C. To fit the rounded kernel "
             "all the same, give dm.kernels.factor(kernel, X) in its place."
         )
-        verdict = replace(self._verdict, status=Status.UNVERIFIED, solution=None)
-        return replace(self, _declaration=replace(self._declaration, obstacle=why), _verdict=verdict)
+        return self._withdrawn(why)
 
     def _scores(self, X: Any) -> Array:
         w, intercept, *_ = self._coefficients

@@ -84,10 +84,6 @@ def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept:
     gram = "Kᵢⱼ is k(xᵢ, xⱼ)" if design.factor else "Kᵢⱼ is ⟨xᵢ, xⱼ⟩"
     notes = [coding(classes, -1), f"{gram}."] if len(pairs) == 1 else [_PAIRS, f"{gram} within a pair."]
     notes.append(design.note)
-    if cost is None and design.factor and (rank := design.factor.rank) < design.size:
-        notes.append(
-            f"K is taken at its numerical rank, {rank:,}: no fainter direction can separate the classes."
-        )
     if isinstance(margin, Constraint):
         return Model(objective, [margin], kind, notes)
     return Model(objective + margin, [], kind, notes)

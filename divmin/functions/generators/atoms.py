@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import huber, rel_entr, xlogy
 
-from divmin.functions.base import Choice, Conic, Statement
+from divmin.functions.base import Choice, Conic, Statement, pickle_by_name
 from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
 from divmin.functions.cones import signed
 from divmin.functions.generator import Generator
@@ -161,7 +161,7 @@ def monomial(k: float, even: bool = False) -> Generator:
         least = Choice(above, lambda s: np.maximum(s, 0), (s,))
         return Conic(value, (*constraints, above >= s), (least, *choices))
 
-    return Generator(
+    h = Generator(
         text="|{x}|{k:^}" if even else {0.5: "−{x:r}", -1: "1/{x:a}"}.get(k, "−" * (sign < 0) + "{x:a}{k:^}"),
         numbers={"k": k},
         degree=k,
@@ -189,6 +189,7 @@ def monomial(k: float, even: bool = False) -> Generator:
             joint_form=joint,
         )
     )
+    return h.made_by(monomial, k, even)
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,3 +272,6 @@ class HuberConjugate(Separable):
 
     def entry_perspective(self, x: Math, scale: Math) -> Statement:
         return QUARTER_SQUARE.entry_perspective(x, scale)
+
+
+pickle_by_name(__name__)

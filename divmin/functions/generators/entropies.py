@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import logit, xlog1py, xlogy
 
+from divmin.functions.base import pickle_by_name
 from divmin.functions.boxes import Box, Edge
 from divmin.functions.generator import Generator
 from divmin.functions.separable import Gibbs
@@ -167,7 +168,7 @@ def bounded_logit(L: float, U: float) -> Generator:
     g, o = (U - L) / ((1 - L) * (U - 1)), np.log((1 - L) / (U - 1))
     k, share = (U - L) / g, (U - 1) / (U - L)
     numbers = {"L": L, "U": U, "A": 1 - L, "B": U - 1, "g": g, "k": k, "u": share, "v": 1 - share}
-    return Generator(
+    h = Generator(
         text="(({x} − {L:f}) log(({x} − {L:f})/{A}) + ({U} − {x:f}) log(({U} − {x:f})/{B}))/{g}",
         numbers=numbers,
         interval=Box.between(L, U, Edge.STEEP, Edge.STEEP),
@@ -186,3 +187,7 @@ def bounded_logit(L: float, U: float) -> Generator:
             form=lambda s: L * s + k * (cp.logistic(g * s + o) + np.log(share)),
         )
     )
+    return h.made_by(bounded_logit, L, U)
+
+
+pickle_by_name(__name__)

@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import boxcox
 
+from divmin.functions.base import pickle_by_name
 from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
 from divmin.functions.generator import Generator
 from divmin.functions.generators.entropies import POSITIVE, STEEP_AT_ZERO, below
@@ -175,7 +176,7 @@ def alpha(a: float) -> Generator:
     def log_z(s: Array) -> Array:
         return np.log1p(np.maximum((a - 1) * s, -1))
 
-    return Generator(
+    h = Generator(
         text=_over("{c:a}", (c, "{x:a}{a:^}"), (-a * c, "{A:f}·{x:f}"), (1 / a, "{M:f}")),
         ratio_text=_over(
             "{c:a}", (c, "{p:a}{a:^} {q:a}{n:^}"), (-a * c, "{A:f}·{p:f}"), (1 / a, "{M:f}·{q:f}")
@@ -200,6 +201,7 @@ def alpha(a: float) -> Generator:
             form=lambda s: (power(_base(1 + (a - 1) * s, a), b) - 1) / a,
         )
     )
+    return h.made_by(alpha, a)
 
 
 def beta(k: float) -> Generator:
@@ -211,7 +213,7 @@ def beta(k: float) -> Generator:
     def z(s: Array) -> Array:
         return abs(np.maximum((k - 1) * s, 0))
 
-    return Generator(
+    h = Generator(
         text=_over("{c:a}", (c, "{x:a}{k:^}")),
         slope_text=_over("{M:a}", (k - 1, "{a:a}{m:^}")),
         bregman_text=_over(
@@ -238,6 +240,7 @@ def beta(k: float) -> Generator:
             form=lambda s: power(_base((k - 1) * s, k), b) / k,
         )
     )
+    return h.made_by(beta, k)
 
 
 def _over(denominator: str, *summands: tuple[float, str]) -> str:
@@ -258,3 +261,6 @@ def _slopes(order: float, end: float) -> Box:
 
 def _base(z: cp.Expression, order: float) -> cp.Expression:
     return cp.pos(z) if order > 1 else z
+
+
+pickle_by_name(__name__)
