@@ -47,7 +47,8 @@ def test_the_emitted_sides_and_the_script_reach_the_verified_value(name):
 @pytest.mark.parametrize("model", [dm.models.logistic, dm.models.svm])
 def test_a_fit_that_rounding_in_the_kernel_decides_is_not_verified(model):
     """With an intercept, the linear kernel's optimum does not depend on an offset."""
-    linear, optimum = dm.kernels.linear(), model(X, TWO).solve().value
+    linear, optimum = dm.kernels.polynomial(1, coef0=0), model(X, TWO).solve().value
+    assert model(X + 1e7, TWO, kernel=dm.kernels.linear()).solve().value == pytest.approx(optimum, rel=1e-6)
     assert model(X + 1e3, TWO, kernel=linear).solve().value == pytest.approx(optimum, rel=1e-7)
     drowned = model(X + 1e7, TWO, kernel=linear).solve()
     assert drowned.status == "unverified" and np.isnan(drowned.value)
