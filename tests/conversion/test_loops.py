@@ -154,3 +154,49 @@ def test_many_constants_in_one_expression_get_short_names():
     problem = dm.Problem(dm.norm(x) ** 2 + sum(np.array([1.0, k]) @ x for k in range(40)))
     assert "′′′′" not in str(problem)
     assert_both_sides_give(problem, -(40**2 + 780**2) / 4)
+
+
+def random_graph(seed):
+    """A feasible problem in which each new expression builds on two recent ones, affine and convex."""
+    rng = np.random.default_rng(seed)
+    x, y = cp.Variable(3, value=np.zeros(3)), cp.Variable(3, value=np.zeros(3))
+    P = cp.Parameter((3, 3), value=rng.normal(size=(3, 3)) / 2)
+    affine, convex = [x, y], [cp.abs(x)]
+
+    def recent(parts):
+        return parts[-min(rng.geometric(0.5), len(parts))]
+
+    for _ in range(12):
+        (a, b, c, d), M = map(recent, (affine, affine, convex, convex)), rng.random((3, 3)) / 2
+        steps = [
+            a / 2 + M @ b,
+            P @ a - b / 2,
+            a[::-1] + M[0],
+            cp.multiply(M[1], a) + b[0],
+            cp.cumsum(a) / 3 - b,
+        ]
+        affine.append(steps[rng.integers(len(steps))])
+        steps = [
+            cp.maximum(c, d / 2, a),
+            cp.pos(c - 1) + a / 3,
+            M @ c + cp.norm(a),
+            cp.sum_largest(c, 2) + d / 3,
+        ]
+        convex.append(steps[rng.integers(len(steps))])
+    bounds = [convex[k] <= convex[k].value + 0.5 for k in rng.integers(len(convex), size=4)]
+    cost = cp.sum(convex[-1]) / 5 + cp.sum_squares(x - 2) + cp.sum_squares(y + 1)
+    return cp.Problem(cp.Minimize(cost), [*bounds, affine[-1] >= affine[-1].value - 0.3])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_random_graphs_with_shared_parts(seed, monkeypatch):
+    if seed % 2:  # Abbreviate at every chance.
+        for limit in "LONG", "SHALLOW", "MOST_SUMMANDS", "MOST_MAPS":
+            monkeypatch.setattr(f"divmin.conversion.walk.{limit}", 2)
+        for limit in "MOST_SUMMANDS", "MOST_MAPS":
+            monkeypatch.setattr(f"divmin.linear.collapsing.{limit}", 1)
+    source = random_graph(seed)
+    problem = dm.from_cvxpy(source)
+    values = [each.solve("CLARABEL", ignore_dpp=True) for each in (source, problem.primal, problem.dual)]
+    assert values == pytest.approx([values[0]] * 3, rel=1e-5, abs=1e-5)
