@@ -42,6 +42,8 @@ class Records:
         """Which rows hold nothing but spaces."""
         rows = np.arange(len(self.lines))
         for column in self.cells.columns:
+            if not rows.size:
+                break
             cells = column if rows.size == len(self.lines) else column.take(rows)
             rows = rows[np.asarray(pc.fill_null(pc.equal(pc.utf8_trim_whitespace(cells), ""), True), bool)]
         return np.isin(np.arange(len(self.lines)), rows)
