@@ -13,35 +13,41 @@ import numpy as np
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import EVERYTHING, Box, Edge
 from divmin.linear import Written
-from divmin.symbols import Array, formula
+from divmin.symbols import ONE, Array, Constant, formula
 
 
 @dataclass(frozen=True)
 class GaussianEntropy(Function):
-    """−½ Σ log(2πe(Sᵢ − μᵢ²)), a function of μ and S."""
+    """−½ Σ wᵢ log(2πe(Sᵢ − μᵢ²)), a function of μ and S, for weights w > 0."""
+
+    weights: Constant = ONE
 
     def __call__(self, x: Array) -> float:
         mu, S = np.split(x, 2)
-        return -float(np.log(2 * np.pi * np.e * (S - mu**2)).sum()) / 2 if np.all(mu**2 < S) else np.inf
+        if not np.all(mu**2 < S):
+            return np.inf
+        return -float(np.sum(self.weights.value * np.log(2 * np.pi * np.e * (S - mu**2)))) / 2
 
     @property
     def conjugate(self) -> Function:
-        return GaussianPartition()
+        return GaussianPartition(weights=self.weights)
 
     @property
     def domain(self) -> ConvexSet:
         return Paraboloid()
 
     def size(self, unit: Array) -> float:
-        return unit.size / 4
+        return unit.size / 4 * float(np.mean(self.weights.value))
 
     def conic(self, *x: cp.Expression) -> Conic:
         mu, S = x
-        return Conic(-cp.sum(cp.log(S - cp.square(mu)) + np.log(2 * np.pi * np.e)) / 2)
+        logs = cp.log(S - cp.square(mu)) + np.log(2 * np.pi * np.e)
+        return Conic(-cp.sum(cp.multiply(self.weights.value, logs)) / 2)
 
     def notation(self, *x: Written) -> Statement:
         mu, S = (z.entry for z in x)
-        value = formula("−½ Σᵢ log(2π e ({S} − {mu:a}²))", mu=mu, S=S)
+        entry = self.weights.entry * formula("log(2π e ({S} − {mu:a}²))", mu=mu, S=S)
+        value = formula("−½ Σᵢ {h}", h=entry)
         return Statement(value, (formula("{S} > {mu:a}²", mu=mu, S=S),))
 
 
@@ -78,21 +84,22 @@ class Paraboloid(ConvexSet):
 
 @dataclass(frozen=True)
 class GaussianPartition(Function):
-    """Σ aᵢ²/(−4cᵢ) + ½ log(π/(−cᵢ)) on c < 0. Without the logarithm it is the paraboloid's support function."""
+    """Σ aᵢ²/(−4cᵢ) + ½ wᵢ log(πwᵢ/(−cᵢ)) on c < 0. Without the logarithm it is the paraboloid's support."""
 
     entropic: bool = True
+    weights: Constant = ONE
 
     def __call__(self, x: Array) -> float:
         a, c = np.split(x, 2)
         inside = c < 0
         if not np.all(inside | (c == 0) & (a == 0) & (not self.entropic)):
             return np.inf
-        a, c = a[inside], c[inside]
-        return float(np.sum(a**2 / (-4 * c) + self.entropic * np.log(np.pi / -c) / 2))
+        a, c, w = a[inside], c[inside], np.broadcast_to(self.weights.value, c.shape)[inside]
+        return float(np.sum(a**2 / (-4 * c) + self.entropic * w * np.log(np.pi * w / -c) / 2))
 
     @property
     def conjugate(self) -> Function:
-        return GaussianEntropy() if self.entropic else Paraboloid()
+        return GaussianEntropy(self.weights) if self.entropic else Paraboloid()
 
     @property
     def domain(self) -> ConvexSet:
@@ -104,12 +111,17 @@ class GaussianPartition(Function):
         t = cp.Variable(a.shape, name="t")
         cone = cp.norm(cp.vstack([a, t + c]), 2, axis=0) <= t - c
         least = Choice(t, lambda a, c: np.where(c < 0, a**2 / (-4 * c), 0), x)
-        return Conic(cp.sum(t + (np.log(np.pi) - cp.log(-c)) / 2 if self.entropic else t), (cone,), (least,))
+        w = self.weights.value
+        logs = cp.multiply(w, np.log(np.pi * w) - cp.log(-c))
+        return Conic(cp.sum(t + logs / 2 if self.entropic else t), (cone,), (least,))
 
     def notation(self, *x: Written) -> Statement:
         a, c = (z.entry for z in x)
         entry = formula("{a:a}²/(−4 {c:f})", a=a, c=c)
-        entry = entry + formula("½ log(π/(−{c:f}))", c=c) if self.entropic else entry
+        if self.entropic:
+            w = self.weights.entry
+            logarithm = formula("log({top}/(−{c:f}))", top=formula("π") * w, c=c)
+            entry = entry + formula("½ {h}", h=w * logarithm)
         return Statement(formula("Σᵢ {h:f}", h=entry), (formula("{c} < 0", c=c),))
 
 

@@ -24,7 +24,7 @@ from divmin.language.moments import Moment
 from divmin.language.sources import Function, Source, Values, source_of
 from divmin.language.support import Support
 from divmin.language.unknowns import Weights, factor_on
-from divmin.linear import Affine, Features, LabelSums, LinearMap, Ones, PerLabel
+from divmin.linear import Affine, Diagonal, Features, LabelSums, LinearMap, Ones, PerLabel
 from divmin.symbols import ONE, Array, Data, Point
 from divmin.tables.frames import as_pandas
 from divmin.tables.snapshots import Snapshot
@@ -123,16 +123,20 @@ class Conditional(Weights):
         vars(self).update(rows=rows.size)
         super().__init__(Pairs(rows, columns), ONE, 0, None, name)
 
-    def expect(self, features: Any, *, observed: Any = None) -> Moment:
+    def expect(self, features: Any, *, observed: Any = None, weights: Any = None) -> Moment:
         """Σₖ Σ_y p(y | xₖ) ψ(xₖ, y), less Σₖ ψ(xₖ, yₖ) if the labels yₖ are ``observed``.
 
         Features with a row for each input, in any of the usual forms, stand for ψ(x, y) = ψ(x) ⊗ e_y: one
         moment for each feature and label. Any other ψ is an array of inputs × labels × features, a matrix
-        with a row for each pair, or a callable ψ(x, y) that is vectorised over the pairs.
+        with a row for each pair, or a callable ψ(x, y) that is vectorised over the pairs. ``weights`` multiply
+        the term of each input.
         """
         affine = self.affine
         if observed is not None:
             affine -= Affine.of(observed if isinstance(observed, Data) else self._observed(observed))
+        if weights is not None:
+            each = np.broadcast_to(self.support.inputs.per_point(weights, "The weight"), self.rows)
+            affine = affine.through(Diagonal(Data("ω", np.repeat(each, len(self.support.labels))), affine.size))
         linear, labels, scalar = self._map(features)
         return Moment(affine.through(linear.T), labels, scalar, (self,))
 

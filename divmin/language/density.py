@@ -39,12 +39,14 @@ class Integral(Part):
     Attributes:
         summed: the function Σ wᵢ f(tᵢ, mᵢ/wᵢ) of the masses on any rule, before the ``factor``.
         reference: the prior's masses on any rule.
+        prior_at: its density at any points, with a row for each.
         mesh: panels that resolve the prior, if one was given and it is integrable.
         is_ratio: set if f is a function of p/q, and so cannot use a place where q is 0.
     """
 
     summed: Callable[[Rule], Separable]
     reference: Callable[[Rule], Array]
+    prior_at: Callable[[Array], Array]
     mesh: Mesh | None = field(default=None, repr=False)
     is_ratio: bool = False
     factor: float = 1.0

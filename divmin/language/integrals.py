@@ -1,5 +1,7 @@
 """Divergences of a density, whose prior and weights are functions of t."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -76,7 +78,7 @@ def _masses(prior: Sampler, rule: Rule) -> Array:
 def _integral(
     plain: Callable[[Rule], Separable],
     p: Density,
-    prior: Sampler,
+    prior: _Sampled,
     weights: Any,
     mesh: Mesh | None = None,
     note: str = "",
@@ -94,11 +96,20 @@ def _integral(
         )
     masses = Residual(Affine.of(p.variable), None, False, (p,))
     reference = partial(_masses, prior)
-    part = Integral(f, masses, note=note, summed=summed, reference=reference, mesh=mesh, is_ratio=is_ratio)
+    part = Integral(
+        f,
+        masses,
+        note=note,
+        summed=summed,
+        reference=reference,
+        prior_at=prior.at,
+        mesh=mesh,
+        is_ratio=is_ratio,
+    )
     return Objective((part,), unknowns=(p,))
 
 
-def _sampler(p: Density, given: Any, what: str) -> Sampler:
+def _sampler(p: Density, given: Any, what: str) -> _Sampled:
     """A number ≥ 0, a vectorised callable, or anything with a ``pdf``, as its values on any rule."""
     function = getattr(given, "pdf", given)
     if not callable(function) and np.ndim(function):

@@ -65,6 +65,7 @@ class Declaration:
     integral: Integral | None = None
     expectation: Callable[[Residual], Any] | None = None
     obstacle: str = ""
+    divergences: tuple[Part, ...] = ()
 
 
 def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
@@ -101,7 +102,9 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
             f"{objective.transform.name} is an increasing function of the alpha divergence. The primal and the "
             "dual are those of the alpha divergence; the result's values and multipliers are mapped back."
         )
-    declaration = Declaration(form, unknowns, tuple(sheets), tuple(readers), priors, tuple(notes))
+    declaration = Declaration(
+        form, unknowns, tuple(sheets), tuple(readers), priors, tuple(notes), divergences=tuple(divergences)
+    )
     return replace(declaration, transform=objective.transform, integral=_integral(unknowns, divergences))
 
 

@@ -13,6 +13,7 @@ from divmin.functions import ORIGIN, Box
 from divmin.language import inputs
 from divmin.language.features import FeatureMap, FeatureValues, columns_of, linear_map_of
 from divmin.language.moments import ColumnMoment, Moment
+from divmin.language.pointwise import Pointwise
 from divmin.language.sources import Values, source_of
 from divmin.language.support import Support
 from divmin.linear import Affine, Features, LinearMap, Ones, RowSums
@@ -25,6 +26,7 @@ class Weights(Moment):
     support: Support
     variable: Variable
     bounds: Box
+    limits: tuple[Pointwise, Pointwise]
     mass: Constant | None
     rows: int = 1
 
@@ -34,7 +36,9 @@ class Weights(Moment):
         points = support if isinstance(support, Support) else Support.of(support)
         variable = Variable(name, points.size)
         vars(self).update(support=points, variable=variable, mass=mass)
-        vars(self).update(bounds=self._bounds(lower, upper))
+        low = Pointwise.of(-np.inf if lower is None else lower, points, "The lower bound", infinite=True)
+        high = Pointwise.of(np.inf if upper is None else upper, points, "The upper bound", infinite=True)
+        vars(self).update(limits=(low, high), bounds=self._bounds(low.values, high.values))
         super().__init__(Affine.of(variable), points.index, False, (self,))
 
     def __repr__(self) -> str:
@@ -69,17 +73,15 @@ class Weights(Moment):
             return Moment(affine, None, psi.scalar, (self,))
         return ColumnMoment(affine, psi.labels, psi.scalar, (self,), columns=columns, source=psi.source)
 
-    def summed(self, psi: FeatureMap, matrix: Any) -> Affine:
+    def summed(self, psi: FeatureMap, matrix: Any, label: str = "ψ") -> Affine:
         """Σ pᵢψ(tᵢ), for the matrix of the map on this support."""
-        return self.affine.through(Features(FeatureValues.of("ψ", matrix, psi)).T)
+        return self.affine.through(Features(FeatureValues.of(label, matrix, psi)).T)
 
     @property
     def _sums(self) -> RowSums:
         return RowSums(self.rows, self.support.size)
 
-    def _bounds(self, lower: Any, upper: Any) -> Box:
-        low = self.support.per_point(-np.inf if lower is None else lower, "The lower bound", infinite=True)
-        high = self.support.per_point(np.inf if upper is None else upper, "The upper bound", infinite=True)
+    def _bounds(self, low: Array, high: Array) -> Box:
         ordered = (low <= high) & (low < np.inf) & (high > -np.inf)
         inputs.require(ordered, low, "The lower bound", "Keep it below the upper bound.", self.support.index)
         if self.mass is not None:

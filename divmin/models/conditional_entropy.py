@@ -24,7 +24,14 @@ from divmin.symbols import ONE, Array, Data
 
 
 def logistic(
-    X: Any, y: Any, C: float = 1.0, penalty: Any = "l2", kernel: Kernel | None = None, *, intercept: bool = True
+    X: Any,
+    y: Any,
+    C: float = 1.0,
+    penalty: Any = "l2",
+    kernel: Kernel | None = None,
+    *,
+    intercept: bool = True,
+    sample_weight: Any = None,
 ) -> Model[Probabilities]:
     """Maximise Σ H(p(· | xᵢ)), while the moments r = Σ (pᵢ − yᵢ) xᵢ stay near 0.
 
@@ -36,9 +43,10 @@ def logistic(
             ‖r‖∞ ≤ 1/C; a number q ≥ 1 or "inf" for R = ‖w‖_q; or None, like C = ∞, for r = 0. A list of
             (columns, penalty) or (columns, penalty, C) gives each group of features its own.
         kernel: replaces xᵢ by k(xᵢ, ·).
+        sample_weight: a factor ωᵢ > 0 on each input's terms.
     """
     design = Design.of(X, kernel).centred() if intercept else Design.of(X, kernel)
-    return _logistic(design, y, groups(design, penalty, price(C)), intercept)
+    return _logistic(design, y, groups(design, penalty, price(C)), intercept, design.weights(sample_weight))
 
 
 def gp_classification(X: Any, y: Any, kernel: Kernel) -> Model[Probabilities]:
@@ -55,15 +63,17 @@ def gp_classification(X: Any, y: Any, kernel: Kernel) -> Model[Probabilities]:
     return _logistic(design, y, groups(design, "l2", ONE), intercept=False)
 
 
-def _logistic(design: Design, y: Any, parts: list[Group], intercept: bool) -> Model[Probabilities]:
+def _logistic(
+    design: Design, y: Any, parts: list[Group], intercept: bool, weights: Data | None = None
+) -> Model[Probabilities]:
     classes, codes = design.labels(y)
     p, objective, observed, mismatch = (
-        _two(design, codes) if len(classes) == 2 else _many(design, classes, codes)
+        _two(design, codes, weights) if len(classes) == 2 else _many(design, classes, codes, weights)
     )
     rows = [group.holding(mismatch(group.features)) for group in parts]
     balance = [called("w₀", mismatch(design.ones) == 0, "intercept")] if intercept else []
     outputs = ["coefficient"] if len(classes) == 2 else list(classes)
-    read = partial(_coefficients, design, parts, rows, balance, p, observed)
+    read = partial(_coefficients, design, parts, rows, balance, p, observed, weights)
     objective = sum((row for row in rows if isinstance(row, Objective)), objective)
     constraints = [row for row in rows if isinstance(row, Constraint)] + balance
     kind = partial(Probabilities, _design=design, _read=read, _classes=classes, _outputs=outputs)
@@ -77,10 +87,12 @@ def _coefficients(
     balance: list[Constraint],
     p: Weights,
     observed: Data,
+    weights: Data | None,
     result: Result,
 ) -> Coefficients:
     """The multipliers of each group's row, and that of the balance as the intercept."""
     errors = (observed.value - np.ravel(result[p])).reshape(design.size, -1)
+    errors = errors if weights is None else weights.value[:, None] * errors
     outputs = errors.shape[1]
     w = np.zeros((design.features.shape[1], outputs))
     for group, row in zip(parts, rows, strict=True):
@@ -95,15 +107,20 @@ def _coefficients(
 Entropy = tuple[Weights, Objective, Data, Callable[[Features], Moment]]
 
 
-def _two(design: Design, codes: Array) -> Entropy:
+def _two(design: Design, codes: Array, weights: Data | None) -> Entropy:
     """One weight for each input, the probability of the second class."""
     p, y = Measure(design.support, upper=1), Data("y", codes.astype(float))
-    return p, divergence(FERMI_DIRAC, p, None, None), y, lambda features: (p - y) @ features
+    entropy = FERMI_DIRAC if weights is None else FERMI_DIRAC.times(weights)
+    errors = p - y if weights is None else (p - y) * weights
+    return p, divergence(entropy, p, None, None), y, errors.__matmul__
 
 
-def _many(design: Design, classes: Any, codes: Array) -> Entropy:
+def _many(design: Design, classes: Any, codes: Array, weights: Data | None) -> Entropy:
     p, delta = Conditional(design.support, classes), Data("δ", np.eye(len(classes))[codes].ravel())
-    return p, neg_entropy(p), delta, partial(p.expect, observed=delta)
+    if weights is None:
+        return p, neg_entropy(p), delta, partial(p.expect, observed=delta)
+    entropy = neg_entropy(p, weights=np.repeat(weights.value, len(classes)))
+    return p, entropy, delta, partial(p.expect, observed=delta, weights=weights.value)
 
 
 def _legend(classes: Any) -> str:

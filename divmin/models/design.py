@@ -128,6 +128,14 @@ class Design:
     def responses(self, y: Any, what: str = "y") -> Array:
         return inputs.vector(self.column(y, what).to_numpy(), self.size, what, self.support.index)
 
+    def weights(self, sample_weight: Any) -> Data | None:
+        """ω, the number of times that each input counts."""
+        if sample_weight is None:
+            return None
+        values = self.responses(sample_weight, "sample_weight")
+        inputs.require(values > 0, values, "sample_weight", "Give a positive weight, or drop that row.")
+        return Data("ω", values)
+
     def column(self, y: Any, what: str = "y") -> pd.Series:
         """A value for each input, in their order."""
         return outcomes(y, self.support, what)

@@ -36,7 +36,13 @@ class Ensemble(Design):
 
 
 def boosting(
-    X: Any, y: Any, eps: float = 0.01, learners: Callable[[Any], Any] | None = None, *, ord: float | str = "inf"
+    X: Any,
+    y: Any,
+    eps: float = 0.01,
+    learners: Callable[[Any], Any] | None = None,
+    *,
+    ord: float | str = "inf",
+    sample_weight: Any = None,
 ) -> Model[Probabilities]:
     """Minimise KL(p‖1/m) over weights p ≥ 0 on the examples, at which no learner has an edge: ‖Σ pᵢyᵢhᵢ‖∞ ≤ ε.
 
@@ -46,6 +52,7 @@ def boosting(
         learners: maps inputs to a matrix with a column for each weak learner. By default these are a
             constant, and decision stumps ±1 at up to 16 quantiles of each feature.
         ord: the norm of the edges. Its dual norm regularises w.
+        sample_weight: replaces 1/m, once it is scaled to sum to 1.
     """
     raw = Design.of(X)
     classes, codes = raw.labels(y, most=2)
@@ -53,7 +60,8 @@ def boosting(
         raise ModelError(
             "learners must be a function of the inputs. To use the columns of X, give lambda X: X."
         )
-    outputs = _stumps(raw) if learners is None else Snapshot(learners)
+    counts = np.ones(raw.size) if (weights := raw.weights(sample_weight)) is None else weights.value
+    outputs = _stumps(raw, counts) if learners is None else Snapshot(learners)
     votes = Design.of(outputs(X))
     if votes.size != raw.size:
         raise ModelError(f"The learners gave {votes.size:,} rows for {raw.size:,} inputs. Give one for each.")
@@ -63,21 +71,23 @@ def boosting(
     weak = called("w", norm(edges, ord) <= eps, "edge")
     read = partial(_coefficients, weak)
     kind = partial(Probabilities, _design=design, _read=read, _classes=classes, _kappa=2.0)
-    return Model(kl(p, 1 / raw.size), [weak], kind, [coding(classes, -1), "Each qᵢ is 1/m."])
+    legend = "Each qᵢ is 1/m." if weights is None else "Each qᵢ is a share of the sample's weight."
+    return Model(kl(p, counts / counts.sum()), [weak], kind, [coding(classes, -1), legend])
 
 
 def _coefficients(edge: Constraint, result: Result) -> Coefficients:
     return Coefficients(np.reshape(result[edge], (-1, 1)), np.zeros(1))
 
 
-def _stumps(design: Design) -> Callable[[Any], pd.DataFrame]:
-    """Each cut lies midway between two neighbouring values of its feature."""
-    cuts = []
+def _stumps(design: Design, counts: Array) -> Callable[[Any], pd.DataFrame]:
+    """Each cut lies midway between two neighbouring values of its feature. Inputs repeat by ``counts``."""
+    cuts, counts = [], counts / min(counts.min(), 1)
     for j, column in enumerate(points(design.matrix).T):
-        values = np.unique(column)
+        values, places = np.unique(column, return_inverse=True)
         if len(values) > STUMPS_PER_FEATURE + 1:
             shares = np.linspace(0, 1, STUMPS_PER_FEATURE + 2)[1:-1]
-            below = np.searchsorted(values, np.quantile(column, shares, method="lower")).clip(
+            ranks = np.floor(shares * (counts.sum() - 1))
+            below = np.searchsorted(np.cumsum(np.bincount(places, counts)), ranks, "right").clip(
                 max=len(values) - 2
             )
         else:

@@ -19,11 +19,18 @@ from divmin.models.design import Design, positive
 from divmin.models.fits import Coefficients, Linear, Model, called
 from divmin.models.penalties import ridge
 from divmin.problem import Result
-from divmin.symbols import Data, Variable
+from divmin.symbols import ONE, Data, Variable
 
 
 def heteroscedastic_gp(
-    X: Any, y: Any, kernel: Kernel | None, C: float = 1.0, *, intercept: bool = True, standardise: bool = True
+    X: Any,
+    y: Any,
+    kernel: Kernel | None,
+    C: float = 1.0,
+    *,
+    intercept: bool = True,
+    standardise: bool = True,
+    sample_weight: Any = None,
 ) -> Model[Gaussians]:
     """Maximise Σ H(p(· | xᵢ)) while the moments of (y, y²) ⊗ k(x, ·) stay near the sample's, at a price ½C‖·‖².
 
@@ -33,16 +40,21 @@ def heteroscedastic_gp(
     Args:
         intercept: gives a and c a free constant each, to which they return far from the data.
         standardise: fits y less its mean, over its standard deviation. Predictions are in the units of y.
+        sample_weight: a factor ωᵢ > 0 on each input's terms.
     """
     design, price = Design.of(X, kernel), positive(C, "C")
     y = design.responses(y)
     if (intercept or standardise) and not np.ptp(y):
         raise ModelError("y has one value throughout, so its likelihood has no maximum. Give a y that varies.")
-    centre, spread = (float(y.mean()), float(y.std())) if standardise else (0.0, 1.0)
+    weights, centre, spread = design.weights(sample_weight) or ONE, 0.0, 1.0
+    if standardise:
+        counts = np.broadcast_to(weights.value, y.shape)
+        centre = float(np.average(y, weights=counts))
+        spread = float(np.sqrt(np.average((y - centre) ** 2, weights=counts)))
     z = Data("y", (y - centre) / spread)
     mu = Vector(design.size, name="μ")
-    S = _SecondMoment(mu)
-    errors = mu - z, S - z.map("{a}²", np.square)
+    S = _SecondMoment(mu, weights)
+    errors = (mu - z) * weights, (S - z.map("{a}²", np.square)) * weights
     penalties = [called(w, ridge(r @ design.features, price)) for w, r in zip("ac", errors, strict=True)]
     balances = [called(w, r @ design.ones == 0) for w, r in zip(("a₀", "c₀"), errors, strict=True) if intercept]
     read = partial(_coefficients, penalties, balances, errors, float(price.value))
@@ -62,10 +74,10 @@ def _coefficients(
 class _SecondMoment(Vector):
     """S, which brings the entropy of the Gaussians with the moments (μ, S)."""
 
-    def __init__(self, mean: Vector) -> None:
+    def __init__(self, mean: Vector, weights: Data) -> None:
         super().__init__(mean.support.size, name="S")
         multipliers = tuple(Affine.of(Variable(label, self.affine.size)) for label in ("s", "t"))
-        vars(self)["terms"] = (Term(GaussianEntropy(), (mean.affine, self.affine), multipliers),)
+        vars(self)["terms"] = (Term(GaussianEntropy(weights), (mean.affine, self.affine), multipliers),)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -61,13 +61,21 @@ class Machine(Classifier):
         return np.eye(len(self._classes))[np.transpose(_pairs(len(self._classes)))]
 
 
-def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept: bool = True) -> Model[Machine]:
+def svm(
+    X: Any,
+    y: Any,
+    C: float = 1.0,
+    kernel: Kernel | None = None,
+    intercept: bool = True,
+    *,
+    sample_weight: Any = None,
+) -> Model[Machine]:
     """Minimise ½‖w‖² + C Σ max(1 − yᵢ(⟨w, xᵢ⟩ + w₀), 0), with k(xᵢ, ·) for xᵢ if there is a kernel.
 
     The derived dual is max Σ αᵢ − ½ (y∘α)ᵀK(y∘α) over 0 ≤ α ≤ C, with Σ yᵢαᵢ = 0 if there is an intercept.
     C = ∞ is the hard margin, which is infeasible unless the classes can be separated.
     Where several intercepts are optimal, the predictions use the middle one. More than two classes
-    are fitted one against one, as scikit-learn's SVC does.
+    are fitted one against one, as scikit-learn's SVC does. ``sample_weight`` multiplies each input's loss.
     """
     design, cost = Design.of(X, kernel).centred() if intercept else Design.of(X, kernel), price(C)
     classes, codes = design.labels(y)
@@ -77,8 +85,11 @@ def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept:
     w, w0 = Vector(features.shape[1], name="w"), Vector(len(pairs), name="w₀")
     scores = features @ w + ones @ w0 if intercept else features @ w
     objective, shortfall = called("v", norm(w) ** 2 / 2, "the regulariser"), ONE - scores * signs
+    losses = np.ones(design.size) if (weights := design.weights(sample_weight)) is None else weights.value
+    if weights is not None:
+        shortfall = shortfall * Data("ω", np.broadcast_to(losses, sides.T.shape)[sides.T != 0])
     margin = called("α", hinge(shortfall) * cost if cost else shortfall <= 0, "the margin")
-    read = partial(_coefficients, design, sides, w, margin, C, intercept)
+    read = partial(_coefficients, design, sides * losses[:, None], w, margin, C, intercept)
     outputs = [f"{classes[a]} against {classes[b]}" for a, b in pairs]
     kind = partial(Machine, _design=design, _read=read, _classes=classes, _outputs=outputs)
     gram = "Kᵢⱼ is k(xᵢ, xⱼ)" if design.factor else "Kᵢⱼ is ⟨xᵢ, xⱼ⟩"
@@ -92,6 +103,7 @@ def svm(X: Any, y: Any, C: float = 1.0, kernel: Kernel | None = None, intercept:
 def _coefficients(
     design: Design, sides: Array, w: Vector, margin: Any, C: float, intercept: bool, result: Result
 ) -> Coefficients:
+    """``sides`` holds ωᵢyᵢ for each machine."""
     machines = sides.shape[1]
     weights, a = result[w].reshape(machines, -1).T, sides.copy()
     a.T[sides.T != 0] *= result[margin].clip(0, C)
@@ -117,6 +129,10 @@ def _side_by_side(design: Design, sides: Array) -> tuple[KernelFeatures, Ones, D
 
 
 def _middle(side: Array, scores: Array) -> float:
-    """As a function of w₀ the hinge loss starts with slope −n₊, and gains 1 at each kink yᵢ − scoreᵢ."""
-    positives = np.count_nonzero(side > 0)
-    return float(np.sort((side - scores)[side != 0])[positives - 1 : positives + 1].mean())
+    """As a function of w₀ the hinge loss starts with slope −Σ₊ ωᵢ, and gains ωᵢ at each kink yᵢ − scoreᵢ."""
+    kinks, gains = (np.sign(side) - scores)[side != 0], abs(side[side != 0])
+    order = np.argsort(kinks)
+    slopes = np.cumsum(gains[order]) - side[side > 0].sum()
+    rounding = side.size * np.spacing(gains.sum())
+    first, last = np.searchsorted(slopes, [-rounding, rounding])
+    return float(kinks[order][[first, min(last, kinks.size - 1)]].mean())

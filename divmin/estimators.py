@@ -1,0 +1,207 @@
+"""scikit-learn estimators over ``divmin.models``. Each keeps its verdict in ``result_``.
+
+A fit that is not verified never passes silently. One that is "degenerate" has right probabilities but
+coefficients that may mean little, and gives a ``ConvergenceWarning``. Any other has no solution to predict
+with, and raises ``NoSolutionError``, which a grid search records as a failed fit.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from divmin import models
+from divmin.errors import ModelError, NoSolutionError
+from divmin.kernels.gram import Kernel
+from divmin.linear import dense
+from divmin.models.fits import Model
+from divmin.symbols import Array
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.utils import check_array
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as missing:
+    raise ImportError(
+        "divmin.estimators needs the extra sklearn. Run: pip install 'divmin[sklearn]'"
+    ) from missing
+
+__all__ = ["BoostingClassifier", "HeteroscedasticRegressor", "LogisticClassifier", "SupportVectorClassifier"]
+
+
+class _Estimator(BaseEstimator):
+    tol: float
+
+    def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
+        raise NotImplementedError
+
+    def _solve(self, X: Any, y: Array, weights: Array | None) -> Self:
+        result = self._model(X, y, weights).solve(tol=self.tol)
+        if result.status == "degenerate":
+            message = f"The fit is degenerate, so its coefficients may mean little. {result.qualification}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        elif result.status != "verified":
+            raise NoSolutionError(f"The fit is {result.status}.\n{result}")
+        self.result_ = result
+        return self
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> tuple[Any, Array, Array | None]:
+        """The checked rows, less those of weight 0."""
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, ensure_min_samples=2, **checks)
+        if sample_weight is None:
+            return X, y, None
+        weights = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
+        weights = check_array(
+            weights, ensure_2d=False, dtype=float, ensure_non_negative=True, input_name="sample_weight"
+        )
+        if weights.shape != y.shape:
+            raise ModelError(f"sample_weight has shape {weights.shape}. Give one for each of {len(y):,} rows.")
+        if not weights.any():
+            raise ModelError("Every sample weight is zero. Give some rows a positive weight.")
+        return X[weights > 0], y[weights > 0], weights[weights > 0]
+
+    def _inputs(self, X: Any) -> Any:
+        check_is_fitted(self, "result_")
+        return validate_data(self, X, accept_sparse="csr", dtype=float, reset=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class _Classifier(ClassifierMixin, _Estimator):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row of weight k counts as k copies of it."""
+        X, y, weights = self._rows(X, y, sample_weight)
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise ModelError("y has only one class. Give rows of at least two.")
+        if len(classes) > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
+            raise ModelError("Only binary classification is supported. Wrap it in OneVsRestClassifier.")
+        self._solve(X, codes, weights)
+        self.classes_ = classes
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The score f(x), with a column for each class if there are more than two."""
+        inputs = self._inputs(X)
+        return self.result_.decision_function(inputs)
+
+    def predict(self, X: Any) -> Array:
+        """The label with the highest score."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    @property
+    def coef_(self) -> Array:
+        """w, with a row for each output. With a kernel there is none."""
+        return self.result_.coef_
+
+    @property
+    def intercept_(self) -> Array:
+        """w₀, for each output."""
+        return self.result_.intercept_
+
+
+class _Probabilistic(_Classifier):
+    def predict_proba(self, X: Any) -> Array:
+        """p(y | x), with a column for each of ``classes_``."""
+        inputs = self._inputs(X)
+        return self.result_.predict_proba(inputs)
+
+
+class LogisticClassifier(_Probabilistic):
+    """``dm.models.logistic``. C and the penalties "l2", "l1" and None are scikit-learn's."""
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        penalty: Any = "l2",
+        kernel: Kernel | None = None,
+        fit_intercept: bool = True,
+        tol: float = 1e-7,
+    ) -> None:
+        self.C, self.penalty, self.kernel, self.fit_intercept, self.tol = C, penalty, kernel, fit_intercept, tol
+
+    def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
+        return models.logistic(
+            X, y, self.C, self.penalty, self.kernel, intercept=self.fit_intercept, sample_weight=weights
+        )
+
+
+class SupportVectorClassifier(_Classifier):
+    """``dm.models.svm``. It is linear unless it is given a kernel, such as ``dm.kernels.rbf(gamma)``."""
+
+    def __init__(
+        self, C: float = 1.0, kernel: Kernel | None = None, fit_intercept: bool = True, tol: float = 1e-7
+    ) -> None:
+        self.C, self.kernel, self.fit_intercept, self.tol = C, kernel, fit_intercept, tol
+
+    def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
+        return models.svm(X, y, self.C, self.kernel, self.fit_intercept, sample_weight=weights)
+
+
+class BoostingClassifier(_Probabilistic):
+    """``dm.models.boosting``, for two classes. Its coefficients are those of the weak learners."""
+
+    def __init__(
+        self,
+        eps: float = 0.01,
+        learners: Callable[[Any], Any] | None = None,
+        ord: float | str = "inf",
+        tol: float = 1e-7,
+    ) -> None:
+        self.eps, self.learners, self.ord, self.tol = eps, learners, ord, tol
+
+    def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
+        return models.boosting(X, y, self.eps, self.learners, ord=self.ord, sample_weight=weights)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class HeteroscedasticRegressor(RegressorMixin, _Estimator):
+    """``dm.models.heteroscedastic_gp``: a Gaussian for each input, whose mean and variance both vary."""
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        kernel: Kernel | None = None,
+        fit_intercept: bool = True,
+        standardise: bool = True,
+        tol: float = 1e-7,
+    ) -> None:
+        self.C, self.kernel, self.fit_intercept = C, kernel, fit_intercept
+        self.standardise, self.tol = standardise, tol
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row of weight k counts as k copies of it."""
+        X, y, weights = self._rows(X, y, sample_weight, y_numeric=True)
+        # Equal rows are merged, so that copies and weights give one problem and the very same fit.
+        rows, places = np.unique(np.column_stack([dense(X), y]), axis=0, return_inverse=True)
+        return self._solve(rows[:, :-1], rows[:, -1], np.bincount(places.ravel(), weights).astype(float))
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean of y, and its standard deviation if asked."""
+        inputs = self._inputs(X)
+        return self.result_.predict(inputs, return_std)
+
+    def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
+        return models.heteroscedastic_gp(
+            X,
+            y,
+            self.kernel,
+            self.C,
+            intercept=self.fit_intercept,
+            standardise=self.standardise,
+            sample_weight=weights,
+        )
