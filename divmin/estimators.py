@@ -15,10 +15,9 @@ import numpy as np
 
 from divmin import models
 from divmin.errors import ModelError, NoSolutionError
+from divmin.expressions import Array, dense
 from divmin.kernels.gram import Kernel
-from divmin.linear import dense
 from divmin.models.fits import Model
-from divmin.symbols import Array
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

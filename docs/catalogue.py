@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import divmin as dm
+from divmin.expressions import Affine, Variable, formula
 from divmin.functions import Edge, Separable
 from divmin.language import divergences, norms
-from divmin.linear import Affine
-from divmin.symbols import Variable, formula
 
 ARGUMENTS = {
     "q": [0.1, 0.2, 0.3, 0.4], "order": 3, "degree": 2, "lower": 0.5, "upper": 2, "W": np.eye(4) + 0.1,

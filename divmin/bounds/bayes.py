@@ -12,13 +12,12 @@ from scipy.special import logsumexp
 from divmin.bounds.sensitivity import solution
 from divmin.duality import Term, merged
 from divmin.errors import ModelError
+from divmin.expressions import Affine, Array, Variable, literal
 from divmin.functions import Function, Normalised, NormPower
 from divmin.functions.generators.entropies import FERMI_DIRAC
 from divmin.functions.norms import Lp
 from divmin.language import inputs
-from divmin.linear import Affine
 from divmin.problem import Result
-from divmin.symbols import Array, Variable, literal
 
 
 @dataclass(frozen=True, eq=False, repr=False)

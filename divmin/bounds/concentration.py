@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from divmin.errors import ModelError
+from divmin.expressions import Array, row_blocks
 from divmin.kernels.gram import Kernel, diagonal, gram, points
 from divmin.language import inputs
-from divmin.linear import row_blocks
-from divmin.symbols import Array
 
 SIGN_DRAWS = 64
 

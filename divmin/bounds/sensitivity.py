@@ -9,11 +9,11 @@ from scipy import sparse
 
 from divmin.duality import Term, merged
 from divmin.errors import ModelError
+from divmin.expressions import Point
 from divmin.functions import Ball, NormPower, Simplex
 from divmin.functions.norms import Lp, MahalanobisNorm, Norm, WeightedNorm
 from divmin.language import inputs
 from divmin.problem import Result
-from divmin.symbols import Point
 
 
 class Stability(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 from divmin.continuum.discretisation import Continuum
 from divmin.continuum.law import Law
 from divmin.duality import EPSILON
+from divmin.expressions import Array
 from divmin.quadrature import Mesh, Rule, summits
-from divmin.symbols import Array
 from divmin.verify import Decision
 
 FAINT = 1e-290

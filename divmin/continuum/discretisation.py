@@ -11,12 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from divmin.duality import Pairing, Term, frozen
+from divmin.expressions import Affine, Array, Data, Point, Variable, literal, rebuild
 from divmin.language.density import Density, Integral, Masses, Sampled
 from divmin.language.lowering import Declaration
-from divmin.linear import Affine
 from divmin.quadrature import Mesh, Rule
 from divmin.quadrature.rules import Stencil, gauss
-from divmin.symbols import Array, Data, Point, Variable, literal, rebuild
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +130,7 @@ class Continuum:
     def usable(self, rule: Rule) -> Array:
         """The nodes at which the features can be squared and the divergence lets mass move."""
         with np.errstate(all="ignore"):
-            rate = self.integral.on(rule).conjugate.curvatures(np.zeros(rule.size))
+            rate = self.integral.on(rule).conjugate.second_derivative(np.zeros(rule.size))
             has_prior = self.integral.reference(rule) > 0 if self.integral.is_ratio else rule.weights > 0
             return (abs(self.columns(rule)) < 1e140).all(axis=1) & has_prior & ~np.isnan(rate)
 

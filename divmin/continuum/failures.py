@@ -7,12 +7,12 @@ import numpy as np
 from divmin.continuum import checks
 from divmin.continuum.discretisation import Continuum
 from divmin.duality import Split, Units, frozen
+from divmin.expressions import Array
 from divmin.language.lowering import Declaration
 from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import Status, Verdict, reach_verdict
 from divmin.quadrature import Mesh
 from divmin.quadrature.rules import gauss, lobatto
-from divmin.symbols import Array
 from divmin.verify import Decision, Standing
 from divmin.verify.separation import Direction
 

@@ -10,12 +10,11 @@ import numpy as np
 from divmin.continuum.discretisation import Columns, Continuum
 from divmin.duality import EPSILON
 from divmin.errors import ModelError, NoSolutionError
+from divmin.expressions import ONE, Array, RowSums
 from divmin.functions import Normalised
 from divmin.language import inputs
 from divmin.language.parts import Residual
-from divmin.linear import RowSums
 from divmin.quadrature import Grid, Mesh, Rule, adapted
-from divmin.symbols import ONE, Array
 
 
 class Audit(NamedTuple):

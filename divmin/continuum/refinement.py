@@ -12,12 +12,12 @@ from divmin.continuum.discretisation import Continuum
 from divmin.continuum.failures import Outcome, infeasible, unsolved
 from divmin.continuum.law import Law, Pdf
 from divmin.duality import Split, Units, centred, frozen, merged
+from divmin.expressions import Array, Data, nodes
 from divmin.language.lowering import Declaration
 from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import Status, Verdict, reach_verdict
 from divmin.quadrature import Mesh, Rule, Survey, surveyed
 from divmin.solvers import Clock, Newton
-from divmin.symbols import Array, Data, nodes
 from divmin.verify import Decision, Standing
 
 MOST_ROUNDS = 60

@@ -17,7 +17,7 @@ from divmin.crosscheck.matching import Matching
 from divmin.crosscheck.optima import Optima, Standing
 from divmin.crosscheck.programs import Part, Program
 from divmin.crosscheck.reference import Survey
-from divmin.symbols import Array
+from divmin.expressions import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from divmin.notation import html_division
-from divmin.symbols import Array
+from divmin.expressions import Array
+from divmin.printing import html_division
 
 
 @dataclass(frozen=True)

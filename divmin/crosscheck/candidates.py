@@ -22,9 +22,9 @@ from divmin.crosscheck.trial import Trial
 from divmin.crosscheck.wording import Wording
 from divmin.duality import Form, distinctly_named
 from divmin.errors import ModelError, listing
+from divmin.expressions import Data, Variable, nodes, spelt
 from divmin.language.lowering import Declaration
 from divmin.language.parts import Constraint
-from divmin.symbols import Data, Variable, nodes, spelt
 
 RANKS = ("inconclusive", "correct", "equivalent", "loose", "wrong")
 

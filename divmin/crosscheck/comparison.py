@@ -14,7 +14,7 @@ from divmin.crosscheck.conventions import Convention, nice
 from divmin.crosscheck.programs import HalfSpace, Part, Program
 from divmin.crosscheck.reference import MARGIN, Survey
 from divmin.crosscheck.walls import beyond, walls
-from divmin.symbols import Array
+from divmin.expressions import Array
 
 TOLERANCE = 1e-6
 FEWEST_POINTS = 6

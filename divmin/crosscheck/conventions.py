@@ -12,7 +12,7 @@ import numpy as np
 from divmin.crosscheck.expressions import floats, value
 from divmin.crosscheck.programs import HalfSpace, Part, Program
 from divmin.crosscheck.reference import Survey
-from divmin.symbols import Array
+from divmin.expressions import Array
 
 MOST_CONVENTIONS = 64
 MOST_SLOPES = 1000

@@ -11,7 +11,7 @@ import numpy as np
 
 from divmin.crosscheck.comparison import Comparison
 from divmin.crosscheck.programs import Program
-from divmin.symbols import Array
+from divmin.expressions import Array
 
 
 class Witness(NamedTuple):

@@ -10,8 +10,7 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
 from divmin.errors import ModelError
-from divmin.linear import dense
-from divmin.symbols import Array
+from divmin.expressions import Array, dense
 
 Values: TypeAlias = Mapping[int, Array]
 Path: TypeAlias = tuple[int, ...]

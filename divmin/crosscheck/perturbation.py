@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit, logit
 
-from divmin.symbols import Array
+from divmin.expressions import Array
 
 
 def perturbed(

@@ -12,8 +12,8 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.crosscheck.expressions import Values, excess, floats, summands, value
+from divmin.expressions import Array
 from divmin.solvers import Clock, Engine
-from divmin.symbols import Array
 
 INSIDE, OUTSIDE = 1e-7, 1e-5
 _ENGINES = Engine(), Engine(options=dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-8))

@@ -13,12 +13,11 @@ from divmin.crosscheck.expressions import floats, value
 from divmin.crosscheck.programs import Part, Program
 from divmin.crosscheck.walls import Chart, walls
 from divmin.duality import Duality, Form, Units, centred, dualise, frozen
+from divmin.expressions import Affine, Array, Variable
 from divmin.functions import ConvexSet, NormPower
-from divmin.linear import Affine
-from divmin.notation.statement import facing, paired, statements
 from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import Status, Verdict, reach_verdict
-from divmin.symbols import Array, Variable
+from divmin.printing.statement import facing, paired, statements
 
 RADII = (0.3, 1, 3, 0.1, 1, 10, 0.3, 3, 1, 10, 3, 0.03, 10, 3, 100, 30)
 REMOTE = (1e4, -1e4, 1e6, -1e6)

@@ -20,7 +20,7 @@ from divmin.crosscheck.optima import Optima, Standing
 from divmin.crosscheck.programs import Program
 from divmin.crosscheck.reference import Reference
 from divmin.crosscheck.wording import Wording
-from divmin.notation import display
+from divmin.printing import display
 
 MOST_DIAGNOSED = 3
 

@@ -11,7 +11,7 @@ from cvxpy.constraints import Equality, Inequality
 
 from divmin.crosscheck.expressions import floats, kind, value
 from divmin.crosscheck.programs import HalfSpace, Program
-from divmin.symbols import Array
+from divmin.expressions import Array
 
 MOST_VARIABLES = 300
 MOST_WALLS = 200

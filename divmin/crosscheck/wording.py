@@ -14,8 +14,8 @@ from divmin.crosscheck.comparison import Comparison
 from divmin.crosscheck.expressions import floats, kind, subtrees
 from divmin.crosscheck.programs import OUTSIDE, Part
 from divmin.crosscheck.repairs import Repair, norm_of
-from divmin.notation.source import Printer, unspread
-from divmin.symbols import number
+from divmin.expressions import number
+from divmin.printing.source import Printer, unspread
 
 
 @dataclass(frozen=True, eq=False)

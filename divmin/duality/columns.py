@@ -11,8 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from divmin.duality.parts import Part
-from divmin.linear import Kronecker, RowSums, dense, row_blocks
-from divmin.symbols import Array
+from divmin.expressions import Array, Kronecker, RowSums, dense, row_blocks
 
 
 class Entangled(NamedTuple):

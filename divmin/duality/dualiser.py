@@ -11,9 +11,8 @@ import numpy as np
 from divmin.duality.form import Form, Pairing, Term
 from divmin.duality.merging import merged
 from divmin.duality.steps import Conjugation, Merging, Record, Reflection, Stationarity, Vanishing
+from divmin.expressions import Affine, Diagonal, Point, Variable
 from divmin.functions import ORIGIN
-from divmin.linear import Affine, Diagonal
-from divmin.symbols import Point, Variable
 
 # A multiplier is not eliminated if that would write more summands than this into other formulas,
 MOST_FILL = 128

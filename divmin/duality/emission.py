@@ -5,10 +5,9 @@ from typing import NamedTuple
 import cvxpy as cp
 
 from divmin.duality.form import Form, Pairing
+from divmin.expressions import Constant, Summand, Variable
 from divmin.functions import Conic, ConvexSet
 from divmin.functions.base import Choice
-from divmin.linear import Summand
-from divmin.symbols import Constant, Variable
 
 
 class Emitted(NamedTuple):

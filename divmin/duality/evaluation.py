@@ -16,11 +16,10 @@ from scipy import sparse
 
 from divmin.duality.emission import pieces
 from divmin.duality.form import Form
+from divmin.expressions import Array, Point, dense
 from divmin.functions import Conic
 from divmin.functions.cones import ExponentialCone
 from divmin.functions.generators.powers import is_even_power
-from divmin.linear import dense
-from divmin.symbols import Array, Point
 
 EPSILON = float(np.finfo(float).eps)
 # The relative step of the difference quotient that carries a size through an atom.

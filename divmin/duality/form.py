@@ -8,9 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from divmin.expressions import Affine, Array, Point, Variable
 from divmin.functions import ORIGIN, Function, Normalised, Separable, Simplex
-from divmin.linear import Affine
-from divmin.symbols import Array, Point, Variable
 
 
 @dataclass(frozen=True, eq=False)

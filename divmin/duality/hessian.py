@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from divmin.duality.units import EPSILON
-from divmin.symbols import Array
+from divmin.expressions import Array
 
 MOST_PRODUCTS = 300
 FEW = 60

@@ -13,10 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from divmin.duality.form import Form, Term
+from divmin.expressions import Array, Constant, Point, RowSums, Variable
 from divmin.functions import Box, Function, NormPower, Separable, Simplex, normalised, restricted
 from divmin.functions.elastic import ElasticNet
-from divmin.linear import RowSums
-from divmin.symbols import Array, Constant, Point, Variable
 
 
 class Merge(NamedTuple):

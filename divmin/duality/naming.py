@@ -11,8 +11,8 @@ from scipy import sparse
 
 from divmin.duality.form import Form
 from divmin.duality.merging import merged
-from divmin.symbols import Data, Variable, nodes, rebuild, spelt
-from divmin.symbols.latex import SUBSCRIPTS
+from divmin.expressions import Data, Variable, nodes, rebuild, spelt
+from divmin.expressions.latex import SUBSCRIPTS
 
 # More primes than this cannot be counted at a glance, so a number is used.
 MOST_PRIMES = 3

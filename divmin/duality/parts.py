@@ -10,9 +10,18 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.linear import Affine, Kronecker, LinearMap, Matrix, PerLabel, Written, row_blocks
-from divmin.linear.summation import weighted_sum
-from divmin.symbols import Array, Variable
+from divmin.expressions import (
+    Affine,
+    Array,
+    Kronecker,
+    LinearMap,
+    Matrix,
+    PerLabel,
+    Variable,
+    Written,
+    row_blocks,
+)
+from divmin.expressions.summation import weighted_sum
 
 COPIED_BELOW = 100_000
 

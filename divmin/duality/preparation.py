@@ -9,9 +9,8 @@ from scipy import sparse
 from divmin.duality.form import Form
 from divmin.duality.parts import COPIED_BELOW, Part, Recentred
 from divmin.errors import ModelError
+from divmin.expressions import Affine, Array, Data, LinearMap, Matrix, Summand, Variable, nodes, rebuild
 from divmin.functions import Ball, Box, Simplex
-from divmin.linear import Affine, LinearMap, Matrix, Summand
-from divmin.symbols import Array, Data, Variable, nodes, rebuild
 
 
 @dataclass(frozen=True, eq=False)

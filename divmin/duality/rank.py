@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from divmin.symbols import Array
+from divmin.expressions import Array
 
 MOST_PRODUCTS = 400
 MOST_REDUNDANCIES = 10

@@ -9,9 +9,8 @@ from scipy import sparse
 
 from divmin.duality.form import Form, Pairing, Term
 from divmin.duality.units import Units
+from divmin.expressions import Affine, Array, Data, Matrix, Point, Summand, Variable, literal
 from divmin.functions import ConvexSet, Function, NormPower, Separable
-from divmin.linear import Affine, Matrix, Summand
-from divmin.symbols import Array, Data, Point, Variable, literal
 
 
 @dataclass(frozen=True, eq=False)

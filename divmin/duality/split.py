@@ -17,9 +17,8 @@ from divmin.duality.hessian import Implicit
 from divmin.duality.parts import Part
 from divmin.duality.rank import Probe, Spectrum
 from divmin.duality.units import Units
+from divmin.expressions import Affine, Array, Point, Variable, dense
 from divmin.functions import EVERYTHING, Function, Simplex
-from divmin.linear import Affine, dense
-from divmin.symbols import Array, Point, Variable
 
 WIDE_IF_SPARSE = 300
 WIDE_IF_DENSE = 1200

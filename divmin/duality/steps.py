@@ -3,8 +3,7 @@
 from typing import NamedTuple, TypeAlias
 
 from divmin.duality.form import Form, Term
-from divmin.linear import Affine
-from divmin.symbols import Variable
+from divmin.expressions import Affine, Variable
 
 
 class Merging(NamedTuple):

@@ -9,12 +9,11 @@ import numpy as np
 
 from divmin.duality.form import Form, Term
 from divmin.duality.preparation import Residue
+from divmin.expressions import ONE, Affine, Array, Variable
 from divmin.functions import Box, ConvexSet, Function, Simplex
 from divmin.functions.calculus import Restricted
 from divmin.functions.cones import Cone
 from divmin.functions.epigraphs import Epigraph
-from divmin.linear import Affine
-from divmin.symbols import ONE, Array, Variable
 
 EPSILON = float(np.finfo(float).eps)
 UNEVEN = 1e3

@@ -9,12 +9,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import ONE, Array, Constant, Data, Embedded, Written, formula, literal
 from divmin.functions.base import Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import EVERYTHING, ORIGIN
 from divmin.functions.generators.powers import power
 from divmin.functions.norms import Lp, MahalanobisNorm, Norm, WeightedNorm
-from divmin.linear import Embedded, Written
-from divmin.symbols import ONE, Array, Constant, Data, formula, literal
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, Self, SupportsIndex
 import cvxpy as cp
 import numpy as np
 
-from divmin.linear import LinearMap, Written
-from divmin.symbols import Array, Constant, Math
+from divmin.expressions import Array, Constant, LinearMap, Math, Written
 
 
 class Choice(NamedTuple):

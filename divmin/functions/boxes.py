@@ -11,10 +11,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import Array, Constant, Data, Derived, Math, Written, formula, literal, relation
 from divmin.functions.base import Conic, ConvexSet, Statement, pickle_by_name
 from divmin.functions.separable import Separable
-from divmin.linear import Written
-from divmin.symbols import Array, Constant, Data, Derived, Math, formula, literal, relation
 
 
 class Edge(IntEnum):
@@ -99,10 +98,10 @@ class Box(Separable, ConvexSet):
             return values
         return np.where(x < self.lower.value, below, np.where(x > self.upper.value, above, values))
 
-    def heights(self, x: Array) -> Array:
+    def values(self, x: Array) -> Array:
         return np.zeros_like(x)
 
-    slopes = curvatures = heights
+    derivative = second_derivative = values
 
     def is_differentiable_at(self, x: Array) -> bool:
         return bool(np.all(self.room(x) > 0))
@@ -227,14 +226,14 @@ class BoxSupport(Separable):
         idle = np.where(box.has_lower, lower, np.where(box.has_upper, upper, 0))
         return Data("l", idle), Data("u", np.where(box.has_upper, upper, idle))
 
-    def heights(self, x: Array) -> Array:
-        return x * self.slopes(x)
+    def values(self, x: Array) -> Array:
+        return x * self.derivative(x)
 
-    def slopes(self, x: Array) -> Array:
+    def derivative(self, x: Array) -> Array:
         lower, upper = self._finite_ends
         return np.where(x > 0, upper.value, lower.value)
 
-    def curvatures(self, x: Array) -> Array:
+    def second_derivative(self, x: Array) -> Array:
         return np.zeros_like(x)
 
     def is_differentiable_at(self, x: Array) -> bool:

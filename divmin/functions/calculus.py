@@ -8,10 +8,10 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import Array, Constant, Data, Math, formula, literal
 from divmin.functions.base import Choice, Conic, Statement
 from divmin.functions.boxes import Box
 from divmin.functions.separable import Gibbs, Separable
-from divmin.symbols import Array, Constant, Data, Math, formula, literal
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +46,14 @@ class Weighted(Separable):
         inner = self.h.gibbs if self.weights.is_scalar else None
         return inner and inner._replace(temperature=inner.temperature * self.weights)
 
-    def heights(self, x: Array) -> Array:
-        return self.weights.value * self.h.heights(x)
+    def values(self, x: Array) -> Array:
+        return self.weights.value * self.h.values(x)
 
-    def slopes(self, x: Array) -> Array:
-        return self.weights.value * self.h.slopes(x)
+    def derivative(self, x: Array) -> Array:
+        return self.weights.value * self.h.derivative(x)
 
-    def curvatures(self, x: Array) -> Array:
-        return self.weights.value * self.h.curvatures(x)
+    def second_derivative(self, x: Array) -> Array:
+        return self.weights.value * self.h.second_derivative(x)
 
     def size(self, unit: Array) -> float:
         return float(np.mean(self.weights.value)) * self.h.size(unit)
@@ -114,14 +114,14 @@ class Perspective(Separable):
         inner = self.h.gibbs
         return inner._replace(prior=self.scale) if inner and inner.prior is None else None
 
-    def heights(self, x: Array) -> Array:
-        return self.scale.value * self.h.heights(x / self.scale.value)
+    def values(self, x: Array) -> Array:
+        return self.scale.value * self.h.values(x / self.scale.value)
 
-    def slopes(self, x: Array) -> Array:
-        return self.h.slopes(x / self.scale.value)
+    def derivative(self, x: Array) -> Array:
+        return self.h.derivative(x / self.scale.value)
 
-    def curvatures(self, x: Array) -> Array:
-        return self.h.curvatures(x / self.scale.value) / self.scale.value
+    def second_derivative(self, x: Array) -> Array:
+        return self.h.second_derivative(x / self.scale.value) / self.scale.value
 
     def size(self, unit: Array) -> float:
         return float(min(unit.sum(), self.unit * unit.size))
@@ -165,14 +165,14 @@ class Restricted(Separable):
     def unit(self) -> float | None:
         return self.h.unit or self.box.unit
 
-    def heights(self, x: Array) -> Array:
-        return self.h.heights(x)
+    def values(self, x: Array) -> Array:
+        return self.h.values(x)
 
-    def slopes(self, x: Array) -> Array:
-        return self.h.slopes(x)
+    def derivative(self, x: Array) -> Array:
+        return self.h.derivative(x)
 
-    def curvatures(self, x: Array) -> Array:
-        return self.h.curvatures(x)
+    def second_derivative(self, x: Array) -> Array:
+        return self.h.second_derivative(x)
 
     def size(self, unit: Array) -> float:
         return self.h.size(unit)
@@ -213,18 +213,18 @@ class Clipped(Separable):
     def is_smooth(self) -> bool:
         return self.restricted.h.conjugate.is_smooth
 
-    def heights(self, x: Array) -> Array:
+    def values(self, x: Array) -> Array:
         h = self.restricted.h
         free = h.conjugate.gradient(x)
         point = self.restricted.domain.retract(free)
-        return np.where(point == free, h.conjugate.heights(x), x * point - h.heights(point))
+        return np.where(point == free, h.conjugate.values(x), x * point - h.values(point))
 
-    def slopes(self, x: Array) -> Array:
+    def derivative(self, x: Array) -> Array:
         return self.restricted.domain.retract(self.restricted.h.conjugate.gradient(x))
 
-    def curvatures(self, x: Array) -> Array:
+    def second_derivative(self, x: Array) -> Array:
         free = self.restricted.h.conjugate
-        return np.where(self.restricted.box.room(free.gradient(x)) > 0, free.curvatures(x), 0)
+        return np.where(self.restricted.box.room(free.gradient(x)) > 0, free.second_derivative(x), 0)
 
     def conic_entries(self, x: cp.Expression) -> Conic:
         mu = cp.Variable(x.shape, name="mu")
@@ -238,7 +238,7 @@ class Clipped(Separable):
         h, box = self.restricted.h, self.restricted.box
         free = h.conjugate.gradient(s)
         point = self.restricted.domain.retract(free)
-        return box.barrier_cone.retract(np.where(point == free, 0, s - h.slopes(point)))
+        return box.barrier_cone.retract(np.where(point == free, 0, s - h.derivative(point)))
 
     def entry(self, x: Math) -> Statement:
         mu = formula("μ")

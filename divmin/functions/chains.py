@@ -10,11 +10,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr, softmax, xlogy
 
+from divmin.expressions import Array, Math, Written, formula
+from divmin.expressions.trellis import Trellis, at_pair, over_pairs
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Link, Statement
 from divmin.functions.boxes import EVERYTHING
-from divmin.linear import Written
-from divmin.linear.trellis import Trellis, at_pair, over_pairs
-from divmin.symbols import Array, Math, formula
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,10 @@ import numpy as np
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy.special import xlogy
 
+from divmin.expressions import Array, Constant, Math, RowSums, Written, formula, relation
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Statement
 from divmin.functions.mixed import conic_lengths, lengths, row_of
 from divmin.functions.norms import Norm
-from divmin.linear import RowSums, Written
-from divmin.symbols import Array, Constant, Math, formula, relation
 
 ROUNDING = 16 * float(np.finfo(float).eps)
 NUDGES = (0, *10.0 ** np.arange(-15, -4))

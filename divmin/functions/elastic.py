@@ -8,11 +8,10 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import Array, Constant, Math, Written, formula, literal
 from divmin.functions.base import Conic, Statement
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Separable
-from divmin.linear import Written
-from divmin.symbols import Array, Constant, Math, formula, literal
 
 
 class _Even(Separable):
@@ -38,13 +37,13 @@ class ElasticNet(_Even):
     def conjugate(self) -> Separable:
         return Thresholded(self)
 
-    def heights(self, x: Array) -> Array:
+    def values(self, x: Array) -> Array:
         return self.threshold.value * abs(x) + self.stiffness.value * x**2
 
-    def slopes(self, x: Array) -> Array:
+    def derivative(self, x: Array) -> Array:
         return self.threshold.value * np.sign(x) + 2 * self.stiffness.value * x
 
-    def curvatures(self, x: Array) -> Array:
+    def second_derivative(self, x: Array) -> Array:
         return 2 * self.stiffness.value * np.ones_like(x)
 
     def size(self, unit: Array) -> float:
@@ -86,13 +85,13 @@ class Thresholded(_Even):
     def is_smooth(self) -> bool:
         return True
 
-    def heights(self, x: Array) -> Array:
-        return self.of.stiffness.value * self.slopes(x) ** 2
+    def values(self, x: Array) -> Array:
+        return self.of.stiffness.value * self.derivative(x) ** 2
 
-    def slopes(self, x: Array) -> Array:
+    def derivative(self, x: Array) -> Array:
         return np.sign(x) * np.maximum(abs(x) - self.of.threshold.value, 0) / (2 * self.of.stiffness.value)
 
-    def curvatures(self, x: Array) -> Array:
+    def second_derivative(self, x: Array) -> Array:
         return (abs(x) > self.of.threshold.value) / (2 * self.of.stiffness.value)
 
     def conic_entries(self, x: cp.Expression) -> Conic:

@@ -11,14 +11,13 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import Array, Constant, Math, RowSums, Written, formula, literal, relation
 from divmin.functions.base import Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import Box, BoxSupport, Edge
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
 from divmin.functions.generators.atoms import QUARTER_SQUARE, SQUARE
 from divmin.functions.mixed import row_of, unsigned
 from divmin.functions.separable import Separable, summed
-from divmin.linear import RowSums, Written
-from divmin.symbols import Array, Constant, Math, formula, literal, relation
 
 _SQUARES: dict[Separable, float] = {SQUARE: 1, QUARTER_SQUARE: 4}
 

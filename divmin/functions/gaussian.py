@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import ONE, Array, Constant, Written, formula
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import EVERYTHING, Box, Edge
-from divmin.linear import Written
-from divmin.symbols import ONE, Array, Constant, formula
 
 
 @dataclass(frozen=True)

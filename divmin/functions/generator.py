@@ -9,10 +9,10 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import Array, Constant, Data, Derived, Math, formula, literal
 from divmin.functions.base import Conic, Statement
 from divmin.functions.boxes import EVERYTHING, Box, Edge
 from divmin.functions.separable import Gibbs, Separable
-from divmin.symbols import Array, Constant, Data, Derived, Math, formula, literal
 
 Elementwise = Callable[[Array], Array]
 
@@ -79,19 +79,19 @@ class Generator(Separable):
     def gibbs(self) -> Gibbs | None:
         return self.exponential
 
-    def heights(self, x: Array) -> Array:
+    def values(self, x: Array) -> Array:
         return self.value(self.interval.retract(x))
 
-    def slopes(self, x: Array) -> Array:
+    def derivative(self, x: Array) -> Array:
         return self.slope(self.interval.retract(x))
 
-    def curvatures(self, x: Array) -> Array:
+    def second_derivative(self, x: Array) -> Array:
         return self.curvature(self.interval.retract(x))
 
     def size(self, unit: Array) -> float:
         x = self.interval.centre(unit)
         with np.errstate(all="ignore"):
-            return float(np.sum(self.curvatures(x) * self.interval.room(x).clip(max=unit) ** 2))
+            return float(np.sum(self.second_derivative(x) * self.interval.room(x).clip(max=unit) ** 2))
 
     def dilated(self, scale: Array) -> Separable | None:
         return self.times(literal(scale**self.degree)) if self.is_homogeneous and self.degree else None
@@ -136,7 +136,7 @@ class Bregman(Separable):
     @cached_property
     def tilt(self) -> Constant:
         """h′(q)."""
-        return Derived(self.h.slope_text, self.h.slopes, (self.prior,), self.h.numbers)
+        return Derived(self.h.slope_text, self.h.derivative, (self.prior,), self.h.numbers)
 
     @cached_property
     def level(self) -> Constant:
@@ -159,15 +159,15 @@ class Bregman(Separable):
     def unit(self) -> float | None:
         return float(np.mean(abs(self.prior.value))) or None
 
-    def heights(self, x: Array) -> Array:
+    def values(self, x: Array) -> Array:
         q = self.prior.value
-        return self.h.heights(x) - self.h.heights(q) - self.tilt.value * (x - q)
+        return self.h.values(x) - self.h.values(q) - self.tilt.value * (x - q)
 
-    def slopes(self, x: Array) -> Array:
-        return self.h.slopes(x) - self.tilt.value
+    def derivative(self, x: Array) -> Array:
+        return self.h.derivative(x) - self.tilt.value
 
-    def curvatures(self, x: Array) -> Array:
-        return self.h.curvatures(x)
+    def second_derivative(self, x: Array) -> Array:
+        return self.h.second_derivative(x)
 
     def size(self, unit: Array) -> float:
         return self.h.size(unit)
@@ -212,14 +212,14 @@ class BregmanConjugate(Separable):
     def is_smooth(self) -> bool:
         return self._h_star.is_smooth
 
-    def heights(self, x: Array) -> Array:
-        return self._h_star.heights(x + self.divergence.tilt.value) - self.divergence.level.value
+    def values(self, x: Array) -> Array:
+        return self._h_star.values(x + self.divergence.tilt.value) - self.divergence.level.value
 
-    def slopes(self, x: Array) -> Array:
-        return self._h_star.slopes(x + self.divergence.tilt.value)
+    def derivative(self, x: Array) -> Array:
+        return self._h_star.derivative(x + self.divergence.tilt.value)
 
-    def curvatures(self, x: Array) -> Array:
-        return self._h_star.curvatures(x + self.divergence.tilt.value)
+    def second_derivative(self, x: Array) -> Array:
+        return self._h_star.second_derivative(x + self.divergence.tilt.value)
 
     def conic_entries(self, x: cp.Expression) -> Conic:
         inner = self._h_star.conic_entries(x + self.divergence.tilt.expression)

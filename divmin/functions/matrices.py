@@ -9,11 +9,10 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from divmin.expressions import Array, Data, LinearMap, Math, Matrix, Written, formula, relation
 from divmin.functions.base import Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.cones import ROUNDING, Cone, signed
-from divmin.linear import LinearMap, Matrix, Written
-from divmin.symbols import Array, Data, Math, formula, relation
 
 _NUMBER = re.compile(r"−?[\d(½¼][\d.e+\-/)]*")
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import Array, Math, RowSums, Written, formula
 from divmin.functions.norms import Lp, Norm
-from divmin.linear import RowSums, Written
-from divmin.symbols import Array, Math, formula
 
 
 @dataclass(frozen=True, eq=False)

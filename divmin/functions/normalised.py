@@ -8,13 +8,12 @@ from functools import cached_property, reduce
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import Array, Constant, Math, RowSums, Written, formula, literal
 from divmin.functions.base import Conic, ConvexSet, Function, Link, Statement
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Gibbs, Separable
 from divmin.functions.simplex import Partition, Simplex
 from divmin.functions.strips import Strips
-from divmin.linear import RowSums, Written
-from divmin.symbols import Array, Constant, Math, formula, literal
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +166,7 @@ class SeparablePartition(Partition):
         if sums.rows == 1:
             return self._strips.totals(s, normaliser)
         point = free.gradient(reduced := s - sums.T(normaliser))
-        return np.array([sums(point), sums(abs(point)), sums(free.curvatures(reduced))])
+        return np.array([sums(point), sums(abs(point)), sums(free.second_derivative(reduced))])
 
     @cached_property
     def _strips(self) -> Strips:

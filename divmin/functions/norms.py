@@ -10,8 +10,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from divmin.linear import Diagonal, Written
-from divmin.symbols import Array, Constant, Derived, Math, formula
+from divmin.expressions import Array, Constant, Derived, Diagonal, Math, Written, formula
 
 
 class Norm(ABC):

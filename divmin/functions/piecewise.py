@@ -11,12 +11,11 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from divmin.expressions import Array, Constant, Data, Math, Written, formula, literal
 from divmin.functions.base import Choice, Conic, Statement
 from divmin.functions.boxes import Box, BoxSupport
 from divmin.functions.calculus import Perspective, Restricted
 from divmin.functions.separable import Gibbs, Separable, summed
-from divmin.linear import Written
-from divmin.symbols import Array, Constant, Data, Math, formula, literal
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +56,14 @@ class Piecewise(Separable):
         prior[self.kept] = inner.prior.value
         return inner._replace(prior=Data(inner.prior.symbol.text, prior))
 
-    def heights(self, x: Array) -> Array:
-        return self._joined(lambda f, where: f.heights(x[where]))
+    def values(self, x: Array) -> Array:
+        return self._joined(lambda f, where: f.values(x[where]))
 
-    def slopes(self, x: Array) -> Array:
-        return self._joined(lambda f, where: f.slopes(x[where]))
+    def derivative(self, x: Array) -> Array:
+        return self._joined(lambda f, where: f.derivative(x[where]))
 
-    def curvatures(self, x: Array) -> Array:
-        return self._joined(lambda f, where: f.curvatures(x[where]))
+    def second_derivative(self, x: Array) -> Array:
+        return self._joined(lambda f, where: f.second_derivative(x[where]))
 
     def size(self, unit: Array) -> float:
         return self.first.size(unit[self.kept])

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import Array, Constant, Data, Math, Written, formula, rebuild
 from divmin.functions.base import Conic, Function, Link, Statement
-from divmin.linear import Written
-from divmin.symbols import Array, Constant, Data, Math, formula, rebuild
 
 if TYPE_CHECKING:
     from divmin.functions.boxes import Box
@@ -28,13 +27,13 @@ class Separable(Function):
     """f(x) = Σ hᵢ(xᵢ). Subclasses give hᵢ, hᵢ′ and hᵢ″ for arguments within the domain."""
 
     @abstractmethod
-    def heights(self, x: Array) -> Array: ...
+    def values(self, x: Array) -> Array: ...
 
     @abstractmethod
-    def slopes(self, x: Array) -> Array: ...
+    def derivative(self, x: Array) -> Array: ...
 
     @abstractmethod
-    def curvatures(self, x: Array) -> Array: ...
+    def second_derivative(self, x: Array) -> Array: ...
 
     @abstractmethod
     def conic_entries(self, x: cp.Expression) -> Conic: ...
@@ -54,25 +53,25 @@ class Separable(Function):
     def entries(self, x: Array) -> Array:
         """hᵢ(xᵢ), which is +∞ outside the domain."""
         with np.errstate(all="ignore"):
-            return self.domain.extended(self.heights(x), x, np.inf, np.inf)
+            return self.domain.extended(self.values(x), x, np.inf, np.inf)
 
     def gradient(self, x: Array) -> Array:
         """A subgradient, continued as ∓∞ below and above the domain."""
         with np.errstate(all="ignore"):
-            return self.domain.extended(self.slopes(x), x, -np.inf, np.inf)
+            return self.domain.extended(self.derivative(x), x, -np.inf, np.inf)
 
     def __call__(self, x: Array) -> float:
         return float(self.entries(x).sum())
 
     def link(self, s: Array) -> Link:
         with np.errstate(all="ignore"):
-            return Link(self(s), self.gradient(s), self.curvatures(s))
+            return Link(self(s), self.gradient(s), self.second_derivative(s))
 
     def derivatives(self, x: Array) -> tuple[Array, Array] | None:
         if not self.is_differentiable_at(x):
             return None
         with np.errstate(all="ignore"):
-            return self.slopes(x), np.diag(self.curvatures(x))
+            return self.derivative(x), np.diag(self.second_derivative(x))
 
     def is_differentiable_at(self, x: Array) -> bool:
         return self.is_smooth and bool(np.all(self.domain.room(x) > 0))

@@ -9,11 +9,10 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
+from divmin.expressions import Array, Constant, RowSums, Written, formula, literal, relation
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Statement
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Separable
-from divmin.linear import RowSums, Written
-from divmin.symbols import Array, Constant, formula, literal, relation
 
 
 @dataclass(frozen=True, eq=False)

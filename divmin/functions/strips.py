@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from divmin.expressions import Array, Data, nodes
 from divmin.functions.base import Link
 from divmin.functions.separable import Separable
-from divmin.symbols import Array, Data, nodes
 
 STRIP = 40_000
 
@@ -42,8 +42,8 @@ class Strips:
         """Σ hᵢ′, Σ |hᵢ′| and Σ hᵢ″, at arguments within the domain."""
         totals = []
         for cut, f in self.pieces:
-            point = f.slopes(reduced := s[cut] - shift)
-            totals.append((point.sum(), abs(point).sum(), f.curvatures(reduced).sum()))
+            point = f.derivative(reduced := s[cut] - shift)
+            totals.append((point.sum(), abs(point).sum(), f.second_derivative(reduced).sum()))
         return np.sum(totals, axis=0)[:, None]
 
 

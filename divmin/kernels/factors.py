@@ -12,10 +12,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from divmin.errors import ModelError
+from divmin.expressions import Array, Data, KernelFeatures
 from divmin.kernels.families import Named, inner_products
 from divmin.kernels.gram import Kernel, diagonal, gram, noise, points
-from divmin.linear import KernelFeatures
-from divmin.symbols import Array, Data
 from divmin.tables.snapshots import Snapshot
 
 CHECKED = 1_500

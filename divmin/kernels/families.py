@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from divmin.errors import ModelError
+from divmin.expressions import Array
 from divmin.kernels.gram import Kernel, points
-from divmin.symbols import Array
 
 
 @dataclass(frozen=True, repr=False)

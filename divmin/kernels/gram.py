@@ -7,8 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from divmin.errors import ModelError
-from divmin.linear import dense
-from divmin.symbols import Array
+from divmin.expressions import Array, dense
 
 Kernel: TypeAlias = Callable[[Array, Array], Any]
 

@@ -11,6 +11,19 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError, did_you_mean
+from divmin.expressions import (
+    ONE,
+    Affine,
+    Array,
+    Data,
+    Diagonal,
+    Features,
+    LabelSums,
+    LinearMap,
+    Ones,
+    PerLabel,
+    Point,
+)
 from divmin.language import inputs as checked
 from divmin.language.features import (
     DATES_AS_INPUTS,
@@ -24,8 +37,6 @@ from divmin.language.moments import Moment
 from divmin.language.sources import Function, Source, Values, source_of
 from divmin.language.support import Support
 from divmin.language.unknowns import Weights, factor_on
-from divmin.linear import Affine, Diagonal, Features, LabelSums, LinearMap, Ones, PerLabel
-from divmin.symbols import ONE, Array, Data, Point
 from divmin.tables.frames import as_pandas
 from divmin.tables.snapshots import Snapshot
 

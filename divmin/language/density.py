@@ -11,6 +11,7 @@ import numpy as np
 
 from divmin.duality import Term
 from divmin.errors import ModelError
+from divmin.expressions import ONE, Affine, Array, Data, Features, Point, RowSums, Variable, dense, literal
 from divmin.functions import NONNEGATIVE, ORIGIN, Separable
 from divmin.language import inputs
 from divmin.language.features import FeatureMap
@@ -18,10 +19,8 @@ from divmin.language.moments import Moment
 from divmin.language.parts import Operand, Part
 from divmin.language.sources import Function, Named, Source
 from divmin.language.support import Support
-from divmin.linear import Affine, Features, RowSums, dense
 from divmin.quadrature import Mesh, Rule
 from divmin.quadrature.rules import gauss
-from divmin.symbols import ONE, Array, Data, Point, Variable, literal
 from divmin.tables.snapshots import Snapshot
 
 

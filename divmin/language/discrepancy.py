@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError
+from divmin.expressions import Affine, Array, Data, KernelFeatures, Padding
 from divmin.functions.norms import Lp
 from divmin.kernels import Factor, factor
 from divmin.kernels.gram import Kernel, points
@@ -18,8 +19,6 @@ from divmin.language.norms import Length
 from divmin.language.sources import ColumnNamed, Itself, Source, source_of
 from divmin.language.support import Support
 from divmin.language.unknowns import Weights
-from divmin.linear import Affine, KernelFeatures, Padding
-from divmin.symbols import Array, Data
 from divmin.tables.frames import as_pandas
 from divmin.tables.snapshots import Snapshot
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from divmin.errors import ModelError
+from divmin.expressions import Affine, Data, literal
 from divmin.functions import NormPower
 from divmin.functions.generators import entropies, powers
 from divmin.functions.norms import MahalanobisNorm
@@ -16,8 +17,6 @@ from divmin.language.norms import quadratic_form
 from divmin.language.parts import Objective, Part, Transform
 from divmin.language.priors import bregman_divergence, csiszar_divergence, divergence, is_signed, prior
 from divmin.language.unknowns import Distribution, Vector, Weights
-from divmin.linear import Affine
-from divmin.symbols import Data, literal
 
 
 def kl(p: Weights, q: Any = None, *, weights: Any = None) -> Objective:

@@ -10,12 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean
+from divmin.expressions import Array, LinearMap, dense, side_by_side
 from divmin.kernels import Factor
 from divmin.language.inputs import Borrowed, digest, require_finite
 from divmin.language.sources import Columns, Source, Values, levels_of
 from divmin.language.support import Support
-from divmin.linear import LinearMap, dense, side_by_side
-from divmin.symbols import Array
 from divmin.tables.columns import Column, Kind, Levels
 from divmin.tables.labels import LevelLabel, lookup
 

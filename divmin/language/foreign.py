@@ -8,12 +8,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from divmin.conversion import converted
-from divmin.conversion.constraints import shaped
+from divmin.cvxpy_import import converted
+from divmin.cvxpy_import.constraints import shaped
 from divmin.duality import Term
+from divmin.expressions import Array, Point, Variable
 from divmin.language.lowering import Declaration, Sheet
 from divmin.language.parts import Residual
-from divmin.symbols import Array, Point, Variable
 
 
 @dataclass(frozen=True, eq=False)

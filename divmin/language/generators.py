@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from divmin.conversion.generators import generator
+from divmin.cvxpy_import.generators import generator
 from divmin.language import inputs
 from divmin.language.parts import Objective
 from divmin.language.priors import bregman_divergence, csiszar_divergence, is_signed
@@ -32,7 +32,7 @@ def bregman(h: Written, p: Weights, q: Any = None, *, weights: Any = None) -> Ob
     objective = bregman_divergence(derived, p, q, weights)
     if isinstance(p, Weights) and (prior := objective.parts[0].prior) is not None:
         step = 1e-13 * abs(prior) + 1e-100
-        left, right = derived.slopes(prior - step), derived.slopes(prior + step)
+        left, right = derived.derivative(prior - step), derived.derivative(prior + step)
         remedy = "The generator has a kink there, so h′(q) is not defined. Move the prior, or use dm.csiszar."
         inputs.require(np.isclose(left, right, 1e-5, 1e-5), prior, "The prior", remedy, p.support.index)
     return objective

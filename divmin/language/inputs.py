@@ -11,8 +11,7 @@ import xxhash
 from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean, listing
-from divmin.linear import row_blocks
-from divmin.symbols import Array, Data, nodes
+from divmin.expressions import Array, Data, nodes, row_blocks
 from divmin.tables.frames import as_pandas, is_numbered
 from divmin.tables.snapshots import COPIED_BELOW
 

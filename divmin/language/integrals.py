@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 
 from divmin.errors import ModelError
+from divmin.expressions import Affine, Array, Data
 from divmin.functions import Bregman, Generator, Perspective, Separable, csiszar
 from divmin.functions.generators import entropies
 from divmin.language import inputs
 from divmin.language.density import Density, Integral, evaluated
 from divmin.language.parts import Objective, Residual
-from divmin.linear import Affine
 from divmin.quadrature import Mesh, Rule, adapted
 from divmin.quadrature.rules import lobatto
-from divmin.symbols import Array, Data
 from divmin.tables.snapshots import Snapshot
 
 Sampler = Callable[[Rule], Array]

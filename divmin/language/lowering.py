@@ -12,11 +12,11 @@ import numpy as np
 from divmin.duality import Form, Term
 from divmin.duality.naming import Labels, alike
 from divmin.errors import ModelError
+from divmin.expressions import Array, Data, Point, Variable, nodes, rebuild
+from divmin.expressions.latex import SUBSCRIPTS
 from divmin.functions import Function
 from divmin.language.density import Density, Integral, Sampled
 from divmin.language.parts import Constraint, Objective, Part, Residual, Transform, Unknown
-from divmin.symbols import Array, Data, Point, Variable, nodes, rebuild
-from divmin.symbols.latex import SUBSCRIPTS
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,13 +10,23 @@ import pandas as pd
 from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean, listing
+from divmin.expressions import (
+    Affine,
+    Array,
+    Constant,
+    Data,
+    Diagonal,
+    Features,
+    LinearMap,
+    Matrix,
+    Ones,
+    literal,
+)
 from divmin.functions import Box, ConvexSet
 from divmin.language import inputs
 from divmin.language.features import linear_map_of, require_no_dates
 from divmin.language.parts import Constraint, Objective, Operand, Residual
 from divmin.language.sources import Columns, Margins, Source
-from divmin.linear import Affine, Diagonal, Features, LinearMap, Matrix, Ones
-from divmin.symbols import Array, Constant, Data, literal
 from divmin.tables.frames import as_pandas
 from divmin.tables.labels import as_margins, by_label, has_labels
 

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError, listing
+from divmin.expressions import Array, Constant, Data, Matrix, dense, literal
+from divmin.expressions.roots import semidefinite_root
 from divmin.functions import Ball, Box, NormPower
 from divmin.functions.generators.powers import power
 from divmin.functions.norms import (
@@ -26,9 +28,6 @@ from divmin.functions.norms import (
 from divmin.language import inputs
 from divmin.language.moments import Moment, as_radius
 from divmin.language.parts import Constraint, Objective, Part, positive_factor
-from divmin.linear import Matrix, dense
-from divmin.linear.roots import semidefinite_root
-from divmin.symbols import Array, Constant, Data, literal
 
 
 @dataclass(frozen=True, eq=False, repr=False)

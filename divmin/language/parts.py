@@ -12,11 +12,10 @@ import pandas as pd
 
 from divmin.duality import Pairing, Term
 from divmin.errors import ModelError
+from divmin.expressions import Affine, Array, LinearMap, Point, Variable, Written, literal
+from divmin.expressions.collapsing import collapsed
 from divmin.functions import ConvexSet, Function
 from divmin.language import inputs
-from divmin.linear import Affine, LinearMap, Written
-from divmin.linear.collapsing import collapsed
-from divmin.symbols import Array, Point, Variable, literal
 
 
 class Unknown(Protocol):

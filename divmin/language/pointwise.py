@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from divmin.errors import ModelError
+from divmin.expressions import Array
 from divmin.language.sources import ColumnNamed, Source
 from divmin.language.support import Support
-from divmin.symbols import Array
 from divmin.tables.columns import Column
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from divmin.errors import ModelError
+from divmin.expressions import Array, Data, literal
 from divmin.functions import Bregman, Generator, Separable, csiszar
 from divmin.language import inputs
 from divmin.language.density import Density
@@ -17,7 +18,6 @@ from divmin.language.parts import Objective, Part
 from divmin.language.pointwise import Pointwise
 from divmin.language.support import Support
 from divmin.language.unknowns import Distribution, Weights
-from divmin.symbols import Array, Data, literal
 
 
 class Family(Enum):

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError, did_you_mean
+from divmin.expressions import Array
 from divmin.language.inputs import vector
-from divmin.symbols import Array
 from divmin.tables.columns import Column
 from divmin.tables.frames import as_pandas, is_labelled, is_numbered
 from divmin.tables.snapshots import COPIED_BELOW

@@ -9,6 +9,20 @@ import numpy as np
 
 from divmin.duality import Term
 from divmin.errors import ModelError
+from divmin.expressions import (
+    ONE,
+    Affine,
+    Array,
+    Constant,
+    Data,
+    Features,
+    LinearMap,
+    Ones,
+    Point,
+    RowSums,
+    Variable,
+    literal,
+)
 from divmin.functions import ORIGIN, Box
 from divmin.language import inputs
 from divmin.language.features import FeatureMap, FeatureValues, columns_of, linear_map_of
@@ -16,8 +30,6 @@ from divmin.language.moments import ColumnMoment, Moment
 from divmin.language.pointwise import Pointwise
 from divmin.language.sources import Values, source_of
 from divmin.language.support import Support
-from divmin.linear import Affine, Features, LinearMap, Ones, RowSums
-from divmin.symbols import ONE, Array, Constant, Data, Point, Variable, literal
 
 
 class Weights(Moment):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from divmin.errors import ModelError, listing
+from divmin.expressions import ONE, Array, Data, Features
 from divmin.functions.generators.entropies import FERMI_DIRAC
 from divmin.kernels.gram import Kernel
 from divmin.language.conditional import Conditional
@@ -15,12 +16,10 @@ from divmin.language.moments import Moment
 from divmin.language.parts import Constraint, Objective
 from divmin.language.priors import divergence
 from divmin.language.unknowns import Measure, Weights
-from divmin.linear import Features
 from divmin.models.design import Design, price
 from divmin.models.fits import Coefficients, Model, Probabilities, called, coding
 from divmin.models.penalties import Group, groups
 from divmin.problem import Result
-from divmin.symbols import ONE, Array, Data
 
 
 def logistic(

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from divmin.errors import ModelError
+from divmin.expressions import Array
 from divmin.kernels import Factor, factor
 from divmin.kernels.gram import Kernel, points
 from divmin.language import inputs
@@ -20,7 +21,6 @@ from divmin.language.divergences import kl
 from divmin.language.unknowns import Distribution
 from divmin.models.design import Design
 from divmin.models.fits import Fit, Model
-from divmin.symbols import Array
 
 CELLS = {1: 400, 2: 40, 3: 14}
 MASS_ERROR = 0.01

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from divmin.errors import ModelError, listing
+from divmin.expressions import Array, Data, Features, Ones
 from divmin.kernels import Factor, factor
 from divmin.kernels.gram import Kernel, points
 from divmin.language import inputs
@@ -20,8 +21,6 @@ from divmin.language.discrepancy import with_fixed_kernel
 from divmin.language.features import DATES_AS_INPUTS, FeatureMap, columns_of, require_no_dates
 from divmin.language.sources import ColumnNamed, Itself, Named, Source, Values
 from divmin.language.support import Support
-from divmin.linear import Features, Ones
-from divmin.symbols import Array, Data
 from divmin.tables.columns import Column
 from divmin.tables.frames import as_pandas, is_labelled
 

@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError
+from divmin.expressions import Array, Data, Features
 from divmin.kernels.gram import points
 from divmin.language.divergences import kl
 from divmin.language.inputs import borrowed
 from divmin.language.norms import norm
 from divmin.language.parts import Constraint
 from divmin.language.unknowns import Measure
-from divmin.linear import Features
 from divmin.models.design import Design
 from divmin.models.fits import Coefficients, Model, Probabilities, called, coding
 from divmin.problem import Result
-from divmin.symbols import Array, Data
 from divmin.tables.snapshots import Snapshot
 
 STUMPS_PER_FEATURE = 16

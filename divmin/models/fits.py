@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
+from divmin.expressions import Array, number
 from divmin.language.parts import Constraint, Objective
 from divmin.models.design import Design, outcomes
 from divmin.pipeline.verdict import Status
 from divmin.problem import Problem, Result
-from divmin.symbols import Array, number
 
 MOST_ZEROS = 30
 PESSIMISM = 100

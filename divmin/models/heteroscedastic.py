@@ -11,15 +11,14 @@ import numpy as np
 
 from divmin.duality import Term
 from divmin.errors import ModelError
+from divmin.expressions import ONE, Affine, Data, Variable
 from divmin.functions.gaussian import GaussianEntropy
 from divmin.kernels.gram import Kernel
 from divmin.language.unknowns import Vector
-from divmin.linear import Affine
 from divmin.models.design import Design, positive
 from divmin.models.fits import Coefficients, Linear, Model, called
 from divmin.models.penalties import ridge
 from divmin.problem import Result
-from divmin.symbols import ONE, Data, Variable
 
 
 def heteroscedastic_gp(

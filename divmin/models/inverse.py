@@ -11,17 +11,16 @@ import pandas as pd
 from scipy import sparse
 
 from divmin.errors import ModelError
+from divmin.expressions import Array, Matrix
 from divmin.language import inputs
 from divmin.language.divergences import kl, squared_euclidean
 from divmin.language.moments import Moment
 from divmin.language.norms import norm
 from divmin.language.parts import Objective
 from divmin.language.unknowns import Measure, Vector, Weights
-from divmin.linear import Matrix
 from divmin.models.design import Design, positive
 from divmin.models.fits import Fit, Model
 from divmin.models.penalties import ridge
-from divmin.symbols import Array
 
 
 def tikhonov(A: Any, b: Any, alpha: float = 1.0, *, D: Any = None) -> Model[Solution]:

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from divmin.expressions import ONE, Array, Data, KernelFeatures, LinearKernelFeatures, Ones
 from divmin.kernels.gram import Kernel
 from divmin.language.norms import hinge, norm
 from divmin.language.parts import Constraint
 from divmin.language.unknowns import Vector
-from divmin.linear import KernelFeatures, LinearKernelFeatures, Ones
 from divmin.models.design import Design, price
 from divmin.models.fits import Classifier, Coefficients, Model, called, coding
 from divmin.problem import Result
-from divmin.symbols import ONE, Array, Data
 
 _PAIRS = (
     "Each pair of classes has a machine, with a block of w and an entry of w₀. i runs over the examples of "

@@ -10,16 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean, listing
+from divmin.expressions import Array, Constant, Data, Features, literal
+from divmin.expressions.latex import SUBSCRIPTS
 from divmin.functions import Ball
 from divmin.functions.norms import Lp
 from divmin.language.moments import Moment
 from divmin.language.norms import Length, norm
 from divmin.language.parts import Constraint
-from divmin.linear import Features
 from divmin.models.design import Design, price
 from divmin.models.fits import called
-from divmin.symbols import Array, Constant, Data, literal
-from divmin.symbols.latex import SUBSCRIPTS
 
 _ORDERS = {"l1": 1.0, "inf": np.inf}
 

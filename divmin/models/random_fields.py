@@ -13,15 +13,15 @@ from scipy import sparse
 
 from divmin.duality import Term
 from divmin.errors import ModelError, did_you_mean
+from divmin.expressions import Array, Data
+from divmin.expressions.trellis import PairFeatures, Trellis
 from divmin.functions.chains import PathEntropy, PathPartition
 from divmin.language.inputs import height
 from divmin.language.parts import Objective, Part
 from divmin.language.unknowns import Vector
-from divmin.linear.trellis import PairFeatures, Trellis
 from divmin.models.design import Design, positive
 from divmin.models.fits import Fit, Model, called
 from divmin.models.penalties import ridge
-from divmin.symbols import Array, Data
 from divmin.tables.frames import as_pandas
 
 _LEGEND = (

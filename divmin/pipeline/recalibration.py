@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from divmin.duality import Form, Units, dualise
+from divmin.expressions import Array, Variable
 from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import Status, Verdict, reach_verdict
-from divmin.symbols import Array, Variable
 from divmin.verify.conditioning import hidden_error
 
 MOST_PASSES = 3

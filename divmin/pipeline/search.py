@@ -11,10 +11,10 @@ import numpy as np
 
 from divmin.duality import Duality, Form, Split, Units, dualise
 from divmin.duality.hardening import hardened
+from divmin.expressions import Data, Point, Variable, rebuild
 from divmin.functions import Perspective
 from divmin.pipeline.settings import Settings
 from divmin.solvers import Attempt, ConicPair, Engine, Greedy, Newton, needs_matrix, obstacle
-from divmin.symbols import Data, Point, Variable, rebuild
 from divmin.verify import Ledger
 
 MOST_ROWS_FOR_CONES = 300

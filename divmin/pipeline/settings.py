@@ -11,10 +11,10 @@ import cvxpy as cp
 
 from divmin.duality import Form
 from divmin.errors import ModelError, did_you_mean
+from divmin.expressions import Array, Variable
 from divmin.language import inputs
 from divmin.pipeline.progress import Progress
 from divmin.solvers import Clock, Engine, needs_matrix, obstacle, roughness
-from divmin.symbols import Array, Variable
 
 METHODS = ("auto", "conic", "newton", "greedy")
 NEWTON_ABOVE = 60_000

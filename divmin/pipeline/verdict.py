@@ -8,10 +8,10 @@ from enum import StrEnum
 import numpy as np
 
 from divmin.duality import Form, Units, centred, frozen, merged
+from divmin.expressions import Point
 from divmin.pipeline.search import Search
 from divmin.pipeline.settings import Settings
 from divmin.solvers import Attempt
-from divmin.symbols import Point
 from divmin.verify import Bracket, Decision, Qualifier, Standing, on_faces, ray
 from divmin.verify.gap import evaluate
 from divmin.verify.true_gaps import doubted

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError, did_you_mean
+from divmin.expressions import Array
 from divmin.functions import Ball, Box
 from divmin.language.density import Masses
 from divmin.language.lowering import Sheet
@@ -16,7 +17,6 @@ from divmin.language.unknowns import Weights
 from divmin.plots.canvas import PRIOR, SOLUTION, TARGET, axes, checked, legend, text
 from divmin.plots.moments import Moments, is_solved, region
 from divmin.problem import Result
-from divmin.symbols import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

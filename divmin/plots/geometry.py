@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError, did_you_mean
+from divmin.expressions import Array
 from divmin.functions import Ball, Box
 from divmin.plots.canvas import PRIOR, REACHABLE, SOLUTION, TARGET, WITNESS, axes, checked, legend, text
 from divmin.plots.moments import Moments, is_solved, region
 from divmin.problem import Result
-from divmin.symbols import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,11 +11,11 @@ import pandas as pd
 from scipy import sparse
 
 from divmin.errors import ModelError
+from divmin.expressions import Array
 from divmin.functions import Ball, Box, Function
 from divmin.language.lowering import Sheet
 from divmin.language.unknowns import Weights
 from divmin.problem import Result
-from divmin.symbols import Array
 
 _COLUMNS = ["feature", "sheet", "target", "before", "after", "multiplier", "witness"]
 

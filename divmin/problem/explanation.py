@@ -10,10 +10,10 @@ import numpy as np
 
 from divmin.duality import Term
 from divmin.errors import listing
+from divmin.expressions import Array
 from divmin.functions import Ball
 from divmin.language.lowering import Declaration, Sheet
 from divmin.solvers.attempt import counted
-from divmin.symbols import Array
 from divmin.verify import Decision, Standing
 from divmin.verify.separation import Direction, axis
 

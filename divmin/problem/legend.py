@@ -9,14 +9,13 @@ from scipy import sparse
 from divmin.duality import Duality, Form, Term
 from divmin.duality.steps import Merging
 from divmin.errors import listing
+from divmin.expressions import Data, Features, KernelFeatures, LinearKernelFeatures, Math, Ones, Variable, nodes
 from divmin.functions import Ball, Box, Bregman, Perspective
 from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Weighted
 from divmin.functions.norms import WeightedNorm
 from divmin.language.lowering import Declaration, Sheet
-from divmin.linear import Features, KernelFeatures, LinearKernelFeatures, Ones
-from divmin.notation.page import Legend, Prose, prose, series
-from divmin.symbols import Data, Math, Variable, nodes
+from divmin.printing.page import Legend, Prose, prose, series
 
 
 def legend(declaration: Declaration, duality: Duality, renamed: Mapping[Variable, Variable]) -> Legend:

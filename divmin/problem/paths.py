@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from divmin.errors import ModelError
+from divmin.expressions import Constant, Point
 from divmin.functions import Ball, Box
 from divmin.language.lowering import Declaration
 from divmin.language.moments import as_radius
@@ -14,7 +15,6 @@ from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import Status
 from divmin.problem.result import Result
 from divmin.problem.solving import solved
-from divmin.symbols import Constant, Point
 
 
 def path(

@@ -12,15 +12,15 @@ import cvxpy as cp
 
 from divmin.crosscheck import Check, Examiner
 from divmin.duality import Duality, Form, distinctly_named, dualise, emit
+from divmin.expressions import Data, Variable, nodes, spelt
 from divmin.language.lowering import Declaration, lowered
 from divmin.language.parts import Constraint
-from divmin.notation import Derivation, Display, derive, display, html_division, latex_document, script
 from divmin.pipeline.settings import Settings
+from divmin.printing import Derivation, Display, derive, display, html_division, latex_document, script
 from divmin.problem.legend import legend
 from divmin.problem.paths import path
 from divmin.problem.result import Result
 from divmin.problem.solving import fitted, solved
-from divmin.symbols import Data, Variable, nodes, spelt
 
 
 class Problem:

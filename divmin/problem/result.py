@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError, NoSolutionError
+from divmin.expressions import Array, Point
 from divmin.language.lowering import Declaration
 from divmin.language.parts import Residual
 from divmin.pipeline.verdict import Status, Verdict
 from divmin.problem.explanation import Explanation, Qualification
 from divmin.problem.summary import html_summary, summary, unsolved_rows, verdict_rows
-from divmin.symbols import Array, Point
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,12 +1,12 @@
 """From a declaration to its result."""
 
 from divmin.continuum import settled, shown
+from divmin.expressions import Point
 from divmin.language.inputs import require_unchanged
 from divmin.language.lowering import Declaration
 from divmin.pipeline.settings import Settings
 from divmin.pipeline.verdict import reach_verdict
 from divmin.problem.result import Result
-from divmin.symbols import Point
 
 
 def solved(declaration: Declaration, settings: Settings, start: Point | None = None) -> Result:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import maximum_filter, minimum_filter
 
+from divmin.expressions import Array
 from divmin.quadrature.mesh import Axis, Mesh
 from divmin.quadrature.rules import Grid, Rule
-from divmin.symbols import Array
 
 Integrand = Callable[[Rule], Array]
 """The terms wᵢg(tᵢ), a column for each integral. The first is a mass, and all errors are relative to it."""

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from divmin.expressions import Array
 from divmin.quadrature.rules import CLOSE, Grid, Line, Stencil, gauss, lobatto
-from divmin.symbols import Array
 
 TAIL = 2.0 ** np.array([0, 1, 2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256])
 DEPTHS = np.array([1e-20, 1e-60, 1e-150, 1e-300])

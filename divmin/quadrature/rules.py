@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import eval_legendre, roots_jacobi, roots_legendre
 
-from divmin.symbols import Array
+from divmin.expressions import Array
 
 CHUNK = 50_000
 CLOSE = 1e-6

@@ -15,8 +15,8 @@ import numpy as np
 
 from divmin.duality import EPSILON
 from divmin.duality.hessian import Implicit, inverse_times
+from divmin.expressions import Array
 from divmin.solvers.penalties import Face, Piece
-from divmin.symbols import Array
 
 RIDGE = 0.1
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from divmin.symbols import Point
+from divmin.expressions import Point
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ import numpy as np
 
 from divmin.duality import Duality, Form, Units, dualise, emit, rescaled
 from divmin.errors import ModelError
+from divmin.expressions import Point
 from divmin.solvers.attempt import Attempt, Clock
-from divmin.symbols import Point
 
 _USUAL: dict[str, dict[str, Any]] = {
     "CLARABEL": {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10},

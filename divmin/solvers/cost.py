@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from divmin.duality import EPSILON, Split
+from divmin.expressions import Array, Point, Variable
 from divmin.functions import Link, Separable
 from divmin.functions.normalised import SeparablePartition
 from divmin.functions.strips import Strips
 from divmin.solvers.subproblem import Subproblem
-from divmin.symbols import Array, Point, Variable
 
 
 class Iterate(NamedTuple):

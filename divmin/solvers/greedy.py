@@ -17,12 +17,11 @@ from scipy.optimize import brentq
 from divmin.duality import Form, Split
 from divmin.duality.rank import Spectrum
 from divmin.errors import ModelError, did_you_mean
+from divmin.expressions import Affine, Array, Point, literal
 from divmin.functions import NormPower
 from divmin.functions.norms import Lp, MahalanobisNorm, Norm, WeightedNorm
-from divmin.linear import Affine
 from divmin.solvers.attempt import Attempt, Clock
 from divmin.solvers.newton import obstacle
-from divmin.symbols import Array, Point, literal
 
 MOST_STEPS = 20_000
 

@@ -12,12 +12,12 @@ from divmin.duality import Form, Split
 from divmin.duality.columns import Entangled, Weights
 from divmin.duality.hessian import Implicit
 from divmin.duality.rank import Spectrum
+from divmin.expressions import Array, Point, Variable
 from divmin.functions import Box, Partition
 from divmin.solvers.attempt import Attempt, Clock, counted
 from divmin.solvers.cost import Cost, Iterate
 from divmin.solvers.penalties import modelled
 from divmin.solvers.subproblem import Subproblem
-from divmin.symbols import Array, Point, Variable
 
 MOST_STEPS = 200
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from divmin.expressions import Array
 from divmin.functions import Ball, Box, Function, NormPower, Separable
 from divmin.functions.norms import GroupNorm, Lp, Norm, WeightedNorm
-from divmin.symbols import Array
 
 
 class Face(NamedTuple):
@@ -174,7 +174,7 @@ def modelled(g: Function, y: Array) -> Model | None:
     if ends := _ends(R, size):
         return Model(Kinked(np.zeros(size), np.zeros(size), *ends))
     if isinstance(R, Separable) and R.is_differentiable_at(y):
-        return Model(free(size), R.slopes(y), R.curvatures(y))
+        return Model(free(size), R.derivative(y), R.second_derivative(y))
     if not isinstance(R, NormPower):
         return None
     norm, w = _unweighted(R.norm, np.full(size, float(R.factor.value) ** (1 / R.k)))

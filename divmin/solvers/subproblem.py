@@ -12,13 +12,12 @@ from scipy.linalg import block_diag
 
 from divmin.duality import EPSILON, Split
 from divmin.duality.hessian import Implicit, inverse_times
+from divmin.expressions import Array, dense, literal
 from divmin.functions import ConvexSet
-from divmin.linear import dense
 from divmin.solvers.active_set import ActiveSet
 from divmin.solvers.attempt import Clock
 from divmin.solvers.conic import Engine
 from divmin.solvers.penalties import Kinked, Piece, free, modelled
-from divmin.symbols import Array, literal
 
 
 class _Program(NamedTuple):

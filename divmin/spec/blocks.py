@@ -13,6 +13,7 @@ import numpy as np
 
 from divmin import kernels
 from divmin.errors import ModelError
+from divmin.expressions import Array, dense
 from divmin.language import norms
 from divmin.language.discrepancy import discrepancy
 from divmin.language.features import FeatureMap
@@ -21,13 +22,11 @@ from divmin.language.parts import Constraint, Objective
 from divmin.language.sources import Source
 from divmin.language.support import Support
 from divmin.language.unknowns import Weights
-from divmin.linear import dense
 from divmin.spec import schema
 from divmin.spec.document import at
 from divmin.spec.features import Features
 from divmin.spec.rows import per_point, require_rows
 from divmin.spec.table import Table
-from divmin.symbols import Array
 
 _PARAMETERS = ("weights", "groups", "inner", "outer", "W", "k", "shape", "gamma", "degree", "coef0")
 # A margin within this share of its total may have been rounded. Further off, it is in other units.

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError, did_you_mean
+from divmin.expressions import Array
 from divmin.language.sources import Columns, Source
 from divmin.language.support import Support
 from divmin.spec.expressions import FUNCTIONS, OPERATORS, SUMMARIES, Atom, Column, Expression
 from divmin.spec.table import Cells, Table
-from divmin.symbols import Array
 from divmin.tables.columns import Kind, Levels
 from divmin.tables.labels import lookup
 

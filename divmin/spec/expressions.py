@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from divmin.errors import ModelError, did_you_mean
+from divmin.expressions import Array
 from divmin.spec.grid import Grid
-from divmin.symbols import Array
 from divmin.tables.labels import tidy
 
 LONGEST = 1000

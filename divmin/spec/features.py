@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from divmin.errors import ModelError
+from divmin.expressions import Array
 from divmin.language.features import FeatureMap
 from divmin.language.sources import Margins, levels_of
 from divmin.spec.evaluation import Formulas
 from divmin.spec.table import Table
-from divmin.symbols import Array
 from divmin.tables.columns import Column, Kind, Levels
 from divmin.tables.labels import LevelLabel, as_margins, by_label, positions, refuse_label, tidy
 

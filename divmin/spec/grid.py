@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from divmin.errors import ModelError, did_you_mean, listing
+from divmin.expressions import Array
 from divmin.spec.document import require_file, text_of
 from divmin.spec.records import Records, delimited
 from divmin.spec.schema import Source
 from divmin.spec.workbooks import read_sheet
-from divmin.symbols import Array
 from divmin.tables.columns import NO_VALUE
 from divmin.tables.frames import as_pandas, is_numbered
 from divmin.tables.labels import tidy

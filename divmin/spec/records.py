@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from divmin.errors import ModelError
-from divmin.symbols import Array
+from divmin.expressions import Array
 from divmin.tables.labels import tidy
 
 # The header is looked for in this many lines from the top.

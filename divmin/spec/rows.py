@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from divmin.errors import ModelError
+from divmin.expressions import Array
 from divmin.spec.document import at
 from divmin.spec.evaluation import numbers
 from divmin.spec.expressions import Expression
 from divmin.spec.grid import Grid
 from divmin.spec.table import Reading, Table
-from divmin.symbols import Array
 
 
 def selected(grid: Grid, reading: Reading) -> Table:

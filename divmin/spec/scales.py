@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from divmin.errors import ModelError
+from divmin.expressions import Array
 from divmin.spec import schema
 from divmin.spec.expressions import Expression
 from divmin.spec.rows import columns_in, per_point, require_rows
 from divmin.spec.table import Table
-from divmin.symbols import Array
 
 # In a bound this word stands for the prior, unless a column has that name.
 PRIOR = "prior"

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError
+from divmin.expressions import Array
 from divmin.language.support import Support
 from divmin.spec.grid import Grid
-from divmin.symbols import Array
 from divmin.tables.columns import Column, Kind, Levels
 from divmin.tables.frames import as_pandas
 from divmin.tables.labels import tidy

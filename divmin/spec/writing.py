@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from divmin.errors import ModelError
+from divmin.expressions import Array
 from divmin.spec.table import Table
 from divmin.spec.workbooks import openpyxl, write_sheet
-from divmin.symbols import Array
 from divmin.tables.numerals import matches
 
 _TEXT = ("", ".csv", ".txt", ".dat", ".tsv")

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from divmin.errors import ModelError
-from divmin.symbols import Array
+from divmin.expressions import Array
 from divmin.tables.numerals import DATE_LIKE, GLANCE, NUMBER_LIKE, NumberStyle, Texts, date_readings, matches
 
 # What R, pandas, Excel, SQL and Stata write for no value. Among words these are words: NA is also Namibia.

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError, did_you_mean, listing
-from divmin.symbols import Array
+from divmin.expressions import Array
 from divmin.tables.frames import as_pandas
 
 _CODE = re.compile(r"[-+]?\d+(\.\d+)?|true|false|\d+[-/.]\d+[-/.]\d+.*")

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from divmin.symbols import Array
+from divmin.expressions import Array
 
 Texts: TypeAlias = pa.Array | pa.ChunkedArray
 

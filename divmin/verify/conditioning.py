@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from divmin.duality import EPSILON, Duality, Units
-from divmin.symbols import Point
+from divmin.expressions import Point
 from divmin.verify.gap import Bracket, bracket, evaluate
 
 MOST_WORK = 2e9

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from divmin.duality import Form, Term
+from divmin.expressions import Array, Point
 from divmin.functions import (
     Ball,
     Box,
@@ -18,7 +19,6 @@ from divmin.functions import (
     normalised,
     restricted,
 )
-from divmin.symbols import Array, Point
 from divmin.verify.separation import NEGLIGIBLE, Direction
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from divmin.duality import EPSILON, Duality, Form, Units
-from divmin.symbols import Array, Point
+from divmin.expressions import Array, Point
 
 
 class Evaluation(NamedTuple):

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from divmin.duality import EPSILON, Split
 from divmin.duality.hessian import inverse_times
-from divmin.symbols import Array, Point
+from divmin.expressions import Array, Point
 
 # How far the point, and how far the rows, are moved towards their centres.
 DEPTHS = (

@@ -7,11 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from divmin.duality import Form, Pairing, Split, Term, Units
+from divmin.expressions import Affine, Array, Data, Matrix, Point, Variable, literal
 from divmin.functions import Ball, Box, NormPower
 from divmin.functions.norms import Lp
-from divmin.linear import Affine, Matrix
 from divmin.solvers import Clock, ConicPair, Engine
-from divmin.symbols import Array, Data, Point, Variable, literal
 from divmin.verify.gap import evaluate, violation
 from divmin.verify.interior import centres
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from divmin.duality import Form, Split, Term, Units
+from divmin.expressions import Array, Point
 from divmin.functions import Ball, Box, Edge, Simplex
 from divmin.solvers import Clock
-from divmin.symbols import Array, Point
 from divmin.verify.faces import Face, exposed, on_faces
 from divmin.verify.gap import evaluate, violation
 from divmin.verify.interior import centres, interior_point, weights_by_room

@@ -7,10 +7,9 @@ from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
 from divmin.duality import Form, Pairing, Term, Units
+from divmin.expressions import Affine, Point
 from divmin.functions import Box
-from divmin.linear import Affine
 from divmin.solvers import Clock, ConicPair
-from divmin.symbols import Point
 from divmin.verify.gap import Evaluation, evaluate
 from divmin.verify.programs import engines
 

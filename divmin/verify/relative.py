@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from divmin.duality import Form, Split, Term, Units
+from divmin.expressions import Point
 from divmin.functions import Box, Simplex
 from divmin.solvers import Clock, ConicPair, Engine
-from divmin.symbols import Point
 from divmin.verify.gap import evaluate, violation
 from divmin.verify.programs import margin
 

@@ -13,8 +13,8 @@ from functools import cached_property
 import numpy as np
 
 from divmin.duality import Split
+from divmin.expressions import Array, Point
 from divmin.functions import Simplex
-from divmin.symbols import Array, Point
 
 NEGLIGIBLE = 1e-6
 MOST_TRIALS = 50

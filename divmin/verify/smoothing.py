@@ -9,13 +9,12 @@ import numpy as np
 
 from divmin.duality import Form, Split, Term, Units
 from divmin.duality.split import Block
+from divmin.expressions import Affine, Array, Data, Matrix, Point, Variable, literal
 from divmin.functions import Ball, Box, Function, NormPower, Perspective, Simplex, normalised, restricted
 from divmin.functions.generators.entropies import NEG_ENTROPY
 from divmin.functions.generators.powers import HALF_SQUARE
 from divmin.functions.norms import Lp, Norm
-from divmin.linear import Affine, Matrix
 from divmin.solvers import Attempt, Clock, Newton, needs_matrix, obstacle
-from divmin.symbols import Array, Data, Point, Variable, literal
 from divmin.verify.gap import evaluate, violation
 from divmin.verify.separation import Direction
 

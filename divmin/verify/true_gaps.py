@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from divmin.duality import Duality, Form, Term, Units
+from divmin.expressions import Affine, Variable
 from divmin.functions import Box
-from divmin.linear import Affine
 from divmin.solvers import Clock, ConicPair, Engine
-from divmin.symbols import Variable
 from divmin.verify.gap import Bracket, Evaluation, bracket, evaluate, violation
 from divmin.verify.qualification import Qualifier
 

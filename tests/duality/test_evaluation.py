@@ -8,17 +8,16 @@ import pytest
 
 import divmin as dm
 from divmin.duality import Form, Term, dualise, emit, evaluate_emitted
+from divmin.expressions import Affine, Data, Variable
+from divmin.expressions.trellis import Trellis
 from divmin.functions import NONNEGATIVE, Box, NormPower
 from divmin.functions.base import Conic
 from divmin.functions.chains import PathPartition
 from divmin.functions.gaussian import GaussianPartition
 from divmin.functions.generators import entropies, powers
 from divmin.functions.norms import Lp
-from divmin.linear import Affine
-from divmin.linear.trellis import Trellis
-from divmin.symbols import Data, Variable
 from tests.catalogue import DIVERGENCES, NORMS, instance
-from tests.conversion.textbook import PROBLEMS
+from tests.cvxpy_import.textbook import PROBLEMS
 
 pytestmark = pytest.mark.filterwarnings("error")
 F, Q, B = instance()

@@ -4,14 +4,13 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
+from divmin.expressions import Data, RowSums, literal
 from divmin.functions import Box, Perspective
 from divmin.functions.cones import ExponentialCone, MeanCone, NormCone
 from divmin.functions.epigraphs import Epigraph, Wedge
 from divmin.functions.generators import atoms
 from divmin.functions.matrices import Semidefinite, Symmetric
 from divmin.functions.norms import Lp, Schatten
-from divmin.linear import RowSums
-from divmin.symbols import Data, literal
 
 ONE_ROW, TWO_ROWS, ENTRIES = RowSums(1, 4), RowSums(2, 4), RowSums(4, 4)
 SEPARABLE = {

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from divmin import language
-from divmin.conversion.generators import generator
+from divmin.cvxpy_import.generators import generator
+from divmin.expressions import Data, RowSums, literal
 from divmin.functions import (
     Ball,
     Box,
@@ -26,8 +27,6 @@ from divmin.functions.generators import atoms, entropies, powers
 from divmin.functions.matrices import LogDet, Semidefinite
 from divmin.functions.mixed import Frobenius, MixedNorm
 from divmin.functions.norms import GroupNorm, Lp, MahalanobisNorm, Schatten, TopK, WeightedNorm
-from divmin.linear import RowSums
-from divmin.symbols import Data, literal
 
 Q = Data("q", np.array([0.1, 0.2, 0.3, 0.4]))
 W = Data("w", np.array([2, 1, 0.5, 3]))
@@ -138,7 +137,7 @@ def test_derivatives(name):
     f = FUNCTIONS[name]
     for g, x in (f, X), (f.conjugate, 0.9 * f.gradient(X) - 0.01):
         assert g.gradient(x) == pytest.approx((g.entries(x + 1e-6) - g.entries(x - 1e-6)) / 2e-6, 1e-5, 1e-6)
-        assert g.curvatures(x) == pytest.approx(
+        assert g.second_derivative(x) == pytest.approx(
             (g.gradient(x + 1e-6) - g.gradient(x - 1e-6)) / 2e-6, 1e-5, 1e-6
         )
 

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import divmin as dm
-from divmin.linear import Affine
-from divmin.symbols import Variable
+from divmin.expressions import Affine, Variable
 from tests.catalogue import DIVERGENCES
 
 Q, P, S = np.array([0.1, 0.3, 0.6]), np.array([0.25, 0.2, 0.5]), np.array([-0.3, 0.05, 0.15])

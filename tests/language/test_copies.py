@@ -13,9 +13,9 @@ from divmin.functions import NONNEGATIVE, ORIGIN
 from divmin.functions.generators import atoms, entropies
 from divmin.language.foreign import declared
 from divmin.language.lowering import lowered
-from divmin.notation import display
+from divmin.printing import display
 from tests.catalogue import DIVERGENCES, NORMS, instance
-from tests.conversion.textbook import PROBLEMS
+from tests.cvxpy_import.textbook import PROBLEMS
 
 F, Q, B = instance()
 OBJECTIVES = {name: make for name, (make, _) in DIVERGENCES.items()} | {

@@ -8,10 +8,10 @@ import pytest
 from scipy import sparse
 
 import divmin as dm
-from divmin.conversion import converted
+from divmin.cvxpy_import import converted
+from divmin.expressions.roots import semidefinite_root
 from divmin.functions.matrices import Symmetric
 from divmin.language.parts import Transform
-from divmin.linear.roots import semidefinite_root
 
 
 def cost(form, x):

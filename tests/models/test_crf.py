@@ -9,8 +9,8 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 import divmin as dm
+from divmin.expressions.trellis import Trellis
 from divmin.functions.chains import PathEntropy
-from divmin.linear.trellis import Trellis
 
 
 def sample(lengths, seed=0):

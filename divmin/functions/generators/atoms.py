@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import huber, rel_entr, xlogy
 
+from divmin.expressions import Array, Constant, Math, formula, literal
 from divmin.functions.base import Choice, Conic, Statement, pickle_by_name
 from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
 from divmin.functions.cones import signed
@@ -17,7 +18,6 @@ from divmin.functions.generators import entropies
 from divmin.functions.generators.entropies import POSITIVE, STEEP_AT_ZERO, below
 from divmin.functions.generators.powers import power
 from divmin.functions.separable import Separable
-from divmin.symbols import Array, Constant, Math, formula, literal
 
 
 def _mean_bound(x: cp.Expression, y: cp.Expression, z: cp.Expression, share: float) -> cp.Constraint:
@@ -214,13 +214,13 @@ class Huber(Separable):
     def is_even(self) -> bool:
         return True
 
-    def heights(self, x: Array) -> Array:
+    def values(self, x: Array) -> Array:
         return 2 * huber(self.threshold.value, x)
 
-    def slopes(self, x: Array) -> Array:
+    def derivative(self, x: Array) -> Array:
         return 2 * np.clip(x, -self.threshold.value, self.threshold.value)
 
-    def curvatures(self, x: Array) -> Array:
+    def second_derivative(self, x: Array) -> Array:
         return 2.0 * (abs(x) < self.threshold.value)
 
     def size(self, unit: Array) -> float:
@@ -252,13 +252,13 @@ class HuberConjugate(Separable):
     def is_even(self) -> bool:
         return True
 
-    def heights(self, x: Array) -> Array:
+    def values(self, x: Array) -> Array:
         return x**2 / 4
 
-    def slopes(self, x: Array) -> Array:
+    def derivative(self, x: Array) -> Array:
         return x / 2
 
-    def curvatures(self, x: Array) -> Array:
+    def second_derivative(self, x: Array) -> Array:
         return np.full_like(x, 0.5)
 
     def conic_entries(self, x: cp.Expression) -> Conic:

@@ -4,11 +4,11 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import logit, xlog1py, xlogy
 
+from divmin.expressions import ONE, Array
 from divmin.functions.base import pickle_by_name
 from divmin.functions.boxes import Box, Edge
 from divmin.functions.generator import Generator
 from divmin.functions.separable import Gibbs
-from divmin.symbols import ONE, Array
 
 STEEP_AT_ZERO = Box.between(0, np.inf, Edge.STEEP)
 POSITIVE = Box.between(0, np.inf, Edge.OPEN)

@@ -6,11 +6,11 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import boxcox
 
+from divmin.expressions import Array
 from divmin.functions.base import pickle_by_name
 from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
 from divmin.functions.generator import Generator
 from divmin.functions.generators.entropies import POSITIVE, STEEP_AT_ZERO, below
-from divmin.symbols import Array
 
 
 def power(x: cp.Expression, exponent: float) -> cp.Expression:

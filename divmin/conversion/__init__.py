@@ -1,5 +1,0 @@
-"""From a cvxpy problem to a form: a walk over its expression trees, with a table of atoms."""
-
-from divmin.conversion.problems import Converted, converted
-
-__all__ = ["Converted", "converted"]

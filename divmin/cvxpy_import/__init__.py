@@ -1,0 +1,5 @@
+"""From a cvxpy problem to a form: a walk over its expression trees, with a table of atoms."""
+
+from divmin.cvxpy_import.problems import Converted, converted
+
+__all__ = ["Converted", "converted"]

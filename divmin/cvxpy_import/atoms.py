@@ -1,0 +1,266 @@
+"""The table of cvxpy's atoms that are not affine. Each is read as a function, or rewritten in other atoms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.cvxpy_import import entropies, spectral
+from divmin.cvxpy_import.graph import parameters, varies
+from divmin.cvxpy_import.names import Names, value_of
+from divmin.cvxpy_import.readings import (
+    ABSOLUTE,
+    POSITIVE_PART,
+    Reading,
+    Use,
+    entrywise,
+    in_rows,
+    length,
+    norm_power,
+    priced_as,
+    refused,
+)
+from divmin.expressions import ONE, Constant, RowSums, dense
+from divmin.functions import NONNEGATIVE, Separable, Simplex, normalised
+from divmin.functions.cones import MeanCone
+from divmin.functions.epigraphs import Homogenised
+from divmin.functions.generators.atoms import (
+    EXP,
+    LOGISTIC,
+    NEG_ENTROPY,
+    NEG_LOG,
+    POSITIVE_SQUARE,
+    SQUARE,
+    Huber,
+    monomial,
+)
+from divmin.functions.generators.powers import is_even_power
+from divmin.functions.mixed import Frobenius, MixedNorm
+from divmin.functions.norms import Absolute, Lp, Norm
+
+Found: TypeAlias = Reading | cp.Expression | None
+Elementwise = tuple[Separable, cp.Expression, int]
+_HUBER = type(cp.huber(0))  # cp.huber is this class in cvxpy 1.9, and a function from 1.10.
+
+
+def read(atom: cp.Expression, names: Names) -> Found:
+    """None for an affine atom, and for one that is not in the table."""
+    if found := elementwise(atom, names):
+        h, x, sign = found
+        reading = entrywise(h, x, sign=sign)
+        return _with_norm_power(reading, atom) if isinstance(atom, cp.Power) else reading
+    rule = _RULES.get(type(atom))
+    return rule(atom, names) if rule else None
+
+
+def elementwise(atom: cp.Expression, names: Names) -> Elementwise | None:
+    """(h, x, σ) if the atom is σh(x) entry by entry, for a convex h."""
+    if type(atom) in _GENERATORS:
+        h, sign = _GENERATORS[type(atom)]
+        return h, atom.args[0] + 1 if isinstance(atom, cp.log1p) else atom.args[0], sign
+    if type(atom) in (cp.rel_entr, cp.kl_div):
+        return entropies.divergence(atom, names)
+    if type(atom) is _HUBER and not (threshold := names.vector(atom.M, "M")).equals(0):
+        return Huber(threshold), atom.args[0], 1
+    if isinstance(atom, cp.Power) and atom.p_used not in (None, 0, 1):
+        k = float(atom.p_used)
+        if k == 2 and (x := _under_pos(atom.args[0])) is not None:
+            return POSITIVE_SQUARE, x, 1
+        return monomial(k, is_even_power(atom)), atom.args[0], -1 if 0 < k < 1 else 1
+    return None if (x := _under_pos(atom)) is None else (POSITIVE_PART, x, 1)
+
+
+def _under_pos(atom: cp.Expression) -> cp.Expression | None:
+    """x, if the atom is max(x, 0)."""
+    for x, floor in (atom.args, atom.args[::-1]) if type(atom) is cp.maximum and len(atom.args) == 2 else ():
+        if x.shape == atom.shape and not varies(floor) and not parameters(floor) and floor.is_zero():
+            return x
+    return None
+
+
+def _sum(atom: Any, names: Names) -> Found:
+    """The sum of an elementwise atom needs one bound, where its entries would need one each."""
+    (x,) = atom.args
+    if atom.size > 1 or x.size == 1 or not (found := elementwise(x, names)):
+        return None
+    h, x, sign = found
+    return (
+        length(Lp(1), x) if h is ABSOLUTE else _sum_squares(x) if h is SQUARE else entrywise(h, x, True, sign)
+    )
+
+
+def _sum_squares(x: cp.Expression) -> Reading:
+    if (z := _under_pos(x)) is not None:
+        return entrywise(POSITIVE_SQUARE, z, summed=True)
+    return replace(entrywise(SQUARE, x, summed=True), priced=norm_power(_lp(2, x), x, 2))
+
+
+def _lp(p: float, x: cp.Expression) -> Lp:
+    return Absolute() if x.size == 1 else Frobenius() if p == 2 and x.size > max(x.shape) else Lp(p)
+
+
+def _exponent(atom: cp.Expression) -> float | None:
+    """The p of an ℓp norm."""
+    if isinstance(atom, cp.Pnorm):
+        return float(atom.p) if atom.p >= 1 else None
+    return {cp.norm1: 1, cp.norm_inf: np.inf}.get(type(atom))
+
+
+def _as_norm(atom: Any) -> tuple[Norm, cp.Expression] | None:
+    """The norm that gives one number, with the norms of the rows beneath it taken in."""
+    x = atom.args[0] if atom.args else None
+    if type(atom) is cp.max and atom.size == 1 and isinstance(x, cp.abs):
+        return _lp(np.inf, x), x.args[0]
+    outer = np.inf if type(atom) is cp.max else _exponent(atom)
+    if outer is None or x is None or atom.size > 1:
+        return spectral.schatten(atom)
+    if (inner := _exponent(x)) and 1 < x.size < x.args[0].size:
+        return MixedNorm(RowSums(x.size, x.args[0].size), Lp(inner), Lp(outer)), in_rows(x.args[0], x.axis)
+    if isinstance(x, cp.reshape):
+        x = x.args[0]
+    return None if type(atom) is cp.max else (_lp(outer, x), x)
+
+
+def _norm(atom: Any, names: Names) -> Found:
+    if found := _as_norm(atom):
+        return length(*found)
+    if (p := _exponent(atom)) is None:
+        raise refused(atom, f" with p = {float(atom.p):g}, which is below 1")
+    (x,) = atom.args
+    return cp.abs(x) if x.size == atom.size else length(Lp(p), in_rows(x, atom.axis), atom.size)
+
+
+def _with_norm_power(reading: Reading, atom: Any) -> Reading:
+    k, found = float(atom.p_used), _as_norm(atom.args[0])
+    if found is None or k < 1 or atom.size > 1:
+        return reading
+    norm, x = found
+    return (
+        _sum_squares(x)
+        if k == 2 and norm in (Lp(2), Frobenius())
+        else replace(reading, priced=norm_power(norm, x, k))
+    )
+
+
+def _power(atom: Any, names: Names) -> Found:
+    if atom.p_used is None:
+        raise refused(atom, " with a Parameter for its exponent")
+    return atom.args[0] if atom.p_used else cp.Constant(np.ones(atom.shape))
+
+
+def _quad_over_lin(atom: Any, names: Names) -> Found:
+    x, y = atom.args
+    if not varies(y):
+        if not names.is_parametric(y) and value_of(y) <= 0:
+            raise refused(atom, " with a constant divisor that is not positive")
+        if not parameters(y) and value_of(y) == 1:
+            return _sum_squares(x) if atom.size == 1 else cp.sum(cp.square(x), atom.axis, atom.keepdims)
+        return cp.sum_squares(x, atom.axis, atom.keepdims) / cp.sum(y)
+    x, y = in_rows(x, atom.axis), cp.promote(cp.sum(y), (atom.size,))
+    joint = Homogenised(SQUARE, RowSums(atom.size, x.size))
+
+    def bounded(t: cp.Expression) -> list[cp.Constraint]:
+        """‖(2x, y − t)‖ ≤ y + t, which is not monotone in y: a concave y needs a variable of its own."""
+        t, rows = cp.vec(t, order="C"), cp.reshape(x, (atom.size, -1), order="C")
+        u = y if y.is_affine() else cp.Variable(y.shape, name="u")
+        cone = cp.SOC(u + t, cp.hstack([2 * rows, cp.reshape(u - t, (-1, 1), order="C")]), axis=1)
+        return [cone] if u is y else [cone, u <= y]
+
+    return Reading(bounded, priced_as(lambda w: Use(joint.times(w), (x, y), ("−φ", "−λ"))))
+
+
+def _maximum(atom: Any, names: Names) -> Found:
+    for x, floor in (atom.args, atom.args[::-1]) if len(atom.args) == 2 else ():
+        if not varies(floor) and not floor.is_zero():
+            return cp.pos(x - floor) + floor
+    if len(atom.args) == 2 and all(x.is_affine() and x.shape == atom.shape for x in atom.args):
+        return cp.pos(atom.args[0] - atom.args[1]) + atom.args[1]
+    return Reading(lambda t: [x <= t for x in atom.args])
+
+
+def _max(atom: Any, names: Names) -> Found:
+    if found := _as_norm(atom):
+        return length(*found)
+    (x,) = atom.args
+    if x.size == atom.size:
+        return x
+    support = Simplex(NONNEGATIVE, RowSums(1, x.size), ONE).conjugate
+    priced = priced_as(lambda w: Use(support, (x,), ("+φ",)), x)
+    return Reading(
+        lambda t: [x <= _kept(t, atom)], lambda w: priced(w) if atom.size == 1 and w.equals(1) else None
+    )
+
+
+def _kept(t: cp.Expression, atom: Any) -> cp.Expression:
+    """The result of a reduction, with the reduced axes put back so that it broadcasts."""
+    if atom.size == 1:
+        return cp.sum(t)
+    axes = np.atleast_1d(atom.axis) % atom.args[0].ndim
+    return cp.reshape(t, tuple(1 if k in axes else n for k, n in enumerate(atom.args[0].shape)), order="C")
+
+
+def _sum_largest(atom: Any, names: Names) -> Found:
+    """The least ku + Σ max(x − u, 0) over u."""
+    (x,), u = atom.args, cp.Variable(atom.shape, name="u")
+    if atom.k >= x.size // atom.size:
+        return cp.sum(x, atom.axis, atom.keepdims)
+    return atom.k * u + cp.sum(cp.pos(x - _kept(u, atom)), atom.axis, atom.keepdims)
+
+
+def _log_sum_exp(atom: Any, names: Names) -> Found:
+    (x,) = atom.args
+    f = normalised(NEG_ENTROPY, RowSums(atom.size, x.size), ONE).conjugate
+
+    def term(weight: Constant) -> Use:
+        return Use(f.times(weight), (in_rows(x, atom.axis),), ("+φ",))
+
+    return Reading(lambda t: [cp.sum(cp.exp(x - _kept(t, atom)), atom.axis) <= 1], priced_as(term, x))
+
+
+def _geo_mean(atom: Any, names: Names) -> Found:
+    """Entries of weight 0 are free of any bound. cvxpy shows which they are in its gradient."""
+    (x,) = atom.args
+    axis = tuple(range(x.ndim)) if atom.axis is None else atom.axis
+    rows, weights = in_rows(x, axis), np.array(atom.w, float)
+    if weights.size * atom.size < x.size or not weights.all():
+        probe = cp.Variable(x.shape, value=np.ones(x.shape))
+        slopes = dense(atom.copy([probe]).grad[probe]).sum(axis=1).reshape(x.shape, order="F")
+        kept = np.flatnonzero(in_rows(cp.Constant(slopes), axis).value)
+        rows, weights = cp.vec(rows, order="C")[kept], weights[weights > 0]
+    if weights.size == 1:
+        return cp.reshape(rows, atom.shape, order="C")
+    cone = MeanCone(names.vector(cp.Constant(weights), "wa"), RowSums(atom.size, rows.size))
+    return Reading(lambda t: [Use(cone, (rows, -t), ("−φ", "+λ"))], sign=-1)
+
+
+_GENERATORS: dict[type, tuple[Separable, int]] = {
+    cp.abs: (ABSOLUTE, 1),
+    cp.exp: (EXP, 1),
+    cp.log: (NEG_LOG, -1),
+    cp.log1p: (NEG_LOG, -1),
+    cp.entr: (NEG_ENTROPY, -1),
+    cp.logistic: (LOGISTIC, 1),
+}
+_RULES: dict[type, Callable[[Any, Names], Found]] = {
+    cp.Sum: _sum,
+    **dict.fromkeys((cp.norm1, cp.norm_inf, cp.Pnorm, cp.PnormApprox, cp.normNuc, cp.sigma_max), _norm),
+    **dict.fromkeys((cp.Power, cp.PowerApprox), _power),
+    **dict.fromkeys((cp.GeoMean, cp.GeoMeanApprox), _geo_mean),
+    **dict.fromkeys((cp.rel_entr, cp.kl_div), entropies.relative_entropy),
+    _HUBER: lambda atom, _: 0 * atom.args[0],
+    cp.quad_over_lin: _quad_over_lin,
+    cp.maximum: _maximum,
+    cp.minimum: lambda atom, _: -cp.maximum(*(-x for x in atom.args)),
+    cp.max: _max,
+    cp.min: lambda atom, _: -cp.max(-atom.args[0], atom.axis, atom.keepdims),
+    cp.sum_largest: _sum_largest,
+    cp.log_sum_exp: _log_sum_exp,
+    cp.QuadForm: spectral.quad_form,
+    cp.log_det: spectral.log_det,
+    cp.lambda_max: spectral.lambda_max,
+}
+ATOMS = frozenset({*_GENERATORS, *_RULES})

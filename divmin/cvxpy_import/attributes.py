@@ -1,0 +1,116 @@
+"""What a variable's attributes require, and the requirements that other terms make already."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.cvxpy_import.constraints import NONPOSITIVE, terms_of
+from divmin.cvxpy_import.names import given_name, value_of
+from divmin.cvxpy_import.readings import Part, Use
+from divmin.cvxpy_import.walk import Walk
+from divmin.cvxpy_import.weights import is_parametric
+from divmin.duality import Term
+from divmin.errors import ModelError
+from divmin.expressions import Data, Variable, dense, literal, rebuild
+from divmin.functions import NONNEGATIVE, Box, Separable
+from divmin.functions.cones import ROUNDING
+from divmin.functions.matrices import LogDet, Semidefinite, Symmetric
+
+_SIGNS = {"nonneg": NONNEGATIVE, "pos": NONNEGATIVE, "nonpos": NONPOSITIVE, "neg": NONPOSITIVE}
+_MATRICES = ("symmetric", "PSD", "NSD")
+
+
+def attributes(walk: Walk, x: cp.Variable) -> list[Term]:
+    parts: list[Part] = []
+    for name, value in x.attributes.items():
+        if value is None or value is False:
+            continue
+        if name in _SIGNS:
+            parts.append(Use(_SIGNS[name], (x,), ("−ν",)))
+        elif name == "bounds":
+            parts += _bounds(walk, x, *value)
+        elif name in _MATRICES and x.ndim == 2:
+            n = x.shape[0]
+            if name != "symmetric":
+                parts.append(Use(Semidefinite(n, symmetric=True), (-x if name == "NSD" else x,), ("−Z",)))
+            elif n > 1:
+                parts.append(Use(Symmetric(n), (x,), ("−Z",)))
+        else:
+            label = given_name(x) or f"of shape {x.shape}"
+            fault = f"{name} and more than two dimensions" if name in _MATRICES else name
+            raise ModelError(
+                f"divmin cannot dualise the variable {label}, which has the attribute {fault}. Use real "
+                "variables with nonneg, nonpos, bounds, symmetric, PSD or NSD, and constraints for the rest."
+            )
+    return terms_of(walk, parts)
+
+
+def _bounds(walk: Walk, x: cp.Variable, lower: Any, upper: Any) -> list[Part]:
+    ends = [end if isinstance(end, cp.Expression) else cp.Constant(end) for end in (lower, upper)]
+    if any(map(walk.names.is_parametric, ends)):
+        return [ends[0] <= x, x <= ends[1]]
+    low, high = (np.broadcast_to(dense(value_of(end, infinite=True)), x.shape).ravel() for end in ends)
+    if np.any(low > high):
+        return [ends[0] <= x, x <= ends[1]]
+    box = Box(
+        *(
+            literal(v[0]) if np.all(v == v[0]) else Data(walk.names.fresh(c), v.copy())
+            for v, c in ((low, "l"), (high, "u"))
+        )
+    )
+    return [Use(box, (x,), ("−ν",))]
+
+
+def nonnegative_by_domain(objective: list[Term]) -> set[Variable]:
+    """The variables x for which the domain of a term of the objective says x ≥ 0."""
+    terms = (t for t in objective if isinstance(t.function, Separable) and t.function.domain.lower.equals(0))
+    return {x for term in terms for x in term.args[0].variables if term.acts_on(x)}
+
+
+def is_implied(term: Term, nonnegative: set[Variable]) -> bool:
+    """Whether the term is x ≥ 0, for one of the variables of which that is known."""
+    return term.function is NONNEGATIVE and any(
+        x in nonnegative and term.acts_on(x) for x in term.args[0].variables
+    )
+
+
+def with_symmetry_absorbed(terms: list[Term], required: list[Term]) -> list[Term]:
+    """All the terms, with a variable's symmetry moved into a cone or a determinant of that variable."""
+    symmetric = {
+        t.args[0].variables[0]: t for t in required if isinstance(t.function, Symmetric | Semidefinite)
+    }
+    terms = [t for t in terms if not (isinstance(t.function, Symmetric) and _is_symmetric(t, list(symmetric)))]
+    for x, attribute in symmetric.items():
+        for k, term in enumerate(terms if attribute.acts_on(x) else ()):
+            if term.acts_on(x) and isinstance(
+                getattr(term.function, "f", term.function), Semidefinite | LogDet
+            ):
+                function = rebuild(
+                    term.function, lambda f: replace(f, symmetric=True) if isinstance(f, Semidefinite) else None
+                )
+                terms[k], required = (
+                    replace(term, function=function),
+                    [t for t in required if t is not attribute],
+                )
+                break
+    return terms + required
+
+
+def _is_symmetric(term: Term, symmetric: list[Variable]) -> bool:
+    """Whether an affine matrix is symmetric wherever those variables are. Each variable is tried at random."""
+    (X,), part, generator = term.args, term.function.domain, np.random.default_rng(0)
+    if is_parametric(X):
+        return False
+    samples = [(X.offset({}), X.offset.magnitude({}))]
+    for x in X.variables:
+        z = generator.uniform(1, 2, x.size)
+        point = {x: Symmetric(round(x.size**0.5)).retract(z) if x in symmetric else z}
+        samples.append((X.coefficient(x)(point), X.coefficient(x).magnitude(point)))
+    # Each entry is held to its own rounding, so that a large one cannot hide the asymmetry of another.
+    return all(
+        np.all(abs(part.retract(value) - value) <= ROUNDING * part.retract(size)) for value, size in samples
+    )

@@ -1,0 +1,190 @@
+"""A generator written in cvxpy. Its conjugate is the dual of min Σ h(tᵢ) − ⟨s, t⟩, read entry by entry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.binary_operators import DivExpression
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise.elementwise import Elementwise
+
+from divmin.cvxpy_import.checks import check_atoms
+from divmin.cvxpy_import.jets import curve
+from divmin.cvxpy_import.legendre import Legendre
+from divmin.cvxpy_import.names import Names, subscript, value_of
+from divmin.cvxpy_import.problems import converted
+from divmin.duality import Form, Pairing, dualise
+from divmin.errors import ModelError
+from divmin.expressions import ONE, Affine, Math, Variable, Written, dense, literal, rebuild
+from divmin.functions import Conic, ConvexSet, Generator, Statement
+
+Side = Callable[[int], tuple[Form, Variable]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UsersGenerator(Generator):
+    """A generator whose value is the least cost of a form, over all its variables but one.
+
+    Attributes:
+        side: that form and that variable, for a number of entries.
+    """
+
+    side: Side
+
+    def conic_entries(self, x: cp.Expression) -> Conic:
+        form, argument = self.side(x.size)
+        variables = {z: cp.Variable(z.size, name=z.identifier) for z in form.variables} | {argument: x}
+        costs = [
+            cp.multiply(*(part.conic(variables) for part in _entries(each, x.size))) for each in form.pairings
+        ]
+        constraints: tuple[cp.Constraint, ...] = ()
+        for term in form.terms:
+            f: Any = term.function
+            value, more, _ = (f.conic if isinstance(f, ConvexSet) else f.conic_entries)(
+                *(a.conic(variables) for a in term.args)
+            )
+            costs += [] if isinstance(f, ConvexSet) else [value]
+            constraints += more
+        return Conic(sum(costs[1:], costs[0]) if costs else cp.Constant(np.zeros(x.shape)), constraints)
+
+    def entry(self, x: Math) -> Statement:
+        form, argument = self.side(2)
+        slot = _Slot(argument.label, argument.size, x)
+        form = rebuild(form, lambda node: slot if node is argument else None)
+        total = Statement(variables=tuple(z.symbol for z in form.variables if z is not slot))
+        for term in form.terms:
+            f: Any = term.function
+            args = [arg.notation.entry for arg in term.args]
+            is_set = isinstance(f, ConvexSet)
+            total = total.plus(f.notation(*(Written(z, z) for z in args)) if is_set else f.entry(*args))
+        products = (
+            a.notation.entry * b.notation.entry for a, b in (_entries(each, 2) for each in form.pairings)
+        )
+        return total._replace(value=(total.value + Math.sum(products)).positives_first)
+
+
+@dataclass(frozen=True, eq=False)
+class _Slot(Variable):
+    """A variable that is printed as a given formula."""
+
+    written: Math
+
+    @property
+    def entry(self) -> Math:
+        return self.written
+
+
+def generator(h: Callable[[cp.Expression], cp.Expression], signed: bool, truncated: bool) -> Generator:
+    """h with its conjugate. Unless ``signed`` it need be convex only for t ≥ 0; ``truncated`` cuts it there."""
+    return _generator(_regrown(_tree(h), cp.Variable(2, nonneg=True)), signed, truncated)
+
+
+def _generator(tree: cp.Expression, signed: bool, truncated: bool) -> Generator:
+    free, positive = (_regrown(tree, cp.Variable(2, nonneg=sign)) for sign in (False, True))
+    if not (free if signed else positive).is_convex():
+        raise ModelError(
+            "The generator h is not known to be convex by cvxpy's DCP rules. Rewrite it with convex atoms, "
+            "as -cp.entr(t) for t * cp.log(t), and t + 1 - 2 * cp.sqrt(t) for (cp.sqrt(t) - 1) ** 2."
+        )
+    shape = curve(free, Names([free], frozen=True))
+    numbers = Legendre(shape, nonnegative=not free.is_convex())
+    if truncated and numbers.interval.lower.value < 0:
+        numbers = Legendre(shape, nonnegative=True)
+
+    @cache
+    def primal(size: int) -> tuple[Form, Variable]:
+        t = cp.Variable(size, nonneg=numbers.nonnegative)
+        found = converted(cp.Problem(cp.Minimize(np.ones(size) @ _regrown(tree, t))))
+        return _lettered(found.form, found.variables[0][1], "τ")
+
+    @cache
+    def dual(size: int) -> tuple[Form, Variable]:
+        (form, t), s = primal(size), Variable("s", size)
+        tilted = replace(form, pairings=(*form.pairings, Pairing(-Affine.of(s), Affine.of(t))))
+        return _lettered(dualise(tilted).dual, s, "μ")
+
+    itself = UsersGenerator(
+        text="h({x})",
+        side=primal,
+        interval=numbers.interval,
+        smooth=False,
+        value=lambda t: numbers.jet(t).value,
+        slope=lambda t: numbers.jet(t).slope,
+        curvature=lambda t: numbers.jet(t).curvature,
+    )
+    paired = itself.with_conjugate(
+        UsersGenerator(
+            text="h*({x})",
+            side=dual,
+            interval=numbers.slopes,
+            smooth=numbers.is_strictly_convex,
+            value=numbers.value,
+            slope=numbers.point,
+            curvature=numbers.curvature,
+        )
+    )
+    return paired.made_by(_generator, tree, signed, truncated)
+
+
+def _tree(h: Any) -> cp.Expression:
+    if not callable(h) or isinstance(h, cp.Expression):
+        raise ModelError(
+            f"The generator is a {type(h).__name__}. Give a function first, as in lambda t: cp.square(t - 1)."
+        )
+    t = cp.Variable(3, nonneg=True)
+    try:
+        tree = h(t)
+    except Exception as failure:
+        raise ModelError(
+            f"The generator failed on a cvxpy vector: {failure}\nWrite h with cvxpy's elementwise atoms."
+        ) from failure
+    if not isinstance(tree, cp.Expression) or [x.id for x in tree.variables()] != [t.id]:
+        raise ModelError(
+            "The generator must return a cvxpy expression in its argument, with no other variable."
+        )
+    if tree.parameters():
+        raise ModelError(
+            "The generator has a cvxpy Parameter. Use a number, and declare the problem again to change it."
+        )
+    check_atoms(tree)
+    return tree
+
+
+def _regrown(tree: cp.Expression, t: cp.Variable) -> cp.Expression:
+    """The same expression in a variable of any size, with each exponent as it was written."""
+    if isinstance(tree, cp.Variable):
+        return t
+    if not tree.variables():
+        if np.ptp(values := dense(value_of(tree))):
+            raise ModelError(
+                "The generator has a constant that differs from point to point. Use q or weights=."
+            )
+        return cp.Constant(values.flat[0])
+    if not isinstance(tree, Elementwise | cp.AddExpression | NegExpression | cp.multiply | DivExpression):
+        raise ModelError(
+            f"The generator must act entry by entry, but uses {type(tree).__name__}. Leave out sums and norms."
+        )
+    if isinstance(tree, cp.PowerApprox) and tree.approx_error > 1e-12:
+        return cp.power(_regrown(tree.args[0], t), float(tree.p.value), approx=False)
+    return tree.copy([_regrown(arg, t) for arg in tree.args])
+
+
+def _lettered(form: Form, argument: Variable, letter: str) -> tuple[Form, Variable]:
+    """With letters for the other variables that no problem uses."""
+    others = [z for z in form.variables if z is not argument]
+    renamed = {
+        id(z): replace(z, label=letter + subscript(k) * (len(others) > 1)) for k, z in enumerate(others, 1)
+    }
+    return rebuild(form, lambda node: renamed.get(id(node))), argument
+
+
+def _entries(pairing: Pairing, size: int) -> tuple[Affine, Affine]:
+    """The factors of each entry's share. The constant term, which is a sum over the entries, is shared out."""
+    if pairing.affine.size == size:
+        return pairing.constant, pairing.affine
+    return Affine.of(literal(pairing({}) / size), size), Affine.of(ONE, size)

@@ -1,0 +1,93 @@
+"""The steps from a primal to its dual, as text, LaTeX and HTML."""
+
+from __future__ import annotations
+
+import html
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from divmin.duality import Duality
+from divmin.expressions.latex import escape
+from divmin.printing import lecture, optimality
+from divmin.printing.board import Board
+from divmin.printing.page import Aligned, Block, Legend, Prose, html_division, latex_document
+from divmin.printing.statement import Display
+
+
+@dataclass(frozen=True, repr=False)
+class Step:
+    """A title, and the prose and formulas under it."""
+
+    title: str
+    blocks: tuple[Block, ...]
+
+    def __str__(self) -> str:
+        texts = (
+            textwrap.indent(each.text, "    " if isinstance(each, Display) else "") for each in self.blocks
+        )
+        return self.title + "\n" + textwrap.indent("\n".join(texts), "  ")
+
+    __repr__ = __str__
+
+    @property
+    def tex(self) -> str:
+        parts = [rf"\subsection*{{{escape(self.title)}}}"]
+        for earlier, block in zip((None, *self.blocks), self.blocks, strict=False):
+            opens_paragraph = isinstance(earlier, Prose) and not isinstance(block, Aligned)
+            parts.append(f"\n{block.tex}" if opens_paragraph else block.tex)
+        return "\n".join(parts)
+
+    @property
+    def html(self) -> str:
+        return f"<h4>{html.escape(self.title)}</h4>" + "".join(block.html for block in self.blocks)
+
+
+@dataclass(frozen=True, repr=False)
+class Derivation:
+    """From min f(p) + g(Ap − b) to max ⟨φ, b⟩ − f*(Aᵀφ) − g*(−φ) and back, one step at a time.
+
+    ``str`` gives text for a terminal, and a notebook shows it typeset.
+    """
+
+    steps: tuple[Step, ...]
+
+    def latex(self, document: bool = False) -> str:
+        """The steps for a document that loads amsmath and amssymb, or else a whole ``document``."""
+        body = "\n\n".join(step.tex for step in self.steps)
+        return latex_document(body) if document else body
+
+    def html(self) -> str:
+        """The steps as one HTML element with MathML, which needs no script and no network."""
+        return html_division("".join(step.html for step in self.steps))
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.steps))
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return self.html()
+
+    def _repr_latex_(self) -> str:
+        return self.latex()
+
+
+def derive(duality: Duality, legend: Legend, notes: Iterable[str] = ()) -> Derivation:
+    board = Board(duality)
+    parts: dict[str, Iterable[Block]] = {
+        "The primal": (*lecture.primal(board), *(Prose((note,)) for note in notes)),
+        "Split it into functions": lecture.split(board),
+        "Conjugate each function": lecture.conjugates(board),
+        "The Lagrangian and the adjoint": lecture.lagrangian(board),
+        "Minimise over the unknowns, and simplify": lecture.stationarity(board),
+        "The dual": lecture.dual(board),
+        "Recover the primal solution": optimality.recovery(board),
+        "The optimality conditions": optimality.optimality(board),
+        "The constraint qualification": optimality.qualification(board),
+    }
+    steps = [
+        Step(f"{k}. {title}", tuple(block for block in blocks if block != Prose(())))
+        for k, (title, blocks) in enumerate(parts.items(), 1)
+    ]
+    return Derivation((Step("Symbols", (legend,)), *steps))

@@ -1,0 +1,237 @@
+"""The blocks that a page is made of. Each prints as text, as LaTeX and as HTML."""
+
+from __future__ import annotations
+
+import html
+import re
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from string import Formatter
+from typing import Any
+
+from divmin.expressions import Math, formula
+from divmin.expressions.latex import escape, sized
+from divmin.printing.markup import mathml
+
+COLUMNS = 96
+LATEX_COLUMNS = 78
+
+
+class Block(ABC):
+    @property
+    @abstractmethod
+    def text(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def tex(self) -> str:
+        """The block in LaTeX's text mode."""
+
+    @property
+    @abstractmethod
+    def html(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Prose(Block):
+    """Sentences with formulas in them. The strings are plain text, whoever wrote them."""
+
+    parts: tuple[str | Math, ...]
+
+    def __add__(self, other: Prose) -> Prose:
+        return Prose(
+            (*self.parts, " ", *other.parts) if self.parts and other.parts else self.parts + other.parts
+        )
+
+    @property
+    def line(self) -> str:
+        return "".join(map(str, self.parts))
+
+    @property
+    def text(self) -> str:
+        short = (
+            str(x).replace(" ", "\0") if isinstance(x, Math) and len(x.text) < 48 else x for x in self.parts
+        )
+        lines = textwrap.fill("".join(map(str, short)), COLUMNS, break_long_words=False, break_on_hyphens=False)
+        return lines.replace("\0", " ")
+
+    @property
+    def tex(self) -> str:
+        return "".join(escape(x) if isinstance(x, str) else f"${x.latex}$" for x in self.parts)
+
+    @property
+    def spans(self) -> str:
+        return "".join(html.escape(x) if isinstance(x, str) else mathml(x.latex) for x in self.parts)
+
+    @property
+    def html(self) -> str:
+        return f"<p>{self.spans}</p>"
+
+
+def prose(template: str, **slots: Any) -> Prose:
+    """Fill a template in which formulas stand between dollar signs. A slot holds text, a formula or prose."""
+    parts: list[str | Math] = []
+    for k, stretch in enumerate(template.split("$")):
+        if k % 2:
+            parts.append(
+                formula(stretch, **{key: x for key, x in slots.items() if not isinstance(x, str | Prose)})
+            )
+            continue
+        for fixed, key, _, _ in Formatter().parse(stretch):
+            slot = slots[key] if key else ""
+            parts += [fixed, *(slot.parts if isinstance(slot, Prose) else [slot])]
+    return Prose(tuple(part for part in parts if part != ""))
+
+
+def series(items: Iterable[str | Math]) -> Prose:
+    """a, b and c."""
+    listed = list(dict.fromkeys(items))
+    joints = [*[", "] * (len(listed) - 2), " and ", ""][-len(listed) :]
+    return Prose(tuple(part for pair in zip(listed, joints, strict=False) for part in pair))
+
+
+class Aligned(Block):
+    """A display of two columns."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> list[tuple[str, str]]:
+        """The LaTeX on each side of the alignment."""
+
+    @property
+    def latex(self) -> str:
+        """An ``aligned`` block, for LaTeX's math mode."""
+        return f"\\begin{{aligned}}\n{self._body}\n\\end{{aligned}}"
+
+    @property
+    def tex(self) -> str:
+        return f"\\begin{{align*}}\n{self._body}\n\\end{{align*}}"
+
+    @property
+    def html(self) -> str:
+        cells = "".join(
+            f'<div style="justify-self:{side}">{mathml(latex, block=True) if latex else ""}</div>'
+            for row in self.rows
+            for side, latex in zip(("end", "start"), row, strict=True)
+        )
+        grid = "display:grid;grid-template-columns:auto auto;justify-content:start;align-items:baseline"
+        return f'<div style="{grid};gap:.3em;margin:.6em 0 .6em 2em;overflow:auto hidden">{cells}</div>'
+
+    @property
+    def _body(self) -> str:
+        return " \\\\\n".join(
+            f"{sized(left)} & {re.sub('^-', '{-}', sized(right))}".strip() for left, right in self.rows
+        )
+
+
+@dataclass(frozen=True)
+class Equation:
+    """``left sign right`` where the conditions hold. With ``least_over``, the right side is a minimum."""
+
+    left: Math
+    sign: Math = Math()
+    right: Math = Math()
+    conditions: tuple[Math, ...] = ()
+    least_over: tuple[Math, ...] = ()
+
+    @property
+    def text(self) -> str:
+        over = f"min over {', '.join(map(str, self.least_over))} of " if self.least_over else ""
+        statement = f"{self.left} {self.sign} {over}{self.right}" if self.sign else self.left.text
+        if not self.conditions:
+            return statement
+        proviso = f"{'with' if self.least_over else 'if'} {', '.join(map(str, self.conditions))}"
+        return statement + ("   " if len(statement + proviso) < COLUMNS - 8 else "\n    ") + proviso
+
+    @property
+    def rows(self) -> list[tuple[str, str]]:
+        if not self.sign:
+            return [("", self.left.latex)]
+        lines = broken(self.right, LATEX_COLUMNS - 8 * bool(self.least_over) - len(self.left.text))
+        if self.least_over:
+            lines[0] = rf"\min_{{{', '.join(x.latex for x in self.least_over)}}} \Bigl\{{ {lines[0]}"
+            lines[-1] += r" \Bigr\}"
+        lines[0] = f"{self.sign.latex} {lines[0]}"
+        if self.conditions:
+            word = "with" if self.least_over else "if"
+            proviso = rf"\qquad \text{{{word} }} " + r",\ ".join(each.latex for each in self.conditions)
+            fits = len(self.text) < LATEX_COLUMNS + 4
+            lines[-1:] = [f"{lines[-1]} {proviso}"] if fits else [lines[-1], proviso]
+        return [("" if k else self.left.latex, line) for k, line in enumerate(lines)]
+
+
+@dataclass(frozen=True)
+class Equations(Aligned):
+    equations: tuple[Equation, ...]
+
+    @property
+    def text(self) -> str:
+        return textwrap.indent("\n".join(each.text for each in self.equations), "    ")
+
+    @property
+    def rows(self) -> list[tuple[str, str]]:
+        return [row for each in self.equations for row in each.rows]
+
+
+@dataclass(frozen=True)
+class Legend(Block):
+    """Symbols, each with what it stands for."""
+
+    entries: Sequence[tuple[Math, Prose]]
+
+    @property
+    def text(self) -> str:
+        width = min(max((len(symbol.text) for symbol, _ in self.entries), default=0), 24) + 3
+        return "\n".join(
+            textwrap.fill(f"{symbol.text + ' ':<{width}}{meaning.line}", COLUMNS, subsequent_indent=" " * width)
+            for symbol, meaning in self.entries
+        )
+
+    @property
+    def tex(self) -> str:
+        items = "\n".join(f"\\item[{{${symbol.latex}$}}] {meaning.tex}" for symbol, meaning in self.entries)
+        widest = max((symbol for symbol, _ in self.entries), key=lambda symbol: len(symbol.text))
+        layout = rf"\settowidth{{\labelwidth}}{{${widest.latex}$\quad}}\setlength{{\leftmargin}}{{\labelwidth}}"
+        layout += r"\addtolength{\leftmargin}{1em}\setlength{\labelsep}{1em}\setlength{\itemsep}{-\parsep}"
+        return f"\\begin{{list}}{{}}{{{layout}}}\n{items}\n\\end{{list}}"
+
+    @property
+    def html(self) -> str:
+        cells = (
+            f'<dt style="justify-self:end;width:auto">{mathml(symbol.latex)}</dt>'
+            f'<dd style="margin:0;width:auto">{meaning.spans}</dd>'
+            for symbol, meaning in self.entries
+        )
+        grid = "display:grid;grid-template-columns:auto 1fr;align-items:baseline;gap:.2em 1em"
+        return f'<dl style="{grid}">{"".join(cells)}</dl>'
+
+
+def broken(formula: Math, columns: int = LATEX_COLUMNS) -> list[str]:
+    """The LaTeX of a sum, cut between its summands into lines that fit a page."""
+    lines = [Math()]
+    for piece in formula.pieces:
+        longer = lines[-1] + Math((piece,))
+        fits = not lines[-1] or len(re.sub("[ ᵢ]", "", longer.text)) * 1.25 <= columns
+        lines[-1:] = [longer] if fits else [lines[-1], Math((piece,))]
+    rest = [r"\quad {}" + ("" if line.pieces[0].negative else "+ ") + line.latex for line in lines[1:]]
+    return [lines[0].latex, *rest]
+
+
+def latex_document(body: str) -> str:
+    """A whole file for pdflatex."""
+    preamble = [
+        r"\documentclass[11pt]{article}",
+        r"\usepackage[a4paper, margin=2.2cm]{geometry}",
+        r"\usepackage{amsmath, amssymb}",
+        r"\setlength{\parindent}{0pt}",
+        r"\setlength{\parskip}{0.5ex}",
+        r"\setlength{\emergencystretch}{3em}",
+    ]
+    return "\n".join([*preamble, r"\begin{document}", body, r"\end{document}", ""])
+
+
+def html_division(body: str) -> str:
+    """HTML in which a notebook looks for no mathematics of its own, so that a $ in a label stays one."""
+    return f'<div class="divmin tex2jax_ignore mathjax_ignore">{body}</div>'
