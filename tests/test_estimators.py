@@ -28,7 +28,7 @@ def test_conformance(name):
         for each in check_estimator(getattr(estimators, name)(), on_fail=None)
         if each["status"] == "failed"
     ]
-    assert [each["check_name"] for each in failed if "pickle" not in each["check_name"]] == []
+    assert [each["check_name"] for each in failed] == []
 
 
 @pytest.mark.parametrize("classes", LABELS)

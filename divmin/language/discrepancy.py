@@ -1,6 +1,6 @@
 """The maximum mean discrepancy: a distance between weights and a sample, in a kernel's Hilbert space."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,6 @@ from divmin.language.sources import ColumnNamed, Itself, Source, source_of
 from divmin.language.support import Support
 from divmin.language.unknowns import Weights
 from divmin.tables.frames import as_pandas
-from divmin.tables.snapshots import Snapshot
 
 
 def mmd(p: Weights | Density, sample: Any, kernel: Kernel, *, weights: Any = None) -> Length:
@@ -55,16 +54,11 @@ def discrepancy(
     )
     labels = p.labels if padded is p.affine else None
     residual = Moment(padded - Affine.of(Data("b", empirical)), labels, False, (p,))
-    L = with_fixed_kernel(factor(kernel, everywhere))
+    L = factor(kernel, everywhere)
     psi = FeatureMap(_Embedding(coordinates, L), L.matrix)
     return Length.measuring(
         residual, Lp(2), KernelFeatures(FeatureValues("L", L.matrix, digest=None, psi=psi)).T, L._note
     )
-
-
-def with_fixed_kernel(L: Factor) -> Factor:
-    """The factor with a snapshot of its kernel, which may be a user's lambda."""
-    return replace(L, kernel=Snapshot(L.kernel))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from divmin.expressions import Array
 from divmin.kernels import Factor, factor
 from divmin.kernels.gram import Kernel, points
 from divmin.language import inputs
-from divmin.language.discrepancy import mmd, with_fixed_kernel
+from divmin.language.discrepancy import mmd
 from divmin.language.divergences import kl
 from divmin.language.unknowns import Distribution
 from divmin.models.design import Design
@@ -48,7 +48,7 @@ def kernel_density(
     if not isinstance(cells, int | np.integer) or cells < 2:
         raise ModelError(f"cells is {cells!r}. Give a whole number ≥ 2.")
     grid = _midpoints(box, cells)
-    L = with_fixed_kernel(factor(kernel, np.vstack([grid, drawn])))
+    L = factor(kernel, np.vstack([grid, drawn]))
     if eps is None:
         eps = np.sqrt(L.matrix[len(grid) :].var(axis=0).sum() / max(len(drawn) - 1, 1))
     p = Distribution(grid)

@@ -17,7 +17,6 @@ from divmin.kernels import Factor, factor
 from divmin.kernels.gram import Kernel, points
 from divmin.language import inputs
 from divmin.language.conditional import distinct
-from divmin.language.discrepancy import with_fixed_kernel
 from divmin.language.features import DATES_AS_INPUTS, FeatureMap, columns_of, require_no_dates
 from divmin.language.sources import ColumnNamed, Itself, Named, Source, Values
 from divmin.language.support import Support
@@ -62,7 +61,7 @@ class Design:
         support = Support(rows.size, index=rows.index)
         if kernel is None:
             return Design(support, matrix, psi)
-        L = with_fixed_kernel(factor(kernel, matrix))
+        L = factor(kernel, matrix)
         return Design(support, matrix, psi, L, None if isinstance(kernel, Factor) else L._rounding)
 
     @property

@@ -24,10 +24,13 @@ from divmin.spec.workbooks import read_sheet
 from divmin.tables.columns import NO_VALUE
 from divmin.tables.frames import as_pandas, is_numbered
 from divmin.tables.labels import tidy
-from divmin.tables.numerals import GLANCE, NUMBER_LIKE, matches, proves_decimal
+from divmin.tables.numerals import GLANCE, NUMBER_LIKE, NumberStyle, matches, proves_decimal
 
 _ENCODINGS = 'Save it as CSV UTF-8, or name its code page: encoding = "cp1252" for a CSV from Western Windows.'
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
+_SUMMARY = re.compile(r"(?i).*\b(totals?|sum|mean|average|all|overall|insgesamt)\b.*")
+# A total is often shown to three or four digits.
+_SHOWN_DIGITS = 1e-3
 _SAVE_AS = {
     ".xls": ".xlsx",
     ".ods": ".xlsx",
@@ -241,11 +244,24 @@ def _refuse_ragged(rows: Records, ragged: Array, names: list[str], source: Sourc
 
 def _require_no_totals(grid: Grid) -> None:
     for cell in (column.iloc[-1] for column in grid.columns):
-        if _TOTAL.fullmatch(tidy(cell)):
+        if (
+            _TOTAL.fullmatch(tidy(cell))
+            or _SUMMARY.fullmatch(cell)
+            and any(map(_ends_in_summary, grid.columns))
+        ):
             raise ModelError(
                 f"The last row, {grid.place(grid.size - 1)}, says {cell!r} and may hold totals. "
                 "Set skip_footer = 1 to leave it out, or skip_footer = 0 if it is a point."
             )
+
+
+def _ends_in_summary(column: pd.Series) -> bool:
+    """Whether the last cell is the sum or the mean of those above it, which vary."""
+    values = NumberStyle().read(pa.array(column))
+    above, last = values[:-1], values[-1]
+    if above.size < 2 or not np.isfinite(values).all() or not np.ptp(above):
+        return False
+    return bool(np.isclose(last, [above.sum(), above.mean()], rtol=_SHOWN_DIGITS, atol=0).any())
 
 
 def _require_one_header_row(grid: Grid) -> None:

@@ -78,7 +78,9 @@ def find_header(rows: Sequence[Sequence[str]], mentions: Iterable[str], is_first
 
     named = {k: sum(map(is_named, {tidy(cell).casefold() for cell in rows[k]} - {""})) for k in reach}
     usual = mode(reversed(reach.values()))
-    row = min(reach) if is_first else max(reach, key=lambda k: (named[k], reach[k] >= usual, -k))
+    # A title may be the name of a column too. It then stands apart, above a blank line.
+    ranks = {k: (named[k], reach[k] >= usual, named[k] and k + 1 in reach, -k) for k in reach}
+    row = min(reach) if is_first else max(reach, key=ranks.__getitem__)
     below = [reach[k] <= reach[row] <= len(rows[k]) for k in reach if k >= row]
     is_split = reach[row] > 1 and 2 * sum(below) > len(reach)
     return Header(named[row], is_split, sum(below) / len(below), reach[row], row)

@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -51,7 +52,7 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[Finite, Field(gt=0)]
 Count = Annotated[int, Field(ge=0, le=10**9), give("a number of rows, 0 or more")]
 Exponent = Annotated[float, Field(ge=1)] | Literal["inf"]
-Cells = Annotated[list[bool | int | Finite | str], Field(min_length=1)]
+Cells = Annotated[list[bool | int | Finite | str | date], Field(min_length=1)]
 Matrix = Annotated[list[list[Finite]], give("a matrix, as a list of rows of numbers")]
 PerPoint = Annotated[
     float | str | list[float], give("a number, a column or an expression in quotes, or a list of numbers")

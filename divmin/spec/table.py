@@ -228,7 +228,9 @@ class Cells(Column):
         fault = "has no one reading as a number in this file" if remedies else "is not a finite number"
         if source.decimal and remedies:
             fault = f'does not go with decimal = "{source.decimal}"'
-        if self._texts is None or not self._number_like[row]:
+        if self._apparent_kind is Kind.LEVEL:
+            remedies.append(f"It holds levels, which are compared in quotes: {self.name} == {text[:60]!r}.")
+        elif self._texts is None or not self._number_like[row]:
             listed = ", ".join(map(_quoted, [*(source.missing_values or ()), text]))
             remedies.append(f'Mend the cell, or set missing_values = [{listed}] and missing = "drop".')
         said = " ".join(remedies or ["Write it with plain digits and no unit."])

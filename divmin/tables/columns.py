@@ -224,7 +224,8 @@ class Column:
 
     def _refuse_cell(self, row: int) -> NoReturn:
         self._require_values(self.values.isna().to_numpy())
-        fault = "holds text" if self._apparent_kind is Kind.LEVEL else "mixes numbers with text"
+        faults = {Kind.LEVEL: "holds text", Kind.NUMBER: "has cells that are no plain numbers"}
+        fault = faults.get(self._apparent_kind, "mixes numbers with text")  # type: ignore[arg-type]
         raise ModelError(
             f"The column {self.name!r} {fault}, such as {self.values.iloc[row]!r} in {self.place(row)}. "
             f"Mend the cells, or convert them with pandas.to_numeric. {self._declare}"

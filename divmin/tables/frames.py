@@ -4,6 +4,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import pandas as pd
+import pyarrow as pa
 
 
 def is_labelled(value: Any) -> bool:
@@ -15,6 +16,8 @@ def as_pandas(value: Any) -> Any:
     """A frame or a series of any library in pandas, with its rows numbered. Anything else is left as it is."""
     if is_labelled(value):
         return value
+    if isinstance(value, pa.Array):
+        return value.to_pandas()
     wrapped = nw.from_native(value, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.LazyFrame):
         wrapped = wrapped.collect()

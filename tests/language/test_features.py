@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy import sparse, stats
 import divmin as dm
 
 CELLS = pd.DataFrame({"a": list("xxyyy"), "b": [1, 2, 1, 2, 2], "n": [1.0, 2, 3, 5, 3]})
-COPIES = [copy.deepcopy]
+COPIES = [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))]
 
 
 def solved(p, *constraints, prior=None):

@@ -1,6 +1,7 @@
 """A spec means what it says, or is refused with each way to say it. Version 1 keeps its answers."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -148,7 +149,7 @@ def test_the_words_of_the_format_take_any_case(solve):
     assert weights(solve(spec("", 'divergence = "KL"', rest))) @ W == pytest.approx(20 + 0.1 * W.std())
 
 
-@pytest.mark.parametrize("copied", [copy.deepcopy])
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
 def test_a_loaded_problem_can_be_copied(load, copied):
     problem = copied(load(spec(), t=TABLE))
     assert problem.solve()[problem.unknown][:2].sum() == pytest.approx(0.56)

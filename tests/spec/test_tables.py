@@ -79,6 +79,7 @@ def test_a_saved_form_gives_the_clean_answer(load, table):
         (CLEAN.encode("cp1252"), "Line 1", ['encoding = "cp1252"']),
         (CLEAN.replace("\n", "\n,EUR,\n", 1), "line 2", ["header_rows = 2"]),
         ("id,net pay,région\n" + CLEAN, "line 2", ["skip = 1"]),
+        (CLEAN + "Mean of all,2500.5,NA\n", "line 6", ["skip_footer = 1"]),
         (CLEAN + "Total,10002,\n", "line 6", ["skip_footer = 1"]),
         (CLEAN + "\nSource: a survey\nIn euros\n", "Line 7", ["skip_footer = 2"]),
         (CLEAN + "\n05,,NA\n", "line 7", ['missing = "drop"']),
