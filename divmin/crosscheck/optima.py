@@ -11,7 +11,7 @@ import numpy as np
 from divmin.crosscheck.counterexamples import Witness, named
 from divmin.crosscheck.programs import Optimum, Program
 from divmin.crosscheck.reference import Reference
-from divmin.solvers import Engine
+from divmin.solve.solvers.engine import Engine
 
 
 class Standing(Enum):

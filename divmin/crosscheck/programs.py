@@ -13,7 +13,8 @@ import numpy as np
 
 from divmin.crosscheck.expressions import Values, excess, floats, summands, value
 from divmin.expressions import Array
-from divmin.solvers import Clock, Engine
+from divmin.solve.attempt import Clock, Stop
+from divmin.solve.solvers.engine import Engine
 
 INSIDE, OUTSIDE = 1e-7, 1e-5
 _ENGINES = Engine(), Engine(options=dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-8))
@@ -227,14 +228,13 @@ class _Inner:
 
 def maximised(problem: cp.Problem, engines: Sequence[Engine] = _ENGINES) -> Optimum:
     for engine in engines if problem.is_dcp() else ():
-        status = engine.run(problem, Clock())
-        if status == cp.OPTIMAL:
-            values = {x.id: floats(x.value) for x in problem.variables() if x.value is not None}
+        run = engine.run(problem, Clock())
+        if run.stop is Stop.CONVERGED and run.value is not None:
             return Optimum(
-                float(problem.value if np.isfinite(problem.value) else problem.solution.opt_val), values
+                run.value, {x.id: floats(x.value) for x in problem.variables() if x.value is not None}
             )
-        if status in (cp.INFEASIBLE, cp.UNBOUNDED):
-            return Optimum(np.inf if status == cp.UNBOUNDED else -np.inf)
+        if run.stop in (Stop.INFEASIBLE, Stop.UNBOUNDED):
+            return Optimum(np.inf if run.stop is Stop.UNBOUNDED else -np.inf)
     return Optimum(np.nan)
 
 

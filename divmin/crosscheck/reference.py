@@ -12,12 +12,14 @@ import numpy as np
 from divmin.crosscheck.expressions import floats, value
 from divmin.crosscheck.programs import Part, Program
 from divmin.crosscheck.walls import Chart, walls
-from divmin.duality import Duality, Form, Units, centred, dualise, frozen
+from divmin.duality import Duality, Form, dualise, frozen
 from divmin.expressions import Affine, Array, Variable
 from divmin.functions import ConvexSet, NormPower
-from divmin.pipeline.settings import Settings
-from divmin.pipeline.verdict import Status, Verdict, reach_verdict
 from divmin.printing.statement import facing, paired, statements
+from divmin.solve import Options, Outcome, solve
+from divmin.solve.structure.centring import centred
+from divmin.solve.structure.units import Units
+from divmin.verify import Status, Verdict
 
 RADII = (0.3, 1, 3, 0.1, 1, 10, 0.3, 3, 1, 10, 3, 0.03, 10, 3, 100, 30)
 REMOTE = (1e4, -1e4, 1e6, -1e6)
@@ -47,20 +49,24 @@ class Reference:
         return dualise(frozen(self.form))
 
     @cached_property
+    def outcome(self) -> Outcome:
+        return solve(self.form, Options.of())
+
+    @property
     def verdict(self) -> Verdict:
-        return reach_verdict(self.form, Settings.of())
+        return self.outcome.verdict
 
     @cached_property
     def optimum(self) -> float:
         """The primal optimum, or NaN if it could not be verified."""
-        if self.verdict.status in (Status.VERIFIED, Status.DEGENERATE) and self.verdict.bracket:
-            return self.verdict.bracket.primal.cost
+        if self.verdict.status in (Status.VERIFIED, Status.DEGENERATE) and self.verdict.gap:
+            return self.verdict.gap.primal
         return {Status.INFEASIBLE: np.inf, Status.UNBOUNDED: -np.inf}.get(self.verdict.status, np.nan)
 
     @cached_property
     def scale(self) -> float:
         """The size against which differences of value are measured."""
-        return self.verdict.bracket.scale if self.verdict.bracket else min(1.0, self._units.value)
+        return self.verdict.gap.scale if self.verdict.gap else min(1.0, self._units.value)
 
     @property
     def slack(self) -> float:
@@ -126,7 +132,7 @@ class Reference:
 
     @cached_property
     def _best(self) -> dict[int, Array]:
-        solution = self.verdict.solution or {}
+        solution = self.outcome.solution or {}
         return {z.id: solution.get(y, np.zeros(y.size)) for y, z in self._variables.items()}
 
 

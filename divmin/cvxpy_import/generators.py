@@ -121,7 +121,7 @@ def _generator(tree: cp.Expression, signed: bool, truncated: bool) -> Generator:
         UsersGenerator(
             text="h*({x})",
             side=dual,
-            interval=numbers.slopes,
+            interval=numbers.derivative,
             smooth=numbers.is_strictly_convex,
             value=numbers.value,
             slope=numbers.point,

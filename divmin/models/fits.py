@@ -14,8 +14,8 @@ from scipy.special import expit, softmax
 from divmin.expressions import Array, number
 from divmin.language.parts import Constraint, Objective
 from divmin.models.design import Design, outcomes
-from divmin.pipeline.verdict import Status
 from divmin.problem import Problem, Result
+from divmin.verify import Omitted
 
 MOST_ZEROS = 30
 PESSIMISM = 100
@@ -31,9 +31,12 @@ class Fit(Result):
         """With what the solution shows about the model's own approximations."""
         return self
 
-    def _withdrawn(self, why: str) -> Self:
-        verdict = replace(self._verdict, status=Status.UNVERIFIED, solution=None)
-        return replace(self, _declaration=replace(self._declaration, obstacle=why), _verdict=verdict)
+    def _given(self, omitted: Omitted, why: str) -> Self:
+        """With the checker's verdict once it knows what the kernel's factor leaves out."""
+        outcome = self._verdict.given(omitted)
+        if outcome.status is self.status:
+            return self
+        return replace(self, _declaration=replace(self._declaration, obstacle=why), _verdict=outcome)
 
 
 Fitted = TypeVar("Fitted", bound=Fit)
@@ -66,10 +69,11 @@ class Model(Problem, Generic[Fitted]):
     def _fitted(self, result: Result) -> Fitted:
         fit = self._kind(**{each.name: getattr(result, each.name) for each in fields(result) if each.init})
         if fit.status == "infeasible" and fit._design.is_cut:
-            return fit._withdrawn(
+            return fit._given(
+                Omitted(spares_witnesses=False),
                 "No function in the part of the kernel's space that rounding leaves meets the constraints, but "
                 "a fainter one might. Centre and scale X, or give a finite C. To ask about the rounded kernel, "
-                "give dm.kernels.factor(kernel, X) in its place."
+                "give dm.kernels.factor(kernel, X) in its place.",
             )
         return fit._reviewed() if fit._has_solution else fit
 
@@ -119,14 +123,15 @@ class Linear(Fit):
         if self._design.rounding is None or a is None:
             return self
         doubt = float(np.sum(self._design.rounding @ a**2)) / (2 * self._coefficients.C)
-        if doubt <= PESSIMISM * self._verdict.settings.tol * abs(self.value):
+        error = doubt / (PESSIMISM * abs(self.value)) if self.value else np.inf if doubt else 0.0
+        if error <= self._verdict.tol:
             return self
         why = (
             f"Rounding in the Gram matrix, of up to {self._design.rounding.max():.1g}, could move the value "
             f"{self.value:.6g} by {doubt:.1g}. Centre and scale X, or lower C. To fit the rounded kernel "
             "all the same, give dm.kernels.factor(kernel, X) in its place."
         )
-        return self._withdrawn(why)
+        return self._given(Omitted(error), why)
 
     def _scores(self, X: Any) -> Array:
         w, intercept, *_ = self._coefficients

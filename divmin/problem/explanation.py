@@ -1,39 +1,44 @@
-"""The evidence of a verdict, put into sentences that use the user's names."""
+"""The witnesses of a verdict, put into sentences that use the user's names."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from divmin.duality import Term
+from divmin.duality import Form, Term, merged
 from divmin.errors import listing
-from divmin.expressions import Array
-from divmin.functions import Ball
-from divmin.language.lowering import Declaration, Sheet
-from divmin.solvers.attempt import counted
-from divmin.verify import Decision, Standing
-from divmin.verify.separation import Direction, axis
+from divmin.expressions import Array, Point, RowSums
+from divmin.functions import Ball, Box, Edge
+from divmin.language.lowering import Declaration
+from divmin.solve import Outcome
+from divmin.solve.attempt import counted
+from divmin.solve.min_radius import radius_of
+from divmin.verify import QualificationStatus
+from divmin.verify.points import adjoint_sum, split_by_argument
+from divmin.verify.witnesses import Face, exposed_face
 
 _MEANINGS = {
-    Standing.HOLDS: "A feasible point lies strictly inside every bound, so the dual optimum is attained.",
-    Standing.RELATIVE: "It holds in its weaker form, so the dual optimum is attained.",
-    Standing.BOUNDARY: "The targets lie on the edge of what can be reached, so the dual optimum is not "
+    "holds": "A feasible point lies strictly inside every bound, so the dual optimum is attained.",
+    "relative": "It holds in its weaker form, so the dual optimum is attained.",
+    "boundary": "The targets lie on the edge of what can be reached, so the dual optimum is not "
     "attained: the multipliers grow without bound along the witness, and those reported mean little.",
-    Standing.TANGENT: "The ball only touches what can be reached, so the dual optimum may not be attained "
+    "tangent": "The ball only touches what can be reached, so the dual optimum may not be attained "
     "and the multipliers may mean nothing. Any larger ε restores the qualification.",
-    Standing.WEAKLY_INFEASIBLE: "The constraints can be met only where the objective is infinite. "
+    "weakly_infeasible": "The constraints can be met only where the objective is infinite. "
     "Allow any ε > 0, or use a divergence that is finite at 0, such as KL.",
-    Standing.INFEASIBLE: "No point meets the constraints: the witness separates them from what can be reached.",
-    Standing.UNDECIDED: "No witness was found either way. The targets may lie within rounding of the edge "
-    "of what can be reached; a slightly larger ε would settle it.",
+    "infeasible": "No point meets the constraints: the witness separates them from what can be reached.",
+    "undecided": "No witness was found either way. The targets may lie within rounding of the edge "
+    "of what can be reached.",
 }
 _TANGENT_TO_A_CONE = (
     "No feasible point lies strictly inside every cone, so the dual optimum may not be attained and there may "
     "be a duality gap."
 )
+MOST_RANGES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +50,7 @@ class Qualification:
         witness: if it holds, a feasible point inside every steep or open bound. If it fails, a direction y,
             signed like the multipliers, with ⟨y, b⟩ − ε‖y‖_* ≥ ⟨y, Ap⟩ for every p.
         min_eps: the smallest feasible ε, where one ball is too small or just large enough. Where only
-            equalities conflict, the smallest tolerance on all of them.
+            equalities conflict, the smallest tolerance on all of them. None if it could not be enclosed.
         forced: the points that are forced onto a steep or open bound.
     """
 
@@ -60,136 +65,193 @@ class Qualification:
         return "\n".join((f"{self.status}. {self.reasons[0]}", *self.reasons[1:]))
 
 
+class Row(NamedTuple):
+    """One row of a coupling term, with its entry of some multipliers."""
+
+    term: Term
+    place: int
+    weight: float
+
+
 @dataclass(frozen=True, eq=False)
 class Explanation:
     declaration: Declaration
-    decision: Decision
+    outcome: Outcome
 
     @property
     def qualification(self) -> Qualification:
-        decision = self.decision
-        reasons = [_MEANINGS[decision.standing], *self._redundancy(), *self._faces()]
-        has_cone = any(face.term.function.domain.may_open_gap for face in decision.faces)
-        if decision.standing is Standing.TANGENT and has_cone:
+        status, min_eps = self.outcome.verdict.qualification, self.outcome.min_eps
+        reasons = [_MEANINGS[status], *self._redundancy(), *self._faces()]
+        if status is QualificationStatus.TANGENT and self._touches_a_cone:
             reasons[0] = _TANGENT_TO_A_CONE
-        if decision.standing is Standing.INFEASIBLE:
-            reasons += self._conflict(decision.directions[0])
-        if decision.min_eps is not None:
-            has_ball = any(
-                not term.function.domain.pinned(term.size).all() for term in self._kept if term.function.is_even
-            )
+        if status is QualificationStatus.INFEASIBLE:
+            reasons += self._conflict()
+        if min_eps is not None:
+            has_ball = any(term.kept and radius_of(term) for term in self._merged.coupling)
             what = "feasible ε" if has_ball else "tolerance ε on the equalities that would work"
-            reasons.append(f"The smallest {what} is {decision.min_eps:.6g}.")
-        forced = tuple(label for _, labels, _ in self._forced() for label in labels)
-        return Qualification(
-            decision.standing.value, decision.holds, self._witness, decision.min_eps, forced, tuple(reasons)
-        )
+            reasons.append(f"The smallest {what} is {min_eps:.6g}.")
+        forced = tuple(label for _, labels, _ in self._forced for label in labels)
+        return Qualification(status.value, status.holds, self._witness, min_eps, forced, tuple(reasons))
+
+    @cached_property
+    def _merged(self) -> Form:
+        return merged(self.outcome.form)
 
     @property
-    def _kept(self) -> list[Term]:
-        return [term for term in self.decision.split.coupling if term.kept]
+    def _touching(self) -> tuple[Point, ...]:
+        return self.outcome.certificate.touching[: self.outcome.verdict.faces]
+
+    @property
+    def _direction(self) -> Point | None:
+        """The separation, or else the first touching direction."""
+        if self.outcome.verdict.qualification is QualificationStatus.INFEASIBLE:
+            return self.outcome.certificate.separation
+        return next(iter(self._touching), None)
+
+    @property
+    def _touches_a_cone(self) -> bool:
+        cones = [term for term in self.outcome.form.terms if term.function.domain.may_open_gap]
+        return any(term.multiplier(y).any() for term in cones for y in self._touching)
 
     @property
     def _witness(self) -> Array | None:
-        decision = self.decision
-        if decision.holds:
-            return np.concatenate([np.zeros(0), *(decision.point or {}).values()])
-        if not decision.directions:
+        if self.outcome.verdict.qualification.holds:
+            point = self.outcome.certificate.interior or {}
+            return np.concatenate([np.zeros(0), *(point[x] for x in self.outcome.form.variables)])
+        if (direction := self._direction) is None:
             return None
-        split, y = decision.directions[0].split, decision.directions[0].y
-        prices = split.dual_point(y)
-        sheets = [sheet for sheet in self.declaration.sheets if sheet.multiplier in prices]
-        shown = np.concatenate([sheet.prices(prices) for sheet in sheets] or list(prices.values()))
-        balls = [term.function for term in split.coupling if isinstance(term.function, Ball)]
-        length = balls[0].norm.dual(y) if len(balls) == len(split.coupling) == 1 else abs(shown).max()
+        coupling = self._merged.coupling
+        sheets = [sheet.prices(direction) for sheet in self.declaration.sheets if sheet.multiplier in direction]
+        shown = np.concatenate(sheets or [-term.multiplier(direction) for term in coupling] or [np.zeros(0)])
+        length = abs(shown).max(initial=0)
+        if len(coupling) == 1 and isinstance(ball := coupling[0].function, Ball):
+            length = ball.norm.dual(coupling[0].multiplier(direction))
         return shown / (length or 1) + 0.0
 
-    def _row(self, j: int) -> tuple[Term, Sheet | None, int]:
-        split = self.decision.split
-        term, rows = next((term, rows) for term, rows in split.parts(np.arange(split.size)) if j in rows)
-        sheet = next((sheet for sheet in self.declaration.sheets if sheet.multiplier is term.name), None)
-        return term, sheet, j - int(rows[0])
+    def _rows(self, multipliers: Point) -> list[Row]:
+        """The coupling rows whose multiplier is not 0."""
+        terms = (term for term in self._merged.coupling if term.name in multipliers)
+        entries = ((term, term.multiplier(multipliers)) for term in terms)
+        return [Row(term, int(j), float(y[j])) for term, y in entries for j in np.flatnonzero(y)]
 
-    def _name(self, j: Any) -> str:
-        term, sheet, row = self._row(j)
-        if sheet:
-            return sheet.feature(row)
-        return (
-            "the total mass"
-            if term.name.label == "Λ"
-            else f"the bound on {term.args[0].notation.symbol}[{row}]"
-        )
+    def _name(self, row: Row) -> str:
+        if sheet := self._sheets.get(row.term.name):
+            return sheet.feature(row.place)
+        arg, place = row.term.args[0], row.place
+        if (
+            any(isinstance(A, RowSums) for summand in arg.summands for A in summand.maps[-1:])
+            and not row.term.kept
+        ):
+            return "the total mass"
+        for arg in row.term.args:
+            if place < arg.size:
+                break
+            place -= arg.size
+        return f"the bound on {arg.notation.symbol}" + (f"[{place}]" if arg.size > 1 else "")
+
+    @cached_property
+    def _sheets(self) -> dict[Any, Any]:
+        return {sheet.multiplier: sheet for sheet in self.declaration.sheets}
+
+    def _names(self, rows: list[Row]) -> str:
+        return listing(map(self._name, rows))
 
     def _redundancy(self) -> Iterator[str]:
-        null, split = self.decision.null, self.decision.split
-        if null is None or not null.size:
+        if not (found := self.outcome.redundancy) or not self.outcome.verdict.qualification.holds:
             return
-        rows = np.flatnonzero(abs(null).max(axis=1) > 1e-6)
-        count = "some combinations" if split.is_wide else counted(null.shape[1], "combination")
-        consequence = "are not unique" if split.equalities.null.size else "need not be unique"
+        count = counted(found.combinations, "combination") if found.combinations else "some combinations"
+        consequence = "are not unique" if found.among_equalities else "need not be unique"
         yield (
-            f"Redundant features: {count} of {listing(map(self._name, rows))} "
+            f"Redundant features: {count} of {self._names(self._rows(found.rows))} "
             f"cannot vary, so the multipliers {consequence}."
         )
 
-    def _forced(self) -> Iterator[tuple[str, list[Any], str]]:
-        for face in self.decision.faces:
-            if (entries := np.flatnonzero(face.forced)).size:
-                owners = (each for each in self.declaration.unknowns if face.term.acts_on(each.variable))
+    @cached_property
+    def _forced(self) -> list[tuple[str, list[Any], str]]:
+        """For each term with entries that are held at a hard edge: its argument, their labels, and where."""
+        face, found = Face(self.outcome.form), []
+        for direction in self._touching:
+            face = exposed_face(face, direction, None) or face
+        for before, after in zip(self.outcome.form.terms, face.form.terms, strict=True):
+            box, fixed = before.function.domain, after.function.domain
+            if after is before or not (isinstance(box, Box) and isinstance(fixed, Box)):
+                continue
+            edges = np.where(fixed.upper.value == box.lower.value, box.lower_edge, box.upper_edge)
+            is_new = fixed.pinned(before.size) & ~box.pinned(before.size)
+            if (entries := np.flatnonzero(is_new & (edges > Edge.SOFT))).size:
+                owners = (each for each in self.declaration.unknowns if before.acts_on(each.variable))
                 owner = next(owners, None)
-                at_zero = not face.set.retract(np.ones(face.forced.size))[entries].any()
+                where = "a bound" if np.broadcast_to(fixed.upper.value, before.size)[entries].any() else "zero"
                 labels = owner.describe(entries) if owner else entries.tolist()
-                yield face.term.args[0].notation.symbol.text, labels, "zero" if at_zero else "a bound"
+                found.append((before.args[0].notation.symbol.text, labels, where))
+        return found
 
     def _faces(self) -> Iterator[str]:
-        for name, labels, where in self._forced():
-            yield f"{name} is forced to {where} at {len(labels):,} of its points: {listing(labels)}."
-        if self.decision.faces:
-            rows = np.flatnonzero(abs(self.decision.directions[0].y) * self.decision.split.unit > 1e-9)
-            unique = ", so the multipliers need not be unique" if self.decision.holds else ""
-            yield f"No slack is left in {listing(map(self._name, rows))}{unique}."
+        for name, labels, where in self._forced:
+            points = "the point labelled" if len(labels) == 1 else f"the {len(labels):,} points labelled"
+            yield f"{name} is forced to {where} at {points} {listing(labels)}."
+        if self._touching and (rows := self._rows(self._touching[0])):
+            holds = self.outcome.verdict.qualification.holds
+            yield f"No slack is left in {self._names(rows)}{', so the multipliers need not be unique' * holds}."
 
-    def _conflict(self, direction: Direction) -> Iterator[str]:
-        rows = np.flatnonzero(direction.y)
-        if rows.size > 1 and (totals := self._totals(direction, rows)):
+    def _conflict(self) -> Iterator[str]:
+        rows = self._rows(self._direction or {})
+        if len(rows) > 1 and (totals := self._totals(rows)):
             yield totals
             return
-        if rows.size > 1:
-            yield f"These cannot hold together: {listing(map(self._name, rows))}."
-        yield from (self._range(j) for j in rows[:8])
+        if len(rows) > 1:
+            yield f"These cannot hold together: {self._names(rows)}."
+        ranges = (self._range(row) for row in rows[:MOST_RANGES] if isinstance(row.term.function, Box | Ball))
+        yield from filter(None, ranges)
 
-    def _target(self, j: int) -> float:
-        term, _, row = self._row(j)
-        declared = next(each for each in self.declaration.form.terms if each.name is term.name)
-        return 0.0 - float(np.concatenate([arg.offset({}) for arg in declared.args])[row])
+    def _scores(self, rows: list[Row], signs: Any) -> Point:
+        """Aᵀy, for a y that has these signs on these rows."""
+        ys = {row.term: np.zeros(row.term.size) for row in rows}
+        for row, sign in zip(rows, signs, strict=True):
+            ys[row.term][row.place] = sign
+        return adjoint_sum(pair for term, y in ys.items() for pair in split_by_argument(term, y))
 
-    def _range(self, j: int) -> str:
+    def _reach(self, scores: Point, sign: int) -> float:
+        """The greatest (or least) ⟨s, x⟩ within each variable's own bounds, from their support functions."""
+        total = 0.0
+        for x, s in scores.items():
+            own = self._merged.own(x)
+            with np.errstate(all="ignore"):
+                total += own.function.domain.conjugate(sign * s) if own else np.inf if s.any() else 0.0
+        return 0.0 + sign * total
+
+    def _range(self, row: Row) -> str | None:
         """What one row could reach if it stood alone."""
-        split, name, target = self.decision.split, self._name(j), self._target(j)
-        least, most = (
-            target + split.offset[j] - sign * Direction(split, axis(split, j, sign)).reach * split.unit[j]
-            for sign in (1, -1)
-        )
-        least, most = (0.0 if abs(end) <= split.rounding[j] else end for end in (least, most))
+        scores = self._scores([row], [1])
+        least, most = self._reach(scores, -1), self._reach(scores, 1)
         if least == most == 0:
-            return f"{name} has target {target:.10g}, but no point has it."
-        return f"{name} has target {target:.10g} and can reach from {least:.10g} to {most:.10g}."
-
-    def _totals(self, direction: Direction, rows: Array) -> str | None:
-        """Margins that must have the same sum, or sum to the mass, whatever the weights are."""
-        y = direction.y / abs(direction.y).max()
-        if abs(abs(y[rows]) - 1).max() > 1e-6 or any(margin.any() for margin in direction.margins.values()):
+            return f"{self._name(row)} has target {_target(row):.10g}, but no point has it."
+        if not least <= most or np.isinf(least) and np.isinf(most):
             return None
-        sides = [side for side in (rows[y[rows] > 0], rows[y[rows] < 0]) if side.size]
-        sums = [
-            f"{listing(map(self._name, side))} sum to {sum(map(self._target, side)):.12g}" for side in sides
-        ]
-        if len(sides) == 2 and abs(direction.reach) < 1e-9:
-            return f"The margins have different totals: the targets of {sums[0]}, and those of {sums[1]}."
+        return (
+            f"{self._name(row)} has target {_target(row):.10g} and can reach from {least:.10g} to {most:.10g}."
+        )
+
+    def _totals(self, rows: list[Row]) -> str | None:
+        """Margins that must have the same sum, or sum to the mass, whatever the weights are."""
+        weights = np.array([row.weight for row in rows])
+        if not np.allclose(abs(weights), abs(weights[0]), rtol=1e-6, atol=0):
+            return None
+        scores = self._scores(rows, np.sign(weights))
+        least, most = self._reach(scores, -1), self._reach(scores, 1)
+        if not (np.isfinite(least) and np.isclose(least, most, rtol=1e-12, atol=0)):
+            return None
+        sides = [side for sign in (1, -1) if (side := [row for row in rows if sign * row.weight > 0])]
+        sums = [f"{self._names(side)} sum to {sum(map(_target, side)):.12g}" for side in sides]
         if len(sides) == 1:
-            cancelled = sum(self._target(j) + direction.split.offset[j] for j in rows)
-            total = cancelled - direction.reach / direction.y[rows[0]]
+            total = most * np.sign(weights[0])
             return (
                 f"The margin has the wrong total: the targets of {sums[0]}, but they must sum to {total:.12g}."
             )
+        if most == 0:
+            return f"The margins have different totals: the targets of {sums[0]}, and those of {sums[1]}."
         return None
+
+
+def _target(row: Row) -> float:
+    return 0.0 - float(np.concatenate([arg.offset({}) for arg in row.term.args])[row.place])

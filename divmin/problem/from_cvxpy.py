@@ -9,12 +9,13 @@ from typing import Any
 import cvxpy as cp
 from cvxpy.constraints import Inequality
 
+from divmin.cvxpy_import.graph import parameters, parts
 from divmin.errors import ModelError
 from divmin.language.foreign import declared
-from divmin.pipeline.recalibration import recalibrated
-from divmin.pipeline.settings import Settings
 from divmin.problem.problem import Problem
 from divmin.problem.result import Result
+from divmin.problem.solving import solved
+from divmin.solve import Options
 
 
 def from_cvxpy(problem: cp.Problem) -> Problem:
@@ -43,15 +44,16 @@ class _FromCvxpy(Problem):
         self._declaration, self._source = declared(problem), problem
 
     def solve(self, **options: Any) -> Result:
-        settings = Settings.of(**options)
-        declaration = declared(self._source, frozen=True) if self._source.parameters() else self._declaration
-        return Result(declaration, recalibrated(declaration.form, settings))
+        checked = Options.of(**options)
+        is_parametric = bool(parameters(*parts(self._source)))
+        declaration = declared(self._source, frozen=True) if is_parametric else self._declaration
+        return solved(declaration, checked)
 
     solve.__doc__ = Problem.solve.__doc__
 
     def path(self, constraint: Any, eps_values: Iterable[Any], **options: Any) -> list[Result]:
         """A result for each ε in a constraint ``expression <= ε``. The options are those of ``solve``."""
-        source, results = self._source, []
+        source, checked, results = self._source, Options.of(**options), []
         if not any(constraint is each for each in source.constraints):
             raise ModelError(f"{constraint!r} is not a constraint of this problem. Pass the very object.")
         if not isinstance(constraint, Inequality) or constraint.args[1].variables():
@@ -61,10 +63,5 @@ class _FromCvxpy(Problem):
             constraints = [resized if each is constraint else each for each in source.constraints]
             declaration = declared(cp.Problem(source.objective, constraints), frozen=True)
             readers = tuple((constraint if key is resized else key, read) for key, read in declaration.readers)
-            results.append(
-                Result(
-                    replace(declaration, readers=readers),
-                    recalibrated(declaration.form, Settings.of(**options)),
-                )
-            )
+            results.append(solved(replace(declaration, readers=readers), checked))
         return results

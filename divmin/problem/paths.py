@@ -11,29 +11,30 @@ from divmin.expressions import Constant, Point
 from divmin.functions import Ball, Box
 from divmin.language.lowering import Declaration
 from divmin.language.moments import as_radius
-from divmin.pipeline.settings import Settings
-from divmin.pipeline.verdict import Status
 from divmin.problem.result import Result
 from divmin.problem.solving import solved
+from divmin.solve import Options
+from divmin.solve.formulation import Memo
+from divmin.verify import Status
 
 
-def path(
-    declaration: Declaration, constraint: object, radii: Iterable[Any], settings: Settings
-) -> list[Result]:
+def path(declaration: Declaration, constraint: object, radii: Iterable[Any], options: Options) -> list[Result]:
     """The radii are taken in rising order, so that one witness of the qualification serves all that follow."""
     values = [as_radius(eps) for eps in radii]
     declarations = [with_radius(declaration, constraint, radius) for radius in values]
     results: dict[int, Result] = {}
     trail: list[tuple[float, Point]] = []
+    memo: Memo = {}
     for k, place in enumerate(np.argsort([float(radius.value) for radius in values])):
         eps, count = float(values[place].value), len(values)
-        clock = settings.clock.part(k / count, (k + 1) / count, f"ε {k + 1} of {count}: ")
+        clock = options.clock.part(k / count, (k + 1) / count, f"ε {k + 1} of {count}: ")
         result = results[place] = solved(
-            declarations[place], replace(settings, clock=clock), _ahead(trail, eps)
+            declarations[place], replace(options, clock=clock), _ahead(trail, eps), memo
         )
-        verdict = result._verdict
-        if verdict.status is Status.VERIFIED and verdict.bracket and (not trail or eps > trail[-1][0]):
-            trail = [*trail[-3:], (eps, verdict.bracket.dual.point)]
+        solution = result._verdict.solution
+        if result.status is Status.VERIFIED and solution and (not trail or eps > trail[-1][0]):
+            multipliers = {sheet.multiplier: solution[sheet.multiplier] for sheet in declaration.sheets}
+            trail = [*trail[-3:], (eps, multipliers)]
     return [results[place] for place in range(len(values))]
 
 

@@ -15,12 +15,12 @@ from divmin.duality import Duality, Form, distinctly_named, dualise, emit
 from divmin.expressions import Data, Variable, nodes, spelt
 from divmin.language.lowering import Declaration, lowered
 from divmin.language.parts import Constraint
-from divmin.pipeline.settings import Settings
 from divmin.printing import Derivation, Display, derive, display, html_division, latex_document, script
 from divmin.problem.legend import legend
 from divmin.problem.paths import path
 from divmin.problem.result import Result
 from divmin.problem.solving import fitted, solved
+from divmin.solve import Options
 
 
 class Problem:
@@ -63,21 +63,21 @@ class Problem:
         """Solve both sides, and verify the gap and the constraint qualification outside the solver.
 
         Args:
-            method: "conic" solves both emitted problems, "newton" uses the dual's structure, and "auto"
-                is conic on small problems or if a solver is named.
+            method: "conic" solves both emitted problems, "newton" uses the dual's structure, "greedy"
+                is Zhang's algorithm, and "auto" is conic on small problems or if a solver is named.
             solver: the conic solver to try first; Clarabel by default.
-            tol: the relative gap and residual that count as zero.
+            tol: the relative duality gap that counts as closed.
             progress: True to report on standard error, or a function that takes each message.
             time_limit: seconds after which no more is tried.
             max_size: replaces the method's limit on the size of the problem.
             solver_options: passed to the conic solver.
         """
-        settings = Settings.of(method, solver, tol, progress, time_limit, max_size, **solver_options)
-        return solved(self._declaration, settings)
+        options = Options.of(method, solver, tol, progress, time_limit, max_size, **solver_options)
+        return solved(self._declaration, options)
 
     def path(self, constraint: Constraint, eps_values: Iterable[Any], **options: Any) -> list[Result]:
         """A result for each radius of one constraint. The options are those of ``solve``."""
-        return path(self._declaration, constraint, eps_values, Settings.of(**options))
+        return path(self._declaration, constraint, eps_values, Options.of(**options))
 
     def derivation(self) -> Derivation:
         """The steps from min f(p) + g(Ap − b) to its dual and back, as the dualiser took them.

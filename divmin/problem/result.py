@@ -13,9 +13,10 @@ from divmin.errors import ModelError, NoSolutionError
 from divmin.expressions import Array, Point
 from divmin.language.lowering import Declaration
 from divmin.language.parts import Residual
-from divmin.pipeline.verdict import Status, Verdict
 from divmin.problem.explanation import Explanation, Qualification
 from divmin.problem.summary import html_summary, summary, unsolved_rows, verdict_rows
+from divmin.solve import Outcome
+from divmin.verify import Status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +28,7 @@ class Result:
     """
 
     _declaration: Declaration
-    _verdict: Verdict
+    _verdict: Outcome
 
     __iter__ = None
 
@@ -44,14 +45,14 @@ class Result:
     @property
     def primal_value(self) -> float:
         """The primal objective at the best primal point, evaluated outside the solver."""
-        bracket = self._verdict.bracket
-        return self._reported(bracket.primal.cost) if bracket else self._missing_value
+        gap = self._verdict.verdict.gap
+        return self._reported(gap.primal) if gap else self._missing_value
 
     @property
     def dual_value(self) -> float:
         """The dual objective at the best dual point, evaluated outside the solver."""
-        bracket = self._verdict.bracket
-        return self._reported(-bracket.dual.cost) if bracket else self._missing_value
+        gap = self._verdict.verdict.gap
+        return self._reported(gap.dual) if gap else self._missing_value
 
     @property
     def gap(self) -> float:
@@ -60,12 +61,13 @@ class Result:
 
     @cached_property
     def qualification(self) -> Qualification:
-        return Explanation(self._declaration, self._verdict.decision).qualification
+        return Explanation(self._declaration, self._verdict).qualification
 
     @property
     def ray(self) -> Array | None:
         """If unbounded, a direction along which the objective improves for ever."""
-        return None if self._verdict.ray is None else np.concatenate(list(self._verdict.ray.values()))
+        ray = self._verdict.certificate.ray
+        return np.concatenate(list(ray.values())) if ray and self.status is Status.UNBOUNDED else None
 
     @property
     def table(self) -> pd.DataFrame:
@@ -116,7 +118,7 @@ class Result:
     @property
     def method(self) -> str:
         """The method that was used: "conic", "newton" or "greedy"."""
-        return self._verdict.settings.method
+        return self._verdict.method
 
     def _repr_html_(self) -> str:
         return html_summary(self._report_rows(), self._shown if self._has_solution else None)
@@ -152,7 +154,7 @@ class Result:
 
     @property
     def _has_solution(self) -> bool:
-        return self.status in (Status.VERIFIED, Status.DEGENERATE)
+        return self.status.has_solution
 
     @property
     def _shown(self) -> pd.DataFrame:
@@ -166,12 +168,12 @@ class Result:
     @cached_property
     def _solution(self) -> Point:
         """Every variable and multiplier. Raises unless the verdict vouches for them."""
-        verdict, transform = self._verdict, self._declaration.transform
+        outcome, transform = self._verdict, self._declaration.transform
         if not self._has_solution:
             raise NoSolutionError(f"There is no solution to read, as the problem is {self.status}.\n{self}")
-        assert verdict.solution is not None and verdict.bracket
-        point = {x.variable: np.zeros(x.variable.size) for x in self._declaration.unknowns} | verdict.solution
-        slope = transform.slope(verdict.bracket.primal.cost) if transform else 1.0
+        assert outcome.solution is not None and outcome.verdict.gap
+        point = {x.variable: np.zeros(x.variable.size) for x in self._declaration.unknowns} | outcome.solution
+        slope = transform.slope(outcome.verdict.gap.primal) if transform else 1.0
         return point | {sheet.multiplier: slope * point[sheet.multiplier] for sheet in self._declaration.sheets}
 
     @property

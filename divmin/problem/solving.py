@@ -1,19 +1,23 @@
 """From a declaration to its result."""
 
-from divmin.continuum import settled, shown
+from divmin.density import settled, shown
 from divmin.expressions import Point
 from divmin.language.inputs import require_unchanged
 from divmin.language.lowering import Declaration
-from divmin.pipeline.settings import Settings
-from divmin.pipeline.verdict import reach_verdict
 from divmin.problem.result import Result
+from divmin.solve import Options, solve
+from divmin.solve.formulation import Memo
 
 
-def solved(declaration: Declaration, settings: Settings, start: Point | None = None) -> Result:
+def solved(
+    declaration: Declaration, options: Options, start: Point | None = None, memo: Memo | None = None
+) -> Result:
+    """Every front end and model comes this way."""
     require_unchanged(declaration.form)
     if declaration.integral:
-        return Result(*settled(declaration, settings))
-    return Result(declaration, reach_verdict(declaration.form, settings, start))
+        return Result(*settled(declaration, options))
+    reported = declaration.transform.value if declaration.transform else None
+    return Result(declaration, solve(declaration.form, options, start, memo, reported))
 
 
 def fitted(declaration: Declaration) -> Declaration:

@@ -1,8 +1,15 @@
-"""Candidate points go in and a verdict comes out. This is the only package that makes claims."""
+"""The checker. It takes a problem as it was declared and a certificate, and it alone makes a status.
 
-from divmin.verify.faces import on_faces
-from divmin.verify.gap import Bracket, Ledger
-from divmin.verify.qualification import Decision, Qualifier, Standing
-from divmin.verify.rays import ray
+It imports no solver and no dualiser, so no rewrite, scaling or solver has to be trusted.
+"""
 
-__all__ = ["Bracket", "Decision", "Ledger", "Qualifier", "Standing", "on_faces", "ray"]
+from divmin.verify.certificate import Certificate, EmittedValue, Omitted
+from divmin.verify.checker import Checker, verify
+from divmin.verify.optimality import Gap
+from divmin.verify.points import DualPoint, PrimalPoint
+from divmin.verify.verdict import Flaw, QualificationStatus, Status, Verdict
+
+__all__ = [
+    "Certificate", "Checker", "DualPoint", "EmittedValue", "Flaw", "Gap", "Omitted", "PrimalPoint",
+    "QualificationStatus", "Status", "Verdict", "verify",
+]  # fmt: skip

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial import ConvexHull
 
 import divmin as dm
-from divmin.verify.gap import evaluate
+from divmin.verify import PrimalPoint
 from tests.catalogue import DIVERGENCES, instance
 
 SMOOTH = ["kl", "reverse_kl", "pearson", "hellinger", "alpha 1.5", "jensen_shannon"]
@@ -35,7 +35,7 @@ def test_weak_duality_at_random_points(divergence):
         ball = dm.norm(p.expect(F) - (x @ F + rng.uniform(-0.03, 0.03, 4)), 3) <= 0.05
         dual = dm.Problem(DIVERGENCES[divergence][0](p, q), [ball])._duality.dual
         point = {y: rng.standard_normal(y.size) * 10 ** rng.uniform(-2, 1) for y in dual.variables}
-        assert -evaluate(dual, point).cost <= DIVERGENCES[divergence][1](x, q) + 1e-12
+        assert -PrimalPoint(dual, dual.clipped(point)).cost <= DIVERGENCES[divergence][1](x, q) + 1e-12
 
 
 @seeds

@@ -10,7 +10,8 @@ import pytest
 import divmin as dm
 from divmin.functions.generators import powers
 from divmin.functions.norms import Lp
-from divmin.solvers import Attempt, Newton
+from divmin.solve.attempt import Attempt, Stop
+from divmin.solve.solvers.newton import Newton
 from tests.catalogue import instance
 
 F, Q, B = instance()
@@ -52,7 +53,7 @@ def test_a_solver_that_calls_a_wrong_point_optimal(monkeypatch, lie, divergence)
     monkeypatch.setattr(cp.Problem, "solve", lying)
     result = problem.solve()
     assert result.status == "unverified" or result.value == pytest.approx(right, abs=1e-7)
-    monkeypatch.setattr(Newton, "solve", lambda *_, **__: Attempt("Newton", "switched off"))
+    monkeypatch.setattr(Newton, "solve", lambda *_, **__: Attempt("Newton", Stop.FAILED))
     result = problem.solve()
     assert result.status == "unverified"
     with pytest.raises(dm.NoSolutionError, match="Try next"):
@@ -73,7 +74,7 @@ def test_a_solver_that_warns_and_raises(monkeypatch):
 def test_a_time_limit_stops_the_search(monkeypatch):
     calls, later = [], time.monotonic() + 1e6
     monkeypatch.setattr(cp.Problem, "solve", lambda *_, **__: calls.append(1))
-    monkeypatch.setattr("divmin.solvers.attempt.time.monotonic", lambda: later)
+    monkeypatch.setattr("divmin.solve.attempt.time.monotonic", lambda: later)
     result = declare()[0].solve(time_limit=5)
     assert (result.status, calls) == ("unverified", []) and "Raise time_limit" in str(result)
 

@@ -1,5 +1,0 @@
-"""Problems in a density: solved on quadrature rules, and judged on the whole domain."""
-
-from divmin.continuum.refinement import settled, shown
-
-__all__ = ["settled", "shown"]

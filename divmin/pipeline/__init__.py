@@ -1,1 +1,0 @@
-"""The order of work that takes a form to a verdict."""

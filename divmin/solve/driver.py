@@ -1,0 +1,132 @@
+"""The one way from a form to an outcome: run the strategies, and put the certificate before the checker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from divmin.duality import Form, frozen, merged
+from divmin.expressions import Point
+from divmin.solve.emitted import emitted_values
+from divmin.solve.formulation import Memo
+from divmin.solve.min_radius import smallest_radius
+from divmin.solve.options import Options
+from divmin.solve.outcome import Outcome
+from divmin.solve.rewrites.substitution import Rewritten, gathered
+from divmin.solve.search import Search
+from divmin.solve.strategies import FIRST, RETRIES, run
+from divmin.verify import Certificate, Checker, DualPoint, QualificationStatus, Status
+
+LONGEST_PUSH = 2.0**40
+
+
+def solve(
+    form: Form,
+    options: Options,
+    start: Point | None = None,
+    memo: Memo | None = None,
+    reported: Callable[[float], float] | None = None,
+) -> Outcome:
+    """Solve and verify.
+
+    Args:
+        start: multipliers from which Newton's method may begin.
+        memo: a dictionary in which problems with the same features share what is worked out from them.
+        reported: an increasing function of the cost, if the value that users read is that.
+    """
+    try:
+        with np.errstate(all="ignore"):
+            outcome = _outcome(Checker(frozen(form), options.tol, reported), options, start, memo)
+        options.clock.report(str(outcome.status), 1)
+    finally:
+        options.progress.clear()
+    return outcome
+
+
+def _outcome(checker: Checker, options: Options, start: Point | None, memo: Memo | None) -> Outcome:
+    form, memo = checker.form, {} if memo is None else memo
+    options = options.resolved(merged(form))
+    rewritten = gathered(form)
+    inner = checker if rewritten.form is form else Checker(rewritten.form, options.tol)
+    search = Search.of(inner, options, memo, start)
+    run(search, FIRST)
+    on_face = _on_face(search)
+    if on_face is None:
+        was_decided = search.is_decided
+        run(search, RETRIES)
+        on_face = None if was_decided else _on_face(search)
+
+    certificate, best = search.certificate, (on_face or search).best
+    if on_face:
+        certificate = replace(certificate, primal=on_face.certificate.primal, dual=on_face.certificate.dual)
+    if rewritten.form is not form:
+        certificate = _restored(certificate, rewritten)
+    solution = (certificate.primal or {}) | (certificate.dual or {})
+    if options.method == "conic" and search.is_closed and not on_face:
+        certificate = replace(certificate, emitted=emitted_values(form, solution))
+    verdict = checker.verdict(certificate)
+
+    if verdict.status is Status.DEGENERATE and on_face:
+        solution |= _pushed(form, certificate, options.tol * (verdict.gap.scale if verdict.gap else 0))
+    redundancy = search.redundancy
+    if redundancy and rewritten.form is not form:
+        rows = search.formulation.declared_multipliers({}) | redundancy.rows
+        redundancy = redundancy._replace(rows=rewritten.multipliers(rows))
+    return Outcome(
+        form,
+        verdict,
+        certificate,
+        options.method,
+        options.tol,
+        solution if verdict.status.has_solution else None,
+        tuple(replace(attempt, dual=(), heading=None) for attempt in search.attempts),
+        (best.primal.route, best.dual.route) if best else ("", ""),
+        redundancy,
+        smallest_radius(form, certificate, verdict, options, memo),
+        is_out_of_time=options.clock.expired,
+        note=options.note,
+    )
+
+
+def _on_face(search: Search) -> Search | None:
+    """A search on the face to which the constraints confine the problem, if it closes the gap.
+
+    There the dual optimum is attained again.
+    """
+    if not search.face or search.qualification not in (
+        QualificationStatus.BOUNDARY,
+        QualificationStatus.TANGENT,
+    ):
+        return None
+    reduced = Search.of(Checker(search.face.form, search.checker.tol), search.options, search.formulation.memo)
+    reduced.qualification = search.qualification
+    run(reduced, FIRST + RETRIES)
+    search.attempts += [replace(each, route=f"{each.route}, on the face") for each in reduced.attempts]
+    return reduced if reduced.is_closed else None
+
+
+def _restored(certificate: Certificate, rewritten: Rewritten) -> Certificate:
+    point, multipliers = rewritten.point, rewritten.multipliers
+    primal, interior, ray = (
+        x and point(x) for x in (certificate.primal, certificate.interior, certificate.ray)
+    )
+    dual, separation = (y and multipliers(y) for y in (certificate.dual, certificate.separation))
+    touching = tuple(map(multipliers, certificate.touching))
+    return Certificate(primal, dual, interior, separation, touching, ray, None, certificate.is_redundant)
+
+
+def _pushed(form: Form, certificate: Certificate, enough: float) -> Point:
+    """The face's multipliers, moved along the first witness for as long as the whole dual gains by it."""
+    start, direction = certificate.dual or {}, certificate.touching[0]
+    best, greatest, length = start, -np.inf, 0.0
+    while length <= LONGEST_PUSH:
+        trial = {y: value + length * direction[y] for y, value in start.items()}
+        point = DualPoint(form, trial)
+        if point.is_feasible:
+            if point.value < greatest + enough / 100:
+                break
+            best, greatest = trial, point.value
+        length = max(2 * length, 1.0)
+    return best

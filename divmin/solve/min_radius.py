@@ -1,0 +1,106 @@
+"""The smallest feasible radius. It is the value of a problem like any other, and is checked like one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from scipy import sparse
+
+from divmin.duality import Form, Pairing, Term
+from divmin.expressions import Affine, Data, Matrix, Point, Variable, literal
+from divmin.functions import Ball, Box, NormPower
+from divmin.functions.norms import Lp
+from divmin.solve.attempt import Clock
+from divmin.solve.formulation import Memo
+from divmin.solve.options import Options
+from divmin.solve.search import Search
+from divmin.solve.strategies import RADIUS, linear, run
+from divmin.solve.structure.flat import box_ends, consecutive, joined
+from divmin.solve.witnesses.smoothing import Smoothing
+from divmin.verify import Certificate, Checker, QualificationStatus, Verdict
+from divmin.verify.tolerances import RADIUS_TOL
+from divmin.verify.witnesses import constraints_of
+
+MOST_TERMS = 24  # Of so many equalities, each a term of its own, one tolerance on all says little.
+
+
+def smallest_radius(
+    form: Form, certificate: Certificate, verdict: Verdict, options: Options, memo: Memo
+) -> float | None:
+    """The least feasible ε, as the radius of the one ball or as a bound on every equality."""
+    is_infeasible = verdict.qualification is QualificationStatus.INFEASIBLE
+    directions = [certificate.separation or {}] if is_infeasible else certificate.touching[: verdict.faces]
+    if verdict.qualification.holds or not directions:
+        return None
+    form = constraints_of(form)
+    relaxed = [term for term in form.terms if term.kept and radius_of(term) is not None]
+    if relaxed:
+        if len(relaxed) > 1 or not any(relaxed[0].multiplier(y).any() for y in directions):
+            return None
+        if not is_infeasible:
+            return radius_of(relaxed[0])
+    elif is_infeasible:
+        relaxed = [term for term in form.terms if term.kept and term.function.domain.pinned(term.size).all()]
+    if not 0 < len(relaxed) <= MOST_TERMS or options.clock.expired:
+        return None
+    options.clock.report("finding the smallest feasible ε", 0.9)
+    return _least_norm(form, relaxed, directions[0], options, memo)
+
+
+def radius_of(term: Term) -> float | None:
+    """The ε of a ball, or of a box with one radius for all its rows."""
+    f = term.function
+    if isinstance(f, Ball):
+        return float(f.radius.value)
+    if isinstance(f, Box) and f.is_even and f.upper.is_scalar and not f.upper.is_literal:
+        return float(f.upper.value)
+    return None
+
+
+def _least_norm(
+    form: Form, relaxed: list[Term], separation: Point, options: Options, memo: Memo
+) -> float | None:
+    """min ‖r‖ over the other constraints, where r holds the arguments of the relaxed terms."""
+    ball = relaxed[0].function
+    norm = ball.norm if isinstance(ball, Ball) else Lp(float("inf"))
+    distance = Term.of(NormPower(norm), _stacked([term.args[0] for term in relaxed]), "y", sign=1, kept=True)
+    others = tuple(term for term in form.terms if term not in relaxed)
+    quiet = replace(options, clock=replace(options.clock, listener=Clock().listener))
+    is_large = options.is_large(form) or not options.admits_conic(form)
+    search = Search.of(Checker(Form((*others, distance)), RADIUS_TOL), replace(quiet, method="conic"), memo)
+    if is_large:
+        start = separation | distance.point_with(joined(term.multiplier(separation) for term in relaxed))
+        search.options = quiet
+        for x, y in Smoothing(search.formulation, norm, quiet.clock).candidates(start):
+            search.consider("", x, [search.formulation.declared_multipliers(y)])
+            if search.is_closed:
+                break
+    else:
+        if norm.is_maximum and all(box_ends(term.function.domain, term.size) for term in others):
+            return _by_linear_program(others, distance, quiet)
+        run(search, RADIUS)
+    return search.best.gap.primal if search.best and search.is_closed else None
+
+
+def _by_linear_program(others: tuple[Term, ...], distance: Term, options: Options) -> float | None:
+    """min t with −t ≤ w∘r ≤ t, which the simplex method solves exactly however unlike the rows are."""
+    f, t = distance.function, Variable("t", 1)
+    assert isinstance(f, NormPower)
+    reach = Affine.of(t).through(Matrix(Data("w", 1 / f.norm.axis_lengths(distance.size)[:, None])))
+    rows = (
+        Term.of(Box.between(0, float("inf")), reach + distance.args[0].times(sign), "ν") for sign in (1, -1)
+    )
+    form = Form((*others, *rows), (Pairing(Affine.of(literal(1)), Affine.of(t)),))
+    search = Search.of(Checker(form, RADIUS_TOL), options, {})
+    linear.exactly(search)
+    return search.best.gap.primal if search.best and search.is_closed else None
+
+
+def _stacked(args: list[Affine]) -> Affine:
+    if len(args) == 1:
+        return args[0]
+    size = sum(arg.size for arg in args)
+    total = Affine(size)
+    for arg, rows in zip(args, consecutive(arg.size for arg in args), strict=True):
+        total += arg.through(Matrix(Data("E", sparse.eye_array(size, arg.size, k=-rows.start, format="csr"))))
+    return total

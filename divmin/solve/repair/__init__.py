@@ -1,0 +1,1 @@
+"""Moving a nearly feasible point until it is feasible to rounding."""

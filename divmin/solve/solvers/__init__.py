@@ -1,0 +1,1 @@
+"""A form goes in and candidate points come out. Nothing here claims anything."""

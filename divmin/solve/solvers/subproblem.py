@@ -1,0 +1,157 @@
+"""The step of a proximal Newton method: min over Δ of −⟨z, Δ⟩ + ½ ΔᵀHΔ + R(y + Δ), with R = Σ gⱼ*."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from scipy.linalg import block_diag
+
+from divmin.expressions import Array, dense, literal
+from divmin.functions import ConvexSet
+from divmin.solve.attempt import Clock
+from divmin.solve.solvers.active_set import ActiveSet
+from divmin.solve.solvers.engine import Engine, reusable
+from divmin.solve.solvers.penalties import Kinked, Piece, free, modelled
+from divmin.solve.structure.hessian import Implicit, inverse_times
+from divmin.solve.structure.split import Split
+from divmin.solve.structure.units import EPSILON
+
+
+class _Program(NamedTuple):
+    problem: cp.Problem
+    step: cp.Variable
+    root: cp.Parameter
+    slope: cp.Parameter
+    start: cp.Parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Subproblem:
+    """Hessians are given in the split's basis; points, gradients and steps are not.
+
+    With ``by_cones`` set, every step across a kink is left to a conic solver.
+    """
+
+    split: Split
+    clock: Clock
+    by_cones: bool = False
+
+    def penalty(self, y: Array) -> float:
+        """R(y)."""
+        return sum(term.function.conjugate(part) for term, part in self.split.parts(y))
+
+    def retract(self, y: Array) -> Array:
+        return self.split.mapped(lambda term, part: term.function.conjugate.domain.retract(part), y)
+
+    def step(self, y: Array, z: Array, hessian: Array | Implicit) -> Array | None:
+        """A plain Newton step where R is smooth along it, or else by active sets, or else by a conic solver."""
+        if isinstance(hessian, Implicit):
+            return self._active_step(y, z, hessian)
+        if not np.isfinite(hessian).all():
+            return None
+        step = self._smooth_step(y, z, hessian)
+        if step is None and not self.by_cones:
+            step = self._active_step(y, z, hessian)
+        return self._conic_step(y, z, hessian) if step is None else step
+
+    def _smooth_step(self, y: Array, z: Array, hessian: Array) -> Array | None:
+        split, basis = self.split, self.split.basis
+        if split.pinned.all():
+            return basis @ inverse_times(hessian, basis.T @ (z - split.retract(z)))
+        parts = [term.function.conjugate.derivatives(part) for term, part in split.parts(y)]
+        if len(known := [part for part in parts if part]) < len(parts):
+            return None
+        gradient = basis.T @ (np.concatenate([slope for slope, _ in known]) - z)
+        bend = known[0][1] if len(known) == 1 else block_diag(*(second for _, second in known))
+        if not np.isfinite(total := hessian + basis.T @ bend @ basis).all():
+            return None
+        move = -inverse_times(total, gradient)
+        step, predicted = basis @ move, gradient @ move / 2
+        before, after = self.penalty(y), self.penalty(y + step)
+        actual = after - before - z @ step + move @ hessian @ move / 2
+        return step if actual <= 0.8 * predicted + 16 * EPSILON * abs(before) else None
+
+    def _active_step(self, y: Array, z: Array, hessian: Array | Implicit) -> Array | None:
+        """The unknowns are the whitened equalities, if any, and then the other rows of y as they are."""
+        split = self.split
+        models = [modelled(term.function, part) for term, part in split.parts(y)]
+        if len(known := [model for model in models if model]) < len(models):
+            return None
+        kept = ~split.pinned | split.is_wide
+        whitened = split.basis.shape[1] - kept.sum()
+        pieces: list[tuple[slice, Piece]] = [(slice(0, whitened), free(whitened))]
+        slopes, bends = [], []
+        for (_, own), (piece, slope, bend) in zip(split.parts(kept), known, strict=True):
+            if isinstance(piece, Kinked):
+                slope = slope + np.where(own, 0, piece.left)
+                piece = Kinked(*(end[own] for end in astuple(piece)))
+            pieces.append((slice(pieces[-1][0].stop, pieces[-1][0].stop + own.sum()), piece))
+            slopes.append(np.broadcast_to(slope, own.size))
+            bends.append(np.broadcast_to(bend, own.size)[own])
+        scale, extra = (
+            np.append(np.ones(whitened), split.unit[kept]),
+            np.concatenate([np.zeros(whitened), *bends]),
+        )
+        if isinstance(H := hessian, Implicit):
+            diagonal = H.estimate * scale**2 + extra
+            hessian = Implicit(lambda v: scale * (H @ (scale * v)) + extra * v, diagonal, H.accuracy)
+        else:
+            hessian = H * np.outer(scale, scale) + np.diag(extra)
+        start, gradient = np.append(np.zeros(whitened), y[kept]), split.basis.T @ (np.concatenate(slopes) - z)
+        if (v := ActiveSet(hessian, pieces).minimiser(start, gradient * scale)) is None:
+            return None
+        step = split.basis @ np.append(v[:whitened], np.zeros(kept.sum()))
+        step[kept] = (v - start)[whitened:]
+        return step if np.isfinite(step).all() else None
+
+    def _conic_step(self, y: Array, z: Array, hessian: Array) -> Array | None:
+        program, value, basis = self._program, self.split.units.value, self._shrunk
+        scaled = hessian * np.outer(self._shrink, self._shrink) * value
+        slope, start = basis.T @ z, y * self._scale / value
+        if not all(np.isfinite(data).all() for data in (scaled, slope, start)):
+            return None
+        values, vectors = np.linalg.eigh(scaled)
+        program.slope.value, program.start.value = slope, start
+        program.root.value = (vectors * np.sqrt(np.maximum(values, 0))).T
+        for engine in (Engine(tight=True), Engine()):
+            if engine.run(program.problem, self.clock).value is not None:
+                return self.retract(y + value * basis @ program.step.value) - y
+        return None
+
+    @cached_property
+    def _scale(self) -> Array:
+        """The unit of each row, or the size of its set if that is larger."""
+        extent = self.split.joined(lambda term: term.function.domain.extent(term.size))
+        return np.maximum(self.split.unit, np.where(np.isfinite(extent), extent, 0))
+
+    @cached_property
+    def _shrink(self) -> Array:
+        ratios = (self.split.unit / self._scale)[~self.split.pinned]
+        return np.concatenate([np.ones(self.split.basis.shape[1] - ratios.size), ratios])
+
+    @cached_property
+    def _shrunk(self) -> Array:
+        basis = self.split.basis
+        return dense(basis) * self._shrink
+
+    @cached_property
+    def _program(self) -> _Program:
+        split, value = self.split, self.split.units.value
+        size = split.basis.shape[1]
+        step, root = cp.Variable(size), cp.Parameter((size, size))
+        slope, start = cp.Parameter(size), cp.Parameter(split.size)
+        y = start + (self._scale[:, None] * self._shrunk) @ step
+        cost = cp.sum_squares(root @ step) / 2 - slope @ step
+        constraints: list[cp.Constraint] = []
+        for term, rows in split.parts(np.arange(split.size)):
+            scale = self._scale[rows]
+            dilated = term.function.dilated(scale)
+            function = (dilated or term.function).times(literal(1 / value)).conjugate
+            conic = function.conic(y[rows] if dilated else y[rows] / scale)
+            cost = cost if isinstance(function, ConvexSet) else cost + conic.expression
+            constraints += conic.constraints
+        return _Program(reusable(cp.Problem(cp.Minimize(cost), constraints)), step, root, slope, start)

@@ -1,0 +1,68 @@
+"""What is tried, and in what order. A strategy that does not apply to the problem does nothing."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from divmin.solve.search import Search
+from divmin.solve.strategies import conic, linear, smooth, witnesses
+
+
+class Goal(Enum):
+    """What a strategy looks for. It is skipped once that has been found."""
+
+    PAIR = auto()
+    QUALIFICATION = auto()
+
+
+class Strategy(NamedTuple):
+    name: str
+    goal: Goal
+    run: Callable[[Search], None]
+
+
+FIRST = (
+    Strategy("the simplex method", Goal.PAIR, linear.simplex),
+    Strategy("both sides by a conic solver", Goal.PAIR, conic.both_sides),
+    Strategy("Newton's method", Goal.PAIR, smooth.newton),
+    Strategy("Zhang's greedy algorithm", Goal.PAIR, smooth.greedy),
+    Strategy("a witness near the points", Goal.QUALIFICATION, witnesses.near_the_points),
+)
+
+RETRIES = (
+    Strategy("a ray", Goal.PAIR, witnesses.ray),
+    Strategy("Newton's method again", Goal.PAIR, smooth.again),
+    Strategy("outliers cut down", Goal.PAIR, smooth.without_outliers),
+    Strategy("a witness from the simplex method", Goal.QUALIFICATION, linear.feasibility),
+    Strategy("a witness near the later points", Goal.QUALIFICATION, witnesses.near_the_points_again),
+    Strategy("Newton with its matrix written out", Goal.PAIR, smooth.written_out),
+    Strategy("Newton with conic steps", Goal.PAIR, smooth.conic_steps),
+    Strategy("Newton from a floored prior", Goal.PAIR, smooth.floored_prior),
+    Strategy("a conic solver after Newton's method", Goal.PAIR, conic.after_newton),
+    Strategy("a step towards the interior", Goal.PAIR, conic.inwards),
+    Strategy("each hinge as a constraint", Goal.PAIR, conic.without_hinges),
+    Strategy("tight settings", Goal.PAIR, conic.tight_settings),
+    Strategy("the simplex method on a tangent", Goal.PAIR, linear.linearised),
+    Strategy("the units of the solution", Goal.PAIR, conic.in_units_of_the_solution),
+    Strategy("orthogonal columns", Goal.PAIR, conic.orthogonal_columns),
+    Strategy("a unit for each entry", Goal.PAIR, conic.equilibrated_units),
+    Strategy("the other solvers", Goal.PAIR, conic.other_solvers),
+    Strategy("a witness by every means", Goal.QUALIFICATION, witnesses.by_every_means),
+    Strategy("points of moderate size", Goal.PAIR, conic.moderate_points),
+)
+
+# For the smallest feasible radius, which is worth a few solves at most.
+RADIUS = tuple(
+    strategy
+    for strategy in FIRST + RETRIES
+    if strategy.run in (conic.both_sides, conic.inwards, conic.tight_settings, conic.in_units_of_the_solution)
+)
+
+
+def run(search: Search, strategies: tuple[Strategy, ...]) -> None:
+    """Each in turn, until nothing is left to look for or the time is up."""
+    for strategy in strategies:
+        if search.options.clock.expired or search.is_refuted:
+            return
+        if not (search.is_closed if strategy.goal is Goal.PAIR else search.is_decided):
+            strategy.run(search)

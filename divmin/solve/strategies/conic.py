@@ -1,0 +1,150 @@
+"""Strategies that hand both sides to a conic solver, in one form and one set of units after another."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from divmin.duality import Term
+from divmin.expressions import Affine, Array, Variable
+from divmin.functions import Box
+from divmin.solve.attempt import Attempt
+from divmin.solve.rewrites.hardening import hardened
+from divmin.solve.rewrites.substitution import orthogonalised
+from divmin.solve.search import Search
+from divmin.solve.solvers.conic import ConicPair
+from divmin.solve.solvers.engine import Engine
+from divmin.solve.strategies import linear, smooth
+from divmin.solve.structure.equilibration import equilibrated, typical
+from divmin.solve.structure.units import Units
+
+MODERATE = 100  # A point is of moderate size up to this many times its unit.
+NOISE = 1e-6  # The share of a solution's size below which an entry says nothing of its own unit.
+
+
+def both_sides(search: Search) -> None:
+    """Each side apart, and a polish by Newton's method where the dual is smooth."""
+    if search.options.method == "conic":
+        _solve(search, search.options.engine)
+
+
+def after_newton(search: Search) -> None:
+    if search.options.method == "newton" and _applies(search):
+        _solve(search, search.options.engine)
+
+
+def inwards(search: Search) -> None:
+    """The latest points, moved towards points that are well inside the curved sets of their sides."""
+    if not (_applies(search) and search.candidates) or search.is_closed:
+        return
+    pair, clock = search.formulation.pair, search.options.clock
+    if pair not in search.deep_points:
+        primal = pair.deep_primal(clock) if search.primal_system.curved else None
+        search.deep_points[pair] = primal, pair.deep_dual(clock) if search.dual_system.curved else None
+    search.step_inwards(*search.deep_points[pair])
+
+
+def without_hinges(search: Search) -> None:
+    formulation = search.formulation
+    if _applies(search) and (hard := hardened(formulation.form, formulation.units)):
+        attempts = _sides(search, ConicPair(hard, Units(hard)), replace(search.options.engine, tight=True))
+        search.offer(*_renamed(attempts, "with no hinge"))
+
+
+def tight_settings(search: Search) -> None:
+    if _applies(search):
+        _solve(search, replace(search.options.engine, tight=True), crosswise=True)
+        inwards(search)
+
+
+def in_units_of_the_solution(search: Search) -> None:
+    """The data of a general problem may say little of the size of its solution. The last point says more."""
+    for by_entry in (False, True):
+        near = search.nearest
+        if not (_applies(search) and near) or search.is_closed:
+            return
+        units, sizes = search.formulation.units, dict[Variable, Array | float]()
+        ratios = {x: abs(near[x]) / units.variable(x) for x in search.formulation.form.variables}
+        floor = NOISE * max((ratio.max() for ratio in ratios.values()), default=0) or 1.0
+        for x, ratio in ratios.items():
+            sizes[x] = units.variable(x) * np.maximum(ratio if by_entry else ratio.mean(), floor)
+        values = (abs(each.value) for each in search.attempts[::-1] if each.value)
+        _in_units(search, sizes, next(values, None), "in the units of the solution")
+
+
+def orthogonal_columns(search: Search) -> None:
+    """Nearly dependent columns of free variables stop a solver early. An orthonormal basis does not."""
+    if not (_applies(search) and (rewritten := orthogonalised(search.flat))):
+        return
+    pair = ConicPair(rewritten.form, Units(rewritten.form))
+    attempts = _sides(search, pair, replace(search.options.engine, tight=True), crosswise=True)
+    for attempt in _renamed(attempts, "on orthogonal columns"):
+        points = tuple(rewritten.point(rewritten.form.clipped(point)) for point in attempt.primal)
+        search.offer(replace(attempt, primal=points))
+    inwards(search)
+
+
+def equilibrated_units(search: Search) -> None:
+    """Units from the matrix with its constants as one more column, which an idle coefficient cannot move."""
+    if not _applies(search):
+        return
+    flat = search.flat
+    _, scales = equilibrated(sparse.hstack([flat.A, sparse.csr_array(flat.c[:, None])]))
+    sizes = scales[:-1] / scales[-1]
+    value = typical(flat.g * sizes) if flat.g.any() else None
+    _in_units(search, dict(flat.point(sizes)), value, "with a unit for each entry")
+    in_units_of_the_solution(search)
+
+
+def other_solvers(search: Search) -> None:
+    if _applies(search) and search.options.is_named:
+        linear.exactly(search)
+    for engine in search.options.fallbacks if _applies(search) else ():
+        if search.is_closed or search.is_refuted:
+            return
+        if engine.solver != "HIGHS" or search.formulation.pair.is_quadratic:
+            _solve(search, engine, crosswise=True)
+            inwards(search)
+
+
+def moderate_points(search: Search) -> None:
+    """Where no optimum is attained a solver runs far off. The best point in a box is at least feasible."""
+    form, units = search.formulation.form, search.formulation.units
+    if not (_applies(search) and any(term.function.domain.may_open_gap for term in form.terms)):
+        return
+    known = {x: units.variable(x) for x in form.variables}
+    boxes = (
+        Term.of(Box.between(-MODERATE * u, MODERATE * u), Affine.of(x), "ν", kept=True)
+        for x, u in known.items()
+    )
+    bounded = replace(form, terms=(*form.terms, *boxes))
+    attempt = ConicPair(bounded, Units(bounded, known)).primal(Engine(tight=True), search.options.clock)
+    search.offer(*_renamed([attempt], "among points of moderate size"))
+
+
+def _in_units(search: Search, sizes: dict[Variable, Array | float], value: float | None, how: str) -> None:
+    """The new units are kept only if they close the gap."""
+    before, search.formulation = search.formulation, search.formulation.in_units(sizes, value)
+    _solve(search, replace(search.options.engine, tight=True), crosswise=True, how=how)
+    inwards(search)
+    if not search.is_closed:
+        search.formulation = before
+
+
+def _solve(search: Search, engine: Engine, crosswise: bool = False, how: str = "") -> None:
+    attempts = _renamed(_sides(search, search.formulation.pair, engine, crosswise), how)
+    search.offer(*smooth.polished(search, attempts))
+
+
+def _sides(search: Search, pair: ConicPair, engine: Engine, crosswise: bool = False) -> list[Attempt]:
+    return [side(engine, search.options.clock, crosswise) for side in (pair.primal, pair.dual)]
+
+
+def _renamed(attempts: list[Attempt], how: str) -> list[Attempt]:
+    return [replace(each, route=f"{each.route}, {how}") for each in attempts] if how else attempts
+
+
+def _applies(search: Search) -> bool:
+    options = search.options
+    may_follow = options.method == "newton" and options.is_chosen and search.may_write_out
+    return (options.method == "conic" or may_follow) and not options.clock.expired

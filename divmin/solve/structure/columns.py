@@ -1,0 +1,190 @@
+"""The coefficients of one variable in the coupling rows, read in blocks and never copied whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from divmin.expressions import Array, Kronecker, RowSums, dense, row_blocks
+from divmin.solve.structure.parts import Part
+
+
+class Entangled(NamedTuple):
+    """A W that is not diagonal, known by its product with a vector or a matrix, and by its diagonal."""
+
+    product: Callable[[Array], Array]
+    diagonal: Array
+
+
+Weights: TypeAlias = Array | Entangled
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A = [F₁ … Fₖ]ᵀ, for n × dⱼ matrices Fⱼ. If x has ``sums``, only moves that keep them count."""
+
+    parts: tuple[Part, ...]
+    size: int
+    sums: RowSums | None
+
+    def __call__(self, x: Array, roughly: bool = False) -> Array:
+        return np.concatenate([part.totals(x, roughly) for part in self.parts] or [np.zeros(0)])
+
+    def scores(self, y: Array) -> Array:
+        """Aᵀy, in a new array."""
+        each = (part.scores(y[columns]) for part, columns in self._places if y[columns].any())
+        total = next(each, None)
+        for scores in each:
+            total += scores
+        return np.zeros(self.size) if total is None else total
+
+    def level(self, weights: Array, scores: Array) -> Array:
+        """The weighted mean score of each row."""
+        assert self.sums
+        return self.sums(weights * scores) * _inverse(self.sums(weights))
+
+    def move(self, weights: Weights, scores: Array) -> Array:
+        """W(s − Λ), with Λ such that the sums stay as they are."""
+        if isinstance(weights, Entangled):
+            return weights.product(scores)
+        return weights * self.levelled(weights, scores)
+
+    def levelled(self, weights: Array, scores: Array) -> Array:
+        """s − Λ."""
+        return (self.sums.table(scores) - self.level(weights, scores)[:, None]).ravel() if self.sums else scores
+
+    def gram(self, weights: Weights, basis: Array | None = None) -> Array:
+        """Σ wᵢ(ψᵢ − ψ̄)(ψᵢ − ψ̄)ᵀ, with ψ̄ the weighted mean of its row if there are sums, in a basis."""
+        if isinstance(weights, Entangled):
+            return self._entangled_gram(weights, np.eye(self.width) if basis is None else basis)
+        if basis is not None:
+            return self._centred_gram(weights, basis)
+        if _is_even(weights):
+            return weights[0] * self._even_gram
+        return self._plain_gram(weights)
+
+    def sketch(self, weights: Weights) -> Array:
+        """The Gram matrix of a systematic sample of the points, drawn in proportion to their weight."""
+        count = max(self.size // 16, 100 * self.width)
+        is_plain = self._run == 1 and not any(isinstance(part.F, Kronecker) for part in self.parts)
+        if isinstance(weights, Entangled) or not is_plain or 3 * count > self.size or _is_even(weights):
+            return self.gram(weights)
+        ends = np.cumsum(weights)
+        drawn = np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))
+        parts = tuple(replace(part, F=part.F[drawn]) for part in self.parts)
+        return Columns(parts, count, self.sums and RowSums(1, count)).gram(np.full(count, ends[-1] / count))
+
+    def diagonal(self, weights: Weights) -> Array:
+        """Σ wᵢψᵢ², which is no less than the diagonal of the Gram matrix."""
+        w = weights.diagonal if isinstance(weights, Entangled) else weights
+        if self.sums and self.sums.rows > 1 and all(isinstance(part.F, Kronecker) for part in self.parts):
+            w = w * (1 - w * self.sums.T(_inverse(self.sums(w))))
+        return np.concatenate([part.squares(w) for part in self.parts] or [np.zeros(0)])
+
+    @cached_property
+    def width(self) -> int:
+        return sum(part.width for part in self.parts)
+
+    @cached_property
+    def _even_gram(self) -> Array:
+        return self._plain_gram(np.broadcast_to(1.0, self.size))
+
+    @cached_property
+    def _places(self) -> list[tuple[Part, slice]]:
+        ends = np.cumsum([part.width for part in self.parts], dtype=int)
+        return [(part, slice(end - part.width, end)) for part, end in zip(self.parts, ends, strict=True)]
+
+    @property
+    def _run(self) -> int:
+        return self.size // self.sums.rows if self.sums and self.sums.rows > 1 else 1
+
+    def _plain_gram(self, weights: Array) -> Array:
+        """In one pass, with the mean taken out afterwards, unless that would cancel too many digits."""
+        stored = [part.F for part in self.parts]
+        if sum(part.width for part in self.parts if sparse.issparse(part.F)) > 0.8 * self.width:
+            return self._sparse_gram(weights)
+        labels = {part.F.k if isinstance(part.F, Kronecker) and part.mix is None else 0 for part in self.parts}
+        if labels == {self._run} and self._run > 1:
+            return Kronecker.gram(stored, weights, centred=True)
+        if self._run > 1:
+            return self._centred_gram(weights, None)
+        total, first = np.zeros((self.width, self.width)), np.zeros(self.width)
+        order: Any = "F" if isinstance(stored[0], np.ndarray) and np.isfortran(stored[0]) else "C"
+        for rows in row_blocks(self.size, 2 * self.width):
+            roots = np.sqrt(weights[rows])
+            block = np.empty((roots.size, self.width), order=order)
+            for part, columns in self._places:
+                np.multiply(dense(part.block(rows)), roots[:, None], out=block[:, columns])
+            total += block.T @ block
+            first += roots @ block if self.sums else 0
+        centred = total - np.outer(first, first) * _inverse(weights.sum())
+        return (
+            centred if np.all(np.diag(centred) >= 0.01 * np.diag(total)) else self._centred_gram(weights, None)
+        )
+
+    def _centred_gram(self, weights: Array, basis: Array | None) -> Array:
+        width, run = self.width if basis is None else basis.shape[1], self._run
+        total = np.zeros((width, width))
+        for rows, block in self._about_the_mean(weights, basis):
+            w = weights[rows]
+            if run > 1:
+                table, shares = block.reshape(-1, run, width), w.reshape(-1, run)
+                block = table - (shares * _inverse(shares.sum(axis=1))[:, None])[:, None, :] @ table
+            block = block.reshape(-1, width) * np.sqrt(w)[:, None]
+            total += block.T @ block
+        return total
+
+    def _about_the_mean(self, weights: Array, basis: Array | None) -> Iterator[tuple[slice, Array]]:
+        is_whole = self.sums and self.sums.rows == 1
+        mean = (
+            self(np.ascontiguousarray(weights)) * _inverse(weights.sum()) if is_whole else np.zeros(self.width)
+        )
+        if basis is None:
+            yield from (
+                (rows, self._dense(rows) - mean) for rows in row_blocks(self.size, self.width, self._run)
+            )
+            return
+        used = [(part, columns) for part, columns in self._places if basis[columns].any()]
+        width = max(sum(part.stored_width for part, _ in used), basis.shape[1])
+        for rows in row_blocks(self.size, width, self._run) if used else ():
+            first, *rest = (part.projected(rows, basis[columns], mean[columns]) for part, columns in used)
+            yield rows, sum(rest, first)
+
+    def _sparse_gram(self, weights: Array) -> Array:
+        total, first = np.zeros((self.width, self.width)), np.zeros(self.width)
+        for rows in row_blocks(self.size, max(part.stored_width for part in self.parts), self._run):
+            F = sparse.hstack([sparse.csr_array(part.block(rows)) for part in self.parts], format="csr")
+            weighted = sparse.diags_array(weights[rows]) @ F
+            product = F.T @ weighted
+            if self._run > 1:
+                sums = RowSums(F.shape[0] // self._run, F.shape[0])
+                totals = sums.matrix @ weighted
+                product = product - totals.T @ sparse.diags_array(_inverse(sums(weights[rows]))) @ totals
+            elif self.sums:
+                first += weighted.sum(axis=0)
+            total += product.toarray()
+        return total - np.outer(first, first) * _inverse(weights.sum())
+
+    def _entangled_gram(self, weights: Entangled, basis: Array) -> Array:
+        stride, rows = max(2_000_000 // self.size, 1), []
+        for start in range(0, basis.shape[1], stride):
+            scores = np.column_stack([self.scores(y) for y in basis.T[start : start + stride]])
+            rows += [self(move) @ basis for move in weights.product(scores).T]
+        return (np.array(rows) + np.array(rows).T) / 2
+
+    def _dense(self, rows: slice) -> Any:
+        blocks = [dense(part.block(rows)) for part in self.parts]
+        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+
+def _is_even(weights: Array) -> bool:
+    return bool(weights[0] == weights[-1] and np.ptp(weights) <= 1e-14 * weights[0])
+
+
+def _inverse(x: Array) -> Array:
+    return np.divide(1, x, out=np.zeros(np.shape(x)), where=x > 1e-300)
