@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from divmin.cli.arguments import parser
 from divmin.cli.terminal import complain
-from divmin.errors import ModelError
+from divmin.errors import ModelError, NoSolutionError
 
 __all__ = ["main"]
 
@@ -27,6 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModelError as refusal:
         complain("error", refusal)
         return 2
+    except NoSolutionError as failure:
+        complain("error", f"Nothing was written. {failure}")
+        return 1
     except MemoryError:
         complain("error", "There is not enough memory. Use fewer rows, or fewer features and levels.")
         return 2

@@ -42,6 +42,13 @@ def parser() -> ArgumentParser:
     solve.add_argument(
         "--out", type=Path, metavar="FILE", help="write the input's rows with their weights, as the suffix says"
     )
+    solve.add_argument(
+        "--predict",
+        type=Path,
+        metavar="FILE",
+        help="write these other rows with p/q at each, to --out or the terminal",
+    )
+    solve.add_argument("--log", action="store_true", help="show what the solvers said, even if nothing failed")
     solve.add_argument("--report", type=Path, metavar="HTML", help="write a page that works offline")
     _add_solving(solve)
 

@@ -1,6 +1,7 @@
 """What each command does. Each returns its exit code."""
 
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,43 +9,68 @@ import pandas as pd
 
 from divmin.cli import outputs
 from divmin.cli.records import by_block, dumps, record
-from divmin.cli.terminal import complain, harmless, progress_bar, show_rows, show_table
+from divmin.cli.terminal import complain, harmless, progress_bar, show_account
 from divmin.errors import ModelError, did_you_mean, listing
+from divmin.expressions import Array
 from divmin.functions import Ball, Box
 from divmin.language.parts import Constraint
-from divmin.plots.moments import is_solved
 from divmin.problem import Result
-from divmin.report import figures, page, tables
+from divmin.problem.account import Shown
+from divmin.problem.result import account_of
+from divmin.report import figures, page
 from divmin.spec.document import at
 from divmin.spec.loading import Loaded, loaded
 from divmin.spec.schema import json_schema
-from divmin.spec.writing import format_of, write_frame, write_rows
+from divmin.spec.table import Table
+from divmin.spec.writing import format_of, rows_as_text, write_frame, write_rows
 
-MOST_ROWS, MOST_MULTIPLIERS = 60, 4
+MOST_MULTIPLIERS = 4
 
 
 def solve(arguments: Namespace) -> int:
     with progress_bar() as progress:
         spec = _loaded(arguments)
-        outputs.check({"--out": arguments.out, "--report": arguments.report}, spec.inputs)
+        files = (*spec.inputs, *filter(None, [arguments.predict]))
+        outputs.check({"--out": arguments.out, "--report": arguments.report}, files)
         if arguments.out:
             format_of(arguments.out)
-        result = spec.problem.solve(**_options(arguments), progress=progress)
-        weights = np.asarray(result[spec.problem.unknown]) if is_solved(result) else None
+        with at("--predict"):
+            rows = spec.rows_to_predict(arguments.predict) if arguments.predict else spec.support
+        options: dict[str, Any] = _options(arguments) | {"progress": progress}
+        result = spec.problem.solve(**options)
+        columns = _columns(spec, result, rows, options) if result.status.has_solution else {}
         progress("writing")
-        if arguments.out and weights is not None:
+        if arguments.out and columns:
             with outputs.replacing(arguments.out) as draft:
-                write_rows(spec.support, {"weight": weights}, draft)
+                write_rows(rows, columns, draft)
         if arguments.report:
             with outputs.replacing(arguments.report) as draft:
-                draft.write_text(page(spec.problem, result, spec.title, spec.inputs), "utf-8")
+                draft.write_text(page(spec.problem, result, spec.title, spec.inputs, arguments.log), "utf-8")
     if arguments.json:
-        solution = None if weights is None else spec.support.spread(weights)
-        print(dumps(record(result, spec) | {"solution": solution}))
+        weights = spec.support.spread(np.asarray(result[spec.problem.unknown])) if columns else None
+        others = {name: rows.spread(values) for name, values in columns.items() if name != "weight"}
+        print(dumps(record(result, spec) | {"solution": weights} | others))
+    elif arguments.predict and columns and not arguments.out:
+        print(harmless(rows_as_text(rows, columns)), end="")
+        complain("note", f"The result is {result.status}.")
     else:
-        _show(spec, result)
+        _show(spec, result, arguments.log, replicates=max(len(columns) - 1, 0))
     _warn(spec, [result], arguments)
-    return 0 if is_solved(result) else 1
+    return 0 if result.status.has_solution else 1
+
+
+def _columns(spec: Loaded, result: Result, rows: Table, options: dict[str, Any]) -> dict[str, Array]:
+    """What is written beside the rows: the weights with any replicates, or the ratios at other rows."""
+    if rows is not spec.support:
+        with at("--predict"):
+            return {"ratio": result.ratio(rows)}
+    columns = {"weight": np.asarray(result[spec.problem.unknown])}
+    if spec.problem.replicates:
+        for name, replicate in spec.problem.solve_replicates(**options).items():
+            columns[f"weight_{name}"] = np.asarray(replicate[spec.problem.unknown])
+            if replicate.status == "degenerate":
+                complain("warning", f"The replicate {name!r} is degenerate. {replicate.qualification}")
+    return columns
 
 
 def dual(arguments: Namespace) -> int:
@@ -73,7 +99,7 @@ def path(arguments: Namespace) -> int:
             raise ModelError("--plot needs two or more values of --eps.")
         results = spec.problem.path(constraint, radii, **_options(arguments), progress=progress)
         table = _path_table(spec, constraint.name, radii, results)
-        if arguments.out and any(map(is_solved, results)):
+        if arguments.out and any(each.status.has_solution for each in results):
             with outputs.replacing(arguments.out) as draft:
                 write_frame(table, draft)
         if arguments.plot:
@@ -84,9 +110,9 @@ def path(arguments: Namespace) -> int:
         print(dumps({"constraint": constraint.name, "path": steps}))
     else:
         shown = table if len(table.columns) <= 5 + MOST_MULTIPLIERS else table.iloc[:, :5]
-        show_table(list(shown.columns), tables.cells(shown), text_columns=2)
+        print(harmless("\n".join(Shown.of(shown, 2, "", len(shown)).lines())))
     _warn(spec, results, arguments)
-    return 0 if all(map(is_solved, results)) else 1
+    return 0 if all(each.status.has_solution for each in results) else 1
 
 
 def schema(arguments: Namespace) -> int:
@@ -102,15 +128,15 @@ def _options(arguments: Namespace) -> dict[str, Any]:
     return {key: getattr(arguments, key) for key in ("method", "solver", "tol", "time_limit", "max_size")}
 
 
-def _show(spec: Loaded, result: Result) -> None:
-    print(harmless(tables.statement(spec.problem)), end="\n\n")
-    show_rows(tables.verdict(result), str(result.status))
-    if len(features := tables.features(result)):
-        show_table(list(features.columns), tables.cells(features[:MOST_ROWS]), text_columns=2)
-    if len(features) > MOST_ROWS:
-        print(f"… and {len(features) - MOST_ROWS:,} more features. --json gives them all.")
-    if is_solved(result) and len(weights := tables.weights(result)) <= 12:
-        show_table(list(weights.columns), tables.cells(weights), text_columns=1)
+def _show(spec: Loaded, result: Result, log: bool, replicates: int) -> None:
+    account = account_of(result, log, whole="--json gives them all.")
+    if replicates:
+        account = replace(
+            account, weights=[*account.weights, ("Replicates", f"{replicates:,}, each solved and checked.")]
+        )
+    show_account(str(account), str(result.status))
+    primal, dual, *_ = str(spec.problem).split("\n\n")  # The notes that follow are in the account.
+    print("", harmless(primal), "", harmless(dual), sep="\n")
 
 
 def _warn(spec: Loaded, results: list[Result], arguments: Namespace) -> None:
@@ -123,7 +149,7 @@ def _warn(spec: Loaded, results: list[Result], arguments: Namespace) -> None:
             f"The result is degenerate ({degenerate[0].qualification.status}): the weights are right, but no "
             "constraint qualification was shown to hold, so the multipliers may mean nothing.",
         )
-    if arguments.out and not any(map(is_solved, results)):
+    if arguments.out and not any(each.status.has_solution for each in results):
         complain("warning", f"There is no solution, so {arguments.out} was not written.")
 
 
@@ -161,7 +187,7 @@ def _path_table(spec: Loaded, name: str, radii: list[float], results: list[Resul
             "value": result.value,
             "gap": float(f"{result.gap:.1e}"),
         }
-        if is_solved(result):
+        if result.status.has_solution:
             row["effective size"] = result.effective_sample_size
             row |= {f"φ {key}": value for key, value in by_block(result, spec, "multiplier")[name].items()}
         rows.append(row)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from divmin.plots.moments import is_solved
 from divmin.problem import Result
+from divmin.problem.result import balance_of
 from divmin.spec.loading import Loaded
 
 
 def record(result: Result, spec: Loaded) -> dict[str, Any]:
     """All but the lists that have an entry for each row."""
-    qualification, solved = result.qualification, is_solved(result)
+    qualification, solved = result.qualification, result.status.has_solution
     return {
         "status": str(result.status),
         "value": result.value,
@@ -29,7 +29,7 @@ def record(result: Result, spec: Loaded) -> dict[str, Any]:
         "multipliers": by_block(result, spec, "multiplier") if solved else None,
         "achieved": by_block(result, spec, "achieved") if solved else None,
         "effective_sample_size": result.effective_sample_size if solved else None,
-        "notes": result._declaration.notes,
+        "notes": balance_of(result).declaration.notes,
     }
 
 

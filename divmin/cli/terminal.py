@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Column, Table
 from rich.text import Text
 
 _COLOURS = {"verified": "bold green", "degenerate": "bold yellow"}
@@ -25,24 +23,11 @@ def complain(kind: str, message: object) -> None:
         print(f"divmin: {kind}: {line}", file=sys.stderr)
 
 
-def show_rows(rows: Iterable[tuple[str, str]], status: str) -> None:
-    grid = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-    for label, words in rows:
-        text = Text(harmless(words))
-        if label == "Status":
-            text.stylize(_COLOURS.get(status, "bold red"), 0, len(status))
-        grid.add_row(label, text)
-    _show(grid, 100)
-
-
-def show_table(header: list[str], rows: list[list[str]], text_columns: int) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for k, name in enumerate(header):
-        table.add_column(Text(harmless(name)), justify="left" if k < text_columns else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(harmless(cell)) for cell in row))
-    print()
-    _show(table, 1000)
+def show_account(account: str, status: str) -> None:
+    """With the status in its colour, on a terminal."""
+    text, start = Text(harmless(account)), account.index(status)
+    text.stylize(_COLOURS.get(status, "bold red"), start, start + len(status))
+    Console(highlight=False, soft_wrap=True).print(text)
 
 
 @contextmanager
@@ -60,11 +45,3 @@ def progress_bar() -> Iterator[Callable[[str], None]]:
             bar.update(task, description=harmless(event), completed=min(done, 0.99), total=1)
 
         yield report
-
-
-def _show(table: Table, width: int) -> None:
-    """Away from a terminal a table takes the width that it needs, up to the given one."""
-    console = Console(width=None if sys.stdout.isatty() else width, highlight=False)
-    with console.capture() as captured:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -42,14 +42,25 @@ def digest(matrix: Any) -> int | None:
     return running.intdigest()
 
 
+def has_borrowed(tree: Any) -> bool:
+    return bool(_hashed(tree))
+
+
+def changed_array(tree: Any) -> Borrowed | None:
+    """A large array of a form or an expression that is no longer what it was declared with, if there is one."""
+    return next((node for node in _hashed(tree) if node.digest != digest(node.source)), None)
+
+
 def require_unchanged(tree: Any) -> None:
-    """Refuses a form or an expression whose large arrays are no longer those that it was declared with."""
-    for node in {id(node): node for node in nodes(tree) if isinstance(node, Borrowed)}.values():
-        if node.digest is not None and node.digest != digest(node.source):
-            raise ModelError(
-                f"The array {node.label} of shape {node.source.shape} has changed since it was declared. One "
-                f"of {COPIED_BELOW:,} entries or more is not copied: pass a copy, or declare the problem again."
-            )
+    if node := changed_array(tree):
+        raise ModelError(
+            f"The array {node.label} of shape {node.source.shape} has changed since it was declared. One of "
+            f"{COPIED_BELOW:,} entries or more is not copied: pass a copy, or declare the problem again."
+        )
+
+
+def _hashed(tree: Any) -> list[Borrowed]:
+    return list({id(node): node for node in nodes(tree) if isinstance(node, Borrowed) and node.digest}.values())
 
 
 def numbers(value: Any, what: str) -> Any:

@@ -26,6 +26,7 @@ class Fit(Result):
     """The result of a model, which knows the inputs that it was fitted to."""
 
     _design: Design
+    _is_model = True
 
     def _reviewed(self) -> Self:
         """With what the solution shows about the model's own approximations."""

@@ -15,8 +15,8 @@ from divmin.language.density import Masses
 from divmin.language.lowering import Sheet
 from divmin.language.unknowns import Weights
 from divmin.plots.canvas import PRIOR, SOLUTION, TARGET, axes, checked, legend, text
-from divmin.plots.moments import Moments, is_solved, region
 from divmin.problem import Result
+from divmin.problem.result import balance_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +30,7 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
     A few points get bars. Many are drawn along the support if that is a line, in order of weight if the
     prior is uniform, and otherwise as p against q. A Density on an interval is drawn as a curve.
     """
-    table, unknowns = checked(result).weights, result._declaration.unknowns
+    table, unknowns = checked(result).weights, balance_of(result).declaration.unknowns
     if unknowns and isinstance(unknowns[0], Masses):
         return _density(ax, unknowns[0], table)
     q, p, ax = table["prior"].to_numpy(float), table["weight"].to_numpy(float), axes(ax)
@@ -54,13 +54,32 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def histogram(result: Result, *, ax: Axes | None = None) -> Axes:
+    """How many points have each weight, with an outline of the same for the prior unless that is uniform."""
+    table, ax = checked(result).weights, axes(ax)
+    q, p = table["prior"].to_numpy(float), table["weight"].to_numpy(float)
+    is_compared = np.ptp(q) > 0 and 0.5 < q.sum() / (p.sum() or 1) < 2
+    values = np.concatenate([p, q]) if is_compared else p
+    is_flat = np.ptp(values) <= 1e-7 * abs(values).max()
+    edges = np.histogram_bin_edges(
+        values, int(np.clip(np.sqrt(p.size), 5, 40)), (0, 2 * abs(p).max() or 1) if is_flat else None
+    )
+    ax.hist(p, list(edges), color=SOLUTION, rwidth=0.92, label="solution")
+    if is_compared:
+        ax.hist(q, list(edges), color=PRIOR, histtype="step", linewidth=1.4, label="prior")
+    ax.locator_params(axis="x", nbins=6)
+    ax.set(xlabel="weight", ylabel="points", title="Histogram of the weights")
+    legend(ax)
+    return ax
+
+
 def balance(result: Result, *, ax: Axes | None = None) -> Axes:
     """Each feature's (moment − target)/sd before and after, with the range that its constraint allows.
 
     The standard deviation is under the prior, times the mass. Of many features the 30 worst are drawn.
     Without a solution there is only the "before".
     """
-    table = Moments(checked(result)).table
+    table = balance_of(checked(result)).table
     scaled = (
         table[["before", "after", "lower", "upper"]].sub(table["target"], axis=0).div(table["unit"], axis=0)
     )
@@ -73,7 +92,7 @@ def balance(result: Result, *, ax: Axes | None = None) -> Axes:
         ax.barh(y, upper - lower, 0.7, lower, color=TARGET, alpha=0.25, linewidth=0, label="allowed")
     ax.axvline(0, color=TARGET, linewidth=1)
     ax.plot(scaled["before"], y, "o", color=PRIOR, markerfacecolor="white", label="before")
-    if is_solved(result):
+    if result.status.has_solution:
         ax.hlines(y, scaled["before"], scaled["after"], color=PRIOR, linewidth=0.8, zorder=1.5)
         ax.plot(scaled["after"], y, "o", color=SOLUTION, label="after")
     ax.set_yticks(y, [text(name) for name in table["feature"][scaled.index]])
@@ -99,7 +118,7 @@ def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = No
     listed = [checked(each) for each in results] if isinstance(results, Iterable) else []
     k, radii = _varied(listed)
     listed, radii = [listed[i] for i in np.argsort(radii)], np.sort(radii)
-    solved, ax = np.array([is_solved(each) for each in listed]), axes(ax)
+    solved, ax = np.array([each.status.has_solution for each in listed]), axes(ax)
     if show == "value":
         values = np.where(solved, [each.value for each in listed], np.nan)
         ax.plot(radii, values, ".-", color=SOLUTION, label="optimal value")
@@ -163,7 +182,7 @@ def _density(ax: Axes | None, masses: Masses, table: pd.DataFrame) -> Axes:
 
 def _line(result: Result, table: pd.DataFrame) -> Array | None:
     """The support, if it is distinct numbers."""
-    unknowns = result._declaration.unknowns
+    unknowns = balance_of(result).declaration.unknowns
     if not unknowns or not isinstance(unknowns[0], Weights):
         return None
     support = unknowns[0].support
@@ -173,7 +192,7 @@ def _line(result: Result, table: pd.DataFrame) -> Array | None:
 
 
 def _radius(result: Result, sheet: Sheet) -> float:
-    held = region(result, sheet)
+    held = balance_of(result).region(sheet)
     if isinstance(held, Box):
         return float(np.max(held.upper.value))
     return float(held.radius.value) if isinstance(held, Ball) else 0.0
@@ -181,7 +200,7 @@ def _radius(result: Result, sheet: Sheet) -> float:
 
 def _varied(results: list[Result]) -> tuple[int, Array]:
     """Which constraint's radius differs among the results, and its values."""
-    radii = [[_radius(each, sheet) for sheet in each._declaration.sheets] for each in results]
+    radii = [[_radius(each, sheet) for sheet in balance_of(each).declaration.sheets] for each in results]
     if len({len(each) for each in radii}) == 1:
         for k, column in enumerate(np.array(radii).T):
             if (column != column[0]).any():
@@ -192,11 +211,11 @@ def _varied(results: list[Result]) -> tuple[int, Array]:
 
 
 def _multipliers(ax: Axes, radii: Array, results: list[Result], k: int) -> None:
-    sheet = results[0]._declaration.sheets[k]
+    sheet = balance_of(results[0]).declaration.sheets[k]
     prices = np.full((len(results), sheet.residual.affine.size), np.nan)
     for i, each in enumerate(results):
         if each.status == "verified":
-            prices[i] = each._declaration.sheets[k].prices(each._solution)
+            prices[i] = balance_of(each).declaration.sheets[k].prices(balance_of(each).solution or {})
     ax.axhline(0, color=PRIOR, linewidth=0.6)
     for j in np.sort(np.argsort(-abs(np.nan_to_num(prices)).max(axis=0))[:MOST_CURVES]):
         ax.plot(radii, prices[:, j], ".-", label=text(sheet.feature(j), 22))

@@ -14,8 +14,9 @@ from divmin.errors import ModelError, did_you_mean
 from divmin.expressions import Array
 from divmin.functions import Ball, Box
 from divmin.plots.canvas import PRIOR, REACHABLE, SOLUTION, TARGET, WITNESS, axes, checked, legend, text
-from divmin.plots.moments import Moments, is_solved, region
 from divmin.problem import Result
+from divmin.problem.balance import Balance
+from divmin.problem.result import balance_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +25,7 @@ FAR = 1e3
 MOST_POINTS = 2000
 _CAPTIONS = {
     "holds": "Holds: the target set meets the interior",
-    "relative": "Holds in its weaker form",
+    "relative": "Holds: the target set meets the relative interior",
     "boundary": "Boundary: the target set is on the edge",
     "tangent": "Tangent: the ball only touches the edge",
     "weakly_infeasible": "Weakly infeasible: the value there is ∞",
@@ -46,8 +47,8 @@ def polytope(
         features: two names or positions. By default, the two that count most in φ or in y.
         zoom: whether to show only the neighbourhood of the target.
     """
-    moments = Moments(checked(result))
-    plane = Plane(moments, _chosen(moments.table, features))
+    moments = balance_of(checked(result))
+    plane = Plane(result, moments, _chosen(moments.table, features))
     ax = axes(ax, 5.2)
     ax.fill(*plane.reachable.T, facecolor=REACHABLE, edgecolor=PRIOR, linewidth=1, label="reachable moments")
     dots = moments.mass * np.unique(plane.psi[:: -(-len(plane.psi) // MOST_POINTS)], axis=0)
@@ -63,7 +64,7 @@ def polytope(
     if plane.allowed is not None and np.ptp(plane.allowed, axis=0).any():
         ax.fill(*plane.allowed.T, facecolor=TARGET + "40", edgecolor=TARGET, linewidth=1.2, label="target set")
     ax.plot(*plane["before"], "o", color="black", markerfacecolor="white", markersize=5, label="prior")
-    if is_solved(result):
+    if result.status.has_solution:
         ax.plot(*plane["after"], "o", color=SOLUTION, markersize=6, zorder=4, label="solution")
     ax.plot(*plane["target"], "+", color=TARGET, markersize=11, markeredgewidth=1.6, label="target b")
     low, high = plane.view(zoom, dots)
@@ -82,7 +83,8 @@ def polytope(
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    moments: Moments
+    result: Result
+    moments: Balance
     rows: pd.DataFrame
 
     def __getitem__(self, column: str) -> Any:
@@ -97,7 +99,7 @@ class Plane:
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
         """The box in which the objective is finite."""
-        x, terms = self.moments.p.variable, self.moments.result._verdict.form.terms
+        x, terms = self.moments.p.variable, self.moments.form.terms
         boxes = [t.function.domain for t in terms if t.acts_on(x) and not t.kept]
         ends = np.array([[np.broadcast_to(end, x.size) for end in b.ends] for b in boxes if isinstance(b, Box)])
         return ends[:, 0].max(axis=0), ends[:, 1].min(axis=0)
@@ -130,11 +132,11 @@ class Plane:
     @cached_property
     def allowed(self) -> Array | None:
         """The outline of the ball or the box, or None for a penalty."""
-        lower, upper, target, result = self["lower"], self["upper"], self["target"], self.moments.result
+        lower, upper, target, result = self["lower"], self["upper"], self["target"], self.result
         if np.isnan(lower).all():
             return None
-        sheet = result._declaration.sheets[self["sheet"][0]]
-        ball = region(result, sheet)
+        sheet = balance_of(result).declaration.sheets[self["sheet"][0]]
+        ball = balance_of(result).region(sheet)
         if self["sheet"][0] == self["sheet"][1] and isinstance(ball, Ball) and (upper > lower).all():
             directions = _circle(360) / (upper - lower)
             embedded = np.zeros((len(directions), sheet.multiplier.size))
@@ -149,7 +151,7 @@ class Plane:
     @cached_property
     def line(self) -> tuple[Array, Array, str] | None:
         """A point of the line, its normal, and what it shows."""
-        result = self.moments.result
+        result = self.result
         y = self["multiplier" if result.qualification.holds else "witness"]
         size = abs(y) @ self["unit"]
         if self.allowed is None or size <= (1e-7 if np.isfinite(result.value) else 0):
@@ -175,7 +177,7 @@ class Plane:
         marks = [self[column] for column in ("target", "lower", "upper", "after")]
         if self.line:
             marks.append(2 * self.line[0] - self["target"])
-        if not zoom or is_solved(self.moments.result):
+        if not zoom or self.result.status.has_solution:
             marks.append(self["before"])
         if not zoom:
             marks += list(self.reachable if self.is_bounded else [*dots, np.zeros(2)])

@@ -14,6 +14,7 @@ from divmin.errors import listing
 from divmin.expressions import Array, Point, RowSums
 from divmin.functions import Ball, Box, Edge
 from divmin.language.lowering import Declaration
+from divmin.problem.precision import is_within_float32
 from divmin.solve import Outcome
 from divmin.solve.attempt import counted
 from divmin.solve.min_radius import radius_of
@@ -23,7 +24,7 @@ from divmin.verify.witnesses import Face, exposed_face
 
 _MEANINGS = {
     "holds": "A feasible point lies strictly inside every bound, so the dual optimum is attained.",
-    "relative": "It holds in its weaker form, so the dual optimum is attained.",
+    "relative": "A feasible point lies in the relative interior, so the dual optimum is attained.",
     "boundary": "The targets lie on the edge of what can be reached, so the dual optimum is not "
     "attained: the multipliers grow without bound along the witness, and those reported mean little.",
     "tangent": "The ball only touches what can be reached, so the dual optimum may not be attained "
@@ -37,6 +38,10 @@ _MEANINGS = {
 _TANGENT_TO_A_CONE = (
     "No feasible point lies strictly inside every cone, so the dual optimum may not be attained and there may "
     "be a duality gap."
+)
+_FLOAT32 = (
+    "The conflict is no larger than the rounding of float32, in which some of the input seems to have been "
+    "held. Work the targets out in float64, or allow for the rounding with ε."
 )
 MOST_RANGES = 8
 
@@ -86,6 +91,8 @@ class Explanation:
             reasons[0] = _TANGENT_TO_A_CONE
         if status is QualificationStatus.INFEASIBLE:
             reasons += self._conflict()
+            if is_within_float32(self.outcome.form, self._direction or {}, self.declaration.priors):
+                reasons.append(_FLOAT32)
         if min_eps is not None:
             has_ball = any(term.kept and radius_of(term) for term in self._merged.coupling)
             what = "feasible ε" if has_ball else "tolerance ε on the equalities that would work"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +11,25 @@ import pandas as pd
 
 from divmin.errors import ModelError, NoSolutionError
 from divmin.expressions import Array, Point
+from divmin.language.density import Integral
+from divmin.language.inputs import changed_array, has_borrowed, require_unchanged
 from divmin.language.lowering import Declaration
 from divmin.language.parts import Residual
+from divmin.language.unknowns import Distribution, Measure
+from divmin.problem.account import (
+    MOST_LISTED,
+    MOST_ROWS,
+    Account,
+    Shown,
+    histogram_rows,
+    shown_targets,
+    targets,
+    weight_rows,
+)
+from divmin.problem.balance import Balance
 from divmin.problem.explanation import Explanation, Qualification
-from divmin.problem.summary import html_summary, summary, unsolved_rows, verdict_rows
+from divmin.problem.link import Link, density_ratio
+from divmin.problem.summary import log_rows, mathematics_rows, verdict_rows
 from divmin.solve import Outcome
 from divmin.verify import Status
 
@@ -31,6 +46,7 @@ class Result:
     _verdict: Outcome
 
     __iter__ = None
+    _is_model = False
 
     @property
     def status(self) -> Status:
@@ -73,18 +89,25 @@ class Result:
     def table(self) -> pd.DataFrame:
         """The target, achieved value and multiplier of each feature of each constraint and penalty."""
         point, frames = self._solution, []
-        for sheet, targets in zip(self._declaration.sheets, self._targets, strict=True):
+        for sheet, target, achieved in zip(
+            self._declaration.sheets, self._targets, self._achieved, strict=True
+        ):
             residual = sheet.residual
             columns = {
                 "constraint": sheet.name,
-                "feature": range(targets.size) if residual.labels is None else list(residual.labels),
-                "target": targets,
-                "achieved": residual.affine.linear(point),
+                "feature": range(target.size) if residual.labels is None else list(residual.labels),
+                "target": target,
+                "achieved": achieved,
                 "multiplier": sheet.prices(point),
             }
             frames.append(pd.DataFrame(columns))
         names = ["constraint", "feature", "target", "achieved", "multiplier"]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
+
+    @property
+    def balance(self) -> pd.DataFrame:
+        """Each feature under the prior and the solution, and its distance from the target in sd."""
+        return targets(self._balance)
 
     @property
     def weights(self) -> pd.DataFrame:
@@ -101,6 +124,21 @@ class Result:
         if self._declaration.expectation:
             return np.nan
         return float(p.sum() ** 2 / (p @ p)) if p.any() else 0.0
+
+    def ratio(self, points: Any) -> Array:
+        """p(t)/q(t) at any points, given in the form of the support. For KL it is exp(⟨φ, ψ(t)⟩ − Λ).
+
+        A Conditional takes inputs, and gives a row for each with a column for each label.
+        """
+        self._solution  # noqa: B018  Raises if there is none.
+        match self._declaration.divergences:
+            case [Integral() as integral]:
+                return density_ratio(self[integral.residual.unknowns[0]], integral, points)
+        return self._link.ratio(points)
+
+    @cached_property
+    def _link(self) -> Link:
+        return Link(self._declaration, self._verdict.solution or {})
 
     @property
     def trace(self) -> pd.DataFrame:
@@ -120,11 +158,17 @@ class Result:
         """The method that was used: "conic", "newton" or "greedy"."""
         return self._verdict.method
 
+    def summary(self, log: bool = False) -> str:
+        """What ``print`` shows. With ``log`` it has what the solvers said, even if nothing failed."""
+        return str(account_of(self, log))
+
     def _repr_html_(self) -> str:
-        return html_summary(self._report_rows(), self._shown if self._has_solution else None)
+        return account_of(self).html()
 
     def __post_init__(self) -> None:
         self._targets  # noqa: B018  Read now, since a Parameter may change later.
+        if self._has_solution and has_borrowed(self._declaration.form):
+            self._achieved  # noqa: B018  So may a large array.
 
     def __getitem__(self, key: Any) -> Any:
         point = self._solution
@@ -134,23 +178,15 @@ class Result:
         if isinstance(key, Residual) and self._declaration.expectation:
             return self._declaration.expectation(key)
         if isinstance(key, Residual) and all(x in point for x in key.affine.variables):
+            require_unchanged(key.affine)
             return key.labelled(key.affine(point))
         raise ModelError(f"{key!r} is not part of this problem. Use the very object that it was declared with.")
 
     def __str__(self) -> str:
-        return summary(self._report_rows(), self._shown if self._has_solution else None)
+        return self.summary()
 
     def __repr__(self) -> str:
         return f"<Result {self.status}, value {self.value:.10g}>"
-
-    def _report_rows(self) -> list[tuple[str, str]]:
-        """The label and text of each line of the verdict."""
-        notes, obstacle = self._declaration.notes, self._declaration.obstacle
-        if obstacle:
-            rows = unsolved_rows(self._verdict, obstacle, notes)
-        else:
-            rows = verdict_rows(self._verdict, (self.primal_value, self.dual_value), self.qualification, notes)
-        return [(label, text) for label, text in rows if text]
 
     @property
     def _has_solution(self) -> bool:
@@ -158,8 +194,18 @@ class Result:
 
     @property
     def _shown(self) -> pd.DataFrame:
-        """The table under the printed verdict."""
+        """The table that a model shows in place of its targets and weights."""
         return self.table
+
+    @cached_property
+    def _balance(self) -> Balance:
+        solution = self._solution if self._has_solution else None
+        witness = None if self.qualification.holds else self.qualification.witness
+        return Balance(self._declaration, self._verdict.form, self._targets, solution, witness)
+
+    @cached_property
+    def _achieved(self) -> list[Array]:
+        return [sheet.residual.affine.linear(self._solution) for sheet in self._declaration.sheets]
 
     @cached_property
     def _targets(self) -> list[Array]:
@@ -184,3 +230,49 @@ class Result:
     def _reported(self, cost: float) -> float:
         transform = self._declaration.transform
         return 0.0 + self._verdict.form.sense * (transform.value(cost) if transform else cost)
+
+
+def balance_of(result: Result) -> Balance:
+    """The features of a result, with all that pictures need of them."""
+    return result._balance
+
+
+def account_of(result: Result, log: bool = False, most: int = MOST_ROWS, whole: str = "") -> Account:
+    """What a reader is told. A table is cut at ``most`` rows, and ``whole`` then says how to see the rest."""
+    declaration, outcome = result._declaration, result._verdict
+    qualification = None if declaration.obstacle else result.qualification
+    values = result.primal_value, result.dual_value
+    account = Account(
+        verdict_rows(outcome, qualification, declaration.obstacle, declaration.notes),
+        list(mathematics_rows(outcome, values, qualification)) if qualification else [],
+        log_rows(outcome) if log or result.status in (Status.UNVERIFIED, Status.DEGENERATE) else [],
+    )
+    is_solved = result.status.has_solution
+    if result._is_model:
+        rest = whole or "The result's coef_ or representer_ has them all."
+        return replace(account, table=Shown.of(result._shown, 1, rest, most)) if is_solved else account
+    if qualification and _is_weighting(declaration):
+        return _with_weights(account, result, most, whole or "result.balance has them all.")
+    if is_solved and len(table := result.table):
+        return replace(account, table=Shown.of(table, 2, whole or "result.table has them all.", most))
+    return account
+
+
+def _is_weighting(declaration: Declaration) -> bool:
+    """Whether its only unknown is weights on a support, whose features are still as they were."""
+    is_alone = len(declaration.unknowns) == 1 and isinstance(declaration.unknowns[0], Distribution | Measure)
+    return is_alone and changed_array(declaration.form) is None
+
+
+def _with_weights(account: Account, result: Result, most: int, whole: str) -> Account:
+    balance = result._balance
+    account = replace(account, table=shown_targets(balance, whole, most))
+    if balance.solution is None:
+        return account
+    p = balance.solution[balance.p.variable]
+    q = np.broadcast_to(balance.declaration.priors.get(balance.p.variable, np.nan), p.size)
+    account = replace(account, weights=weight_rows(p, q, *balance.p.bounds.ends))
+    if p.size > MOST_LISTED:
+        return replace(account, histogram=histogram_rows(p))
+    listed = result.weights.set_axis(result.weights.index.map(str)).reset_index(names="point")
+    return replace(account, listed=Shown.of(listed.dropna(axis=1), 1, ""))

@@ -1,85 +1,75 @@
-"""A result as text for the terminal, and as HTML for a notebook."""
+"""The verdict and the figures that it rests on, in words."""
 
-import html
-import textwrap
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from divmin.errors import listing
+from divmin.problem.account import Rows
 from divmin.problem.explanation import Qualification
 from divmin.solve import Outcome
 from divmin.solve.min_radius import radius_of
 from divmin.verify import Flaw, Status
 
-_HEADLINES = {
-    Status.VERIFIED: "The gap is closed and a constraint qualification holds.",
-    Status.DEGENERATE: "The gap is closed, but no constraint qualification was shown to hold.",
+_SENTENCES = {
+    Status.VERIFIED: "The solution meets every constraint, and is shown to be optimal.",
+    Status.DEGENERATE: "The solution is optimal, but its multipliers may mean nothing.",
     Status.INFEASIBLE: "There is no solution.",
-    Status.UNBOUNDED: "The objective improves without end along a ray from a feasible point.",
-    Status.UNVERIFIED: "Nothing is claimed",
+    Status.UNBOUNDED: "There is no optimum, as the objective improves without end.",
+    Status.UNVERIFIED: "Nothing is claimed.",
 }
 
 
-def summary(rows: list[tuple[str, str]], table: pd.DataFrame | None) -> str:
-    lines = []
-    for label, text in rows:
-        wrapped = (row for line in text.splitlines() for row in textwrap.wrap(line, 85, break_long_words=False))
-        lines += [f"{'' if k else label:<15}{row}" for k, row in enumerate(wrapped)]
-    if table is not None and len(table):
-        lines += ["", table.to_string(index=False, float_format="{:.6g}".format, max_rows=60)]
-    return "\n".join(lines)
-
-
-def html_summary(rows: list[tuple[str, str]], table: pd.DataFrame | None) -> str:
-    style = 'style="text-align:left;vertical-align:top;white-space:pre-line"'
-    cells = [f"<tr><th {style}>{label}</th><td {style}>{html.escape(text)}</td></tr>" for label, text in rows]
-    features = ""
-    if table is not None and len(table):
-        features = table.to_html(index=False, float_format="{:.6g}".format, max_rows=60, border=0)
-    return f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(cells)}</table>{features}</div>'
-
-
-def unsolved_rows(outcome: Outcome, obstacle: str, notes: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """For a density or a kernel, where it is what the finite problem leaves out that stands in the way."""
-    claim = "Nothing is claimed." if outcome.status is Status.UNVERIFIED else "There is no solution."
-    yield "Status", f"{outcome.status}. {claim}"
-    yield "Why", obstacle
-    yield "Solvers said", "\n".join(map(str, outcome.attempts))
-    yield "Notes", "\n".join(notes)
-
-
 def verdict_rows(
-    outcome: Outcome, values: tuple[float, float], qualification: Qualification, notes: tuple[str, ...]
+    outcome: Outcome, qualification: Qualification | None, obstacle: str, notes: tuple[str, ...]
+) -> Rows:
+    """One sentence, then why if that is not plain, and what was done to the input.
+
+    An ``obstacle`` is what a density or a kernel leaves out of the finite problem. It has no qualification.
+    """
+    status, flaw = outcome.status, outcome.verdict.flaw
+    why = obstacle
+    if qualification and status in (Status.DEGENERATE, Status.INFEASIBLE):
+        why = "\n".join(qualification.reasons)
+    elif qualification and flaw:
+        why = f"{flaw.value[0].upper()}{flaw.value[1:]}."
+    advice = _advice(outcome) if qualification and status is Status.UNVERIFIED else ""
+    rows = [
+        ("Status", f"{status}. {_SENTENCES[status]}"),
+        ("Why", why),
+        ("Try next", advice),
+        ("Notes", "\n".join(notes)),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def mathematics_rows(
+    outcome: Outcome, values: tuple[float, float], qualification: Qualification
 ) -> Iterator[tuple[str, str]]:
     verdict = outcome.verdict
-    why = f": {verdict.flaw.value}." if verdict.flaw else ""
-    yield "Status", f"{verdict.status}. {_HEADLINES[verdict.status]}{why}"
     if gap := verdict.gap:
         yield "Primal value", f"{values[0]:.12g}"
         yield "Dual value", f"{values[1]:.12g}"
         yield "Gap", f"{abs(values[0] - values[1]):.1e} (relative {gap.relative:.1e}, tol {outcome.tol:g})"
-        yield (
-            "Residuals",
-            f"primal {gap.primal_residual:.1e}, dual {gap.dual_residual:.1e}, of each row's terms",
-        )
-    yield "Qualification", str(qualification)
+        residuals = f"primal {gap.primal_residual:.1e}, dual {gap.dual_residual:.1e}"
+        yield "Residuals", f"{residuals}, of each row's terms"
+    is_explained = verdict.status in (Status.DEGENERATE, Status.INFEASIBLE)
+    yield "Qualification", qualification.status if is_explained else str(qualification)
     if verdict.status is Status.UNBOUNDED and (ray := outcome.certificate.ray):
         rays = (f"{x.label} = {np.array2string(d, precision=4, threshold=12)}" for x, d in ray.items())
         yield "Ray", listing(rays)
-    if verdict.status.has_solution:
+
+
+def log_rows(outcome: Outcome) -> Rows:
+    """How the points were found. None of it plays a part in the verdict."""
+    rows = [("Method", outcome.note), ("Solvers said", "\n".join(map(str, outcome.attempts)))]
+    if outcome.status.has_solution:
         primal, dual = outcome.routes
         route = primal if primal == dual else f"{primal} for the primal point, and {dual} for the dual point"
-        is_on_face = verdict.faces and not qualification.holds
-        yield (
-            "Closed by",
-            route + (", on the face to which the constraints confine the problem" if is_on_face else ""),
-        )
-    if verdict.status is Status.UNVERIFIED:
-        yield "Try next", _advice(outcome)
-    yield "Solvers said", "\n".join(map(str, outcome.attempts))
-    yield "Notes", "\n".join(filter(None, (*notes, outcome.note)))
+        if outcome.verdict.faces and not outcome.verdict.qualification.holds:
+            route += ", on the face to which the constraints confine the problem"
+        rows.append(("Closed by", route))
+    return [(label, text) for label, text in rows if text]
 
 
 def _advice(outcome: Outcome) -> str:
@@ -104,4 +94,5 @@ def _advice(outcome: Outcome) -> str:
     if outcome.method == "greedy":
         advice.append("a larger max_steps")
     advice.append('method="conic"' if outcome.method != "conic" else "another solver")
-    return "Try " + "; or ".join(advice) + ". The optimum may also not be attained."
+    doubt = "" if is_qualified else " The optimum may also not be attained."
+    return f"Try {'; or '.join(advice)}.{doubt}"

@@ -5,31 +5,40 @@ from __future__ import annotations
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from divmin import plots
 from divmin.plots.canvas import plain
-from divmin.plots.moments import Moments, is_solved
 from divmin.problem import Result
+from divmin.problem.account import MOST_LISTED
+from divmin.problem.result import balance_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def of_result(result: Result) -> Iterator[tuple[str, str]]:
-    """Each picture that applies, with its caption, as an address that holds it."""
-    moments = Moments(result)
-    count = 0 if moments.declared.empty else len(moments.table)
-    if is_solved(result):
-        yield "The prior and the solution.", _drawn(plots.weights, result, 4.2)
+def of_result(result: Result) -> dict[str, list[tuple[str, str]]]:
+    """The pictures of each part of the page that apply, with their captions, as addresses that hold them."""
+    balance = balance_of(result)
+    count = 0 if balance.declared.empty else len(balance.table)
+    found: dict[str, list[tuple[str, str]]] = {"targets": [], "weights": [], "mathematics": []}
     if count > 0:
-        height = max(4.2, 2 + 0.2 * min(count, 30))
-        yield "Each feature, and the range it is allowed.", _drawn(plots.balance, result, height)
+        height = max(3.2, 2 + 0.2 * min(count, 30))
+        found["targets"].append(
+            ("Each feature, and the range it is allowed.", _drawn(plots.balance, result, height))
+        )
+    if result.status.has_solution:
+        if balance.p.support.size > MOST_LISTED:
+            found["weights"].append(("How many points have each weight.", _drawn(plots.histogram, result, 4.2)))
+        found["weights"].append(("The prior and the solution.", _drawn(plots.weights, result, 4.2)))
     if count > 1:
-        yield "What weights can reach, and what the targets allow.", _drawn(plots.polytope, result, 5.2)
-        yield "The same, near the target.", _drawn(partial(plots.polytope, zoom=True), result, 5.2)
+        found["mathematics"] = [
+            ("What weights can reach, and what the targets allow.", _drawn(plots.polytope, result, 5.2)),
+            ("The same, near the target.", _drawn(partial(plots.polytope, zoom=True), result, 5.2)),
+        ]
+    return found
 
 
 def of_path(results: list[Result]) -> Figure:

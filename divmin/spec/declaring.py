@@ -10,15 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from divmin.errors import ModelError
+from divmin.errors import ModelError, NoSolutionError
 from divmin.language import divergences
+from divmin.language.features import FeatureMap
+from divmin.language.lowering import Declaration
+from divmin.language.moments import Moment
 from divmin.language.parts import Constraint, Objective
+from divmin.language.pointwise import Pointwise
 from divmin.language.unknowns import Distribution, Measure, Weights
-from divmin.problem import Problem
+from divmin.problem import Problem, Result
+from divmin.problem.sequences import in_turn
 from divmin.spec import schema
 from divmin.spec.blocks import Block, called
 from divmin.spec.document import at, block
-from divmin.spec.rows import per_point, require_rows
+from divmin.spec.grid import Grid
+from divmin.spec.rows import pointwise, require_rows
 from divmin.spec.scales import Prior
 from divmin.spec.table import Table
 
@@ -33,6 +39,7 @@ class LoadedProblem(Problem):
     """
 
     def __init__(self, spec: schema.Spec, table: Table, blocks: list[Block]) -> None:
+        self._spec, self._table = spec, table
         self.unknown, terms = _unknown_and_divergences(spec, table)
         constraints: list[Constraint] = []
         self.blocks: dict[str, str] = {}
@@ -51,22 +58,74 @@ class LoadedProblem(Problem):
         self._declaration = replace(self._declaration, notes=tuple(noted))
         self.constraints: Mapping[str, Constraint] = {each.name: each for each in constraints}
 
+    @property
+    def replicates(self) -> list[str]:
+        """The further priors that the spec lists."""
+        return replicate_names(self._spec.objective[0], self._table.grid)
 
-def _unknown_and_divergences(spec: schema.Spec, table: Table) -> tuple[Weights, list[Objective]]:
+    def solve_replicates(self, **options: Any) -> dict[str, Result]:
+        """A result under each further prior, by its name. The options are those of ``solve``.
+
+        Each is verified, and starts from the multipliers of the one before. The targets are the same for all.
+        Raises ``NoSolutionError`` for the first that has no solution.
+        """
+        if not (names := self.replicates):
+            raise ModelError('The spec has no replicates. List them in [objective]: replicates = ["r1", "r2"].')
+        results = {}
+        for name, result in zip(names, in_turn(map(self._replicated, names), len(names), options), strict=True):
+            if result.status not in ("verified", "degenerate"):
+                raise NoSolutionError(f"The replicate {name!r} is {result.status}.\n{result}")
+            results[name] = result
+        return results
+
+    def _replicated(self, name: str) -> Declaration:
+        """The declaration with another prior. It keeps its variables, so that solves can share their work."""
+        spec, table, declared = self._spec, self._table, self._declaration
+        with at(f"objective: replicates: {name}"):
+            p, terms = _unknown_and_divergences(spec, table, name)
+        parts = [part for term in terms for part in term.parts]
+        # A form lists its divergences first, and then the bounds of its unknown.
+        functions = [*(part.function for part in parts), p.bounds]
+        changed = [replace(term, function=f) for term, f in zip(declared.form.terms, functions, strict=False)]
+        form = replace(declared.form, terms=(*changed, *declared.form.terms[len(changed) :]))
+        return replace(
+            declared, form=form, priors={self.unknown.variable: np.asarray(parts[0].prior)}, divergences=()
+        )
+
+
+def replicate_names(section: schema.Objective, grid: Grid) -> list[str]:
+    """The listed priors, where ``rep*`` stands for every column whose name starts so."""
+    names: list[str] = []
+    for text in section.replicates:
+        if not text.endswith("*") or grid.find(text) is not None:
+            names.append(text)
+            continue
+        found = [name for name in grid.header if name.startswith(text[:-1]) and name != section.prior]
+        if not found:
+            raise ModelError(f"No column of {grid.name} starts with {text[:-1]!r}.")
+        names += found
+    return list(dict.fromkeys(names))
+
+
+def _unknown_and_divergences(
+    spec: schema.Spec, table: Table, replicate: str | None = None
+) -> tuple[Weights, list[Objective]]:
     mass = None if spec.support.mass == "free" else spec.support.mass
     places = [block("objective", k, None, len(spec.objective)) for k in range(len(spec.objective))]
-    priors = []
+    priors: list[Prior] = []
     for place, section in zip(places, spec.objective, strict=True):
         with at(f"{place}: prior"):
-            priors.append(prior := Prior.of(section, mass, table))
+            priors.append(prior := Prior.of(section, mass, table, None if priors else replicate))
             prior.require_no_effect(is_alone=len(places) == 1 and section.linear is None and not spec.penalty)
     first = next((prior for prior in priors if prior.written is not None), priors[0])
     with at("support: lower"):
         lower = first.bound("lower", spec.support.lower, table)
     with at("support: upper"):
-        upper = first.bound("upper", spec.support.upper, table, is_signed=np.min(lower) < 0)
+        upper = first.bound(
+            "upper", spec.support.upper, table, is_signed=bool(lower and np.min(lower.values) < 0)
+        )
     with at("support"):
-        bounds = {"lower": lower, "upper": upper}
+        bounds: dict[str, Any] = {"lower": lower, "upper": upper}
         p = Distribution(table, **bounds) if mass == 1 else Measure(table, mass=mass, **bounds)
     terms = []
     for place, prior in zip(places, priors, strict=True):
@@ -79,7 +138,8 @@ def _divergence(prior: Prior, p: Weights, table: Table) -> Objective:
     section, values = prior.section, dict[str, Any]()
     for key in section.given("weights", "linear"):
         with at(key):
-            values[key] = v = per_point(getattr(section, key), table)
+            values[key] = pointwise(getattr(section, key), table)
+            v = values[key].values
             require_rows(np.isfinite(v), v, table, "Give finite numbers.")
             if key == "weights":
                 require_rows(v > 0, v, table, "Give positive weights.")
@@ -90,11 +150,18 @@ def _divergence(prior: Prior, p: Weights, table: Table) -> Objective:
         )
     options = {key: getattr(section, key) for key in section.given("order", "degree", "lower", "upper", "W")}
     options |= {"weights": values["weights"]} if "weights" in values else {}
-    # A Distribution rescales its prior itself, and says so.
-    arguments = [p, prior.written if isinstance(p, Distribution) else prior.used]
+    arguments = [p, prior.declared]
     if section.divergence == "neg_entropy" and arguments.pop() is not None:
         raise ModelError('prior: neg_entropy takes no prior. Remove it, or set divergence = "kl".')
     divergence = called(getattr(divergences, section.divergence), section.divergence, arguments, options)
     if "linear" in values:
-        return section.factor * divergence + np.broadcast_to(values["linear"], table.size) @ p
+        return section.factor * divergence + _cost(values["linear"], p)
     return section.factor * divergence
+
+
+def _cost(costs: Pointwise, p: Weights) -> Moment:
+    """Σ cᵢpᵢ."""
+    if costs.source is None:
+        return np.broadcast_to(costs.values, p.support.size) @ p
+    psi, matrix = FeatureMap.fitted(costs.source, p.support, np.array(costs.values))
+    return Moment(p.summed(psi, matrix, "a"), None, True, (p,))

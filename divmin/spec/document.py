@@ -96,6 +96,8 @@ def block(kind: str, k: int, name: object, count: int) -> str:
 
 
 def _complaint(error: ErrorDetails, document: dict[str, Any]) -> str:
+    if not error["loc"]:
+        return str(error["ctx"]["error"])
     *parents, last = path = [part for part in error["loc"] if isinstance(part, str)]
     section = _SECTIONS.get(parents[-1], Spec) if parents else Spec
     places = list(path)

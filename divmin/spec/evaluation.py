@@ -53,6 +53,20 @@ class Formulas(Source):
         return _checked(expression, value, table)
 
 
+class Formula(Source):
+    """One expression as numbers. As with ``Formulas``, its summaries are those of the first table."""
+
+    def __init__(self, expression: Expression, infinite: bool = False) -> None:
+        self.expression, self.infinite = expression, infinite
+        self._learnt: dict[Any, Any] = {}
+
+    def __call__(self, support: Support) -> Array:
+        assert isinstance(support, Table)
+        with np.errstate(all="ignore"):
+            walk = _Walk(self.expression.atoms, support, self._learnt, self.infinite)
+            return _checked(self.expression, walk.number(self.expression.tree), support, self.infinite)
+
+
 def numbers(
     expression: Expression, table: Table, infinite: bool = False, given: Mapping[str, Array] | None = None
 ) -> Array:

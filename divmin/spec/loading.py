@@ -15,7 +15,7 @@ import pandas as pd
 from divmin.errors import ModelError
 from divmin.spec import schema
 from divmin.spec.blocks import Block
-from divmin.spec.declaring import LoadedProblem
+from divmin.spec.declaring import LoadedProblem, replicate_names
 from divmin.spec.document import at, block, read_spec
 from divmin.spec.evaluation import Formulas
 from divmin.spec.expressions import Expression
@@ -33,12 +33,19 @@ _TARGETS = ("target", "mean", "lower", "upper", "mean_lower", "mean_upper")
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """A problem and where it came from. ``inputs`` are the files that were read."""
+    """A problem and where it came from. ``inputs`` are the files read, and ``features`` the expressions."""
 
     problem: LoadedProblem
     title: str
     support: Table
     inputs: tuple[Path, ...]
+    features: tuple[str, ...]
+
+    def rows_to_predict(self, path: Path) -> Table:
+        """Another file, read as the support was. ``where`` does not apply to it."""
+        grid = Grid.of_file(path, self.support.grid.source, self.features)
+        columns = [name for text in self.features for name in columns_in(text, self.support.grid)]
+        return Table(grid, self.support.reading).complete(columns)
 
 
 def load(path: str | PathLike[str], data: Any = None) -> LoadedProblem:
@@ -70,7 +77,8 @@ def loaded(path: Path, data: Any = None) -> Loaded:
         blocks = [_block(*each, table, tables) for each in _sections(spec)]
         problem = LoadedProblem(spec, table, blocks)
     files += [each.grid.path for each in (table, *(b.sample for b in blocks)) if each and each.grid.path]
-    return Loaded(problem, spec.title or path.stem, table, (path, *files))
+    features = tuple(text for section, _, _ in _sections(spec) for _, text in section.named_features)
+    return Loaded(problem, spec.title or path.stem, table, (path, *files), features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +155,8 @@ def _columns_in_use(spec: schema.Spec, grid: Grid) -> Iterator[str]:
         for key in ("prior", "weights", "linear"):
             with at(f"{place}: {key}"):
                 yield from columns_in(getattr(objective, key), grid)
+        with at(f"{place}: replicates"):
+            yield from (name for text in replicate_names(objective, grid) for name in columns_in(text, grid))
     for section, place, _ in _sections(spec):
         with at(f"{place}: features"):
             yield from _formulas(section, grid).columns

@@ -7,6 +7,7 @@ from divmin.errors import ModelError, listing
 from divmin.spec import schema
 from divmin.spec.document import at
 from divmin.spec.grid import Grid
+from divmin.spec.rows import selected
 from divmin.spec.table import Reading, Table
 from divmin.tables.labels import lookup, tidy
 
@@ -23,7 +24,13 @@ def with_margins(section: Block, folder: Path) -> Block:
     """The block with the numbers of its file. Without ``features`` it takes every variable there."""
     for key, name in files_of(section).items():
         with at(key):
-            margins = _read(Grid.of(schema.Source(data=name), folder, _NAMES))
+            source = schema.Source.model_validate((section.reading or {}) | {"data": name})
+            try:
+                margins = _read(selected(Grid.of(source, folder, _NAMES), Reading()))
+            except ModelError as refusal:
+                has_key = " = " in str(refusal)
+                where = " For a file of margins, such a key goes in reading = { … }." if has_key else ""
+                raise ModelError(f"{refusal}{where}") from None
         if section.features is not None:
             wanted = lookup(list(margins), [name for name, _ in section.named_features]) >= 0
             margins = {
@@ -33,24 +40,25 @@ def with_margins(section: Block, folder: Path) -> Block:
     return section
 
 
-def _read(grid: Grid) -> dict[str, Any]:
+def _read(table: Table) -> dict[str, Any]:
     """A variable with an empty level is a feature of numbers."""
+    grid = table.grid
     filled = [j for j, name in enumerate(grid.header) if name]
-    keys = [grid.find(name) for name in _NAMES]
-    keys = filled[:2] if None in keys else keys  # type: ignore[assignment]
+    named = [j for j in map(grid.find, _NAMES) if j is not None]
+    keys = named if len(named) == len(_NAMES) else filled[:2]
     if len(filled) != 3:
         raise ModelError(
             f"{grid.name} has the columns {listing(map(repr, filter(None, grid.header)))}. A file of margins "
             "has three: variable, level and the number."
         )
     (last,) = set(filled) - set(keys)
-    values = Table(grid, Reading()).column_at(last).numbers()
-    texts = (grid.columns[j].astype(object).fillna("").map(str).map(tidy) for j in keys)  # type: ignore[index]
+    values = table.column_at(last).numbers()
+    texts = (table.column_at(j).values.astype(object).fillna("").map(str).map(tidy) for j in keys)
     margins: dict[str, dict[str, float]] = {}
     for row, (variable, level) in enumerate(zip(*texts, strict=True)):
         if not variable:
-            raise ModelError(f"The variable is empty in {grid.place(row)}. Name it on every row.")
+            raise ModelError(f"The variable is empty in {table.place(row)}. Name it on every row.")
         if level in (levels := margins.setdefault(variable, {})):
-            raise ModelError(f"{variable} {level} is given again in {grid.place(row)}. Remove one.")
+            raise ModelError(f"{variable} {level} is given again in {table.place(row)}. Remove one.")
         levels[level] = float(values[row])
     return {variable: levels[""] if list(levels) == [""] else levels for variable, levels in margins.items()}

@@ -7,8 +7,9 @@ import numpy as np
 
 from divmin.errors import ModelError
 from divmin.expressions import Array
+from divmin.language.pointwise import Pointwise
 from divmin.spec.document import at
-from divmin.spec.evaluation import numbers
+from divmin.spec.evaluation import Formula, numbers
 from divmin.spec.expressions import Expression
 from divmin.spec.grid import Grid
 from divmin.spec.table import Reading, Table
@@ -45,6 +46,14 @@ def per_point(
     if len(value) != table.grid.size:
         raise ModelError(f"There are {len(value):,} numbers for {table.grid.size:,} rows. Give one for each.")
     return np.array(value, float)[table.positions]
+
+
+def pointwise(value: Any, table: Table, infinite: bool = False) -> Pointwise:
+    """As ``per_point``, with the expression kept for other rows."""
+    if not isinstance(value, str):
+        return Pointwise(np.asarray(per_point(value, table), float))
+    formula = Formula(Expression.parse(value, table.grid), infinite)
+    return Pointwise(formula(table), source=formula)
 
 
 def require_rows(ok: Any, values: Array, table: Table, remedy: str) -> None:

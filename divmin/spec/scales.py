@@ -9,9 +9,11 @@ import numpy as np
 
 from divmin.errors import ModelError
 from divmin.expressions import Array
+from divmin.language.pointwise import Pointwise
+from divmin.language.sources import Source
 from divmin.spec import schema
 from divmin.spec.expressions import Expression
-from divmin.spec.rows import columns_in, per_point, require_rows
+from divmin.spec.rows import columns_in, per_point, pointwise, require_rows
 from divmin.spec.table import Table
 
 # In a bound this word stands for the prior, unless a column has that name.
@@ -30,21 +32,34 @@ class Prior:
     mass: float | None
     written: Array | None
     used: Array | None
+    source: Source | None = None
+    is_replicate: bool = False
 
     @staticmethod
-    def of(section: schema.Objective, mass: float | None, table: Table) -> Prior:
+    def of(section: schema.Objective, mass: float | None, table: Table, replicate: str | None = None) -> Prior:
+        """A ``replicate`` takes the place of the section's prior, also in the bounds."""
         if section.rescale and mass is None:
             raise ModelError('mass = "free" gives rescale no total. Give the mass, or remove rescale.')
-        if section.prior is None:
+        if (text := replicate or section.prior) is None:
             return Prior(section, mass, None, None)
-        values = np.broadcast_to(per_point(section.prior, table), table.size)
+        given = pointwise(text, table)
+        values = np.broadcast_to(given.values, table.size)
         require_rows(np.isfinite(values), values, table, "Give finite numbers.")
         if section.divergence not in ("squared_euclidean", "mahalanobis"):
             require_rows(values >= 0, values, table, "Give a prior ≥ 0.")
         is_rescaled = mass == 1 if section.rescale is None else section.rescale
         if not is_rescaled or mass is None or values.sum() <= 0:
-            return Prior(section, mass, values, values)
-        return Prior(section, mass, values, values / values.sum() * mass)
+            return Prior(section, mass, values, values, given.source, bool(replicate))
+        return Prior(section, mass, values, values / values.sum() * mass, given.source, bool(replicate))
+
+    @property
+    def declared(self) -> Pointwise | None:
+        """What the divergence is given. With mass 1 that rescales the prior itself, and says so."""
+        if self.written is None or self.used is None:
+            return None
+        if self.mass == 1 or self.used is self.written:
+            return Pointwise(self.written, source=self.source)
+        return Pointwise(self.used, source=self.source, scale=self.used.sum() / self.written.sum())
 
     @property
     def is_far(self) -> bool:
@@ -60,19 +75,16 @@ class Prior:
         if self.is_far and self.used is self.written and not is_blind:
             self._refuse(f"The weights that {divergence} gives depend on that scale.")
 
-    def bound(self, side: str, value: Any, table: Table, is_signed: bool = False) -> Any:
+    def bound(self, side: str, value: Any, table: Table, is_signed: bool = False) -> Pointwise | None:
         """A bound on the weights, in which the prior's column stands for the prior as it is used."""
-        names = self._names(table)
-        is_tied = isinstance(value, str) and not names.keys().isdisjoint(_names_in(value, table, names))
-        if is_tied and self.mass is None and self.used is None:
-            raise ModelError("A uniform prior has no scale where the mass is free. Give the bound as a number.")
-        values = per_point(value, table, infinite=True, given=names)
-        if value is None or self.mass is None or self.section.rescale is False:
-            return values
-        if is_tied:
-            if self.is_far and self.used is self.written and _scales_with(value, values, names, table):
-                self._refuse(f"So {value!r} is not on the scale of the weights.")
-            return values
+        if value is None:
+            return None
+        if self.is_in(value, table):
+            return Pointwise(self._tied_bound(value, self._names(table), table))
+        bound = pointwise(value, table, infinite=True)
+        values = bound.values
+        if self.mass is None or self.section.rescale is False or self.is_replicate:
+            return bound
         if self.written is not None and np.ndim(values) and self._seems_unscaled(side, value, values, table):
             example = "2 * prior" if side == "upper" else "prior / 2"
             raise ModelError(
@@ -85,6 +97,21 @@ class Prior:
                 f"It exceeds the mass {self.mass:.10g} at every point, so it caps nothing. Bounds are on the "
                 f'weights. For a multiple of the prior, write upper = "{np.min(values):.3g} * prior".'
             )
+        return bound
+
+    def is_in(self, bound: Any, table: Table) -> bool:
+        """Whether the bound is written in terms of the prior."""
+        if not isinstance(bound, str):
+            return False
+        names = self._names(table)
+        return not names.keys().isdisjoint(Expression.parse(bound, table.grid, tuple(names)).names)
+
+    def _tied_bound(self, text: str, names: dict[str, Array], table: Table) -> Array:
+        if self.mass is None and self.used is None:
+            raise ModelError("A uniform prior has no scale where the mass is free. Give the bound as a number.")
+        values = per_point(text, table, infinite=True, given=names)
+        if self.is_far and self.used is self.written and _scales_with(text, values, names, table):
+            self._refuse(f"So {text!r} is not on the scale of the weights.")
         return values
 
     def _names(self, table: Table) -> dict[str, Array]:
@@ -123,10 +150,6 @@ class Prior:
             "In [objective], set rescale = true to scale the prior to the mass, or rescale = false to use it "
             "as it stands."
         )
-
-
-def _names_in(text: str, table: Table, names: dict[str, Array]) -> list[str]:
-    return Expression.parse(text, table.grid, tuple(names)).names
 
 
 def _scales_with(text: str, values: Array, columns: dict[str, Array], table: Table) -> bool:

@@ -181,6 +181,7 @@ class Distance(Section):
     ) = key("Columns or expressions. A categorical column gives an indicator for each level.")
     target: Target | None = key("The total that each feature should have; with mass 1, its mean.")
     mean: Target | None = key("In place of target: means, or shares of levels.")
+    reading: dict[str, Any] | None = key("Beside a file of margins: the keys that say how to read it.")
     sample: (
         Annotated[
             Sample,
@@ -225,6 +226,18 @@ class Distance(Section):
 
     @model_validator(mode="after")
     def _has_features(self) -> Self:
+        if self.reading is not None:
+            if not isinstance(self.target or self.mean, str):
+                raise ValueError(
+                    "reading applies to a file of margins. Name one in target or mean, or remove it."
+                )
+            try:
+                Source.model_validate(self.reading | {"data": ""})
+            except ValidationError as failure:
+                error = failure.errors()[0]
+                raise ValueError(
+                    f"reading: {': '.join([*map(str, error['loc'][:1]), error['msg']])}."
+                ) from None
         if self.features is None and not isinstance(self.target or self.mean, str):
             raise ValueError("""The key 'features' is missing. Add features = ["age", …].""")
         return self
@@ -286,6 +299,12 @@ class Spec(Section):
     )
     constraint: Annotated[list[Constraint], one_or_more(Constraint)] = key("The constraints.", [])
     penalty: Annotated[list[Penalty], one_or_more(Penalty)] = key("The penalties.", [])
+
+    @model_validator(mode="after")
+    def _has_one_prior_to_replicate(self) -> Self:
+        if any(each.replicates for each in self.objective[1:]):
+            raise ValueError("Only the first objective can have replicates. Put it first.")
+        return self
 
 
 def json_schema() -> str:

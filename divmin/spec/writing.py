@@ -1,6 +1,7 @@
 """Tables of results, in the format that the file's suffix names. Text stays text in each."""
 
 import gzip
+import io
 import warnings
 from collections.abc import Mapping
 from itertools import chain, count
@@ -15,6 +16,7 @@ from pyarrow import csv
 
 from divmin.errors import ModelError
 from divmin.expressions import Array
+from divmin.spec.grid import Grid
 from divmin.spec.table import Table
 from divmin.spec.workbooks import openpyxl, write_sheet
 from divmin.tables.numerals import matches
@@ -41,22 +43,38 @@ def format_of(path: Path) -> str:
 
 def write_rows(table: Table, added: Mapping[str, Array], path: Path) -> None:
     """Every row as it was saved, then the ``added`` columns, which are empty for a row that was left out."""
-    grid, names = table.grid, list(table.grid.names)
+    columns = table.grid.columns if format_of(path) in _TEXT else _typed_columns(table)
+    write_frame(_joined(table, columns, added), path, _decimal(table.grid))
+
+
+def rows_as_text(table: Table, added: Mapping[str, Array]) -> str:
+    """What ``write_rows`` would put in a CSV file."""
+    _write_text(_joined(table, table.grid.columns, added), buffer := io.BytesIO(), ".csv", _decimal(table.grid))
+    return buffer.getvalue().decode()
+
+
+def _joined(table: Table, columns: list[pd.Series], added: Mapping[str, Array]) -> pd.DataFrame:
+    names = list(table.grid.names)
     for name in added:
         taken = {each.strip().casefold() for each in names}
         choices = chain([name], (f"{name}_{k}" for k in count(2)))
         names.append(next(each for each in choices if each.casefold() not in taken))
-    is_text = format_of(path) in _TEXT
-    columns = grid.columns if is_text else _typed_columns(table)
-    frame = pd.concat([*columns, *(pd.Series(table.spread(values)) for values in added.values())], axis=1)
-    has_commas = is_text and grid.delimiter is not None and (grid.source.decimal or grid.usual_decimal()) == ","
-    write_frame(frame.set_axis(names, axis=1), path, "," if has_commas or grid.source.thousands == "." else ".")
+    further = (pd.Series(table.spread(values)) for values in added.values())
+    return pd.concat([*columns, *further], axis=1).set_axis(names, axis=1)
+
+
+def _decimal(grid: Grid) -> str:
+    """The decimal mark of the text that is copied."""
+    if grid.source.decimal or grid.source.thousands == ".":
+        return grid.source.decimal or ","
+    return "," if grid.delimiter is not None and grid.usual_decimal() == "," else "."
 
 
 def write_frame(frame: pd.DataFrame, path: Path, decimal: str = ".") -> None:
     suffix = format_of(path)
     if suffix in _TEXT:
-        _write_text(frame, path, "\t" if suffix == ".tsv" else ";" if decimal == "," else ",", decimal)
+        with gzip.open(path, "wb") if path.suffix.lower() == ".gz" else path.open("wb") as file:
+            _write_text(frame, file, suffix, decimal)
     elif suffix == ".xlsx":
         write_sheet(frame, path)
     else:
@@ -80,7 +98,8 @@ def _typed_columns(table: Table) -> list[pd.Series]:
     return columns
 
 
-def _write_text(frame: pd.DataFrame, path: Path, delimiter: str, decimal: str) -> None:
+def _write_text(frame: pd.DataFrame, file: Any, suffix: str, decimal: str) -> None:
+    delimiter = "\t" if suffix == ".tsv" else ";" if decimal == "," else ","
     columns = []
     for name, values in frame.items():
         cells = _texts(values)
@@ -97,8 +116,7 @@ def _write_text(frame: pd.DataFrame, path: Path, delimiter: str, decimal: str) -
     options = csv.WriteOptions(
         include_header=False, delimiter=delimiter, quoting_style="needed" if needs_quotes else "none"
     )
-    with gzip.open(path, "wb") if path.suffix.lower() == ".gz" else path.open("wb") as file:
-        csv.write_csv(pa.table(columns, names=[str(j) for j in range(len(columns))]), file, options)
+    csv.write_csv(pa.table(columns, names=[str(j) for j in range(len(columns))]), file, options)
 
 
 def _texts(values: pd.Series) -> Any:

@@ -3,8 +3,11 @@
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+
+_PLAIN = pd.DataFrame | pd.Series | np.ndarray | float | int | str | list | tuple | dict
 
 
 def is_labelled(value: Any) -> bool:
@@ -14,7 +17,7 @@ def is_labelled(value: Any) -> bool:
 
 def as_pandas(value: Any) -> Any:
     """A frame or a series of any library in pandas, with its rows numbered. Anything else is left as it is."""
-    if is_labelled(value):
+    if value is None or isinstance(value, _PLAIN):
         return value
     if isinstance(value, pa.Array):
         return value.to_pandas()

@@ -17,7 +17,9 @@ def penalised(seed=0, weight=5.0, divergence=dm.kl, length=dm.norm, k=2):
 def agrees(problem):
     result, best = problem.solve(method="greedy"), problem.solve(method="conic").value
     trace = result.trace
-    assert result.status == "verified" and result.method == "greedy" and "Newton" not in str(result)
+    assert (
+        result.status == "verified" and result.method == "greedy" and "Newton" not in result.summary(log=True)
+    )
     assert result.value == pytest.approx(best, abs=2e-7)
     assert np.all(best - trace["dual"] <= trace["bound"] + 1e-12) and np.isfinite(trace["bound"].iloc[-1])
     assert np.all(np.diff(trace["dual"]) >= -1e-12)

@@ -34,7 +34,7 @@ OTHERS |= {f"l2 to the {k}": lambda r, k=k: (0.2 * dm.norm(r) ** k, []) for k in
 
 def assert_agreement(problem, p):
     result = problem.solve(method="newton")
-    assert result.status == "verified" and "Clarabel" not in str(result)
+    assert result.status == "verified" and "Clarabel" not in result.summary(log=True)
     assert result.value == pytest.approx(problem.primal.solve("CLARABEL", **TIGHT), abs=2e-7)
     (x,) = (x for x in problem.primal.variables() if x.name() == "p")
     assert np.ravel(result[p]) == pytest.approx(x.value, abs=3e-4)

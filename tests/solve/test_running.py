@@ -25,7 +25,7 @@ def declared(n, eps=0.05, order=2):
 def test_auto_says_what_it_chose(n, method, words):
     result = declared(n)[0].solve()
     assert (result.status, result.method) == ("verified", method)
-    assert f'method="auto" chose {words}' in str(result) and " 1 steps" not in str(result)
+    assert f'method="auto" chose {words}' in (log := result.summary(log=True)) and " 1 steps" not in log
 
 
 def steps(messages):

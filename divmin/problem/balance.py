@@ -1,0 +1,158 @@
+"""Each feature against its target, under the prior and under the solution, whether or not there is one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from divmin.duality import Form
+from divmin.errors import ModelError
+from divmin.expressions import Array, Point, row_blocks
+from divmin.functions import Ball, Box, Function
+from divmin.language.inputs import require_unchanged
+from divmin.language.lowering import Declaration, Sheet
+from divmin.language.unknowns import Weights
+
+_COLUMNS = ["constraint", "feature", "sheet", "target", "lower", "upper", "before", "after", "multiplier"]
+_COLUMNS += ["witness", "unit"]
+# A prior whose total is further than this factor from the mass is scaled to it, for a fair "before".
+_FAR = 1.5
+# A standard deviation below this share of the mean is rounding. Sparse rows lose half their digits to squares.
+_CONSTANT_DENSE, _CONSTANT_SPARSE = 1e-13, 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Balance:
+    """The constraints and penalties on the first unknown alone.
+
+    Attributes:
+        form: the problem with its Parameters at the values that they had.
+        targets: those of each sheet.
+        witness: the direction that separates or touches, if no qualification holds.
+    """
+
+    declaration: Declaration
+    form: Form
+    targets: list[Array]
+    solution: Point | None
+    witness: Array | None
+
+    @cached_property
+    def p(self) -> Weights:
+        unknowns = self.declaration.unknowns
+        if not unknowns or not isinstance(unknowns[0], Weights):
+            raise ModelError("This needs a problem on a Distribution or a Measure.")
+        return unknowns[0]
+
+    @cached_property
+    def prior(self) -> Array:
+        size = self.p.variable.size
+        mass = float(self.p.mass.value * self.p.rows) if self.p.mass else None
+        prior = self.declaration.priors.get(self.p.variable, np.full(size, (mass or 1) / size))
+        is_far = mass and np.all(prior >= 0) and prior.any() and not 1 / _FAR <= prior.sum() / mass <= _FAR
+        return prior * (mass / prior.sum()) if is_far else prior
+
+    @property
+    def mass(self) -> float:
+        return float(self.p.mass.value * self.p.rows if self.p.mass else abs(self.prior).sum()) or 1.0
+
+    def region(self, sheet: Sheet) -> Function:
+        """The set that holds the residual, or the penalty on it."""
+        return next(term.function for term in self.form.terms if term.name is sheet.multiplier)
+
+    @cached_property
+    def declared(self) -> pd.DataFrame:
+        """A row for each feature of each constraint, but for those of a kernel."""
+        require_unchanged(self.declaration.form)
+        sheets = self.declaration.sheets
+        sizes = [sheet.residual.affine.size for sheet in sheets]
+        has_witness = self.witness is not None and self.witness.size == sum(sizes)
+        witnesses = np.split(self.witness if has_witness else np.zeros(sum(sizes)), np.cumsum(sizes)[:-1])  # type: ignore[arg-type]
+        frames = [self._rows(k, witnesses[k]) for k, sheet in enumerate(sheets) if self._has_features(sheet)]
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_COLUMNS)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The same, but the two ends of an interval, declared apart, come together again."""
+        if (rows := self.declared).empty:
+            raise ModelError("The problem has no features to draw. Give it a constraint on a moment.")
+        rules = dict.fromkeys(rows, "first") | {"lower": "max", "upper": "min"}
+        rules |= {"multiplier": "sum", "witness": "sum"}
+        same = [rows["feature"], rows["before"].map("{:.9g}".format), rows["sheet"].where(~rows["is_box"], -1)]
+        return rows.groupby([key.to_numpy() for key in same], sort=False).agg(rules).reset_index(drop=True)
+
+    @cached_property
+    def with_distances(self) -> pd.DataFrame:
+        """As ``declared``, and one row for each kernel's distance, which has no standard deviation."""
+        rows = []
+        for k, sheet in enumerate(self.declaration.sheets):
+            affine = sheet.residual.affine
+            if affine.variables != (self.p.variable,) or self._has_features(sheet):
+                continue
+            points = {"before": {self.p.variable: self.prior}, "after": self.solution}
+            row = {when: np.linalg.norm(sheet.root(affine(at))) for when, at in points.items() if at}
+            rows.append(
+                row
+                | {"constraint": sheet.name, "feature": "distance", "sheet": k, "target": 0.0, "witness": 0.0}
+            )
+        if not rows:
+            return self.declared
+        return pd.DataFrame([*self.declared.to_dict("records"), *rows], columns=_COLUMNS)
+
+    def feature(self, sheet: int, row: int) -> Array:
+        """One feature's value at each point."""
+        matrix = self.declaration.sheets[sheet].residual.affine.matrix(self.p.variable)
+        if sparse.issparse(matrix):
+            return sparse.csr_array(matrix)[[row]].toarray()[0]
+        return np.asarray(matrix[row])
+
+    def _has_features(self, sheet: Sheet) -> bool:
+        affine = sheet.residual.affine
+        is_kernel = sheet.root is not None and affine.size >= self.p.variable.size
+        return affine.variables == (self.p.variable,) and not is_kernel
+
+    def _rows(self, k: int, witness: Array) -> pd.DataFrame:
+        sheet, target = self.declaration.sheets[k], self.targets[k]
+        moment, labels, held = sheet.residual.affine.linear, sheet.residual.labels, self.region(sheet)
+        below, above = (np.nan, np.nan) if sheet.root else _shadow(held, target.size)
+        columns = {
+            "constraint": sheet.name,
+            "feature": [sheet.feature(j) if labels is None else str(labels[j]) for j in range(target.size)],
+            "sheet": k,
+            "row": range(target.size),
+            "is_box": isinstance(held, Box),
+            "target": target,
+            "lower": target + below,
+            "upper": target + above,
+            "before": moment({self.p.variable: self.prior}),
+            "after": moment(self.solution) if self.solution else np.nan,
+            "multiplier": sheet.prices(self.solution) if self.solution else 0.0,
+            "witness": witness,
+            "unit": self.mass * _deviations(moment.matrix(self.p.variable), abs(self.prior)),
+        }
+        return pd.DataFrame(columns)
+
+
+def _shadow(held: Function, size: int) -> tuple[Any, Any]:
+    """How far a set reaches along each axis. A penalty has no edge."""
+    if isinstance(held, Ball):
+        reach = held.radius.value * held.norm.dual.axis_lengths(size)
+        return -reach, reach
+    return held.ends if isinstance(held, Box) else (np.nan, np.nan)
+
+
+def _deviations(A: Any, q: Array) -> Array:
+    """The standard deviation of each row of A under q, and 1 for a row that is constant."""
+    q = q / q.sum() if q.any() else np.full(q.size, 1 / q.size)
+    means = A @ q
+    if sparse.issparse(A):
+        variances, floor = A.power(2) @ q - means**2, _CONSTANT_SPARSE
+    else:
+        blocks = row_blocks(*A.shape[::-1])
+        variances, floor = sum((A[:, k] - means[:, None]) ** 2 @ q[k] for k in blocks), _CONSTANT_DENSE
+    return np.where(variances > (floor * means) ** 2, np.sqrt(abs(variances)), 1)
