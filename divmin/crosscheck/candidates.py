@@ -1,137 +1,121 @@
-"""From what the user hands in to a trial: a cvxpy problem, or a function of the multipliers."""
+"""From what the user hands in to a candidate: a cvxpy problem, or a function of the multipliers."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import islice, product
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.crosscheck.answer import Check
-from divmin.crosscheck.expressions import detached
-from divmin.crosscheck.matching import Matching
-from divmin.crosscheck.programs import Program
-from divmin.crosscheck.reference import Reference
-from divmin.crosscheck.trial import Trial
-from divmin.crosscheck.wording import Wording
-from divmin.duality import Form, distinctly_named
+from divmin.crosscheck.derived import Derived, Slot
+from divmin.crosscheck.trees import Array, detached
 from divmin.errors import ModelError, listing
-from divmin.expressions import Data, Variable, nodes, spelt
-from divmin.language.lowering import Declaration
-from divmin.language.parts import Constraint
 
-RANKS = ("inconclusive", "correct", "equivalent", "loose", "wrong")
-
-
-class Slot(NamedTuple):
-    """One argument of a candidate: the shapes that it may take, and the multiplier that it stands for."""
-
-    name: str
-    shapes: tuple[tuple[int, ...], ...]
-    multiplier: Variable | None
-    root: Any = None
+MOST_SHAPES = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Examiner:
-    """Holds candidates against the dual of one problem. ``data`` lends its names to what is quoted."""
+class Candidate:
+    """A private copy of the user's dual.
 
-    declaration: Declaration
-    data: Mapping[str, Any] = field(default_factory=dict)
+    Attributes:
+        arguments: the variables that it was handed, each with the multiplier that it stands for.
+        constants: the arrays that its author has names for.
+        names: the Python names of its variables, by id.
+    """
 
-    def check(self, candidate: Any) -> Check:
-        if isinstance(candidate, cp.Problem):
-            return self._tried(candidate, [])
-        if not callable(candidate) or isinstance(candidate, cp.Expression):
-            raise ModelError(
-                f"The dual is a {type(candidate).__name__}. Give a cvxpy Problem, or a function that takes one "
-                "cvxpy variable for each constraint and returns the expression to maximise."
-            )
-        slots = self._slots(candidate)
-        variables, returned = _called(candidate, slots)
-        pairs = list(zip(slots, variables, strict=True))
-        checks = [self._tried(problem, pairs) for problem in _readings(returned, self._form.sense)]
-        return min(checks, key=lambda each: (RANKS.index(each.status) or len(RANKS), len(each.findings) or 9))
+    problem: cp.Problem
+    arguments: tuple[tuple[Slot, cp.Variable], ...]
+    constants: Mapping[str, Array]
+    names: Mapping[int, str]
 
     @property
-    def is_reusable(self) -> bool:
-        """Whether what it has learnt stays true, as it does unless a Parameter can change."""
-        return not any(isinstance(x, Data) and x.is_parametric for x in nodes(self.declaration.form))
+    def is_maximised(self) -> bool:
+        return isinstance(self.problem.objective, cp.Maximize)
 
-    def _tried(self, problem: cp.Problem, pairs: list[tuple[Slot, cp.Variable]]) -> Check:
-        copy, twins = detached(problem)
-        matched = [(slot, twins.get(x.id, x)) for slot, x in pairs if slot.multiplier]
-        ours = tuple(self._reference.multiplier(s.multiplier, s.root) for s, _ in pairs if s.multiplier)
-        given = Matching(ours, tuple(x for _, x in matched)) if matched and len(matched) == len(pairs) else None
-        sense = self._form.sense
-        wording = Wording(self._constants, sense, isinstance(problem.objective, cp.Minimize) == (sense > 0))
-        with np.errstate(all="ignore"):
-            return Trial(self._reference, Program.of(copy), wording, given).check()
 
-    def _slots(self, candidate: Callable[..., Any]) -> list[Slot]:
-        """One for each constraint; or if it asks, for the penalties too, or for the dual's variables."""
-        renamed, slots = self._named[1], {}
-        for sheet in self.declaration.sheets:
-            y, size = renamed.get(sheet.multiplier, sheet.multiplier), sheet.residual.affine.size
-            shape = (
-                sheet.key.shape
-                if isinstance(sheet.key, cp.Constraint)
-                else ()
-                if sheet.residual.scalar
-                else (size,)
-            )
-            slots[id(sheet.key)] = Slot(y.identifier, _shapes(shape), y, sheet.root)
-        keys = [key for key, _ in self.declaration.readers if isinstance(key, Constraint | cp.Constraint)]
-        plain = [slots.get(id(key)) or Slot(f"y{k}", _shapes(key.shape), None) for k, key in enumerate(keys, 1)]  # type: ignore[union-attr]
-        variables = [Slot(y.identifier, _shapes((y.size,)), y) for y in self._reference.duality.dual.variables]
-        for choice in plain, list(slots.values()), variables:
-            try:
-                inspect.signature(candidate).bind(*choice)
-            except TypeError:
-                continue
-            return choice
+def readings(dual: object, derived: Callable[[], Derived], names: Mapping[str, Any]) -> list[Candidate]:
+    """The ways to read the dual. There are two if it is a bare expression that could go either way.
+
+    ``names`` holds values by the names that the user has for them.
+    """
+    if isinstance(dual, cp.Problem):
+        return [_candidate(dual, [], names)]
+    if not callable(dual) or isinstance(dual, cp.Expression):
         raise ModelError(
-            f"The candidate cannot be called with {len(plain)} variable{'s' * (len(plain) != 1)}. Give it one "
-            f"parameter for each constraint, in order ({listing(slot.name for slot in plain) or 'none'}), and "
-            "create any other variable inside it."
+            f"The dual is a {type(dual).__name__}. Give a cvxpy Problem, or a function that takes one "
+            "cvxpy variable for each constraint and returns the expression to maximise."
         )
-
-    @cached_property
-    def _named(self) -> tuple[Form, dict[Variable, Variable]]:
-        return distinctly_named(self.declaration.form)
-
-    @property
-    def _form(self) -> Form:
-        return self._named[0]
-
-    @cached_property
-    def _reference(self) -> Reference:
-        return Reference(self._form)
-
-    @cached_property
-    def _constants(self) -> dict[str, Any]:
-        given = {key: x for key, x in self.data.items() if isinstance(x, np.ndarray) or sparse.issparse(x)}
-        ours = {spelt(x.label): x.value for x in nodes(self._form) if isinstance(x, Data) and x.label}
-        return {key: x for key, x in (given or ours).items() if x.dtype.kind in "fiub"}
+    slots, parameters = _signature(dual, derived())
+    variables, returned = _called(dual, slots, parameters)
+    arguments = [(slot, x) for slot, x in zip(slots, variables, strict=True) if slot.expression is not None]
+    return [
+        _candidate(each, arguments, names_in(dual) | dict(names))
+        for each in _problems(returned, derived().sense)
+    ]
 
 
-def _shapes(shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
-    """A single number may be written as one or as a vector of one."""
-    return tuple(dict.fromkeys([shape, (), (1,)])) if np.prod(shape) == 1 else (shape,)
+def names_in(function: object) -> dict[str, Any]:
+    """The values that a function reads from outside itself, by name."""
+    if not inspect.isfunction(function):
+        return {}
+    outer = inspect.getclosurevars(function)
+    return {**outer.nonlocals, **outer.globals}
 
 
-def _called(candidate: Callable[..., Any], slots: Sequence[Slot]) -> tuple[list[cp.Variable], Any]:
-    failures = []
-    for shapes in islice(product(*(slot.shapes for slot in slots)), 32):
-        variables = [cp.Variable(shape, name=slot.name) for slot, shape in zip(slots, shapes, strict=True)]
+def names_of_caller() -> dict[str, Any]:
+    """The local names of the code that called divmin. They serve only to quote arrays and variables."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "divmin":
+        frame = frame.f_back
+    names = dict(frame.f_locals) if frame else {}
+    return {name: x for name, x in names.items() if name.isidentifier() and not name.startswith("_")}
+
+
+def _candidate(
+    problem: cp.Problem, arguments: Sequence[tuple[Slot, cp.Variable]], names: Mapping[str, Any]
+) -> Candidate:
+    copy, twins = detached(problem)
+    arrays = {name: x for name, x in names.items() if isinstance(x, np.ndarray) or sparse.issparse(x)}
+    variables = {name: x for name, x in names.items() if isinstance(x, cp.Variable) and x.id in twins}
+    return Candidate(
+        copy,
+        tuple((slot, twins.get(x.id, x)) for slot, x in arguments),
+        {name: x for name, x in arrays.items() if x.dtype.kind in "fiub"},
+        {twins[x.id].id: name for name, x in variables.items()},
+    )
+
+
+def _signature(dual: Callable[..., Any], derived: Derived) -> tuple[Sequence[Slot], list[str]]:
+    """The first list of multipliers that the function takes, and its own names for them."""
+    for slots in derived.signatures:
         try:
-            returned = candidate(*variables)
+            bound = inspect.signature(dual).bind(*slots)
+        except TypeError:
+            continue
+        names = [name for name, value in bound.arguments.items() if isinstance(value, Slot)]
+        return slots, names + [slot.name for slot in slots[len(names) :]]
+    usual = derived.signatures[0]
+    raise ModelError(
+        f"The candidate cannot be called with {len(usual)} variable{'' if len(usual) == 1 else 's'}. Give it "
+        f"one parameter for each constraint, in order ({listing(slot.name for slot in usual) or 'none'}), and "
+        "create any other variable inside it."
+    )
+
+
+def _called(dual: Callable[..., Any], slots: Sequence[Slot], names: list[str]) -> tuple[list[cp.Variable], Any]:
+    """A single number may be written as one or as a vector of one, so both are tried."""
+    options = [dict.fromkeys([s.shape, (), (1,)]) if np.prod(s.shape) == 1 else [s.shape] for s in slots]
+    failures: list[Exception] = []
+    for shapes in islice(product(*options), MOST_SHAPES):
+        variables = [cp.Variable(shape, name=name) for shape, name in zip(shapes, names, strict=True)]
+        try:
+            returned = dual(*variables)
         except (ValueError, TypeError, IndexError, RuntimeError) as failure:
             failures.append(failure)
             continue
@@ -139,30 +123,31 @@ def _called(candidate: Callable[..., Any], slots: Sequence[Slot]) -> tuple[list[
         if not isinstance(objective, cp.Expression) or objective.size == 1:
             return variables, returned
         failures.append(ValueError(f"it returns an expression of shape {objective.shape}, not one number"))
-    shown = listing(f"{slot.name} of shape {slot.shapes[0]}" for slot in slots) or "no variables"
-    raise ModelError(f"The candidate fails on {shown}: {str(failures[0]).strip()}") from failures[0]
+    shown = listing(f"{name} of shape {slot.shape}" for name, slot in zip(names, slots, strict=True))
+    message = f"The candidate fails on {shown or 'no variables'}: {str(failures[0]).strip()}"
+    raise ModelError(message) from failures[0]
 
 
-def _readings(returned: Any, sense: int) -> list[cp.Problem]:
+def _problems(returned: Any, sense: int) -> list[cp.Problem]:
     """A bare expression is maximised. The dual of a maximisation is minimised, unless it was negated."""
     if isinstance(returned, cp.Problem):
         return [returned]
-    objective, constraints = (
-        returned if isinstance(returned, tuple | list) and len(returned) == 2 else (returned, [])
-    )
+    is_pair = isinstance(returned, tuple | list) and len(returned) == 2
+    objective, constraints = returned if is_pair else (returned, [])
     constraints = list(constraints) if isinstance(constraints, tuple | list) else [constraints]
     if isinstance(objective, int | float | np.number):
         objective = cp.Constant(objective)
-    is_stated = isinstance(objective, cp.Maximize | cp.Minimize)
-    if not (is_stated or isinstance(objective, cp.Expression)) or not all(
-        isinstance(c, cp.Constraint) for c in constraints
-    ):
+    is_objective = isinstance(objective, cp.Maximize | cp.Minimize | cp.Expression)
+    if not is_objective or not all(isinstance(each, cp.Constraint) for each in constraints):
         raise ModelError(
             f"The candidate returns a {type(returned).__name__} that is not a dual. Return a cvxpy expression "
             "to maximise, or a pair of that and a list of cvxpy constraints."
         )
-    if is_stated:
+    if not isinstance(objective, cp.Expression):
         return [cp.Problem(objective, constraints)]
-    senses = [cp.Minimize] * (sense < 0 and (objective.is_convex() or not objective.is_concave()))
-    senses += [cp.Maximize] * (not senses or objective.is_concave())
+    if sense > 0 or objective.is_concave() and not objective.is_convex():
+        senses = [cp.Maximize]
+    else:
+        is_only_convex = objective.is_convex() and not objective.is_concave()
+        senses = [cp.Minimize] if is_only_convex else [cp.Minimize, cp.Maximize]
     return [cp.Problem(each(cp.sum(objective)), constraints) for each in senses]

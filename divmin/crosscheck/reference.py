@@ -1,196 +1,206 @@
-"""The derived dual, made ready for comparison: its optimum, its formulas, and points at which to try it."""
+"""The work on one primal that all candidates share: its optimum, its derived dual, and points to try."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator
+from functools import cached_property, singledispatch
+from threading import Lock
 
 import cvxpy as cp
 import numpy as np
 
-from divmin.crosscheck.expressions import floats, value
-from divmin.crosscheck.programs import Part, Program
-from divmin.crosscheck.walls import Chart, walls
-from divmin.duality import Duality, Form, dualise, frozen
-from divmin.expressions import Affine, Array, Variable
-from divmin.functions import ConvexSet, NormPower
-from divmin.printing.statement import facing, paired, statements
-from divmin.solve import Options, Outcome, solve
-from divmin.solve.structure.centring import centred
-from divmin.solve.structure.units import Units
-from divmin.verify import Status, Verdict
+from divmin.crosscheck.derived import (
+    Declaration,
+    Derived,
+    Slot,
+    declaration_of,
+    derive,
+    emitted_primal,
+    has_parameters,
+)
+from divmin.crosscheck.features import Feature, inverted
+from divmin.crosscheck.marginal import Marginal
+from divmin.crosscheck.optimum import PrimalOptimum, primal_optimum
+from divmin.crosscheck.program import Program
+from divmin.crosscheck.side import MARGIN, Side
+from divmin.crosscheck.trees import Array, detached, fingerprint, frozen, substituted
+from divmin.errors import ModelError
 
-RADII = (0.3, 1, 3, 0.1, 1, 10, 0.3, 3, 1, 10, 3, 0.03, 10, 3, 100, 30)
-REMOTE = (1e4, -1e4, 1e6, -1e6)
-MARGIN = 1e-3
+MOST_KEPT = 8
+# How far a solver's optimum may lie from the true one, as a share of the size of the dual's terms.
+SLACK, SLACK_IF_UNATTAINED = 1e-5, 1e-3
+# Beyond this multiple of its usual size, a value is out of a conic solver's reach.
+MODERATE = 1e4
+
+_kept: dict[str, Reference] = {}
+_lock = Lock()
 
 
-@dataclass(frozen=True, eq=False)
-class Multiplier:
-    """An affine function of the dual's variables, with its optimal value and a typical size for each entry."""
-
-    name: str
-    expression: cp.Expression
-    best: Array
-    unit: Array
-
-
-@dataclass(frozen=True, eq=False)
 class Reference:
-    """Values are those of the form's cost, so that the dual is always maximised."""
+    """Values are those of the primal's cost, so that the dual is always maximised."""
 
-    form: Form
-    _multipliers: dict[tuple[Variable, Any], Multiplier] = field(default_factory=dict)
-    _surveys: dict[tuple[Multiplier, ...], Survey] = field(default_factory=dict)
+    def __init__(self, declaration: Declaration) -> None:
+        self.declaration = declaration
+        self._samples: dict[tuple[Feature, ...], Sample] = {}
+        self._slots: dict[int, Feature] = {}
+
+    def renewed(self) -> Reference:
+        """Itself, unless the primal has a Parameter, whose value may have changed."""
+        return Reference(self.declaration) if has_parameters(self.declaration) else self
 
     @cached_property
-    def duality(self) -> Duality:
-        return dualise(frozen(self.form))
+    def derived(self) -> Derived:
+        return derive(self.declaration)
 
     @cached_property
-    def outcome(self) -> Outcome:
-        return solve(self.form, Options.of())
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.outcome.verdict
+    def primal(self) -> cp.Problem:
+        return emitted_primal(self.declaration)
 
     @cached_property
     def optimum(self) -> float:
-        """The primal optimum, or NaN if it could not be verified."""
-        if self.verdict.status in (Status.VERIFIED, Status.DEGENERATE) and self.verdict.gap:
-            return self.verdict.gap.primal
-        return {Status.INFEASIBLE: np.inf, Status.UNBOUNDED: -np.inf}.get(self.verdict.status, np.nan)
+        return self._primal_optimum.cost
+
+    @cached_property
+    def side(self) -> Side:
+        copy, twins = self._detached
+        return Side(Program.of(copy), [twins[x.id] for x in self.derived.multipliers])
+
+    @cached_property
+    def labels(self) -> dict[int, str]:
+        return {self._detached[1][key].id: label for key, label in self.derived.labels.items()}
 
     @cached_property
     def scale(self) -> float:
-        """The size against which differences of value are measured."""
-        return self.verdict.gap.scale if self.verdict.gap else min(1.0, self._units.value)
+        """The size against which values are measured: that of the terms at the optimum, or else nearby."""
+        program = self.side.program
+        nearby = float(np.median([program.size(x) for x in self.side.inside[:4]]))
+        at_best = program.size(self.side.best)
+        return max(at_best, 1e-2 * nearby) or 1.0
 
     @property
     def slack(self) -> float:
-        """How far a solver's optimum may lie from the true one. It is more where that is not attained."""
-        return self.scale * (1e-5 if self.verdict.status is Status.VERIFIED else 1e-3)
+        share = SLACK if self._primal_optimum.is_qualified else SLACK_IF_UNATTAINED
+        return share * self.scale + (1e-6 * abs(self.optimum) if np.isfinite(self.optimum) else 0)
+
+    def feature(self, slot: Slot) -> Feature:
+        """The slot's multiplier as a feature of the derived dual."""
+        assert slot.expression is not None
+        if id(slot) not in self._slots:
+            tree = substituted(slot.expression, self._detached[1])
+            known = (each for each in self.side.features if each.tree is tree)
+            self._slots[id(slot)] = next(known, None) or Feature(tree, self.side.space)
+        return self._slots[id(slot)]
+
+    def sample(self, features: tuple[Feature, ...]) -> Sample:
+        if features not in self._samples:
+            self._samples[features] = Sample(self.side, self.side.marginal(features), self.scale)
+        return self._samples[features]
 
     @cached_property
-    def program(self) -> Program:
-        dual, variables = self.duality.dual, self._variables
-        unknowns = tuple(y.symbol for y in dual.variables)
-        parts = [
-            Part(each.constant.conic({}) @ each.affine.conic(variables), -1.0, (-paired(each)).text)
-            for each in dual.pairings
-        ]
-        for term, statement in statements(dual).items():
-            conic = term.function.conic(*(arg.conic(variables) for arg in term.args))
-            if not isinstance(term.function, ConvexSet):
-                is_norm = isinstance(term.function, NormPower) and term.function.k == 1
-                parts.append(Part(conic.expression, -1.0, (-statement.value).text, is_norm))
-            conditions = ", ".join(facing(each, unknowns).text for each in statement.conditions)
-            parts += [Part(constraint, label=conditions) for constraint in conic.constraints]
-        return Program(tuple(parts))
-
-    def multiplier(self, y: Variable, root: Any = None) -> Multiplier:
-        """One of the primal's multipliers, or Rᵀ times it for a ``root`` R."""
-        if (y, root) not in self._multipliers:
-            self._multipliers[y, root] = self._multiplier(y, root)
-        return self._multipliers[y, root]
-
-    def seen_through(self, multipliers: tuple[Multiplier, ...]) -> Survey:
-        if multipliers not in self._surveys:
-            program = self.program.showing([y.expression for y in multipliers], [y.name for y in multipliers])
-            best, unit = np.hstack([(y.best, y.unit) for y in multipliers])
-            self._surveys[multipliers] = Survey(program, best, unit, self.scale)
-        return self._surveys[multipliers]
-
-    def _multiplier(self, y: Variable, root: Any) -> Multiplier:
-        affine = self.duality.eliminated.get(y) or Affine.of(y)
-        terms = [t for t in self._units.form.terms if any(y in each.variables for each in t.multipliers)]
-        args = [a for t in terms for a, each in zip(t.args, t.multipliers, strict=True) if y in each.variables]
-        unit = (
-            self._units.value / self._units.spread(args[0])
-            if args and args[0].size == y.size
-            else np.ones(y.size)
-        )
-        if root is not None:
-            affine, unit = affine.through(root.T), root.T.magnitude(unit)
-        expression = affine.conic(self._variables)
-        best = floats(value(expression, self._best)).ravel()
-        is_sure = self.verdict.status is Status.VERIFIED
-        unit = np.maximum(unit, np.median(abs(best)) / 3 + abs(best) if is_sure else 0)
-        return Multiplier(y.label, expression, best, np.where(unit > 0, unit, 1))
+    def _detached(self) -> tuple[cp.Problem, dict[int, cp.Variable]]:
+        return detached(self.derived.dual)
 
     @cached_property
-    def _units(self) -> Units:
-        return Units(centred(self.duality.primal))
-
-    @cached_property
-    def _variables(self) -> dict[Variable, cp.Variable]:
-        terms = (*self.duality.primal.terms, *self.form.terms)
-        multipliers = (y for term in terms for each in term.multipliers for y in each.variables)
-        return {y: cp.Variable(y.size, name=y.label) for y in (*self.duality.dual.variables, *multipliers)}
-
-    @cached_property
-    def _best(self) -> dict[int, Array]:
-        solution = self.outcome.solution or {}
-        return {z.id: solution.get(y, np.zeros(y.size)) for y, z in self._variables.items()}
+    def _primal_optimum(self) -> PrimalOptimum:
+        return primal_optimum(self.declaration)
 
 
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """The derived dual as a function of some multipliers, with points in and around its domain."""
+@singledispatch
+def reference_of(primal: object) -> Reference:
+    """The reference for any kind of primal. ``divmin.Problem`` registers its own."""
+    hint = " A function of the data needs data={...}." if callable(primal) else ""
+    raise ModelError(f"The primal is a {type(primal).__name__}. Give a cvxpy or a divmin Problem.{hint}")
 
-    program: Program
-    best: Array
-    unit: Array
-    scale: float
+
+def reference_of_cvxpy(primal: cp.Problem) -> Reference:
+    """The last few are kept, and serve any problem that is written alike with the same numbers."""
+    primal = frozen(primal)
+    key = fingerprint(primal)
+    with _lock:
+        reference = _kept.pop(key, None) or Reference(declaration_of(primal))
+        _kept[key] = reference
+        if len(_kept) > MOST_KEPT:
+            del _kept[next(iter(_kept))]
+    return reference
+
+
+reference_of.register(cp.Problem, reference_of_cvxpy)
+
+
+class Sample:
+    """The derived dual as a function of some of its features, with points in and around its domain."""
+
+    def __init__(self, side: Side, marginal: Marginal, scale: float) -> None:
+        self.side, self.marginal, self.scale = side, marginal, scale
+        self.best, self.centre = marginal.image(side.best), marginal.image(side.centre)
+        self._values: dict[bytes, float] = {}
+
+    def value(self, v: Array) -> float:
+        key = v.tobytes()
+        if key not in self._values:
+            self._values[key] = self.marginal(v)
+        return self._values[key]
+
+    def is_moderate(self, value: float) -> bool:
+        offset = self.side.solution.value if np.isfinite(self.side.solution.value) else 0
+        return bool(abs(value - offset) <= MODERATE * self.scale)
+
+    def inside(self, only_moderate: bool) -> Iterator[Array]:
+        """Points at which the function is known and finite."""
+        only_moderate = only_moderate or self.marginal.is_fragile
+        for v in self._images:
+            value = self.value(v)
+            if np.isfinite(value) and (self.is_moderate(value) or not only_moderate):
+                yield v
 
     @cached_property
     def scattered(self) -> list[Array]:
-        """Random points, near to and far from the optimum and 0."""
-        rng, near = np.random.default_rng(0), np.clip(self.best, -10 * self.unit, 10 * self.unit)
-        steps = [radius * self.unit * rng.standard_normal(self.unit.size) for radius in RADII]
-        return [near * (k % 3 < 2) + step * (-1) ** (k // 2) for k, step in enumerate(steps)] + [
-            -s for s in steps[-4:]
-        ]
-
-    @cached_property
-    def remote(self) -> list[Array]:
-        """Points so far out that they meet even a bound which is slack by orders of magnitude."""
-        return [radius * self.unit * np.copysign(1, self.scattered[k // 2]) for k, radius in enumerate(REMOTE)]
+        return [self.marginal.image(x) for x in self.side.scattered]
 
     @cached_property
     def edge(self) -> list[Array]:
-        """The point of the domain that is nearest to each of those, and the optimum."""
-        nearest = (self.program.projected(x, self.unit) for x in self.scattered)
-        stopped = ((x, self.program.projected(x, self.unit)) for x in self.remote)
-        bounds = (y for x, y in stopped if y is not None and abs(y / x).max() < 0.1)
-        return [*(x for x in nearest if x is not None), *bounds, self.best]
+        """Where variables are maximised out, the edge in the features has to be found anew."""
+        if not self.marginal.is_free.any():
+            return [self.marginal.image(x) for x in self.side.edge]
+        return [v for v in map(self.marginal.projected, self.scattered) if v is not None]
 
     @cached_property
-    def centre(self) -> Array:
-        return np.mean(self.edge[:10], axis=0)
+    def firm_edge(self) -> list[Array]:
+        """The points of the edge that are in the domain. A remote one may be off by a solver's error."""
+        return [v for v in self.edge if self.marginal.admits(v) is not False]
 
     @cached_property
-    def inside(self) -> list[Array]:
-        points = [self.centre + (1 - MARGIN) * (x - self.centre) for x in self.edge]
-        halfway = [(x + self.centre) / 2 for x in self.edge[:4]]
-        small = MARGIN * self.centre  # Where most terms vanish, a stray constant shows best.
-        return [x for x in (*halfway, *points, small) if np.isfinite(self.program(x, self.unit))]
-
-    @property
-    def chart(self) -> Chart:
-        return Chart(self.centre, self.unit)
-
-    @cached_property
-    def walls(self) -> Array:
-        return walls(self.program, lambda phi: phi, self.chart, self.edge)
+    def near_edge(self) -> list[Array]:
+        return [v + MARGIN * (self.centre - v) for v in self.edge]
 
     @cached_property
     def outside(self) -> list[Array]:
-        points = [self.centre + (1 + 3 * MARGIN) * (x - self.centre) for x in self.edge]
-        return [
-            x
-            for x in (*self.scattered[:8], *points, *self.remote)
-            if self.program.admits(x, self.unit) is False
-        ]
+        beyond = [v - 3 * MARGIN * (self.centre - v) for v in self.edge]
+        return [v for v in (*self.scattered, *beyond) if self.marginal.admits(v) is False]
+
+    @cached_property
+    def dimension(self) -> int:
+        """That of the set over which the features range, as far as the linear equations say."""
+        spread = self.marginal.fibre.M @ self.side.affine_hull.N / self.marginal.unit[:, None]
+        return spread.shape[1] - inverted(spread, normalise=False)[1].shape[1]
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether the features determine every multiplier."""
+        return not self.marginal.is_free[self.side.is_multiplier].any()
+
+    @cached_property
+    def is_telling(self) -> bool:
+        """Whether agreement would show more than equal optima do. That of G(t) = t for t ≤ t* would not."""
+        if self.is_whole or self.dimension > 1:
+            return True
+        points = list(self.inside(only_moderate=True))
+        if self.dimension < 1 or len(points) < 3:
+            return False
+        design, values = np.column_stack([points, np.ones(len(points))]), [self.value(v) for v in points]
+        residuals = values - design @ np.linalg.lstsq(design, values)[0]
+        return bool(abs(residuals).max() > 1e-3 * self.scale)
+
+    @cached_property
+    def _images(self) -> list[Array]:
+        return [self.marginal.image(x) for x in self.side.inside]

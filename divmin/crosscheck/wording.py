@@ -1,172 +1,206 @@
-"""Mistakes put into sentences that quote the candidate."""
+"""Trees, maps and mistakes put into words, with the names that the candidate's author used."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import zip_longest
 
 import cvxpy as cp
 import numpy as np
 
-from divmin.crosscheck.answer import Finding
-from divmin.crosscheck.comparison import Comparison
-from divmin.crosscheck.expressions import floats, kind, subtrees
-from divmin.crosscheck.programs import OUTSIDE, Part
-from divmin.crosscheck.repairs import Repair, norm_of
-from divmin.expressions import number
-from divmin.printing.source import Printer, unspread
+from divmin.crosscheck.derived import source
+from divmin.crosscheck.program import Part, Program, written
+from divmin.crosscheck.report import Finding, numbers
+from divmin.crosscheck.trees import Array, Node, floats, given_name, is_symmetry, kind, subtrees
+
+LONGEST_QUOTE, MOST_SPELT_OUT = 140, 6
+_ELEMENTWISE = {"AddExpression", "multiply", "DivExpression", "Equality", "Inequality"}
+_RELATIONS = {" <= ": " ≤ ", " >= ": " ≥ ", " == ": " = ", " >> ": " ⪰ "}
 
 
 @dataclass(frozen=True, eq=False)
 class Wording:
-    """``constants`` names the arrays that a quotation may meet. ``sense`` is −1 if the primal is maximised."""
+    """``sense`` is −1 if the primal is maximised. A candidate with the primal's sense ``is_negated``.
 
-    constants: Mapping[str, Any]
+    Attributes:
+        constants: arrays by name. Where several are equal, the first name is used.
+        names: the variables of both duals, by id.
+    """
+
+    constants: Mapping[str, Array]
+    names: Mapping[int, str]
     sense: int
     is_negated: bool
 
-    def quoted(self, node: Any) -> str:
-        text = Printer(self._name)(node).replace("cp.", "")
-        return text if len(text) < 120 else f"{text[:115]} …"
+    @property
+    def written_sign(self) -> int:
+        """1 if the candidate was written as a maximisation, and else −1."""
+        return -self.sense if self.is_negated else self.sense
+
+    def quoted(self, node: Node) -> str:
+        text = self._source(node)
+        return text if len(text) < LONGEST_QUOTE else f"{text[: LONGEST_QUOTE - 5]} …"
 
     def term(self, part: Part) -> str:
-        """The summand as it was written, without its sign."""
-        size = abs(part.factor)
-        return self.quoted(part.tree) if size == 1 else f"{size:.6g} * {self.quoted(part.tree)}"
+        """The summand without its sign."""
+        size, text = abs(part.factor), self.quoted(part.tree)
+        if not part.variables and part.tree.size == 1:
+            return f"{size * floats(part.tree.value).item():.6g}"
+        return text if size == 1 else f"{size:.6g} * {text}"
+
+    def total(self, parts: Sequence[Part], sign: int | None = None) -> str:
+        """The sum of the summands, with the signs that they have in the candidate as it was written."""
+        text = ""
+        for part in parts:
+            term = self.term(part)
+            is_negative = ((sign or self.written_sign) * part.factor < 0) != term.startswith("-")
+            term = term.removeprefix("-")
+            if text:
+                text += f" - {term}" if is_negative else f" + {term}"
+            else:
+                text = f"-{term}" if is_negative else term
+        return text or "0"
+
+    def problem(self, program: Program, sign: int) -> tuple[cp.Problem, str]:
+        """The program as a maximisation (``sign`` 1) or a minimisation (−1), and its text."""
+        objective, constraints = written(program.parts)
+        rows = [("maximise" if sign > 0 else "minimise", self.total(program.terms, sign))]
+        rows += [("" if k else "subject to", self._source(each)) for k, each in enumerate(constraints)]
+        problem = cp.Problem(cp.Maximize(objective) if sign > 0 else cp.Minimize(-objective), constraints)
+        return problem, "\n".join(f"{word:<12}{body}" for word, body in rows)
+
+    def name_of(self, array: Array) -> str | None:
+        """The name of an array or of its transpose."""
+        for name, known in self.constants.items():
+            for suffix, other in ("", known), (".T", known.T):
+                if other.shape == array.shape and np.allclose(floats(other), array, rtol=1e-9, atol=0):
+                    return name + suffix
+        return None
 
     def constant(self, amount: float, is_alone: bool) -> Finding:
+        """``amount`` is what the maximised candidate has too much."""
         amount *= self.sense
         subject = "Your objective" if is_alone else "Apart from that, your objective"
         subject += ", negated," if self.is_negated else ""
-        return Finding(
-            "constant", f"{subject} is ours {'plus' if amount > 0 else 'minus'} {abs(amount):.4g}.", amount
-        )
+        message = f"{subject} is ours {'plus' if amount > 0 else 'minus'} {abs(amount):.4g}."
+        return Finding("constant", message, amount)
+
+    def wrong_sense(self) -> Finding:
+        used, right = ("maximised", "minimised")[:: self.written_sign]
+        return Finding("sense", f"Your objective is {used} where it must be {right}.")
 
     def factor(self, part: Part | None, factor: float) -> list[Finding]:
         """The summand, or the whole objective, would be right if multiplied by the factor."""
         if part is None:
-            is_maximised = self.sense > 0 and not self.is_negated
-            hint = " If it is meant to be minimised, say so with cp.Minimize." if is_maximised else ""
-            return _misscaled("Your whole objective", factor, hint)
-        subject = f"The {_nature(part)}term {self.term(part)}"
+            return [self.wrong_sense()] if factor == -1 else misscaled("Your whole objective", factor)
+        nature = "linear " if part.tree.is_affine() else "quadratic " if part.tree.is_quadratic() else ""
+        subject = f"The {nature}term {self.term(part)}"
         if not factor:
             return [Finding("factor", f"{subject} does not belong in the dual.")]
         has_exponential = any(kind(node) == "exp" for _, node, _ in subtrees(cp.sum(part.tree)))
         if has_exponential and factor > 0 and abs(abs(np.log(factor)) - 1) < 1e-5:
             lesson = "The conjugate of t log t is exp(s − 1), and that of t log t − t is exp(s)."
-            return [Finding("conjugate", f"{_misscaled(subject, factor)[0]} {lesson}", 1 / factor)]
-        return _misscaled(subject, factor)
+            return [Finding("conjugate", f"{misscaled(subject, factor)[0]} {lesson}", 1 / factor)]
+        return misscaled(subject, factor)
 
-    def missing(self, condition: str) -> Finding:
-        return Finding("missing_constraint", f"Nothing holds {condition}.")
+    def missing(self, constraints: Sequence[cp.Constraint]) -> list[Finding]:
+        """Two constraints, such as a lower and an upper bound, make one finding."""
+        quoted = [self.quoted(each) for each in constraints]
+        if len(quoted) == 2:
+            return [Finding("missing_constraint", f"The constraints {' and '.join(quoted)} are missing.")]
+        return [Finding("missing_constraint", f"The constraint {each} is missing.") for each in quoted]
 
-    def repair(self, repair: Repair) -> list[Finding]:
-        old, node = repair.old, self.quoted(repair.node)
-        if old is None:
-            return [self.missing(node)]
-        if repair.kind == "extra_constraint":
-            return [Finding(repair.kind, f"The constraint {node} does not belong in the dual.")]
-        if repair.kind == "dual_norm":
-            used, right = repair.detail
-            primal, dual = (
-                f"the {x} norm" if isinstance(x, str) else _norm_name(x) for x in (_dual_order(right), right)
+    def _source(self, node: Node) -> str:
+        if is_symmetry(node):
+            return f"{self.quoted(node.args[0])} is symmetric"
+        text = source(self._simplified(node), self._leaf).replace("MatrixFrac", "matrix_frac")
+        for code, symbol in _RELATIONS.items():
+            text = text.replace(code, symbol)
+        return re.sub(r"([≤≥=] )-([\d.e+-]+)$", r"\1−\2", text) if isinstance(node, cp.Constraint) else text
+
+    def _simplified(self, node: Node, is_spread: bool = False) -> Node:
+        """For print only: without the nodes that merely spread or flatten, and with atoms as they are typed.
+
+        A node that ``is_spread`` is an operand of a sum or a product, where the printer drops a promotion.
+        """
+        if not node.args or not node.variables():
+            return node
+        name, first = kind(node), node.args[0]
+        is_flattening = name == "reshape" and node.order == "C" and 1 in (node.ndim, first.ndim)
+        if name == "Promote" and is_spread:
+            return cp.promote(
+                self._simplified(first) if not first.shape else self._as_leaf(first, ()), node.shape
             )
-            lesson = "ℓ2 is its own dual" if right == 2 else f"the dual of {primal} is {dual}"
-            return [Finding(repair.kind, f"You used the {_norm_name(used)} norm in {node}; {lesson}.")]
-        if repair.node is old.tree and old.is_constraint:
-            return [Finding("sign", f"The constraint {node} points the wrong way.")]
-        if repair.node is old.tree:
-            return self.factor(old, repair.detail or -1)
-        whole = f"the constraint {self.quoted(old.tree)}" if old.is_constraint else self.term(old)
-        number = unspread(repair.node)
-        what = f"number {self.quoted(number)}" if number.is_constant() and number.size == 1 else f"part {node}"
-        return _misscaled(f"In {whole}, the {what}", repair.detail or -1)
+        if name == "Promote" or is_flattening or name == "index" and first.size == 1:
+            return self._as_leaf(first, node.shape)
+        if name.startswith(("Pnorm", "Power")) and (order := _exponent(node)) not in (2, 0.5, -1):
+            call = f"{'norm' if name.startswith('Pnorm') else 'power'}({self._source(first)}, {order:.6g})"
+            return cp.Variable(node.shape, name=call)
+        args = [self._simplified(arg, name in _ELEMENTWISE) for arg in node.args]
+        if name == "AddExpression":
+            args = [arg for arg in args if arg.variables() or not arg.is_zero()]
+            if len(args) == 1:
+                return self._as_leaf(args[0], node.shape) if kind(args[0]) == "Promote" else args[0]
+        return node if all(a is b for a, b in zip_longest(args, node.args)) else node.copy(args)
 
-    def domain(self, comparison: Comparison) -> list[Finding]:
-        """The constraints that only we have, and those that only they have."""
-        ours, theirs, findings = comparison.survey.program, comparison.theirs, []
-        if points := comparison.trespassing:
-            labels = [part.label for part in _broken(ours, points) if part.label]
-            held = (
-                " and ".join(dict.fromkeys(labels)) or "the multipliers inside the domain of the derived dual"
-            )
-            findings.append(self.missing(held))
-        if points := comparison.excluded:
-            broken = _broken(theirs, [comparison.convention.theirs(phi) for phi in points])
-            quoted = ", ".join(self.quoted(part.tree) for part in broken[:3])
-            findings.append(
-                Finding("extra_constraint", f"The dual allows multipliers that you rule out by {quoted}.")
-            )
-            if len(findings) == 2 and "‖" in held and any(_has_norm(part) for part in broken):
-                return [Finding("dual_norm", f"You wrote {quoted} where the dual norm gives {held}.")]
-        return findings
+    def _as_leaf(self, node: cp.Expression, shape: tuple[int, ...]) -> cp.Expression:
+        """A stand-in of this shape that prints as the node does."""
+        if kind(node) == "NegExpression":
+            return -self._as_leaf(node.args[0], shape)
+        text = self._source(node)
+        is_tight = re.fullmatch(r"[\w.]+(\(.*\)|\[.*\])?", text) and kind(node) != "AddExpression"
+        return cp.Variable(shape, name=text if is_tight else f"({text})")
 
-    def mismatch(self, ours: list[Part], theirs: list[Part]) -> Finding:
-        """Their summands stand where ours should."""
-        right = " + ".join(part.label for part in ours).replace("+ −", "− ")
-        sign = -self.sense if self.is_negated else self.sense
-        right = right if sign > 0 else f"−({right})"
-        written = " ".join(f"{'+' if sign * part.factor > 0 else '-'} {self.term(part)}" for part in theirs)
-        written = written[2:] if written.startswith("+") else written.replace("- ", "-", 1)
-        if not theirs:
-            return Finding("conjugate", f"Your objective lacks the term {right}, which a conjugate brings.")
-        if not ours:
-            return Finding("conjugate", f"No conjugate brings the term {written}.")
-        if all(part.is_norm for part in ours) and all(_has_norm(part) and not _nature(part) for part in theirs):
-            return Finding("dual_norm", f"You have {written} where the dual norm gives {right}.")
-        return Finding("conjugate", f"You have {written} where the conjugate gives {right}.")
-
-    def _name(self, leaf: Any) -> str | None:
+    def _leaf(self, leaf: cp.Expression | Array) -> str | None:
         if isinstance(leaf, cp.Variable):
-            return str(leaf.name())
-        x = leaf if isinstance(leaf, np.ndarray) else leaf.value
-        if np.prod(x.shape) == 1:
-            return f"{floats(x).item():.6g}"
-        for name, known in self.constants.items():
-            for suffix, array in (("", known), (".T", known.T)):
-                if array.shape == x.shape and np.allclose(floats(array), floats(x), rtol=1e-12, atol=0):
-                    return name + suffix
-        return f"[{' × '.join(map(str, x.shape))}{' numbers' * (x.ndim == 1)}]"
+            return self.names.get(leaf.id, leaf.name())
+        name = None if isinstance(leaf, np.ndarray) else given_name(leaf)
+        x = floats(leaf if isinstance(leaf, np.ndarray) else leaf.value)
+        if name or x.size == 1:
+            return name or f"{x.item():.6g}"
+        if name := self.name_of(x):
+            return name
+        if x.size <= MOST_SPELT_OUT:
+            return numbers(x)
+        if not np.ptp(x):
+            ones = f"ones({x.size if x.ndim == 1 else x.shape})"
+            return ones if x.flat[0] == 1 else f"({x.flat[0]:.6g} * {ones})"
+        if name := self.name_of(-x):
+            return f"(-{name})"
+        return f"[{x.size}-vector]" if x.ndim == 1 else f"[{'×'.join(map(str, x.shape))} matrix]"
 
 
-def _misscaled(subject: str, factor: float, hint: str = "") -> list[Finding]:
-    findings = [Finding("sign", f"{subject} has the wrong sign.{hint}")] * (factor < 0)
-    if (size := abs(factor)) != 1:
+def variable_names(
+    variables: Sequence[cp.Variable], known: Mapping[int, str], taken: Sequence[str]
+) -> dict[int, str]:
+    """Each variable's own name, or else the ``known`` one, or else a letter, a capital if it is a matrix."""
+    names = {x.id: name for x in variables if (name := given_name(x) or known.get(x.id))}
+    for x in variables:
+        if x.id not in names:
+            used = {*taken, *names.values()}
+            names[x.id] = next(name for name in _letters(x.ndim > 1) if name not in used)
+    return names
+
+
+def misscaled(subject: str, factor: float) -> list[Finding]:
+    """The subject would be right if multiplied by the factor."""
+    findings = [Finding("sign", f"{subject} has the wrong sign.")] if factor < 0 else []
+    size = abs(factor)
+    if size != 1:
         how = f"too {'small' if size > 1 else 'large'} by a factor of {max(size, 1 / size):.6g}"
         findings.append(Finding("factor", f"{subject} is {how}.", 1 / size))
     return findings
 
 
-def _nature(part: Part) -> str:
-    return "linear " if part.tree.is_affine() else "quadratic " if part.tree.is_quadratic() else ""
+def _exponent(node: cp.Expression) -> float:
+    p = node.get_data()[0]
+    return float(p.value if isinstance(p, cp.Expression) else p)
 
 
-def _has_norm(part: Part) -> bool:
-    nodes = [part.tree, *(node for _, node, _ in subtrees(part.tree))]
-    return any(norm_of(node) or kind(node) == "abs" for node in nodes) and not any(
-        "Power" in kind(n) for n in nodes
-    )
-
-
-def _broken(program: Any, points: list[Any]) -> list[Part]:
-    """The parts that fail at some of the points, or else all constraints on hidden variables."""
-    breaches = np.max([program.read(program.conditions, x) for x in points], axis=0)
-    heights = np.min([np.nan_to_num(program.read(program.terms, x), neginf=-np.inf) for x in points], axis=0)
-    broken = [part for part, breach in zip(program.conditions, breaches, strict=True) if breach > OUTSIDE]
-    broken += [
-        part
-        for part, height in zip(program.terms, heights, strict=True)
-        if height == -np.inf and not part.label
-    ]
-    return broken or [part for part in program.inner if part.is_constraint]
-
-
-def _dual_order(order: float | str) -> float | str:
-    if isinstance(order, str):
-        return "nuclear" if order == "spectral" else "spectral"
-    return np.inf if order == 1 else 1 if order == np.inf else order / (order - 1)
-
-
-def _norm_name(order: float | str) -> str:
-    return order if isinstance(order, str) else f"ℓ{number(order)}"
+def _letters(is_capital: bool) -> Iterator[str]:
+    letters = "UVWZ" if is_capital else "uvwz"
+    yield from letters
+    for k in range(1, 10**6):
+        yield f"{letters[0]}{k}"

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import cvxpy as cp
 
-from divmin.crosscheck import Check, Examiner
+from divmin.crosscheck import Check, Reference, check_dual, reference_of
 from divmin.duality import Duality, Form, distinctly_named, dualise, emit
 from divmin.expressions import Data, Variable, nodes, spelt
 from divmin.language.lowering import Declaration, lowered
@@ -99,15 +99,19 @@ class Problem:
         problems = {"primal": (self.primal, sides["Primal"].text), "dual": (self.dual, sides["Dual"].text)}
         return script(problems, parameters)
 
-    def check_dual(self, candidate: Callable[..., Any] | cp.Problem) -> Check:
+    def check_dual(
+        self,
+        candidate: Callable[..., Any] | cp.Problem,
+        *,
+        progress: bool | Callable[[str], None] | None = None,
+    ) -> Check:
         """Compare your dual with the derived one, g(φ) = inf over p of L(p, φ), and say what is wrong.
 
         The candidate takes one cvxpy variable φ for each constraint. It returns an expression to maximise, or
         ``(expression, constraints)``, and may bring variables of its own. A cvxpy problem will do too.
         The answer has ``.status``, ``.findings`` and ``.counterexample``. "correct" is evidence, not proof.
         """
-        examiner = self._examiner if self._examiner.is_reusable else Examiner(self._shown)
-        return examiner.check(candidate)
+        return check_dual(self, candidate, progress=progress)
 
     def __str__(self) -> str:
         blocks = [f"{title}\n{textwrap.indent(side.text, '  ')}" for title, side in self._sides.items()]
@@ -129,8 +133,8 @@ class Problem:
         return fitted(self._declaration)
 
     @cached_property
-    def _examiner(self) -> Examiner:
-        return Examiner(self._shown)
+    def _reference(self) -> Reference:
+        return Reference(self._shown)
 
     @cached_property
     def _named(self) -> tuple[Form, dict[Variable, Variable]]:
@@ -140,3 +144,6 @@ class Problem:
     def _duality(self) -> Duality:
         """What every view shows. Where names clashed, its variables stand in for those of the declaration."""
         return dualise(self._named[0])
+
+
+reference_of.register(Problem, lambda problem: problem._reference.renewed())

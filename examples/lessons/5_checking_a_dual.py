@@ -12,6 +12,7 @@ import builtins
 import cvxpy as cp
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 
 import divmin as dm
 
@@ -48,8 +49,8 @@ ax.legend()
 plt.show()
 
 # %% [markdown]
-# `dm.check_dual` compares the two dual *functions* at many points, and on perturbed data too.
-# Then it looks for the smallest repair.
+# `dm.check_dual` compares the two dual *functions* at many points, and on other data too.
+# Then it looks for the smallest repair, and shows the mended dual.
 
 # %%
 check = dm.check_dual(primal, dual, data=data)
@@ -67,4 +68,57 @@ assert mended.status in ("correct", "equivalent")
 show(dm.from_cvxpy(primal(**data)).derivation())
 
 # %% [markdown]
-# **Try it.** Leave out `cp.abs`, or add a constant. Is the dual then `loose` or `wrong`, and why?
+# ## Marking a class
+#
+# Here are six answers to the same exercise. Two are right, though neither looks like the derived dual: the
+# first keeps the multiplier of the $\ell_1$ term, and the second works with the fitted values $z = b - \theta$.
+# All the checks share the work on the primal.
+
+
+# %%
+def maximise(objective, *constraints):
+    return cp.Problem(cp.Maximize(objective), list(constraints))
+
+
+def kept_a_multiplier(A, b, lam, mu):
+    theta, s = cp.Variable(len(b), name="theta"), cp.Variable(A.shape[1], name="s")
+    gain = b @ theta - cp.sum_squares(theta) / 2 - cp.sum_squares(A.T @ theta - s) / (4 * mu)
+    return maximise(gain, cp.norm_inf(s) <= lam)
+
+
+def fitted_values(A, b, lam, mu):
+    z = cp.Variable(len(b), name="z")
+    excess = cp.pos(cp.abs(A.T @ (b - z)) - lam)
+    return maximise(b @ b / 2 - cp.sum_squares(z) / 2 - cp.sum_squares(excess) / (4 * mu))
+
+
+def completed_the_square(A, b, lam, mu):
+    theta = cp.Variable(len(b), name="theta")
+    excess = cp.pos(cp.abs(A.T @ theta) - lam)
+    return maximise(-cp.sum_squares(theta - b) / 2 - cp.sum_squares(excess) / (4 * mu))
+
+
+def kept_the_norm(A, b, lam, mu):
+    theta, s = cp.Variable(len(b), name="theta"), cp.Variable(A.shape[1], name="s")
+    gain = b @ theta - cp.sum_squares(theta) / 2 - cp.sum_squares(A.T @ theta - s) / (4 * mu)
+    return maximise(gain, cp.norm1(s) <= lam)
+
+
+def minimised(A, b, lam, mu):
+    return cp.Problem(cp.Minimize(dual(A, b, lam, mu, divisor=4).objective.expr))
+
+
+answers = [kept_a_multiplier, fitted_values, completed_the_square, kept_the_norm, minimised, dual]
+checks = [dm.check_dual(primal, answer, data=data) for answer in answers]
+marks = pd.DataFrame(
+    {
+        "status": [each.status for each in checks],
+        "slip": [", ".join(finding.kind for finding in each.findings) for each in checks],
+        "remark": [" ".join(map(str, each.findings)) for each in checks],
+    },
+    index=[answer.__name__ for answer in answers],
+)
+with pd.option_context("display.max_colwidth", None, "display.max_columns", None, "display.width", 200):
+    show(marks)
+assert marks["status"].iloc[:2].isin(["correct", "equivalent"]).all()
+assert list(marks["slip"]) == ["", "", "constant", "dual_norm", "sense", "factor"]

@@ -39,16 +39,19 @@ class Hand:
     def either(self, right, wrong):
         return wrong if self.slipped("conjugate") else right
 
+    def matrix(self, A):
+        return A.T if self.slipped("transpose") else A
+
     def dual(self, objective, constraints, multiplier):
         kept = [each for each in constraints if not self.slipped("missing_constraint")]
         if self.slipped("constant"):
             objective = objective + self.pick(np.exp(-1), -1, 0.01, -0.5)
-        if self.slipped("extra_constraint"):
+        if multiplier is not None and self.slipped("extra_constraint"):
             kept.append(self.pick(multiplier[0] == multiplier[1], multiplier[0] <= multiplier[1]))
         return objective, kept
 
-    def variable(self, size, name="u"):
-        u = cp.Variable(size, name=name)
+    def variable(self, size, name="u", **attributes):
+        u = cp.Variable(size, name=name, **attributes)
         return u if self.scale == 1 else self.scale * u
 
 
@@ -218,14 +221,78 @@ def logistic_regression(seed):
     return problem, dual
 
 
+def matrix_denoising(seed):
+    M, X = instance(seed)[0][:3, :2], cp.Variable((3, 2))
+
+    def dual(h):
+        U = h.variable((3, 2), "U")
+        norm = cp.normNuc(U) if h.slipped("dual_norm") else cp.sigma_max(U)
+        return h.dual(cp.trace(M.T @ U) - h(cp.sum_squares(U) / 2), [norm <= h(0.4, False)], U[0])
+
+    return cp.Problem(cp.Minimize(cp.sum_squares(X - M) / 2 + 0.4 * cp.normNuc(X))), dual
+
+
+def covariance_selection(seed):
+    F, X = instance(seed)[0], cp.Variable((3, 3), symmetric=True)
+    S = F.T @ F / 8
+
+    def dual(h):
+        W = h.variable((3, 3), "W", symmetric=True)
+        return h.dual(h(cp.log_det(W), False) + 3, [cp.abs(W - S) <= h(0.2, False)], None)
+
+    return cp.Problem(cp.Minimize(cp.trace(S @ X) - cp.log_det(X) + 0.2 * cp.sum(cp.abs(X)))), dual
+
+
+def production_plan(seed):
+    """A maximisation. Its dual is returned negated, as all here are maximised until they are rearranged."""
+    F, q, _, y, _ = instance(seed)
+    A, b, c, x = abs(F[:3]) + 0.2, 1 + 8 * q[:3], 1 + abs(y[:3]), cp.Variable(3)
+
+    def dual(h):
+        u = h.variable(3)
+        return h.dual(-h(b @ u), [h.matrix(A.T) @ u >= h(c, False), u >= 0], u)
+
+    return cp.Problem(cp.Maximize(c @ x), [A @ x <= b, x >= 0]), dual
+
+
+def kl_ball_as_printed(seed):
+    """A maximisation, with a dual that is convex but not DCP."""
+    _, q, _, loss, _ = instance(seed)
+    p = cp.Variable(8)
+
+    def dual(h):
+        lam, eta = cp.Variable(name="lam", pos=True), h.variable((), "eta")
+        scores = (loss - eta) / lam
+        conjugate = lam * (q @ cp.exp(h.either(scores - 1, scores)))
+        return h.dual(-eta - h(0.2 * lam) - h(conjugate, False), [], None)
+
+    return cp.Problem(cp.Maximize(loss @ p), [cp.sum(cp.rel_entr(p, q)) <= 0.2, cp.sum(p) == 1]), dual
+
+
+def geometric_program_as_printed(seed):
+    F, _, _, y, _ = instance(seed)
+    A, x = (F - F[:5].mean(axis=0))[:5, :2], cp.Variable(2)
+
+    def dual(h):
+        u = h.variable(5)
+        return h.dual(h(y[:5] @ u) - h(u @ cp.log(u), False), [cp.sum(u) == 1, A.T @ u == 0], None)
+
+    return cp.Problem(cp.Minimize(cp.log_sum_exp(A @ x + y[:5]))), dual
+
+
 DECLARED = kl_in_a_ball, kl_above_a_target, empirical_likelihood, pearson_with_free_mass, total_variation
 WRITTEN = lasso, ridge, chebyshev, huber, nonnegative_least_squares, linear_program, svm, logistic_regression
+MATRICES = matrix_denoising, covariance_selection
+MAXIMISED = production_plan, kl_ball_as_printed
+NOT_DCP = kl_ball_as_printed, geometric_program_as_printed
+CASES = tuple(dict.fromkeys(DECLARED + WRITTEN + MATRICES + MAXIMISED + NOT_DCP))
 
 
 def checked(case, hand, rearranged=lambda objective, constraints: (cp.Maximize(objective), constraints)):
     problem, dual = case(hand.seed)
-    if case in WRITTEN:
-        return dm.check_dual(problem, cp.Problem(*rearranged(*dual(hand))))
+    if case not in DECLARED:
+        objective, constraints = rearranged(*dual(hand))
+        return dm.check_dual(problem, cp.Problem(-objective if case in MAXIMISED else objective, constraints))
     return problem.check_dual(lambda phi: rearranged(*dual(hand, phi if hand.scale == 1 else hand.scale * phi)))
 
 

@@ -1,5 +1,6 @@
 """Duals that people get wrong, duals that only look wrong, and the three ways to ask."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import divmin as dm
-from divmin.crosscheck.perturbation import perturbed
+from divmin.crosscheck import reference
 from tests.catalogue import instance
 
 F, Q, B = instance()
@@ -110,7 +111,7 @@ def test_mistakes_that_leave_the_optimum_alone_are_found():
         lambda f: B @ f - partition(F @ f) - 9 * cp.norm1(f)
     )
     assert [verdict(unsigned), verdict(slack)] == ["wrong missing_constraint", "loose dual_norm"]
-    assert str(unsigned.findings[0]) == "Nothing holds φ ≥ 0."
+    assert str(unsigned.findings[0]) == "The constraint phi ≥ 0 is missing."
     assert all(each.candidate_optimum == pytest.approx(each.optimum, abs=1e-7) for each in (unsigned, slack))
 
 
@@ -216,8 +217,9 @@ def test_perturbed_data_expose_a_constant_that_happened_to_be_one():
     data = {"A": A, "y": Y, "lam": 1}
     assert verdict(dm.check_dual(lasso, lasso_dual, data=data)) == "correct"
     check = dm.check_dual(lasso, lambda A, y: lasso_dual(A, y, 1), data=data)
-    assert verdict(check) == "loose factor"
-    assert check.findings[0].amount == pytest.approx(1 / check.counterexample.data["lam"])
+    lam = check.counterexample.data["lam"]
+    assert verdict(check) == ("loose factor" if lam > 1 else "wrong factor")
+    assert check.findings[0].amount == pytest.approx(1 / lam)
 
 
 def test_a_shared_parameter_is_perturbed_and_keeps_its_value():
@@ -226,27 +228,83 @@ def test_a_shared_parameter_is_perturbed_and_keeps_its_value():
     assert lam.value == 1
 
 
-def test_an_unknown_basis_is_inconclusive_until_other_data_agree():
+def test_a_change_of_basis_is_named():
     data, basis = {"A": A, "y": Y, "lam": 0.5}, np.linalg.qr(F[:8] @ F[:8].T + np.eye(8))[0]
-    assert verdict(dm.check_dual(lasso(**data), lasso_dual(**data, basis=basis))) == "inconclusive"
-    assert (
-        verdict(dm.check_dual(lasso, lambda data: lasso_dual(**data, basis=basis), data=data)) == "equivalent"
-    )
+    check = dm.check_dual(lasso(**data), lasso_dual(**data, basis=basis))
+    assert verdict(check) == "equivalent" and re.search(r"is your -?\(?basis @ u", check.conventions[0])
+
+
+def test_what_one_instance_cannot_tell_is_settled_by_data():
+    """Any two concave quadratics with one optimal value differ by an affine map, so a match shows nothing."""
+
+    def least_norm(A, b):
+        x = cp.Variable(8)
+        return minimise(cp.sum_squares(x), A.T @ x == b)
+
+    def whitened(data):
+        z, root = cp.Variable(3), np.linalg.cholesky(data["A"].T @ data["A"])
+        return maximise(2 * np.linalg.solve(root, data["b"]) @ z - cp.sum_squares(z))
+
+    data = {"A": A, "b": Y[:3]}
+    alone = dm.check_dual(least_norm(**data), whitened(data))
+    assert alone.status == "inconclusive" and "data={...}" in alone.reason
+    assert verdict(dm.check_dual(least_norm, whitened, data=data)) == "equivalent"
+
+
+def test_a_target_or_a_weight_of_zero_hides_nothing():
+    def projection(A, y, b):
+        x = cp.Variable(3)
+        return minimise(cp.sum_squares(x - y) / 2, A @ x <= b)
+
+    def without_target(A, y):
+        u = cp.Variable(8, nonneg=True)
+        return maximise(y @ y / 2 - cp.sum_squares(y - A.T @ u) / 2)
+
+    data = {"A": A, "y": Y[:3], "b": np.zeros(8)}
+    assert dm.check_dual(projection(**data), without_target(A, Y[:3])).status in ("correct", "equivalent")
+    assert dm.check_dual(projection, without_target, data=data).status == "wrong"
+    weights, x, u = np.array([0, 0.5, 90]), cp.Variable(3), cp.Variable(8)
+    primal = minimise(cp.sum_squares(A @ x - Y) / 2 + weights @ cp.abs(x))
+    duals = [maximise(Y @ u - cp.sum_squares(u) / 2, (cp.abs(A.T @ u) - weights)[:k] <= 0) for k in (3, 2)]
+    assert [dm.check_dual(primal, dual).status for dual in duals] == ["correct", "wrong"]
+
+
+def test_findings_use_the_names_of_the_caller():
+    features, labels = A, np.array([1.0, -1] * 4)
+    w, alpha = cp.Variable(3), cp.Variable(8)
+    primal = minimise(cp.sum_squares(w) / 2 + 2 * cp.sum(cp.pos(1 - cp.multiply(labels, features @ w))))
+    gain = cp.sum(alpha) - cp.sum_squares(features.T @ cp.multiply(labels, alpha)) / 2
+    check = dm.check_dual(primal, maximise(gain, alpha >= 0))
+    assert list(map(str, check.findings)) == ["The constraint alpha ≤ 2 is missing."]
+    assert "features.T @ multiply(labels, alpha)" in check.mended_text and "var" not in str(check)
+    assert alpha.name() in check.counterexample.point
+
+
+def test_answers_to_one_problem_share_its_solve(monkeypatch):
+    solves, solve = [], reference.primal_optimum
+    monkeypatch.setattr(reference, "primal_optimum", lambda *args: solves.append(args) or solve(*args))
+    statuses = [dm.check_dual(lasso(A, Y, 0.123), lasso_dual(A, Y, lam)).status for lam in (0.1, 0.123, 0.2)]
+    assert statuses == ["loose", "correct", "wrong"] and len(solves) == 1
+    assert dm.check_dual(lasso(A, Y, 0.2), lasso_dual(A, Y, 0.2)).status == "correct" and len(solves) == 2
+
+
+def test_progress_is_reported():
+    events = []
+    dm.check_dual(lasso, lasso_dual, data={"A": A, "y": Y, "lam": 0.5}, progress=events.append)
+    assert events[0] == "solving both duals" and events[-1] == "trying other data" and events[-1].fraction > 0.9
+
+
+def test_a_large_dual_is_diagnosed():
+    rng = np.random.default_rng(0)
+    X, y, x, u = rng.standard_normal((100, 20)), rng.standard_normal(100), cp.Variable(20), cp.Variable(100)
+    primal = minimise(cp.sum_squares(X @ x - y) / 2 + 5 * cp.norm1(x))
+    duals = [maximise(y @ u - cp.sum_squares(u) / 2, cp.abs(X.T @ u) <= bound) for bound in (5, 10)]
+    assert [verdict(dm.check_dual(primal, dual)) for dual in duals] == ["correct", "wrong factor"]
 
 
 def test_an_infeasible_dual_is_wrong():
     check = maxent(lambda r: r == 0).check_dual(lambda f: (B @ f - partition(F @ f), [f >= 1, f <= 0]))
     assert verdict(check) == "wrong extra_constraint" and "Your dual is infeasible" in str(check)
-
-
-def test_perturbation_keeps_what_a_derivation_may_rely_on():
-    centred = F - F.mean(axis=0)
-    data = {"q": Q, "K": F @ F.T, "y": np.sign(Y), "n": 12, "tau": 0.9, "p": 1.1, "X": centred, "name": "text"}
-    moved = perturbed(data, np.random.default_rng(0), 1, whole=True)
-    assert [key for key in data if np.array_equal(moved[key], data[key])] == ["y", "n", "name"]
-    assert moved["q"].min() > 0 and moved["q"].sum() == pytest.approx(1) and 0 < moved["tau"] < 1 < moved["p"]
-    assert np.allclose(moved["K"], moved["K"].T) and np.linalg.eigvalsh(moved["K"])[0] > -1e-9
-    assert np.allclose(moved["X"].mean(axis=0), 0)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 """Every slip in a textbook dual is found and named, and no rearrangement is taken for one."""
 
+import re
+
 import cvxpy as cp
 import pytest
 
-from tests.crosscheck.hands import DECLARED, WRITTEN, Hand, checked, slips
-
-CASES = DECLARED + WRITTEN
+from tests.crosscheck.hands import CASES, DECLARED, MATRICES, MAXIMISED, NOT_DCP, Hand, checked, slips
 
 
 def with_slack(objective, constraints):
@@ -28,7 +28,7 @@ REARRANGEMENTS = {
 
 def test_there_are_enough_mutations():
     kinds = [kind for case in CASES for kind in slips(case)]
-    assert len(kinds) >= 100 and len(set(kinds)) == 7
+    assert len(kinds) >= 130 and len(set(kinds)) == 8
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
@@ -37,6 +37,15 @@ def test_each_slip_is_caught_and_named(case):
         check = checked(case, Hand(at))
         assert check.status in ("wrong", "loose") and check.counterexample, f"{kind}\n{check}"
         assert [finding.kind for finding in check.findings] == [kind], str(check)
+        assert not re.search(r"var\d|−\(−|-\(-", " ".join(map(str, check.findings)))
+        if check.mended is not None and case not in NOT_DCP:
+            assert check.mended.solve("CLARABEL") == pytest.approx(check.optimum, rel=1e-4), str(check)
+
+
+@pytest.mark.parametrize("case", (DECLARED[0], *MATRICES, *MAXIMISED), ids=lambda case: case.__name__)
+def test_the_wrong_sense_is_named(case):
+    check = checked(case, Hand(), lambda objective, constraints: (cp.Minimize(objective), constraints))
+    assert (check.status, [finding.kind for finding in check.findings]) == ("wrong", ["sense"]), str(check)
 
 
 @pytest.mark.parametrize("rearrangement", REARRANGEMENTS)

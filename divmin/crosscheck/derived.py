@@ -1,0 +1,100 @@
+"""All that the check takes from the dualiser and from the printers, handed on as plain cvxpy and text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cvxpy as cp
+
+from divmin.crosscheck.trees import Array, Node, floats
+from divmin.duality import distinctly_named, dualise, emit, frozen
+from divmin.expressions import Affine, Data, nodes, spelt
+from divmin.language.foreign import declared
+from divmin.language.lowering import Declaration
+from divmin.language.parts import Constraint
+from divmin.printing import display, html_division
+from divmin.printing.source import Printer
+
+__all__ = ["Declaration", "Derived", "Slot", "declaration_of", "derive", "html_division", "source"]
+
+
+class Slot(NamedTuple):
+    """A multiplier that a candidate may take as an argument, written in the derived dual's variables.
+
+    ``expression`` is None if the derived dual does without it.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    expression: cp.Expression | None
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """The derived dual of a primal that is minimised (``sense`` 1) or maximised (−1).
+
+    Attributes:
+        multipliers: the variables of ``dual`` that are no mere device of a conic form.
+        labels: their printed names, by id.
+        signatures: the lists of arguments that a candidate may take, the usual one first.
+        constants: the arrays that the printed dual names.
+    """
+
+    dual: cp.Problem
+    sense: int
+    text: str
+    multipliers: tuple[cp.Variable, ...]
+    labels: Mapping[int, str]
+    signatures: tuple[tuple[Slot, ...], ...]
+    constants: Mapping[str, Array]
+
+
+def declaration_of(problem: cp.Problem) -> Declaration:
+    return declared(problem, frozen=True)
+
+
+def has_parameters(declaration: Declaration) -> bool:
+    return any(isinstance(x, Data) and x.is_parametric for x in nodes(declaration.form))
+
+
+def emitted_primal(declaration: Declaration) -> cp.Problem:
+    return emit(frozen(declaration.form)).problem
+
+
+def derive(declaration: Declaration) -> Derived:
+    form, renamed = distinctly_named(declaration.form)
+    duality = dualise(frozen(form))
+    dual, variables, _ = emit(duality.dual)
+    present = {x.id for x in dual.variables()}
+    variables = {y: x for y, x in variables.items() if x.id in present}
+    slots = {}
+    for sheet in declaration.sheets:
+        y = renamed.get(sheet.multiplier, sheet.multiplier)
+        affine = duality.eliminated.get(y) or Affine.of(y)
+        affine = affine if sheet.root is None else affine.through(sheet.root.T)
+        is_known = bool(affine.variables) and all(each in variables for each in affine.variables)
+        shape = () if sheet.residual.scalar else (sheet.residual.affine.size,)
+        shape = sheet.key.shape if isinstance(sheet.key, cp.Constraint) else shape
+        slots[id(sheet.key)] = Slot(y.label, shape, affine.conic(variables) if is_known else None)
+    keys = [key for key, _ in declaration.readers if isinstance(key, Constraint | cp.Constraint)]
+    for_constraints = [
+        slots.get(id(key)) or Slot(f"y{k}", getattr(key, "shape", ()), None) for k, key in enumerate(keys, 1)
+    ]
+    for_variables = [Slot(y.label, x.shape, x) for y, x in variables.items()]
+    arrays = (x for x in nodes(form) if isinstance(x, Data) and x.label)
+    return Derived(
+        dual,
+        form.sense,
+        display(duality.dual).text,
+        tuple(variables.values()),
+        {x.id: y.label for y, x in variables.items()},
+        (tuple(for_constraints), tuple(slots.values()), tuple(for_variables)),
+        {spelt(x.label): floats(x.value) for x in arrays if x.value.dtype.kind in "fiub"},
+    )
+
+
+def source(node: Node, name_of_leaf: Callable[[cp.Expression | Array], str | None]) -> str:
+    """The tree as cvxpy source, without the prefix ``cp.``."""
+    return Printer(name_of_leaf)(node).replace("cp.", "")

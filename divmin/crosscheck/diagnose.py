@@ -1,0 +1,325 @@
+"""Step 3, diagnose: the fewest edits after which the candidate agrees with the derived dual."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.crosscheck.compare import FEWEST_POINTS, Comparison
+from divmin.crosscheck.norms import Order, norm_of
+from divmin.crosscheck.program import OUTSIDE, Part
+from divmin.crosscheck.repairs import Repair, Repairs, simplified
+from divmin.crosscheck.report import Finding
+from divmin.crosscheck.summands import fitted_factors, odd_summands
+from divmin.crosscheck.translation import Translation
+from divmin.crosscheck.trees import Array, floats, subtrees, summands
+from divmin.crosscheck.wording import Wording
+
+# One slip costs 1. A term that is replaced whole costs more, and one that is only located more again.
+REPLACED, TWO_SLIPS, LOCATED = 1.7, 2.15, 2.2
+
+
+class Diagnosis(NamedTuple):
+    """``mended`` compares the edited candidate, if the edits were seen to restore agreement.
+
+    It ``is_rewritten`` if whole parts were taken over from the derived dual, which would mend any dual.
+    """
+
+    comparison: Comparison
+    findings: tuple[Finding, ...]
+    cost: float
+    mended: Comparison | None = None
+    is_rewritten: bool = False
+
+
+class _Partial(NamedTuple):
+    """A candidate whose objective has been put right, with what that took."""
+
+    edited: Comparison
+    findings: list[Finding]
+    extra_cost: float = 0.0
+    is_rewritten: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnoser:
+    """``is_spent`` says when the search must stop. It drops any diagnosis that costs over ``ceiling``.
+
+    The candidate ``is_mended`` if two plain edits are already known to mend it, under another matching.
+    """
+
+    wording: Wording
+    is_spent: Callable[[], bool]
+    ceiling: float = np.inf
+    is_mended: bool = False
+
+    def diagnose(self, comparisons: Sequence[Comparison]) -> Diagnosis | None:
+        """The cheapest diagnosis. The dearer kinds of edit are tried under the likelier maps only."""
+        best: Diagnosis | None = None
+        searches = [(self._refitted, each) for each in comparisons]
+        searches += [(stage, each) for each in comparisons[:2] for stage in (self._edited, self._rescaled)]
+        searches += [(self._replaced, each) for each in comparisons[:4]]
+        searches += [(self._with_linear_term, each) for each in comparisons[:2]]
+        searches += [(self._edited, each) for each in comparisons[2:4]]
+        for stage, comparison in searches:
+            least = comparison.map.cost + 1
+            if least > self.ceiling or best and best.cost <= least + 0.08 or self.is_spent():
+                continue
+            # Two plain slips tell more than a term that is replaced whole.
+            is_mended = self.is_mended or best is not None and best.cost < TWO_SLIPS and not best.is_rewritten
+            if is_mended and stage in (self._replaced, self._with_linear_term):
+                continue
+            if stage != self._refitted and comparison.constant is not None:
+                continue
+            for partial in stage(comparison):
+                found = self._completed(comparison, partial, best.cost if best else self.ceiling)
+                if found and found.cost < (best.cost if best else self.ceiling):
+                    best = found
+                if best and best.cost <= least + 0.11:
+                    break
+        return best
+
+    def locate(self, comparison: Comparison) -> Diagnosis | None:
+        """The summands in which the mistake lies, if all others are right."""
+        for ours, theirs in odd_summands(comparison):
+            varying = [part for part in comparison.theirs.program.terms if part.variables]
+            if len(theirs) == len(varying) > 1:
+                return None
+            written = self.wording.total(theirs)
+            ties = [self.wording.quoted(part.tree) for part in comparison.theirs.inner if part.is_constraint]
+            if not theirs:
+                message = "Your objective lacks a term that the derived dual has."
+            elif ties and theirs[-1] in comparison.theirs.inner:
+                message = f"The mistake lies in {written} or in {', '.join(ties[:3])}; the rest is right."
+            else:
+                message = f"The mistake lies in {written}, or in a term that is missing; the rest is right."
+            cost = LOCATED + comparison.map.cost + 0.3 * max(len(ours) + len(theirs) - 2, 0)
+            return Diagnosis(comparison, (Finding("conjugate", message),), cost)
+        return None
+
+    def _completed(self, original: Comparison, partial: _Partial, ceiling: float) -> Diagnosis | None:
+        """The diagnosis, once the constraints have been put right too."""
+        edited, findings = partial.edited, partial.findings
+        cost = original.map.cost + partial.extra_cost + sum(map(_cost, findings))
+        if cost >= ceiling:
+            return None
+        if edited.has_same_domain:
+            return (
+                Diagnosis(original, tuple(findings), cost, edited, partial.is_rewritten) if findings else None
+            )
+        if cost + 1 >= ceiling:
+            return None
+        for repair, mended in self._domain_repairs(edited):
+            more = repair.findings()
+            cost += sum(map(_cost, more)) + (REPLACED - 1) * repair.is_rewrite
+            return Diagnosis(
+                original, (*findings, *more), cost, mended, partial.is_rewritten or repair.is_rewrite
+            )
+        more = self._domain_described(edited)
+        return Diagnosis(original, (*findings, *more), cost + LOCATED * len(more)) if more else None
+
+    def _refitted(self, comparison: Comparison) -> Iterator[_Partial]:
+        """The fewest factors on summands, with or without a constant, that make the objectives agree."""
+        if comparison.constant is not None:
+            yield self._less_constant(comparison, [])
+            return
+        for factors in fitted_factors(comparison):
+            edited, findings = comparison, []
+            for part, factor in factors.items():
+                old = [part] if part else comparison.theirs.program.terms
+                edited = edited.edited(
+                    old, [replace(each, factor=factor * each.factor) for each in old if factor]
+                )
+                findings += self.wording.factor(part, factor)
+            if edited.constant is not None:
+                yield self._less_constant(edited, findings)
+                return
+
+    def _edited(self, comparison: Comparison) -> Iterator[_Partial]:
+        repairs, theirs = Repairs(comparison, self.wording, self.is_spent), comparison.theirs
+        parts = _suspects(comparison)
+        for repair in repairs.norms(theirs.terms):
+            for partial in self._refitted(comparison.edited(repair.old, repair.new)):
+                yield partial._replace(findings=repair.findings() + partial.findings)
+        hidden = [*repairs.usual_constraints(), *repairs.relations(parts)] if theirs.inner else []
+        # Each edit of an inner part needs a compilation, so the kinds that offer few edits come first.
+        edits = chain(
+            repairs.norms(theirs.inner),
+            repairs.matrices(parts),
+            repairs.stray_numbers(parts),
+            hidden,
+            repairs.signs(parts),
+            repairs.removals(parts),
+            repairs.positive_parts(parts),
+        )
+        yield from self._tried(comparison, edits)
+
+    def _rescaled(self, comparison: Comparison) -> Iterator[_Partial]:
+        yield from self._tried(
+            comparison, Repairs(comparison, self.wording, self.is_spent).factors(_suspects(comparison))
+        )
+
+    def _replaced(self, comparison: Comparison) -> Iterator[_Partial]:
+        """The derived summands in place of those of the candidate that differ from them."""
+        for ours, theirs in odd_summands(comparison):
+            if comparison.map.affine is None or any(part in comparison.ours.inner for part in ours):
+                return
+            if len(theirs) > 1 or len(ours) > 2:
+                return
+            right = [Translation(comparison, self.wording).term(part) for part in ours]
+            edited = comparison.edited(theirs, right)
+            if edited.constant is not None:
+                written, needed = self.wording.total(theirs), self.wording.total(right)
+                is_norm = bool(theirs and ours) and all(norm_of(part.tree) for part in (*theirs, *ours))
+                if not theirs:
+                    message = f"Your objective lacks the term {needed}."
+                elif not ours:
+                    message = f"The term {written} does not belong in the dual."
+                else:
+                    rule = "dual norm" if is_norm else "conjugate"
+                    message = f"You have {written} where the {rule} gives {needed}."
+                finding = Finding("dual_norm" if is_norm else "conjugate", message)
+                partial = self._less_constant(edited, [finding])
+                # A conjugate's own constant is part of the same slip.
+                findings = [finding] if theirs and ours and not is_norm else partial.findings
+                extra = REPLACED - 1 + 0.3 * (len(ours) > 1) + 0.4 * (len(partial.findings) - len(findings))
+                yield _Partial(partial.edited, findings, extra, is_rewritten=True)
+            return
+
+    def _with_linear_term(self, comparison: Comparison) -> Iterator[_Partial]:
+        """The candidate with the linear term that it lacks, which is found by least squares."""
+        readings = [(comparison.map.theirs(v), *comparison.difference(v)) for v in comparison.points()]
+        table = np.array(
+            [np.array([*u, 1, gap]) / error for u, gap, error in readings if np.isfinite(gap + error)]
+        )
+        if len(table) < FEWEST_POINTS + comparison.theirs.unit.size:
+            return
+        weights, _, rank, _ = np.linalg.lstsq(table[:, :-1], table[:, -1], rcond=1e-7)
+        if rank < weights.size or abs(table[:, :-1] @ weights - table[:, -1]).max() > 1:
+            return
+        sizes = abs(weights[:-1]) * comparison.theirs.unit
+        slope = np.array(
+            [-simplified(w) if s > 1e-5 * sizes.max() else 0 for w, s in zip(weights, sizes, strict=False)]
+        )
+        row = (slope @ comparison.theirs.fibre.M)[None, :]
+        tree = Translation(comparison, self.wording).expression(row, np.zeros(1))
+        terms = [Part(each, factor) for factor, each in summands(tree)]
+        edited = comparison.edited([], terms)
+        if edited.constant is not None:
+            finding = Finding("conjugate", f"Your objective lacks the term {self.wording.total(terms)}.")
+            yield self._less_constant(edited, [finding])._replace(extra_cost=REPLACED - 0.9, is_rewritten=True)
+
+    def _tried(self, comparison: Comparison, repairs: Iterable[Repair]) -> Iterator[_Partial]:
+        for repair in repairs:
+            edited = comparison.edited(repair.old, repair.new)
+            if edited.constant is not None:
+                yield self._less_constant(edited, repair.findings())._replace(extra_cost=0.02)
+            if self.is_spent():
+                return
+
+    def _less_constant(self, comparison: Comparison, findings: list[Finding]) -> _Partial:
+        if not comparison.constant:
+            return _Partial(comparison, findings)
+        finding = self.wording.constant(comparison.constant, is_alone=not findings)
+        return _Partial(
+            comparison.edited(*without_constant(comparison, comparison.constant)), [*findings, finding]
+        )
+
+    def _domain_repairs(self, comparison: Comparison) -> Iterator[tuple[Repair, Comparison]]:
+        """The edits of the constraints that give the derived domain, and leave the objective right."""
+        repairs, parts = Repairs(comparison, self.wording, self.is_spent), comparison.theirs.program.constraints
+        extra, lacking = comparison.only_in_candidate, comparison.only_in_reference
+        # Where the domain is too small, the constraint to edit is one that cuts it.
+        parts = _broken(comparison, lacking) if lacking else parts
+        edits = chain(
+            () if extra else repairs.removals(parts),
+            repairs.matrices(parts),
+            repairs.relations(parts),
+            repairs.norms(parts),
+            repairs.signs(parts),
+            repairs.factors(parts),
+            () if lacking else chain(repairs.derived_constraints(), repairs.usual_constraints()),
+        )
+        for repair in edits:
+            edited = comparison.edited(repair.old, repair.new)
+            is_plausible = not any(map(edited.admitted, extra)) and all(
+                edited.admitted(v) is not False for v in lacking
+            )
+            if is_plausible and edited.constant == 0 and edited.has_same_domain:
+                yield repair, edited
+            if self.is_spent():
+                return
+        if extra and lacking and not comparison.theirs.inner and all(part.is_constraint for part in parts):
+            yield from self._exchanged(comparison, parts)
+
+    def _exchanged(self, comparison: Comparison, parts: list[Part]) -> Iterator[tuple[Repair, Comparison]]:
+        """The derived constraints in place of those of the candidate that cut the derived domain."""
+        relaxed = comparison.edited(parts, [])
+        for repair in Repairs(relaxed, self.wording, self.is_spent).derived_constraints():
+            edited = comparison.edited(parts, repair.new)
+            if edited.has_same_domain:
+                written, needed = (
+                    " and ".join(self.wording.quoted(p.tree) for p in g) for g in (parts, repair.new)
+                )
+                used, right = _orders(parts), _orders(repair.new)
+                is_norm = bool(used and right) and used != right
+                finding = Finding(
+                    "dual_norm" if is_norm else "missing_constraint",
+                    f"The constraint {needed} is missing; you have {written} in its place.",
+                )
+                yield Repair(tuple(parts), repair.new, [finding].copy, is_rewrite=True), edited
+
+    def _domain_described(self, comparison: Comparison) -> list[Finding]:
+        """With no repair to bear it out, a difference must show at more than one point."""
+        findings = []
+        if len(comparison.only_in_candidate) > 1:
+            message = "A constraint is missing: your dual admits points at which the derived one is infeasible."
+            findings.append(Finding("missing_constraint", message))
+        if len(comparison.only_in_reference) > 1:
+            quoted = " or ".join(
+                self.wording.quoted(p.tree) for p in _broken(comparison, comparison.only_in_reference)[:3]
+            )
+            message = f"The dual allows multipliers that you rule out{quoted and f' by {quoted}'}."
+            findings.append(Finding("extra_constraint", message))
+        return findings
+
+
+def without_constant(comparison: Comparison, amount: float) -> tuple[list[Part], list[Part]]:
+    """The candidate's constant summands, and the one that stands for them once the amount is taken off."""
+    old = [part for part in comparison.theirs.program.terms if not part.variables]
+    total = sum(part.factor * floats(part.tree.value).item() for part in old) - amount
+    return old, [Part(cp.Constant(total))] if abs(total) > 1e-6 * abs(amount) else []
+
+
+def _cost(finding: Finding) -> float:
+    """A sign is lost more easily than a factor, and a factor more easily than a whole term is made up."""
+    if finding.kind != "factor":
+        return 1
+    return 1.05 if finding.amount else 1.5
+
+
+def _suspects(comparison: Comparison) -> list[Part]:
+    """The parts that bear on the value: the summands that vary, and the constraints on hidden variables."""
+    theirs = comparison.theirs
+    has_hidden = sum(each.size for each in theirs.features) < theirs.program.space.unit.size
+    equations = [part for part in theirs.conditions if part.is_linear_equation and has_hidden]
+    return [*(term for term in theirs.terms if term.variables), *theirs.inner, *equations]
+
+
+def _broken(comparison: Comparison, points: Sequence[Array]) -> list[Part]:
+    """The candidate's constraints that fail at some of the points. Any that bears on a hidden variable may."""
+    theirs = comparison.theirs
+    breaches = np.array([theirs.read(theirs.conditions, comparison.map.theirs(v)) for v in points])
+    broken = [part for part, row in zip(theirs.conditions, breaches.T, strict=True) if np.any(row > OUTSIDE)]
+    return list(dict.fromkeys(broken + [part for part in _suspects(comparison) if part.is_constraint]))
+
+
+def _orders(parts: Sequence[Part]) -> set[Order]:
+    """Those of all norms in the parts."""
+    norms = (norm_of(node) for part in parts for _, node, _ in subtrees(part.tree))
+    return {norm[0] for norm in norms if norm}

@@ -1,0 +1,123 @@
+"""Local maximisation, for duals that the DCP rules do not cover.
+
+What it returns is a point that was evaluated and found feasible, so its value is a lower bound and no more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+from scipy import optimize
+
+from divmin.crosscheck.conic import Solution
+from divmin.crosscheck.program import Part, Program, Space
+from divmin.crosscheck.trees import Array, kind, violation
+
+# Stands for the cost at a point outside the domain, since SciPy's line searches need a finite number.
+PENALTY = 1e30
+LADDER = 10.0 ** np.arange(-3, 7)
+MOST_FOR_SIMPLEX = 4
+
+
+def maximise_locally(
+    parts: Sequence[Part], space: Space, origin: Array, basis: Array, starts: Sequence[Array], runs: int = 1
+) -> Solution:
+    """The best point found among x = origin + basis · t. The columns of basis are orthonormal in units."""
+    search = _Search(Program(tuple(parts), space), origin, basis)
+    coordinates = [(basis.T / space.unit) @ ((x - origin) / space.unit) for x in starts]
+    if basis.shape[1] == 1:
+        search.along_line(coordinates[0][0])
+    elif basis.shape[1]:
+        rng = np.random.default_rng(0)
+        if all(search.cost(t) == PENALTY for t in coordinates):
+            coordinates += [coordinates[0] + r * rng.standard_normal(basis.shape[1]) for r in LADDER.repeat(3)]
+        for t in sorted(coordinates, key=search.cost)[:runs]:
+            search.by_slsqp(t)
+        search.polish()
+    else:
+        search.cost(np.zeros(0))
+    if search.best is None:
+        return Solution(np.nan)
+    x = origin + basis @ search.best
+    return Solution(search.highest, x, search.program.size(x))
+
+
+class _Search:
+    """Remembers the best feasible point among all that any method evaluates."""
+
+    def __init__(self, program: Program, origin: Array, basis: Array) -> None:
+        self.program, self.origin, self.basis = program, origin, basis
+        self.highest = -np.inf
+        self.best: Array | None = None
+        conditions = [each for part in program.parts if not part.is_linear_equation for each in part.conditions]
+        self.equations = [each for each in conditions if kind(each[0]) == "Equality" and not each[0].is_dcp()]
+        self.inequalities = [each for each in conditions if kind(each[0]) != "Equality"]
+
+    def cost(self, t: Array) -> float:
+        """Minus the objective where the constraints hold."""
+        value = self.program(self.origin + self.basis @ t)
+        if value > self.highest:
+            self.highest, self.best = value, np.array(t)
+        return -value if np.isfinite(value) else PENALTY
+
+    def along_line(self, start: float) -> None:
+        """Bracket the peak on a geometric grid, and close in by Brent's method."""
+        grid = start + np.concatenate([-LADDER[::-1], [0], LADDER])
+        k = int(np.argmin([self.cost(np.array([t])) for t in grid]))
+        if self.best is not None:
+            low, high = grid[max(k - 1, 0)], grid[min(k + 1, grid.size - 1)]
+            with suppress(ValueError):  # The values at the ends may tie with that in the middle.
+                optimize.brent(lambda t: self.cost(np.array([t])), brack=(low, grid[k], high), tol=1e-10)
+
+    def by_slsqp(self, start: Array) -> None:
+        space = self.program.space
+        level = self.program.size(self.origin + self.basis @ start) or 1.0
+
+        def objective(t: Array) -> float:
+            space.work += sum(part.work for part in self.program.parts)
+            values = space.values(self.origin + self.basis @ t)
+            value = sum(part.factor * part.evaluate(values).item() for part in self.program.terms)
+            return -value / level if np.isfinite(value) else PENALTY
+
+        def room(t: Array) -> Array:
+            values = space.values(self.origin + self.basis @ t)
+            rows = [-violation(c, [each(values) for each in args]) for c, args in self.inequalities]
+            return np.nan_to_num(np.concatenate(rows), nan=-PENALTY, neginf=-PENALTY, posinf=PENALTY)
+
+        def residual(t: Array) -> Array:
+            values = space.values(self.origin + self.basis @ t)
+            return np.concatenate(
+                [np.ravel(left(values) - right(values)) for _, (left, right) in self.equations]
+            )
+
+        def note(t: Array) -> None:
+            """An iterate may lie outside by a hair, so it is drawn back towards the start if need be."""
+            any(self.cost(t + share * (start - t)) < PENALTY for share in (0, 1e-10, 1e-7))
+
+        constraints = [{"type": "ineq", "fun": room}] if self.inequalities else []
+        constraints += [{"type": "eq", "fun": residual}] if self.equations else []
+        options = {"ftol": 1e-13, "maxiter": 80}
+        with suppress(ValueError):  # An eigenvalue constraint changes its length where it is undefined.
+            found = optimize.minimize(
+                objective, start, method="SLSQP", constraints=constraints, options=options, callback=note
+            )
+            note(found.x)
+
+    def polish(self) -> None:
+        """A fresh start mends a poor Hessian. Nelder and Mead's method gets past kinks, in few dimensions."""
+        before = self.highest
+        if self.best is not None:
+            self.by_slsqp(self.best)
+        is_smooth = not any(kind_ in _KINKED for kind_ in self._atoms) and self.highest - before < 1e-9
+        if self.best is not None and self.best.size <= MOST_FOR_SIMPLEX and not is_smooth:
+            options = {"xatol": 1e-8, "fatol": 1e-12, "maxfev": 150 * self.best.size}
+            optimize.minimize(self.cost, self.best, method="Nelder-Mead", options=options)
+
+    @property
+    def _atoms(self) -> set[str]:
+        return {atom.__name__ for part in self.program.terms for atom in part.tree.atoms()}
+
+
+_KINKED = {"abs", "max", "min", "maximum", "minimum", "norm1", "norm_inf", "lambda_max", "sigma_max"}
