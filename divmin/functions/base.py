@@ -160,6 +160,11 @@ class ConvexSet(Function):
     @abstractmethod
     def is_polyhedral(self) -> bool: ...
 
+    def exposed_point(self, y: Array) -> Array | None:
+        """The point of the set that goes furthest along y, where it is known to be the only one."""
+        smooth = self.conjugate.derivatives(y)
+        return smooth[0] if smooth else None
+
     def pinned(self, size: int) -> Array:
         """Which entries have one value throughout the set."""
         return np.zeros(size, bool)

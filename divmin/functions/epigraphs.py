@@ -52,6 +52,14 @@ class Epigraph(ConvexSet):
         best = (np.outer(nudges, self.sums(abs(inwards))) + v - levels).argmin(axis=0)
         return np.r_[z + self.sums.T(nudges[best]) * inwards, levels[best, np.arange(v.size)]]
 
+    def exposed_point(self, y: Array) -> Array | None:
+        """Along (φ, λ) with λ > 0 it is the point of the graph at ∇h*(φ/λ)."""
+        (phi, scale), h_star = parted(y, self.sums), self.h.conjugate
+        if not (np.all(scale > 0) and h_star.is_differentiable_at(s := phi / self.sums.T(scale))):
+            return None
+        z = h_star.derivative(s)
+        return np.r_[z, -self._totals(z)]
+
     def centre(self, unit: Array) -> Array:
         z, v = parted(unit, self.sums)
         z = self.h.domain.centre(z) + 0 * z

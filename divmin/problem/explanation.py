@@ -179,7 +179,7 @@ class Explanation:
         face, found = Face(self.outcome.form), []
         for direction in self._touching:
             face = exposed_face(face, direction, None) or face
-        for before, after in zip(self.outcome.form.terms, face.form.terms, strict=True):
+        for before, after in zip(self.outcome.form.terms, face.form.terms, strict=False):
             box, fixed = before.function.domain, after.function.domain
             if after is before or not (isinstance(box, Box) and isinstance(fixed, Box)):
                 continue

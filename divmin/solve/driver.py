@@ -69,7 +69,7 @@ def _outcome(checker: Checker, options: Options, start: Point | None, memo: Memo
     verdict = checker.verdict(certificate)
 
     if verdict.status is Status.DEGENERATE and on_face:
-        solution |= _pushed(form, certificate, options.tol * (verdict.gap.scale if verdict.gap else 0))
+        solution |= _pushed(form, certificate, options.tol * (verdict.gap and verdict.gap.scale or 1))
     redundancy = search.redundancy
     if redundancy and rewritten.form is not form:
         rows = search.formulation.declared_multipliers({}) | redundancy.rows
@@ -99,6 +99,8 @@ def _on_face(search: Search) -> Search | None:
         QualificationStatus.BOUNDARY,
         QualificationStatus.TANGENT,
     ):
+        return None
+    if search.face.form.terms == search.form.terms:
         return None
     reduced = Search.of(Checker(search.face.form, search.checker.tol), search.options, search.formulation.memo)
     reduced.qualification = search.qualification

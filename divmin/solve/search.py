@@ -258,6 +258,8 @@ class Search:
             primals = primals if len(primals) == 1 else [self.best.primal, *primals]
             duals = duals if len(duals) == 1 else [self.best.dual, *duals]
         for primal, dual in product(primals, duals):
+            if self.is_closed:
+                return
             gap = self.checker.gap(primal.checked, dual.checked)
-            if self.best is None or gap.relative < self.best.gap.relative:
+            if self.best is None or gap.relative <= self.checker.tol or gap.width < self.best.gap.width:
                 self.best = Pair(primal, dual, gap)

@@ -31,9 +31,14 @@ class Gap:
     dual_residual: float
 
     @property
+    def width(self) -> float:
+        """|primal − dual| + rounding."""
+        return abs(self.primal - self.dual) + self.rounding
+
+    @property
     def relative(self) -> float:
-        """(|primal − dual| + rounding)/scale, which must not exceed tol."""
-        return _over(abs(self.primal - self.dual) + self.rounding, self.scale)
+        """The width over the scale, which must not exceed tol."""
+        return _over(self.width, self.scale)
 
     @property
     def relative_without_rounding(self) -> float:

@@ -14,7 +14,7 @@ from divmin.duality.form import Form, Pairing, Term
 from divmin.expressions import Array, Point
 from divmin.functions import Box, ConvexSet, Edge, Separable, restricted
 from divmin.verify.optimality import sensitivity
-from divmin.verify.points import DualPoint, PrimalPoint
+from divmin.verify.points import Argument, DualPoint, PrimalPoint, split_by_argument
 from divmin.verify.tolerances import (
     MARGIN,
     NEGLIGIBLE_SLACK,
@@ -87,27 +87,30 @@ def exposed_face(face: Face, multipliers: Point, feasible: PrimalPoint | None) -
     if direction.value < -rounding:
         return None
     sharpness = {x: 1 / np.maximum(r, 1e-150) * (r > 0) for x, r in direction.allowance().items()}
-    terms, edge, is_curved = [], face.edge, face.is_curved
-    for k, (term, y) in enumerate(zip(face.form.terms, direction.multipliers, strict=True)):
+    terms: list[Term] = []
+    further: list[Term] = []
+    edge, is_curved = face.edge, face.is_curved
+    for term, y in zip(face.form.terms, direction.multipliers, strict=True):
         # An entry of y counts only if the equations would not hold as well without it.
         weight = np.concatenate([arg.linear.magnitude(sharpness) for arg in term.args])
         y = np.where((abs(y) * weight > MARGIN) | (weight == 0), y, 0)
         domain = term.function.domain
         if isinstance(domain, Box):
             if feasible is not None:
-                largest = feasible.arguments[k].magnitude.max()
+                largest = Argument(term, feasible.point).magnitude.max()
                 y = np.where(rounding <= NEGLIGIBLE_SLACK * largest * abs(y), y, 0) if largest else y
             term, hardest = _on_bounds(term, domain, y)
             edge = max(edge, hardest)
         elif y.any() and not domain.is_polyhedral:
             is_curved = True
-            if term.function is domain and (smooth := domain.conjugate.derivatives(y)):
-                # The support function is smooth at y, so the face is one point. A feasible point gives it
-                # to rounding, where the gradient is only as accurate as y.
-                z = smooth[0] if feasible is None else feasible.arguments[k].inside
-                term = replace(term, function=Box.between(z, z))
+            if term.function is domain and (point := domain.exposed_point(y)) is not None:
+                # The face is one point. A feasible point gives it to rounding, and y only to its own accuracy.
+                z = point if feasible is None else Argument(term, feasible.point).inside
+                pinned = zip(split_by_argument(term, z), term.multipliers, strict=True)
+                term, *others = (Term(Box.between(at, at), (arg,), (y,), term.kept) for (arg, at), y in pinned)
+                further += others
         terms.append(term)
-    return Face(replace(face.form, terms=tuple(terms)), edge, is_curved)
+    return Face(replace(face.form, terms=(*terms, *further)), edge, is_curved)
 
 
 def _on_bounds(term: Term, box: Box, y: Array) -> tuple[Term, Edge]:

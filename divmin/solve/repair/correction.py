@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
-from divmin.expressions import Array
+from divmin.expressions import Array, dense
 from divmin.solve.attempt import Clock
 from divmin.solve.repair.system import System
 from divmin.verify.tolerances import UNIT_ROUNDOFF
@@ -17,43 +17,58 @@ from divmin.verify.tolerances import UNIT_ROUNDOFF
 AIM = 6 * UNIT_ROUNDOFF  # Well inside the checker's allowance, as its sums are taken in another order.
 MOST_STEPS = 8
 WAKING_STEP = 4  # From this step on, entries may leave their bounds.
-NOISE_LEVELS = (1e-9, 1e-6)  # Shares of the largest entry below which an entry may be a solver's noise.
+NOISE_LEVELS = (
+    1e-9,
+    1e-6,
+    1e-3,
+    1,
+)  # Shares of the largest entry below which an entry may be noise.
 CANCELLED = 1e-7  # An entry that one step shrinks by this factor was meant to be 0.
 QUICK_DENSE_WORK = 2e7  # Flops up to which a dense factorisation beats a sparse one.
 MOST_DENSE_WORK = 4e9
 
 
 def corrections(system: System, v: Array, clock: Clock) -> Iterator[Array]:
-    """The point corrected as it stands, and then with its smallest entries set to 0."""
-    yield corrected(system, v, clock)
-    kept = np.count_nonzero(v)
-    for level in NOISE_LEVELS:
-        cleaned = np.where(abs(v) > level * abs(v).max(initial=0), v, 0)
-        if np.count_nonzero(cleaned) < kept:
-            kept = np.count_nonzero(cleaned)
-            yield corrected(system, cleaned, clock)
+    """The point corrected as it stands, and then with ever more of its smallest entries held at 0."""
+    for zeros in _noise(v):
+        yield corrected(system, v, zeros, clock)
 
 
 def towards(system: System, v: Array, deep: Array, clock: Clock) -> Iterator[Array]:
-    """Points (1 − θ)v + θ·deep, with θ just large enough to bring the curved rows inside."""
-    v, deep = corrected(system, v, clock, inwards=False), corrected(system, deep, clock)
-    for theta in 10.0 ** np.arange(-14, -2, 0.5):
-        mixed = v + theta * (deep - v)
-        z = system.A @ mixed + system.c
-        if all(np.array_equal(domain.retract(z[rows]), z[rows]) for rows, domain in system.curved):
-            yield corrected(system, mixed, clock, inwards=False)
-            yield corrected(system, v + 4 * theta * (deep - v), clock)
-            return
+    """Points (1 − θ)v + θ·deep, with θ just large enough to bring the curved rows inside.
+
+    An entry that is small even in the deep point may be one that the constraints force to 0.
+    """
+    for zeros in _noise(deep):
+        start = corrected(system, v, zeros, clock, inwards=False)
+        step = corrected(system, deep, zeros, clock) - start
+        for theta in 10.0 ** np.arange(-14, -2, 0.5):
+            z = system.A @ (start + theta * step) + system.c
+            if all(np.array_equal(domain.retract(z[rows]), z[rows]) for rows, domain in system.curved):
+                yield corrected(system, start + theta * step, zeros, clock, inwards=False)
+                yield corrected(system, start + 4 * theta * step, zeros, clock)
+                break
 
 
-def corrected(system: System, v: Array, clock: Clock, inwards: bool = True) -> Array:
+def _noise(v: Array) -> Iterator[Array]:
+    """No entries, and then ever more of the smallest."""
+    yield np.zeros(v.size, bool)
+    count = 0
+    for level in NOISE_LEVELS:
+        small = abs(v) <= level * abs(v).max(initial=0)
+        if count < (count := int(small.sum())):
+            yield small
+
+
+def corrected(system: System, v: Array, zeros: Array, clock: Clock, inwards: bool = True) -> Array:
     """Steps of least relative size that put the equalities, and each row that has been violated, on target.
 
     A curved set that is violated is aimed at from further inside at each step, if ``inwards``.
+    The entries ``zeros`` are held at 0.
     """
-    v, held = system.clipped(v), system.lower == system.upper
+    v, held = system.clipped(np.where(zeros, 0, v)), system.lower == system.upper
     for step in range(MOST_STEPS):
-        z, size = system.A @ v + system.c, system.absolute @ abs(v) + abs(system.c)
+        z, size = system.operator @ v + system.c, system.absolute @ abs(v) + abs(system.c)
         if clock.expired or not np.isfinite(size).all():
             break
         target = np.clip(z, system.lower, system.upper)
@@ -71,8 +86,10 @@ def corrected(system: System, v: Array, clock: Clock, inwards: bool = True) -> A
             give[rows] = np.clip(np.nan_to_num(domain.room(inside)), 1e-3 * unit, unit)
         if is_done or not used.any():
             break
-        weights = _weights(system, v, size, used, may_wake=step >= WAKING_STEP)
-        change = _least_change(system.A[used], (target - z)[used], size[used], weights, give[used], step)
+        weights = _weights(system, v, size, used, may_wake=step >= WAKING_STEP) * ~zeros
+        if not weights.any():
+            break
+        change = _least_change(system.operator[used], (target - z)[used], size[used], weights, give[used], step)
         moved = v + np.nan_to_num(change)
         v = system.clipped(np.where(abs(moved) > CANCELLED * abs(v), moved, 0))
     return v
@@ -92,15 +109,18 @@ def _weights(system: System, v: Array, size: Array, used: Array, may_wake: bool)
 def _least_change(A: Any, residual: Array, size: Array, weights: Array, give: Array, step: int) -> Array:
     """The Δ with least ‖Δ/weights‖² + ‖e/give‖² such that AΔ + e = residual."""
     moving, yielding = np.flatnonzero(weights), np.flatnonzero(give)
-    M = A[:, moving] @ sparse.diags_array(weights[moving])
-    if yielding.size:
-        M = sparse.hstack([M, sparse.diags_array(give, format="csc")[:, yielding]], format="csr")
+    if sparse.issparse(A):
+        M = sparse.hstack(
+            [A[:, moving].multiply(weights[moving]), sparse.diags_array(give).tocsc()[:, yielding]]
+        )
+    else:
+        M = np.hstack([A[:, moving] * weights[moving], np.diag(give)[:, yielding]])
     # Rows that contradict each other within rounding then share the miss in proportion to their terms.
     scale = size + abs(M).sum(axis=1)
-    scale = np.where(scale > 0, scale, 1)
     change = np.zeros(weights.size)
-    if M.nnz:
-        solution = least_norm(sparse.diags_array(1 / scale) @ M, residual / scale, is_hard=step >= 2)
+    if np.isfinite(scale).all() and np.isfinite(residual).all():
+        scale = np.where(scale > 0, scale, 1)
+        solution = least_norm(M * (1 / scale)[:, None], residual / scale, is_hard=step >= 2)
         change[moving] = solution[: moving.size] * weights[moving]
     return change
 
@@ -112,10 +132,9 @@ def least_norm(M: Any, r: Array, is_hard: bool) -> Array:
     """
     m, n = M.shape
     work = m * n * min(m, n)
-    if not (np.isfinite(M.data).all() and np.isfinite(r).all()):
-        return np.zeros(n)
-    if work <= QUICK_DENSE_WORK or work <= MOST_DENSE_WORK and (is_hard or M.nnz > 0.2 * m * n):
-        return linalg.lstsq(M.toarray(), r, cond=1e-14, lapack_driver="gelsy", check_finite=False)[0]
+    is_quick = work <= QUICK_DENSE_WORK or not sparse.issparse(M)
+    if is_quick or work <= MOST_DENSE_WORK and (is_hard or M.nnz > 0.2 * m * n):
+        return linalg.lstsq(dense(M), r, cond=1e-14, lapack_driver="gelsy", check_finite=False)[0]
     # The two ridges damp singular values below the root of their product, 3·10⁻¹².
     system = sparse.block_array([[1e-8 * sparse.eye_array(n), M.T], [M, -1e-15 * sparse.eye_array(m)]])
     try:

@@ -14,6 +14,8 @@ from divmin.expressions import Array
 from divmin.functions import ORIGIN, ConvexSet
 from divmin.solve.structure.flat import Flat, box_ends, joined
 
+SMALL = 20_000
+
 
 class Bounds(NamedTuple):
     """floor ≤ v ≤ ceiling, with the row that gives each bound, or −1."""
@@ -50,8 +52,13 @@ class System:
         return _system(A, c, [*sets, (slice(m, m + n), ORIGIN)])
 
     @cached_property
+    def operator(self) -> Any:
+        """A, as a dense array if it is so small that SciPy's overhead would be most of the work."""
+        return self.A.toarray() if self.A.shape[0] * self.A.shape[1] <= SMALL else self.A
+
+    @cached_property
     def absolute(self) -> Any:
-        return abs(self.A)
+        return abs(self.operator)
 
     @cached_property
     def is_bound(self) -> Array:

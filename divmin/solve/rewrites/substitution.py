@@ -110,7 +110,7 @@ def _kind(term: Term) -> object | None:
 
 
 def _joined_function(terms: list[Term]) -> Separable:
-    def spread(values: Callable[[Any], Array]) -> Array:
+    def spread(values: Callable[[Any], Array | float]) -> Array:
         return joined(np.broadcast_to(values(term.function), term.size) for term in terms)
 
     kind = _kind(terms[0])

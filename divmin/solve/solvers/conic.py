@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from divmin.duality import Duality, Form, dualise, emit
-from divmin.expressions import Point
+from divmin.duality import Duality, Form, Term, dualise, emit
+from divmin.expressions import Affine, Point
+from divmin.functions import Box
 from divmin.solve.attempt import Attempt, Clock, Stop
 from divmin.solve.rewrites.rescaling import Rescaled, rescaled
 from divmin.solve.solvers.engine import Engine, Run
 from divmin.solve.structure.units import Units
+
+MODERATE = 100  # A point is of moderate size up to this many times its unit.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,16 @@ class ConicPair:
         """The same for the dual."""
         points = _solved(self._duality.dual.feasibility, Engine(), clock, crosswise=False)[1]
         return self._rescaled.restored(self._duality.completed(points[0])) if points else None
+
+    def moderate(self, clock: Clock) -> list[Attempt]:
+        """Each side among points of moderate size. Where no optimum is attained, a solver would run far off."""
+        engine, box, attempts = Engine(tight=True), Box.between(-MODERATE, MODERATE), []
+        for name, side in ("primal", self._duality.primal), ("dual", self._duality.dual):
+            boxes = (Term.of(box, Affine.of(x), "ν") for x in side.variables)
+            run, points, _ = _solved(replace(side, terms=(*side.terms, *boxes)), engine, clock, crosswise=False)
+            both = (points, ()) if name == "primal" else ((), tuple(map(self._duality.completed, points)))
+            attempts.append(self._attempt(f"{name} by {engine}, among points of moderate size", run, *both))
+        return attempts
 
     @cached_property
     def _rescaled(self) -> Rescaled:

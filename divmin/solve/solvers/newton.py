@@ -40,12 +40,12 @@ def needs_matrix(form: Form) -> bool:
     return not all(modelled(term.function, np.zeros(term.size)) for term in form.coupling)
 
 
-class Outcome(NamedTuple):
+class Descent(NamedTuple):
     """The last iterate, why it is the last, the step to it, and the primal point that its model predicted."""
 
     at: Iterate
     stop: Stop
-    count: int = 0
+    steps: int = 0
     step: Array | None = None
     predicted: Point | None = None
 
@@ -81,26 +81,26 @@ class Newton:
             route, stop, value, primal, (split.dual_point(at.y),), None, heading, counted(count, "step")
         )
 
-    def _descend(self, start: Point | None, most_steps: int) -> Outcome:
+    def _descend(self, start: Point | None, most_steps: int) -> Descent:
         split, cost, value = self.split, self._cost, self.split.units.value
         at, step, predicted = self._start(start), None, dict[Variable, Array]()
         if not split.basis.shape[1] or not np.isfinite(at.cost):
-            return Outcome(at, Stop.CONVERGED)
+            return Descent(at, Stop.CONVERGED)
         leading: Point = {}
         may_sample = self.thrifty
         first_cost, hessian, damping, idle, left = at.cost, None, 1e-14, 0, np.nan
         for count in range(1, most_steps + 1):
             if self.clock.expired:
-                return Outcome(at, Stop.OUT_OF_TIME, count, step, predicted)
+                return Descent(at, Stop.OUT_OF_TIME, count, step, predicted)
             z = split.arguments(at.point)
             if split.is_wide and self._contradicts(z):
-                return Outcome(at, Stop.CONTRADICTION, count)
+                return Descent(at, Stop.CONTRADICTION, count)
             if hessian is None:
                 weights = {x: self._weights(x, at, leading, damping) for x in at.links}
                 hessian = self._hessian(weights, left, may_sample)
             if (found := cost.subproblem.step(at.y, z, hessian)) is None:
                 if damping > 1e3:
-                    return Outcome(at, Stop.STALLED, count, step, predicted)
+                    return Descent(at, Stop.STALLED, count, step, predicted)
                 damping, hessian = max(1e3 * damping, 1e-6), None
                 continue
             step, leading, before = found, {x: leading.get(x, at.point[x]) for x in self._poles}, at.cost
@@ -111,20 +111,20 @@ class Newton:
             self.clock.report(f"Newton step {count}, decrement {left:.0e}", _share(left, count))
             is_foreseen = left <= 1e-10 and left**2 <= 1e-19 * (earlier if count > 1 else 0.01)
             if self.thrifty and length == 1 and is_foreseen and damping < 1e-9:
-                return Outcome(at, Stop.CONVERGED, count, step, self._feasible_point(at, hessian, weights))
+                return Descent(at, Stop.CONVERGED, count, step, self._feasible_point(at, hessian, weights))
             if left <= 1e-15 and damping < 1e-9 or idle > 3:
-                return Outcome(at, Stop.CONVERGED, count, step, predicted)
+                return Descent(at, Stop.CONVERGED, count, step, predicted)
             if at.cost < -1e13 * value - 1e13 * abs(first_cost):
-                return Outcome(at, Stop.DUAL_UNBOUNDED, count, step, predicted)
+                return Descent(at, Stop.DUAL_UNBOUNDED, count, step, predicted)
             if (at.cost < first_cost - 10 * value or count % 16 == 0) and cost.separates(at):
-                return Outcome(at, Stop.DUAL_UNBOUNDED, count, step, predicted)
+                return Descent(at, Stop.DUAL_UNBOUNDED, count, step, predicted)
             leading = {x: _led(leading[x], predicted[x], min(length, 1)) for x in leading}
             damping = max(damping / 100, 1e-18) if length >= 1 else damping
             damping = max(damping, 1e-12) * min(0.1 / max(length, 1e-9), 1e4) if length < 0.05 else damping
             may_sample = may_sample and count < 10 and length > 0.005
             serves = self.thrifty and length == 1 and left <= 1e-5 and not left > 1e-3 * earlier
             hessian = hessian if serves and not split.is_wide else None
-        return Outcome(at, Stop.STEP_LIMIT, most_steps, step, predicted)
+        return Descent(at, Stop.STEP_LIMIT, most_steps, step, predicted)
 
     def _feasible_point(
         self, at: Iterate, hessian: Array | Implicit, weights: dict[Variable, Weights]

@@ -80,7 +80,7 @@ class Simplex:
                 for ends in ((floor - x, lower - z), (ceiling - x, upper - z))
             )
             rows = ((z - A @ x + sign * slack) / primal_unit for sign in (-1, 1))
-            highs = self._run(np.concatenate([reduced, -y]) / dual_unit, *columns, *rows, is_first=not count)
+            highs = self._run(np.concatenate([reduced, -y]) / dual_unit, not count, *columns, *rows)
             stop = _STOPS.get(highs.getModelStatus(), Stop.FAILED)
             if stop is not Stop.CONVERGED:
                 yield self._directions(highs, stop)
@@ -91,7 +91,7 @@ class Simplex:
             yield Vertex(stop, x * s, self._multipliers(y * r, g, x <= floor, x >= ceiling))
 
     def _run(
-        self, cost: Array, floor: Array, ceiling: Array, lower: Array, upper: Array, is_first: bool
+        self, cost: Array, is_first: bool, floor: Array, ceiling: Array, lower: Array, upper: Array
     ) -> Any:
         """The program in x and z, with lower ≤ Ax − z ≤ upper."""
         lp, far = highspy.HighsLp(), np.inf if is_first else FAR
@@ -109,7 +109,7 @@ class Simplex:
         matrix.start_, matrix.index_ = self._with_slacks.indptr, self._with_slacks.indices
         matrix.value_ = self._with_slacks.data
         highs = highspy.Highs()
-        options = {"output_flag": False, "solver": "simplex", "small_matrix_value": 1e-12}
+        options: dict[str, Any] = {"output_flag": False, "solver": "simplex", "small_matrix_value": 1e-12}
         options |= {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
         for name, value in (options | {"time_limit": max(self.clock.remaining, 1e-3)}).items():
             highs.setOptionValue(name, value)

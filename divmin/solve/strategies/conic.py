@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from divmin.duality import Term
-from divmin.expressions import Affine, Array, Variable
-from divmin.functions import Box
+from divmin.expressions import Array, Variable
 from divmin.solve.attempt import Attempt
 from divmin.solve.rewrites.hardening import hardened
 from divmin.solve.rewrites.substitution import orthogonalised
@@ -18,7 +16,6 @@ from divmin.solve.strategies import linear, smooth
 from divmin.solve.structure.equilibration import equilibrated, typical
 from divmin.solve.structure.units import Units
 
-MODERATE = 100  # A point is of moderate size up to this many times its unit.
 NOISE = 1e-6  # The share of a solution's size below which an entry says nothing of its own unit.
 
 
@@ -108,18 +105,9 @@ def other_solvers(search: Search) -> None:
 
 
 def moderate_points(search: Search) -> None:
-    """Where no optimum is attained a solver runs far off. The best point in a box is at least feasible."""
-    form, units = search.formulation.form, search.formulation.units
-    if not (_applies(search) and any(term.function.domain.may_open_gap for term in form.terms)):
-        return
-    known = {x: units.variable(x) for x in form.variables}
-    boxes = (
-        Term.of(Box.between(-MODERATE * u, MODERATE * u), Affine.of(x), "ν", kept=True)
-        for x, u in known.items()
-    )
-    bounded = replace(form, terms=(*form.terms, *boxes))
-    attempt = ConicPair(bounded, Units(bounded, known)).primal(Engine(tight=True), search.options.clock)
-    search.offer(*_renamed([attempt], "among points of moderate size"))
+    """Without a qualification there may be a true gap. Feasible points of both sides then show its size."""
+    if _applies(search) and any(term.function.domain.may_open_gap for term in search.form.terms):
+        search.offer(*search.formulation.pair.moderate(search.options.clock))
 
 
 def _in_units(search: Search, sizes: dict[Variable, Array | float], value: float | None, how: str) -> None:
