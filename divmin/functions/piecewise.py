@@ -110,9 +110,14 @@ class Piecewise(Separable):
 
     def _joined(self, values: Callable[[Separable, Array], Any]) -> Array:
         joined = np.empty(self.kept.size)
-        for f, where in self._pieces:
+        for f, where in zip((self.first, self.second), self._positions, strict=True):
             joined[where] = values(f, where)
         return joined
+
+    @cached_property
+    def _positions(self) -> tuple[Array, Array]:
+        """Indexing by these is several times as fast as by a mask with no pattern."""
+        return np.flatnonzero(self.kept), np.flatnonzero(~self.kept)
 
 
 def csiszar(h: Separable, prior: Constant) -> Separable:

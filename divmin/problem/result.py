@@ -167,7 +167,8 @@ class Result:
 
     def __post_init__(self) -> None:
         self._targets  # noqa: B018  Read now, since a Parameter may change later.
-        if self._has_solution and has_borrowed(self._declaration.form):
+        residuals = tuple(sheet.residual.affine for sheet in self._declaration.sheets)
+        if self._has_solution and has_borrowed(residuals):
             self._achieved  # noqa: B018  So may a large array.
 
     def __getitem__(self, key: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Problems that differ only in their functions, solved one after another."""
+"""Problems that differ only in their prior and their bounds, solved one after another."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,16 +7,35 @@ from typing import Any
 from divmin.language.lowering import Declaration
 from divmin.problem.result import Result
 from divmin.problem.solving import solved
-from divmin.solve import Options
+from divmin.solve import Options, Outcome
+from divmin.solve.continuation import Continuation
 from divmin.solve.formulation import Memo
 
 
 def in_turn(declarations: Iterable[Declaration], count: int, arguments: dict[str, Any]) -> Iterator[Result]:
-    """A result for each of ``count`` declarations with the same variables, each started from the last."""
-    options, start = Options.of(**arguments), None
+    """A result for each of ``count`` declarations with the same variables and no Parameters.
+
+    Each starts from the last that was verified. The ``arguments`` are those of ``Problem.solve``.
+    """
+    options = Options.of(**arguments)
     memo: Memo = {}
+    last: Outcome | None = None
+    continuation = None
     for k, declaration in enumerate(declarations):
         clock = options.clock.part(k / count, (k + 1) / count, f"{k + 1} of {count}: ")
-        yield (result := solved(declaration, replace(options, clock=clock), start, memo))
-        if result.status == "verified" and (solution := result._verdict.solution):
-            start = {sheet.multiplier: solution[sheet.multiplier] for sheet in declaration.sheets}
+        outcome = (
+            continuation.solve(declaration.form, last) if continuation and last and not clock.expired else None
+        )
+        if outcome:
+            result = Result(declaration, outcome)
+        else:
+            known = last and last.solution
+            start = (
+                {sheet.multiplier: known[sheet.multiplier] for sheet in declaration.sheets} if known else None
+            )
+            result = solved(declaration, replace(options, clock=clock), start, memo)
+        if result.status == "verified":
+            if last is None and options.method in ("auto", "newton") and not declaration.transform:
+                continuation = Continuation.of(result._verdict)
+            last = result._verdict
+        yield result

@@ -4,9 +4,11 @@ from divmin.density import settled, shown
 from divmin.expressions import Point
 from divmin.language.inputs import require_unchanged
 from divmin.language.lowering import Declaration
+from divmin.language.unknowns import Distribution, Measure
 from divmin.problem.result import Result
 from divmin.solve import Options, solve
 from divmin.solve.formulation import Memo
+from divmin.solve.zeros import with_exact_zeros
 
 
 def solved(
@@ -17,7 +19,11 @@ def solved(
     if declaration.integral:
         return Result(*settled(declaration, options))
     reported = declaration.transform.value if declaration.transform else None
-    return Result(declaration, solve(declaration.form, options, start, memo, reported))
+    outcome = solve(declaration.form, options, start, memo, reported)
+    for unknown in () if reported else declaration.unknowns:
+        if isinstance(unknown, Distribution | Measure):
+            outcome = with_exact_zeros(outcome, unknown.variable, options)
+    return Result(declaration, outcome)
 
 
 def fitted(declaration: Declaration) -> Declaration:

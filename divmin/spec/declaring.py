@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any
 
@@ -80,17 +80,26 @@ class LoadedProblem(Problem):
 
     def _replicated(self, name: str) -> Declaration:
         """The declaration with another prior. It keeps its variables, so that solves can share their work."""
-        spec, table, declared = self._spec, self._table, self._declaration
+        spec, table, declared, p = self._spec, self._table, self._declaration, self.unknown
         with at(f"objective: replicates: {name}"):
-            p, terms = _unknown_and_divergences(spec, table, name)
-        parts = [part for term in terms for part in term.parts]
+            prior = Prior.of(spec.objective[0], _mass(spec), table, name)
+            prior.require_no_effect(_is_alone(spec))
+            if self._has_tied_bounds:
+                p = _unknown(spec, prior, table)
+            (part,) = _divergence(prior, p, table).parts
         # A form lists its divergences first, and then the bounds of its unknown.
-        functions = [*(part.function for part in parts), p.bounds]
-        changed = [replace(term, function=f) for term, f in zip(declared.form.terms, functions, strict=False)]
-        form = replace(declared.form, terms=(*changed, *declared.form.terms[len(changed) :]))
-        return replace(
-            declared, form=form, priors={self.unknown.variable: np.asarray(parts[0].prior)}, divergences=()
+        terms, bounds = list(declared.form.terms), len(spec.objective)
+        terms[0], terms[bounds] = (
+            replace(terms[0], function=part.function),
+            replace(terms[bounds], function=p.bounds),
         )
+        priors = {self.unknown.variable: np.asarray(part.prior)}
+        return replace(declared, form=replace(declared.form, terms=tuple(terms)), priors=priors, divergences=())
+
+    @cached_property
+    def _has_tied_bounds(self) -> bool:
+        support, prior = self._spec.support, Prior.of(self._spec.objective[0], _mass(self._spec), self._table)
+        return any(prior.is_in(bound, self._table) for bound in (support.lower, support.upper))
 
 
 def replicate_names(section: schema.Objective, grid: Grid) -> list[str]:
@@ -107,31 +116,40 @@ def replicate_names(section: schema.Objective, grid: Grid) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _unknown_and_divergences(
-    spec: schema.Spec, table: Table, replicate: str | None = None
-) -> tuple[Weights, list[Objective]]:
-    mass = None if spec.support.mass == "free" else spec.support.mass
+def _unknown_and_divergences(spec: schema.Spec, table: Table) -> tuple[Weights, list[Objective]]:
     places = [block("objective", k, None, len(spec.objective)) for k in range(len(spec.objective))]
-    priors: list[Prior] = []
+    priors = []
     for place, section in zip(places, spec.objective, strict=True):
         with at(f"{place}: prior"):
-            priors.append(prior := Prior.of(section, mass, table, None if priors else replicate))
-            prior.require_no_effect(is_alone=len(places) == 1 and section.linear is None and not spec.penalty)
-    first = next((prior for prior in priors if prior.written is not None), priors[0])
-    with at("support: lower"):
-        lower = first.bound("lower", spec.support.lower, table)
-    with at("support: upper"):
-        upper = first.bound(
-            "upper", spec.support.upper, table, is_signed=bool(lower and np.min(lower.values) < 0)
-        )
-    with at("support"):
-        bounds: dict[str, Any] = {"lower": lower, "upper": upper}
-        p = Distribution(table, **bounds) if mass == 1 else Measure(table, mass=mass, **bounds)
+            priors.append(prior := Prior.of(section, _mass(spec), table))
+            prior.require_no_effect(_is_alone(spec))
+    p = _unknown(spec, next((prior for prior in priors if prior.written is not None), priors[0]), table)
     terms = []
     for place, prior in zip(places, priors, strict=True):
         with at(place):
             terms.append(_divergence(prior, p, table))
     return p, terms
+
+
+def _mass(spec: schema.Spec) -> float | None:
+    return None if spec.support.mass == "free" else spec.support.mass
+
+
+def _is_alone(spec: schema.Spec) -> bool:
+    """Whether the objective is one divergence and nothing else."""
+    return len(spec.objective) == 1 and spec.objective[0].linear is None and not spec.penalty
+
+
+def _unknown(spec: schema.Spec, prior: Prior, table: Table) -> Weights:
+    with at("support: lower"):
+        lower = prior.bound("lower", spec.support.lower, table)
+    with at("support: upper"):
+        is_signed = bool(lower and np.min(lower.values) < 0)
+        upper = prior.bound("upper", spec.support.upper, table, is_signed)
+    with at("support"):
+        if _mass(spec) == 1:
+            return Distribution(table, lower=lower, upper=upper)
+        return Measure(table, mass=_mass(spec), lower=lower, upper=upper)
 
 
 def _divergence(prior: Prior, p: Weights, table: Table) -> Objective:

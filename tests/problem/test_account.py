@@ -40,6 +40,14 @@ def test_weights_at_a_cap_are_counted():
     assert count > 1 and f"{count} at the cap" in str(result) and "≥ 13" in str(result)
 
 
+def test_a_zero_weight_is_zero_and_a_tiny_one_is_kept():
+    """Total variation takes all the mass that it moves from the lowest points."""
+    p = dm.Distribution(np.arange(10.0))
+    result = dm.Problem(dm.total_variation(p), [p.expect(lambda t: t) == 6.5]).solve()
+    assert list(result[p][:2]) == [0, 0] and result[p][2] > 0 and "2 at 0" in str(result)
+    assert dm.Problem(dm.kl(p, [1e-30] + 9 * [1])).solve()[p][0] == pytest.approx(1e-30 / 9, rel=1e-6, abs=0)
+
+
 def test_a_long_table_is_cut_and_says_how_to_see_the_rest():
     p = dm.Distribution(100)
     result = dm.Problem(dm.kl(p), [p.expect(np.eye(100)[:, :70]) <= 0.009]).solve()

@@ -96,6 +96,32 @@ def test_replicate_weights(listed):
         assert out[column].to_numpy() == pytest.approx(post_stratified(WAVE, prior), rel=1e-6, abs=0)
 
 
+@pytest.mark.parametrize(
+    ("support", "objective", "constraint"),
+    [
+        ("", "", "mean = [0.2, 0.1]"),
+        ('upper = "1.5 * w"', 'linear = "x / 9"', "mean = [0.2, 0.1]"),
+        ("", 'divergence = "pearson"', "mean = [0.7, 0.1]"),
+        ("", 'divergence = "reverse_kl"', "mean = [0.2, 0.1]"),
+        ("", "", "mean = [0.3, 0.1]\neps = 0.05"),
+        ("", "", "mean_lower = [0.2, 0]"),
+    ],
+)
+def test_each_replicate_is_the_solution_for_its_own_prior(support, objective, constraint):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.standard_normal(120), "y": rng.standard_normal(120), "w": 0.1})
+    rows = rows.assign(**{f"r{k}": 0.1 * rng.choice([0.5, 1.5] if k < 3 else [0, 1, 2], 120) for k in range(5)})
+    constraint = f'features = ["x", "y"]\n{constraint}'
+    results = dm.load(
+        saved(support, objective + '\nreplicates = "r*"', constraint), data=rows
+    ).solve_replicates()
+    for name, result in results.items():
+        alone = dm.load(saved(support, objective, constraint), data=rows.assign(w=rows[name])).solve()
+        assert result.status == "verified" and result.value == pytest.approx(alone.value, rel=1e-6)
+        assert result.weights.to_numpy() == pytest.approx(alone.weights.to_numpy(), abs=1e-4)
+    assert any("from the last solution" in result.summary(log=True) for result in results.values())
+
+
 def test_a_replicate_that_fails_is_named_and_nothing_is_written(capsys):
     """Its cap follows its own prior, which leaves group a at most 3."""
     spec = saved('upper = "3 * w"', 'replicates = ["rep1", "rep2"]')
