@@ -5,6 +5,9 @@ from . import plots as plots
 from .crosscheck import check_dual as check_dual
 from .errors import ModelError as ModelError
 from .errors import NoSolutionError as NoSolutionError
+from .functions import Box as Box
+from .functions import Edge as Edge
+from .functions import Generator as Generator
 from .language.conditional import Conditional as Conditional
 from .language.density import Density as Density
 from .language.discrepancy import mmd as mmd

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import divmin as dm
-from divmin.expressions import Affine, Variable, formula
+from divmin.expressions import Affine, Variable, inner
 from divmin.functions import Edge, Separable
 from divmin.language import divergences, norms
 
@@ -75,7 +75,7 @@ def calls(module):
 
 
 def written(letter):
-    return Affine.of(Variable(letter, 4)).notation
+    return Affine.of(Variable(letter, 4)).formula
 
 
 def row(call, *cells):
@@ -86,10 +86,10 @@ def divergence_row(call, function, given):
     (part,) = function(dm.Measure(4), **given).parts
     f, argument = part.function, part.residual.affine
     conjugate = f.conjugate.notation(written("s"))
-    shift = formula("⟨s, q⟩" if argument.offset.summands else "")
+    shift = -inner(written("s"), argument.offset.formula)
     edge = Edge(np.max(f.domain.lower_edge)).name.lower() if isinstance(f, Separable) else "none"
     f_star = ", ".join(map(str, [shift + conjugate.value, *conjugate.conditions]))
-    return row(call, f.notation(argument.notation).value, f_star, edge)
+    return row(call, f.notation(argument.formula).value, f_star, edge)
 
 
 def norm_row(call, function, given):

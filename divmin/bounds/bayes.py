@@ -101,7 +101,7 @@ def _prior(term: Term, weight: float) -> str:
         f, weight = NormPower(f.norm, literal(float(f"{rate:.6g}")), f.k), 1
         if isinstance(f.norm, Lp) and f.k in (1, 2) and (f.norm.p == f.k or term.size == 1):
             law = f"Laplace of scale {1 / rate:.6g}" if f.k == 1 else f"normal of variance {0.5 / rate:.6g}"
-    written = (Affine.of(term.name) if f.is_even else term.multipliers[0]).notation
+    written = (Affine.of(term.name) if f.is_even else term.multipliers[0]).formula
     value, conditions, _ = f.times(literal(weight)).notation(written)
     text = f"Pr({name}) ∝ " + (f"exp({(-value).text})" if value else "1")
     if conditions:

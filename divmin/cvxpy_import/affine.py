@@ -104,7 +104,7 @@ def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
     else:
         A = walk.names.matrix(cp.reshape(constant, (constant.size, 1), order="C"), "avwc").T
     width = x.size // A.shape[1]
-    return walk(x).through(A if width == 1 else Product(A, width, not first, constant.ndim == 1))
+    return walk(x).through(A if width == 1 else Product(A, width, not first))
 
 
 def _is_transpose(x: cp.Expression) -> bool:
@@ -193,7 +193,7 @@ def _moved(x: Affine, E: Operation) -> Affine:
             case (_,) if isinstance(s.leaf, Constant) and s.leaf.is_scalar and E.matrix.nnz == E.shape[0]:
                 s = replace(s, maps=())
             case (*earlier, Operation(forward=None) as inner, _):
-                product = Operation(Data(inner.entries.symbol.text, E.matrix @ inner.matrix))
+                product = Operation(Data(inner.entries.formula.text, E.matrix @ inner.matrix))
                 s = replace(s, maps=(*earlier, product))
         summands.append(s)
     return Affine(E.shape[0], tuple(summands))

@@ -74,11 +74,11 @@ def term_of(walk: Walk, use: Use) -> Term:
     """An even function of Ax alone may as well have +φ for its multiplier."""
     args = tuple(map(walk, use.args))
     is_centred = use.function.is_even and not args[0].offset.summands
-    multipliers = tuple(
-        Affine.of(Variable(written[1:], arg.size)).times(1 if written[0] == "+" or is_centred else -1)
-        for arg, written in zip(args, use.multipliers, strict=True)
-    )
-    return Term(use.function, args, multipliers)
+    multipliers = []
+    for arg, written in zip(use.args, use.multipliers, strict=True):
+        y = Variable(written[1:], arg.size, arg.shape)
+        multipliers.append(Affine.of(y).times(1 if written[0] == "+" or is_centred else -1))
+    return Term(use.function, args, tuple(multipliers))
 
 
 def terms_of(walk: Walk, parts: Sequence[Part]) -> list[Term]:
@@ -161,9 +161,9 @@ def _compared(
             *(np.where(binding.ravel(), *ends) for ends in zip(region.ends, (-np.inf, np.inf), strict=True))
         )
     if sense is None:
-        term = Term.of(region, excess.times(side), "λ", side)
+        term = Term.of(region, excess.times(side), "λ", side, shape=shape)
     else:
-        term = Term.of(region, excess.times(side), "φ", -sense)
+        term = Term.of(region, excess.times(side), "φ", -sense, shape=shape)
     return Held([term], Price(Affine.of(term.name), shape), plain=lower.is_affine() and upper.is_affine())
 
 
@@ -198,7 +198,7 @@ def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], s
         excess.coefficient(level).summands for level in _pending_after(walk, known) if walk.can_spend(level)
     )
     if (summand := next((use[0] for use in uses if len(use) == 1 and not use[0].maps), None)) is None:
-        terms = [Term.of(NONPOSITIVE, excess - Affine.of(beta), "λ", 1)]
+        terms = [Term.of(NONPOSITIVE, excess - Affine.of(beta), "λ", 1, shape=shape)]
     else:
         assert isinstance(summand.leaf, Variable)
         atom = walk.spend(summand.leaf)
@@ -207,7 +207,7 @@ def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], s
         radius = None if level.variables or not atom.reading.ball else as_constant(level, walk.names, "r")
         if atom.reading.ball and radius and radius.expression.is_nonneg():
             region, x = atom.reading.ball(radius)
-            term = Term.of(region, walk(x), "φ", -1)
+            term = Term.of(region, walk(x), "φ", -1, shape=x.shape)
             length = region.norm.dual if isinstance(region, Ball) else np.abs
             return Held([term], Price(Affine.of(term.name), shape, length, -sign / summand.factor))
         level += Affine.of(beta).times(1 / summand.factor)

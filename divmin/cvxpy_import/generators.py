@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import cvxpy as cp
@@ -16,11 +16,26 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 from divmin.cvxpy_import.checks import check_atoms
 from divmin.cvxpy_import.jets import curve
 from divmin.cvxpy_import.legendre import Legendre
-from divmin.cvxpy_import.names import Names, subscript, value_of
+from divmin.cvxpy_import.names import Names, value_of
 from divmin.cvxpy_import.problems import converted
 from divmin.duality import Form, Pairing, dualise
 from divmin.errors import ModelError
-from divmin.expressions import ONE, Affine, Math, Variable, Written, dense, literal, rebuild
+from divmin.expressions import (
+    ONE,
+    Affine,
+    Formula,
+    Index,
+    Indices,
+    Symbol,
+    Variable,
+    dense,
+    entrywise,
+    literal,
+    rebuild,
+    subscript,
+    total,
+)
+from divmin.expressions.formula import UNIT, Entry, Filled
 from divmin.functions import Conic, ConvexSet, Generator, Statement
 
 Side = Callable[[int], tuple[Form, Variable]]
@@ -52,31 +67,39 @@ class UsersGenerator(Generator):
             constraints += more
         return Conic(sum(costs[1:], costs[0]) if costs else cp.Constant(np.zeros(x.shape)), constraints)
 
-    def entry(self, x: Math) -> Statement:
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        """One entry of the form for two entries, with x and new letters in the place of its variables."""
         form, argument = self.side(2)
-        slot = _Slot(argument.label, argument.size, x)
-        form = rebuild(form, lambda node: slot if node is argument else None)
-        total = Statement(variables=tuple(z.symbol for z in form.variables if z is not slot))
+        j, both = (Index("j", 2),), Statement()
         for term in form.terms:
             f: Any = term.function
-            args = [arg.notation.entry for arg in term.args]
-            is_set = isinstance(f, ConvexSet)
-            total = total.plus(f.notation(*(Written(z, z) for z in args)) if is_set else f.entry(*args))
+            args = [arg.formula for arg in term.args]
+            both = both.plus(
+                f.notation(*args) if isinstance(f, ConvexSet) else f.entry(*(z.at(*j) for z in args), j)
+            )
         products = (
-            a.notation.entry * b.notation.entry for a, b in (_entries(each, 2) for each in form.pairings)
+            a.formula.at(*j) * b.formula.at(*j) for a, b in (_entries(each, 2) for each in form.pairings)
         )
-        return total._replace(value=(total.value + Math.sum(products)).positives_first)
+        shape = tuple(index.size for index in at)
+        letters = {z: Symbol(z.label, shape, z) for z in form.variables if z is not argument}
+        places = {z: letter.at(*at) for z, letter in letters.items()} | {argument: x}
 
+        def placed(node: Formula) -> Formula | None:
+            base = node.base if isinstance(node, Entry) else node
+            return (
+                UNIT
+                if isinstance(base, Filled)
+                else places.get(base.source)
+                if isinstance(base, Symbol)
+                else None
+            )
 
-@dataclass(frozen=True, eq=False)
-class _Slot(Variable):
-    """A variable that is printed as a given formula."""
-
-    written: Math
-
-    @property
-    def entry(self) -> Math:
-        return self.written
+        value = (both.value + total(products)).substituted(placed).positives_first
+        conditions = (each.by_entry for each in both.conditions)
+        placed_conditions = (
+            each.rebuilt(*(side.substituted(placed) for side in each.children)) for each in conditions
+        )
+        return Statement(value, tuple(placed_conditions), tuple(letters.values()))
 
 
 def generator(h: Callable[[cp.Expression], cp.Expression], signed: bool, truncated: bool) -> Generator:
@@ -109,8 +132,9 @@ def _generator(tree: cp.Expression, signed: bool, truncated: bool) -> Generator:
         return _lettered(dualise(tilted).dual, s, "μ")
 
     itself = UsersGenerator(
-        text="h({x})",
         side=primal,
+        formula=partial(entrywise, "h", numeric=lambda t: numbers.jet(t).value),
+        slope_formula=partial(entrywise, "h′", numeric=lambda t: numbers.jet(t).slope),
         interval=numbers.interval,
         smooth=False,
         value=lambda t: numbers.jet(t).value,
@@ -119,7 +143,6 @@ def _generator(tree: cp.Expression, signed: bool, truncated: bool) -> Generator:
     )
     paired = itself.with_conjugate(
         UsersGenerator(
-            text="h*({x})",
             side=dual,
             interval=numbers.derivative,
             smooth=numbers.is_strictly_convex,

@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from divmin.cvxpy_import.maps import Operation
-from divmin.cvxpy_import.names import Names, subscript
-from divmin.duality import Form, dualise
-from divmin.expressions import Data, Variable, nodes
+from divmin.cvxpy_import.names import Names
+from divmin.duality import Form, Term, dualise
+from divmin.expressions import Data, Variable, nodes, subscript
 from divmin.expressions.collapsing import Collapsed
+from divmin.functions.matrices import Semidefinite
 
 _ALTERNATIVES = {
     "φ": "φθη",
@@ -32,8 +33,8 @@ _MEANINGS = {
 }
 
 
-def relabelling(form: Form, users: set[Variable], names: Names) -> tuple[dict[int, Any], list[str]]:
-    """A new leaf for each one that the conversion made, by its id, and what the new matrices do."""
+def relabelling(form: Form, users: set[Variable], names: Names) -> dict[int, Any]:
+    """A new leaf for each one that the conversion made, by its id."""
     duality = dualise(form)
     multipliers = [y for term in form.terms for affine in term.multipliers for y in affine.variables]
     kept = set(duality.dual.variables)
@@ -43,18 +44,23 @@ def relabelling(form: Form, users: set[Variable], names: Names) -> tuple[dict[in
     made = [node for node in nodes(form) if isinstance(node, Operation | Collapsed)]
     operations = [node for node in made if isinstance(node, Operation)]
     gathered = {node: node.label for node in made if isinstance(node, Collapsed)}
-    matrices = {A.entries: A.entries.symbol.text for A in operations if isinstance(A.entries, Data)}
+    matrices = {A.entries: A.entries.label for A in operations if isinstance(A.entries, Data)}
     leaves.update(matrices | gathered)
     totals, counts = Counter(leaves.values()), Counter[str]()
     letters = {letter: names.fresh(_ALTERNATIVES.get(letter, letter + "MN")) for letter in totals}
-    renamed = {}
+    symmetric = {term.name for term in form.terms if _sees_symmetric_part(term)}
+    renamed: dict[int, Any] = {}
     for leaf, letter in leaves.items():
         counts[letter] += 1
-        renamed[id(leaf)] = replace(
-            leaf, label=letters[letter] + subscript(counts[letter]) * (totals[letter] > 1)
-        )
-    shown = {matrices[A.entries] for A in operations if not A.forward} | {*gathered.values()}  # type: ignore[index]
-    meanings = [f"{letters[letter]} {_MEANINGS[letter]}" for letter in _MEANINGS if letter in shown]
-    if any(A.backward and A.backward.template.startswith("e[") for A in operations):
-        meanings.append("e[i] is 1 at the index i, counted from 0, and 0 elsewhere")
-    return renamed, meanings
+        label = letters[letter] + subscript(counts[letter]) * (totals[letter] > 1)
+        if isinstance(leaf, Data):
+            renamed[id(leaf)] = replace(leaf, label=label, meaning=_MEANINGS[letter])
+        else:
+            renamed[id(leaf)] = replace(leaf, label=label, is_symmetric=leaf in symmetric)
+    return renamed
+
+
+def _sees_symmetric_part(term: Term) -> bool:
+    """If a function ignores the skew part of its argument, then all its subgradients are symmetric."""
+    cone = term.function.domain
+    return isinstance(cone, Semidefinite) and not cone.symmetric and len(term.name.formula.shape) == 2

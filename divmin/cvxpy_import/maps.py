@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import itemgetter
+from math import prod
+from operator import attrgetter, itemgetter, methodcaller, mul
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -15,7 +16,21 @@ from cvxpy.atoms.affine.index import index, special_index
 from scipy import sparse
 
 from divmin.cvxpy_import.readings import refused
-from divmin.expressions import Array, Constant, Data, LinearMap, Math, Matrix, Written, dense, formula
+from divmin.expressions import (
+    Array,
+    Constant,
+    Data,
+    Formula,
+    LinearMap,
+    Matrix,
+    Shape,
+    dense,
+    inner,
+    matmul,
+    outer,
+)
+from divmin.expressions.arrays import diagonal, selected, unit_array
+from divmin.expressions.formula import ones, squeezed
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,25 +62,18 @@ class Inner(LinearMap):
             return x[0] * self.vector.expression
         return cp.reshape(self.vector.expression @ x, 1, order="C")
 
-    def notation(self, x: Written) -> Written:
-        c = self.vector.symbol
-        if self.transposed:
-            return Written(x.symbol * c, x.symbol * self.vector.entry)
-        product = formula("tr {x:a}" if c.text == "I" else "⟨{c}, {x}⟩", c=c, x=x.symbol)
-        return Written(product, product)
+    def notation(self, x: Formula) -> Formula:
+        c = self.vector.formula
+        return x * c if self.transposed else inner(c, x)
 
 
 @dataclass(frozen=True, eq=False)
 class Product(LinearMap):
-    """X ↦ AX, where X has ``width`` columns; or, ``from_right``, X ↦ XAᵀ, where X has that many rows.
-
-    If ``by_vector``, A is the row aᵀ of a vector or its transpose, and the row given or taken is a vector.
-    """
+    """X ↦ AX, where X has ``width`` columns; or, ``from_right``, X ↦ XAᵀ, where X has that many rows."""
 
     factor: Matrix
     width: int
     from_right: bool = False
-    by_vector: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -100,14 +108,13 @@ class Product(LinearMap):
         X = cp.reshape(x, (self.width, inner) if self.from_right else (inner, self.width), order="C")
         return cp.reshape(X @ A if self.from_right else A @ X, self.shape[0], order="C")
 
-    def notation(self, x: Written) -> Written:
+    def notation(self, x: Formula) -> Formula:
+        (rows, columns), A = self.factor.shape, self.factor.formula
         if self.from_right:
-            template = "{X:a}{A:a}" if self.factor.transposed else "{X:a}{A:a}ᵀ"
-        elif self.by_vector:
-            template = "{X:a}ᵀ{A:a}" if self.factor.transposed else "{A:a}{X:a}ᵀ"
-        else:
-            return self.factor.notation(x)
-        return _whole(formula(template, X=x.symbol, A=self.factor.entries.symbol))
+            X = x.reshaped((self.width, columns))
+            return outer(X, A) if columns == 1 else matmul(X, A.T)
+        X = x.reshaped((columns, self.width))
+        return outer(A, X) if columns == 1 else matmul(X.T, A) if rows == 1 else matmul(A, X)
 
     def _applied(self, A: Any, x: Array) -> Array:
         return (
@@ -118,10 +125,10 @@ class Product(LinearMap):
 
 
 class Spelling(NamedTuple):
-    """A map as a template of {x}, or a factor of x; and as a cvxpy atom of an argument of this shape."""
+    """A map as a function of a formula of this shape, and of a cvxpy expression if an atom says it."""
 
-    template: str
-    shape: tuple[int, ...] = ()
+    written: Callable[[Formula], Formula]
+    shape: tuple[int, ...]
     atom: Callable[[cp.Expression], cp.Expression] | None = None
 
 
@@ -131,6 +138,8 @@ class Operation(Matrix):
 
     forward: Spelling | None = None
     backward: Spelling | None = None
+    # The shapes of the argument and of the atom.
+    shapes: tuple[Shape, Shape] | None = None
 
     @property
     def spelling(self) -> Spelling | None:
@@ -143,50 +152,60 @@ class Operation(Matrix):
         image = spelling.atom(x if x.shape == spelling.shape else cp.reshape(x, spelling.shape, order="C"))
         return image if image.shape == self.shape[:1] else cp.reshape(image, self.shape[0], order="C")
 
-    def notation(self, x: Written) -> Written:
-        spelling = self.spelling
-        if not spelling:
-            return super().notation(x)
-        written = formula(spelling.template, x=x.symbol)
-        written = written if "{x" in spelling.template else x.symbol * written
-        return Written(written, written) if self.shape[0] == 1 else _whole(written)
+    def notation(self, x: Formula) -> Formula:
+        if spelling := self.spelling:
+            return spelling.written(x.reshaped(spelling.shape))
+        image = super().notation(x)
+        return image.reshaped(self.shapes[not self.transposed]) if self.shapes else image
 
 
 def operation(label: str, matrix: Any, atom: Any) -> Operation:
     """The matrix of an atom, spelt as the atom where there is a usual way to write it and its adjoint."""
-    before, after, entries = atom.args[0].shape, atom.shape, Data(label, matrix)
+    before, after = atom.args[0].shape, atom.shape
+    spellings: tuple[Spelling, ...] = ()
     if isinstance(atom, cp.transpose) and atom.ndim == 2:
-        return Operation(
-            entries, False, *(Spelling("{x:a}ᵀ", shape, cp.transpose) for shape in (before, after))
-        )
-    if isinstance(atom, diag_vec | diag_mat) and not atom.k:
+        spellings = tuple(Spelling(attrgetter("T"), shape, cp.transpose) for shape in (before, after))
+    elif isinstance(atom, diag_vec | diag_mat) and not atom.k:
+        spellings = tuple(Spelling(diagonal, shape, cp.diag) for shape in (before, after))
+    elif isinstance(atom, cp.Sum) and len(squeezed(before)) == len(before) == 2:
+        axis = int(np.ravel(atom.axis)[0]) % 2
         spellings = (
-            Spelling("Diag({x})" if len(shape) == 1 else "diag({x})", shape, cp.diag)
-            for shape in (before, after)
+            Spelling(partial(_summed_along, axis), before, methodcaller("sum", axis=axis)),
+            Spelling(partial(_placed, ones((before[axis],)), axis), after),
         )
-        return Operation(entries, False, *spellings)
-    if isinstance(atom, cp.Sum) and len(before) == 2:
-        summed, spread = ("{x:a}𝟙", "{x:a}𝟙ᵀ") if atom.axis else ("{x:a}ᵀ𝟙", "𝟙{x:a}ᵀ")
-        return Operation(
-            entries, False, Spelling(summed, before, partial(_summed, axis=atom.axis)), Spelling(spread)
-        )
-    if isinstance(atom, index | special_index) and len(before) <= 2 and len(after) <= 1:
-        return Operation(entries, False, *_indexing(matrix.indices, atom.args[0]))
-    return Operation(entries)
+    elif isinstance(atom, index | special_index) and len(before) <= 2 and len(after) <= 1:
+        spellings = _indexing(matrix.indices, before)
+    forward, backward = spellings or (None, None)
+    shapes = (before, after) if prod(before) == matrix.shape[1] else ((matrix.shape[1],), after)
+    return Operation(Data(label, matrix), False, forward, backward, shapes)
 
 
-def _indexing(chosen: Array, source: cp.Expression) -> tuple[Spelling, ...]:
+def _summed_along(axis: int, X: Formula) -> Formula:
+    X = X if axis else X.T
+    return matmul(X, ones(X.shape[1:]))
+
+
+def _placed(pattern: Formula, axis: int, x: Formula) -> Formula:
+    """The matrix whose rows (axis 0) or columns (axis 1) are the multiples of x that the pattern gives."""
+    return outer(x, pattern) if axis else outer(pattern, x)
+
+
+def _indexing(chosen: Array, shape: Shape) -> tuple[Spelling, ...]:
     """The spellings of one entry, one column or one row. Their adjoints put it back by a unit vector e."""
-    x, shape, k = "{x:a}" if isinstance(source, cp.Variable) else "({x})", source.shape, int(chosen[0])
+    k, size = int(chosen[0]), prod(shape)
     if chosen.size == 1:
-        place = ", ".join(map(str, np.unravel_index(k, shape)))
-        return Spelling(f"{x}[{place}]", (source.size,), itemgetter(slice(k, k + 1))), Spelling(f"e[{place}]")
-    if source.ndim == 2:
+        place = tuple(map(int, np.unravel_index(k, squeezed(shape) or (1,))))
+        entry = Spelling(partial(selected, place, shape), (size,), itemgetter(slice(k, k + 1)))
+        return entry, Spelling(partial(mul, unit_array(place, shape)), ())
+    if len(squeezed(shape)) == 2:
         i, j = divmod(k, shape[1])
-        if np.array_equal(chosen, np.arange(j, source.size, shape[1])):
-            return Spelling(f"{x}[:, {j}]", shape, itemgetter((slice(None), j))), Spelling(f"e[{j}]ᵀ")
-        if np.array_equal(chosen, i * shape[1] + np.arange(shape[1])):
-            return Spelling(f"{x}[{i}, :]", shape, itemgetter(i)), Spelling(f"e[{i}] {{x:a}}ᵀ")
+        lines = i * shape[1] + np.arange(shape[1]), np.arange(j, size, shape[1])
+        keys: list[tuple[int | slice, ...]] = [(i, slice(None)), (slice(None), j)]
+        for axis, key in enumerate(keys):
+            if np.array_equal(chosen, lines[axis]):
+                unit = unit_array(((i, j)[axis],), (shape[axis],))
+                line = Spelling(partial(selected, key, shape), shape, itemgetter(key))
+                return line, Spelling(partial(_placed, unit, axis), (chosen.size,))
     return ()
 
 
@@ -224,11 +243,3 @@ def jacobian(atom: cp.Expression, args: list[cp.Expression], position: int) -> A
     if np.any(abs(matrix @ probe - np.ravel(dense(image.value))) > 1e-9 * (abs(matrix) @ abs(probe))):
         raise refused(atom, " here, because cvxpy's gradient of it disagrees with its value")
     return matrix
-
-
-def _summed(x: cp.Expression, axis: int) -> cp.Expression:
-    return cp.sum(x, axis)
-
-
-def _whole(x: Math) -> Written:
-    return Written(x, formula("({x})ᵢ", x=x))

@@ -15,8 +15,9 @@ from scipy import sparse
 
 from divmin.cvxpy_import.graph import leaves, parameters, postorder
 from divmin.errors import ModelError
-from divmin.expressions import Constant, Data, Matrix, dense, literal, spelt
-from divmin.expressions.latex import SUBSCRIPTS
+from divmin.expressions import Constant, Data, Matrix, Shape, dense, literal, spelt, subscript
+from divmin.expressions.leaves import UNNAMED, Identity
+from divmin.expressions.maps import Root
 
 # A constant expression of more nodes than this is given a letter.
 MOST_SPELT_OUT = 16
@@ -33,11 +34,11 @@ class Names:
     def __init__(self, parts: Iterable[Any], frozen: bool) -> None:
         self.frozen = frozen
         self.taken = {spelt(label) for leaf in leaves(parts) if (label := given_name(leaf))}
-        self.invented: dict[str, tuple[int, ...]] = {}
         self.remarks: list[str] = []
+        self._roots: dict[int, tuple[cp.Expression, Root]] = {}
         self._numbers: dict[str, int] = {}
         self._parameters: dict[tuple[int, bool], tuple[cp.Expression, Data]] = {}
-        self._arrays: dict[tuple[tuple[int, ...], str | None], list[Data]] = {}
+        self._arrays: dict[tuple[Shape, Shape, str | None], list[Data]] = {}
 
     def fresh(self, letters: str) -> str:
         """The first of the letters that is free, or else the first with a number."""
@@ -79,7 +80,7 @@ class Names:
             if values.min() == values.max():
                 return literal(values.flat[0])
             if _is_identity(values):
-                return self._array("I", values.ravel(), letters, values.shape)
+                return self._array("I", values.ravel(), letters, values.shape, Identity)
             letters = "y" + letters if np.all(abs(values) == 1) and values.ndim == 1 else letters
         return self._array(
             given_name(constant), values.reshape(-1 if values.size > 1 else ()), letters, values.shape
@@ -95,36 +96,50 @@ class Names:
             and not constant.axes
         ):
             return self.matrix(constant.args[0], letters).T
+        if id(constant) in self._roots:
+            return self._roots[id(constant)][1]
         if self.is_parametric(constant):
             return Matrix(self._parameter(constant, constant, letters))
         values, label = value_of(constant), given_name(constant)
         values = sparse.csr_array(values) if sparse.issparse(values) else values
-        if self._known(label, values) is None and (known := self._known(label, values.T)):
+        if self._known(label, values, values.shape) is None and (
+            known := self._known(label, values.T, values.T.shape)
+        ):
             return Matrix(known, transposed=True)
         return Matrix(self._array(label, values, letters, values.shape))
+
+    def root(self, R: cp.Expression, square: Constant) -> cp.Expression:
+        """R, noted as a matrix for which RᵀR is the ``square``, so that ‖Rx‖² is printed in the user's name."""
+        if R.ndim == 2 and min(R.shape) > 1:
+            label, source = self.fresh("R"), R if self.is_parametric(R) else value_of(R)
+            entries = Data(label, source, meaning=f"is a matrix with {label}ᵀ{label} = {square.formula}")
+            self._roots[id(R)] = R, Root(entries, square=square)
+        return R
 
     def _parameter(self, constant: cp.Expression, source: cp.Expression, letters: str) -> Data:
         key = id(constant), source.ndim > 1
         if key not in self._parameters:
-            label = given_name(constant) or self._invent(letters, constant.shape)
-            self._parameters[key] = constant, Data(label, source)
+            label = given_name(constant)
+            data = Data(
+                label or self.fresh(letters), source, shape=constant.shape, meaning="" if label else UNNAMED
+            )
+            self._parameters[key] = constant, data
         return self._parameters[key][1]
 
-    def _array(self, label: str | None, values: Any, letters: str, shape: tuple[int, ...]) -> Data:
-        if (data := self._known(label, values)) is None:
-            data = Data(label or self._invent(letters, shape), values.copy())
-            self._arrays.setdefault((values.shape, label), []).append(data)
+    def _array(
+        self, label: str | None, values: Any, letters: str, shape: Shape, kind: type[Data] = Data
+    ) -> Data:
+        if (data := self._known(label, values, shape)) is None:
+            data = kind(
+                label or self.fresh(letters), values.copy(), shape=shape, meaning="" if label else UNNAMED
+            )
+            self._arrays.setdefault((values.shape, shape, label), []).append(data)
         return data
 
-    def _known(self, label: str | None, values: Any) -> Data | None:
+    def _known(self, label: str | None, values: Any, shape: Shape) -> Data | None:
         """cvxpy copies an array each time it is used, so constants are recognised by their entries."""
-        recent = self._arrays.get((values.shape, label), [])[-20:]
+        recent = self._arrays.get((values.shape, shape, label), [])[-20:]
         return next((data for data in recent if _same(data.value, values)), None)
-
-    def _invent(self, letters: str, shape: tuple[int, ...]) -> str:
-        label = self.fresh(letters)
-        self.invented[label] = shape
-        return label
 
 
 def given_name(leaf: cp.Expression) -> str | None:
@@ -175,10 +190,6 @@ def _is_short_and_named(constant: cp.Expression) -> bool:
 
 def at_index(place: Any) -> str:
     return f" at entry {', '.join(map(str, place))}" if len(place) else ""
-
-
-def subscript(k: int) -> str:
-    return "".join(SUBSCRIPTS[digit] for digit in str(k))
 
 
 def _is_identity(values: np.ndarray) -> bool:

@@ -17,7 +17,7 @@ from divmin.cvxpy_import.readings import Use
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import as_constant, has_hidden_zeros, pairing
 from divmin.duality import Form, Pairing, Term
-from divmin.errors import ModelError, listing
+from divmin.errors import ModelError
 from divmin.expressions import ONE, Affine, Variable, rebuild
 
 
@@ -52,11 +52,7 @@ def converted(problem: cp.Problem, frozen: bool = False) -> Converted:
 def _converted(problem: cp.Problem, frozen: bool) -> Converted:
     names = Names(parts(problem), frozen)
     walk = Walk(names)
-    users = [
-        (x, Variable(given_name(x) or names.fresh("XYW" if x.ndim > 1 else "xwzv"), x.size))
-        for x in leaves(parts(problem))
-        if isinstance(x, cp.Variable)
-    ]
+    users = [(x, _variable(x, names)) for x in leaves(parts(problem)) if isinstance(x, cp.Variable)]
     for x, variable in users:
         walk.declare(x, Affine.of(variable))
     required = [term for x, _ in users for term in attributes(walk, x)]
@@ -73,11 +69,12 @@ def _converted(problem: cp.Problem, frozen: bool) -> Converted:
         terms += found.terms
     terms = with_symmetry_absorbed(terms + walk.definitions, required)
     form = Form(tuple(term for term in terms if term.size), pairings, sense)
-    renamed, meanings = relabelling(form, {variable for _, variable in users}, names)
+    renamed = relabelling(form, {variable for _, variable in users}, names)
     readers = tuple((constraint, found.read) for constraint, _, found in constraints)
     plain = tuple((constraint, k, found.terms[0]) for constraint, k, found in constraints if found.plain)
     form, readers, plain = rebuild((form, readers, plain), lambda node: renamed.get(id(node)))
-    notes = _notes(names, [*names.remarks, *meanings, *rounded_exponents(problem)])
+    remarks = dict.fromkeys([*names.remarks, *rounded_exponents(problem)])
+    notes = (f"{'; '.join(remarks)}.",) if remarks else ()
     return Converted(form, tuple(users), readers, plain, notes)
 
 
@@ -94,9 +91,6 @@ def _objective(walk: Walk, cost: Affine) -> tuple[list[Term], tuple[Pairing, ...
     return terms, tuple(pairing(summand) for summand in cost.summands if summand.leaf not in priced)
 
 
-def _notes(names: Names, meanings: list[str]) -> tuple[str, ...]:
-    shapes = [
-        f"{label} ({' × '.join(map(str, shape)) or 'a number'})" for label, shape in names.invented.items()
-    ]
-    notes = [f"Constants without a name, in the order met: {listing(shapes, 20)}."] if shapes else []
-    return (*notes, f"{'; '.join(dict.fromkeys(meanings))}.") if meanings else tuple(notes)
+def _variable(x: cp.Variable, names: Names) -> Variable:
+    label = given_name(x) or names.fresh("XYW" if x.ndim > 1 else "xwzv")
+    return Variable(label, x.size, x.shape, is_symmetric=x.ndim == 2 and x.size > 1 and x.is_symmetric())

@@ -41,8 +41,9 @@ def quad_form(atom: Any, names: Names) -> Reading | cp.Expression:
     sign = 1 if atom.is_atom_convex() else -1
     P = P.args[0] if isinstance(P, Wrap) else P
     if names.is_parametric(P):
-        label = f"root_{given_name(P) or 'P'}"
-        return sign * cp.sum_squares(cp.CallbackParam(partial(_square_root, P, sign), P.shape, name=label) @ x)
+        root = cp.CallbackParam(partial(_square_root, P, sign), P.shape)
+        square = names.matrix(P if P.ndim == 2 else cp.reshape(P, (1, 1), order="C")).entries
+        return sign * cp.sum_squares(names.root(root, square if sign > 0 else -square) @ x)
     values = _symmetric(P, sign)
     if (R := semidefinite_root(values)) is None:
         R = _nearest_root(values)
@@ -52,14 +53,15 @@ def quad_form(atom: Any, names: Names) -> Reading | cp.Expression:
     sizes = np.sqrt(R.power(2).sum(axis=1))
     is_dense = x.size <= SMALL or R.nnz > R.shape[0] * x.size / 4
 
-    def factor() -> cp.Expression:
-        label = names.fresh("R")
-        names.remarks.append(f"{label}ᵀ{label} is the matrix of a quadratic form")
-        return cp.Constant(R.toarray() if is_dense else R, name=label)
+    P = cp.Constant(values.toarray() if is_dense else values, name=given_name(P) if sign > 0 else None)
 
-    if not (is_dense and 1 < x.size == R.shape[0] and sizes.min() > INVERTIBLE * sizes.max()):
+    def factor() -> cp.Expression:
+        return names.root(cp.Constant(R.toarray() if is_dense else R), names.matrix(P, "PQ").entries)
+
+    if x.size == 1:
+        return sign * cp.Constant(values[0, 0], name=given_name(P)) * cp.sum_squares(x)
+    if not (is_dense and x.size == R.shape[0] and sizes.min() > INVERTIBLE * sizes.max()):
         return sign * cp.sum_squares(factor() @ x)
-    P = cp.Constant(values.toarray(), name=given_name(P) if sign > 0 else None)
 
     def priced(weight: Constant) -> list[Use] | None:
         return norm_power(MahalanobisNorm(names.matrix(P, "PQ").entries), x, 2)(weight)

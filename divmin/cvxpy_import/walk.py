@@ -149,7 +149,7 @@ class Walk:
             case None:
                 raise refused(expression)
             case Reading() as reading:
-                level = Variable("t", expression.size)
+                level = Variable("t", expression.size, expression.shape)
                 self.pending[level] = Pending(level, expression.shape, reading)
                 self._copies[id(expression)] += 1
                 if self._copies[id(expression)] > MOST_COPIES:
@@ -161,7 +161,9 @@ class Walk:
     def _leaf(self, variable: cp.Variable) -> Affine:
         """The user's variables are known beforehand, so any other was brought by the graph of an atom."""
         if id(variable) not in self._leaves:
-            self.declare(variable, Affine.of(Variable(given_name(variable) or "t", variable.size)))
+            self.declare(
+                variable, Affine.of(Variable(given_name(variable) or "t", variable.size, variable.shape))
+            )
         return self._leaves[id(variable)][1]
 
     def _defined(self, affine: Affine) -> Affine:

@@ -1,10 +1,11 @@
 """A form as a cvxpy problem."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 
 from divmin.duality.form import Form, Pairing
+from divmin.duality.shaping import Shaper
 from divmin.expressions import Constant, Summand, Variable
 from divmin.functions import Conic, ConvexSet
 from divmin.functions.base import Choice
@@ -27,9 +28,12 @@ class Pieces(NamedTuple):
     namings: list[list[cp.Constraint]]
 
 
-def emit(form: Form, name_arguments: bool = False) -> Emitted:
-    """With ``name_arguments`` each term reads f(z) with Ax + c = z, so that a solver reports its multiplier."""
-    costs, conics, variables, namings = pieces(form, name_arguments)
+def emit(form: Form, name_arguments: bool = False, shaped: bool = False) -> Emitted:
+    """With ``name_arguments`` each term reads f(z) with Ax + c = z, so that a solver reports its multiplier.
+
+    If it is ``shaped``, the variables have their own shapes, and else they are flat.
+    """
+    costs, conics, variables, namings = pieces(form, name_arguments, shaped)
     total = cp.AddExpression(costs) if len(costs) > 1 else costs[0] if costs else cp.Constant(0)
     objective = cp.Minimize(total) if form.sense > 0 else cp.Maximize(total)
     constraints = [constraint for conic in conics for constraint in conic.constraints]
@@ -37,13 +41,29 @@ def emit(form: Form, name_arguments: bool = False) -> Emitted:
     return Emitted(cp.Problem(objective, constraints), variables, namings)
 
 
-def pieces(form: Form, name_arguments: bool = False) -> Pieces:
-    variables = {x: cp.Variable(x.size, name=x.identifier) for x in form.variables}
+def pieces(form: Form, name_arguments: bool = False, shaped: bool = False) -> Pieces:
+    if not shaped:
+        return _pieces(
+            form, {x: cp.Variable(x.size, name=x.identifier) for x in form.variables}, name_arguments
+        )
+    variables = {
+        x: cp.Variable(x.size if x.shape is None else x.shape, name=x.identifier) for x in form.variables
+    }
+    flat = {x: z if z.ndim == 1 else cp.reshape(z, x.size, order="C") for x, z in variables.items()}
+    costs, conics, _, namings = _pieces(form, flat, name_arguments)
+    if any(z.ndim != 1 for z in variables.values()):
+        shape = Shaper()
+        costs = list(map(shape, costs))
+        conics = [Conic(shape(value), tuple(map(shape, held)), choices) for value, held, choices in conics]
+    return Pieces(costs, conics, variables, namings)
+
+
+def _pieces(form: Form, variables: dict[Variable, Any], name_arguments: bool) -> Pieces:
     costs = [_paired(each, variables, form.sense) for each in form.pairings]
     conics, namings, names = [], [], {x.identifier: 1 for x in form.variables}
     for term in form.terms:
         args = [arg.conic(variables) for arg in term.args]
-        known = {variables[x].id for arg in term.args for x in arg.variables}
+        known = {z.id for arg in term.args for x in arg.variables for z in variables[x].variables()}
         if name_arguments:
             named = [cp.Variable(arg.shape) for arg in args]
             namings.append([arg - z == 0 for arg, z in zip(args, named, strict=True)])

@@ -48,7 +48,7 @@ def evaluate_emitted(form: Form, point: Point) -> tuple[float, float]:
 
 def evaluation(form: Form, point: Point) -> Evaluation:
     """The variables that functions bring take their best values. If none are found, the violation is +∞."""
-    emitted, evaluate = pieces(form), _Evaluator()
+    emitted, evaluate = pieces(form, shaped=True), _Evaluator()
     # An entry that should be 0 has no size of its own, and carries the rounding of the larger ones.
     least_size = STEP * max((np.max(abs(point[x]), initial=0) for x in emitted.variables), default=0)
     for x, variable in emitted.variables.items():

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from divmin.expressions import Affine, Array, Point, Variable
+from divmin.expressions import Affine, Array, Point, Shape, Variable
 from divmin.functions import ORIGIN, Function, Normalised, Separable, Simplex
 
 
@@ -27,9 +27,16 @@ class Term:
     kept: bool = False
 
     @staticmethod
-    def of(function: Function, arg: Affine, label: str, sign: float = -1, kept: bool = False) -> Term:
+    def of(
+        function: Function,
+        arg: Affine,
+        label: str,
+        sign: float = -1,
+        kept: bool = False,
+        shape: Shape | None = None,
+    ) -> Term:
         """A term with a new multiplier. With y = −φ, the default, φ is ∂value/∂b in f(Ax − b)."""
-        return Term(function, (arg,), (Affine.of(Variable(label, arg.size)).times(sign),), kept)
+        return Term(function, (arg,), (Affine.of(Variable(label, arg.size, shape)).times(sign),), kept)
 
     @property
     def size(self) -> int:

@@ -24,5 +24,5 @@ def frozen(form: Form) -> Form:
             radius = node.radius if isinstance(node, Ball) else None
             radius = node.upper if isinstance(node, Box) and node.is_even else radius
             if radius and not np.all(radius.value >= 0):
-                raise ModelError(f"The radius {radius.symbol} is {radius.value}. Give it a value ≥ 0.")
+                raise ModelError(f"The radius {radius.formula} is {radius.value}. Give it a value ≥ 0.")
     return result

@@ -6,13 +6,13 @@ from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from divmin.duality.form import Form
 from divmin.duality.merging import merged
-from divmin.expressions import Data, Variable, nodes, rebuild, spelt
-from divmin.expressions.latex import SUBSCRIPTS
+from divmin.expressions import Data, Variable, nodes, rebuild, spelt, subscript
 
 # More primes than this cannot be counted at a glance, so a number is used.
 MOST_PRIMES = 3
@@ -35,7 +35,7 @@ class Labels:
     def numbered(self, label: str, mark: str = "") -> str:
         while True:
             self._numbers[label + mark] += 1
-            numbered = label + str(self._numbers[label + mark]).translate(str.maketrans(SUBSCRIPTS)) + mark
+            numbered = label + subscript(self._numbers[label + mark]) + mark
             if self._take(numbered):
                 return numbered
 
@@ -80,8 +80,22 @@ def alike(constants: Iterable[Data]) -> list[list[Data]]:
     groups: dict[object, list[Data]] = defaultdict(list)
     for label, each in namesakes.items():
         for constant in each:
-            groups[label, _fingerprint(constant.source) if len(each) > 1 else None].append(constant)
+            groups[label, _fingerprint(_laid_out(constant)) if len(each) > 1 else None].append(constant)
     return list(groups.values())
+
+
+def _laid_out(constant: Data) -> Any:
+    """The source in its shape, so that a matrix is known again where it is held flat."""
+    source = constant.source
+    if constant.is_parametric:
+        return (
+            source.args[0]
+            if isinstance(source, cp.reshape) and source.args[0].shape == constant.shape
+            else source
+        )
+    return (
+        source.reshape(constant.formula.shape) if isinstance(source, np.ndarray) and constant.shape else source
+    )
 
 
 def _fingerprint(source: Any) -> object:

@@ -1,59 +1,34 @@
 """Shaped variables, named constants, linear maps with their adjoints, and the formula tree."""
 
 from divmin.expressions.affine import Affine, Summand
-from divmin.expressions.embeddings import KernelFeatures, LinearKernelFeatures, Ones, Padding
-from divmin.expressions.formula import Math, formula, name, number, relation
-from divmin.expressions.leaves import ONE, Array, Constant, Data, Derived, Point, Variable, literal, spelt
-from divmin.expressions.maps import (
-    Diagonal,
-    Embedded,
-    Features,
-    LinearMap,
-    Matrix,
-    Repeat,
-    RowSums,
-    Written,
-    row_blocks,
+from divmin.expressions.algebra import entrywise, exp, log, maximum, minimum, total
+from divmin.expressions.arrays import (
+    Operation,
+    filled,
+    inner,
+    lp_norm,
+    matmul,
+    outer,
+    squared_length,
+    symmetric_part,
 )
+from divmin.expressions.embeddings import KernelFeatures, LinearKernelFeatures, Ones, Padding
+from divmin.expressions.formula import ZERO, Array, Formula, Index, Indices, Number, Shape, Symbol
+from divmin.expressions.leaves import ONE, Constant, Data, Derived, Point, Variable, literal
+from divmin.expressions.letters import spelt, subscript
+from divmin.expressions.maps import Diagonal, Features, LinearMap, Matrix, Repeat, RowSums, row_blocks
+from divmin.expressions.relations import Relation, compared, relation
+from divmin.expressions.series import by_entry, family, over, summed
 from divmin.expressions.storage import dense, side_by_side
 from divmin.expressions.tensor import Kronecker, LabelSums, PerLabel
 from divmin.expressions.trees import nodes, rebuild
 
 __all__ = [
-    "Affine",
-    "Array",
-    "Constant",
-    "Data",
-    "Derived",
-    "Diagonal",
-    "Embedded",
-    "Features",
-    "KernelFeatures",
-    "Kronecker",
-    "LabelSums",
-    "LinearKernelFeatures",
-    "LinearMap",
-    "Math",
-    "Matrix",
-    "ONE",
-    "Ones",
-    "Padding",
-    "PerLabel",
-    "Point",
-    "Repeat",
-    "RowSums",
-    "Summand",
-    "Variable",
-    "Written",
-    "dense",
-    "formula",
-    "literal",
-    "name",
-    "nodes",
-    "number",
-    "rebuild",
-    "relation",
-    "row_blocks",
-    "side_by_side",
-    "spelt",
-]
+    "ONE", "ZERO", "Affine", "Array", "Constant", "Data", "Derived", "Diagonal", "Features", "Formula",
+    "Index", "Indices", "KernelFeatures", "Kronecker", "LabelSums", "LinearKernelFeatures", "LinearMap",
+    "Matrix", "Number", "Ones", "Operation", "Padding", "PerLabel", "Point", "Relation", "Repeat", "RowSums",
+    "Shape", "Summand", "Symbol", "Variable", "by_entry", "compared", "dense", "entrywise", "exp", "family",
+    "filled", "inner", "literal", "log", "lp_norm", "matmul", "maximum", "minimum", "nodes", "outer", "over",
+    "rebuild", "relation", "row_blocks", "side_by_side", "spelt", "squared_length", "subscript", "summed",
+    "symmetric_part", "total",
+]  # fmt: skip

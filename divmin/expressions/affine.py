@@ -11,9 +11,10 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.formula import Math, number
-from divmin.expressions.leaves import Array, Constant, Point, Variable
-from divmin.expressions.maps import Diagonal, Embedded, LinearMap, Written
+from divmin.expressions.algebra import total
+from divmin.expressions.formula import Array, Formula, ones
+from divmin.expressions.leaves import Constant, Point, Variable
+from divmin.expressions.maps import Diagonal, LinearMap
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +40,11 @@ class Summand:
         return x if abs(self.factor) == 1 else abs(self.factor) * x
 
     @property
-    def notation(self) -> Written:
-        x = reduce(lambda x, A: A.notation(x), self.maps, Written(self.leaf.symbol, self.leaf.entry))
-        scaled = Written(number(self.factor) * x.symbol, number(self.factor) * x.entry)
-        return Embedded.of(scaled, number(self.factor**2) * x.square) if isinstance(x, Embedded) else scaled
+    def formula(self) -> Formula:
+        x = self.leaf.formula
+        if self.maps and not x.shape:
+            x = x * ones(self.maps[0].shape[1:])
+        return reduce(lambda x, A: A.notation(x), self.maps, x) * self.factor
 
     def _leaf_at(self, point: Point) -> Array:
         x = point[self.leaf] if isinstance(self.leaf, Variable) else self.leaf.value
@@ -176,16 +178,16 @@ class Affine:
         return total if total.shape else cp.reshape(cp.promote(total, (self.size,)), self.size, order="C")
 
     @cached_property
-    def notation(self) -> Written:
-        """A map that several summands end in is written once, as in Σᵢ (pᵢ − yᵢ) xᵢ."""
+    def formula(self) -> Formula:
+        """A map that several summands end in is written once, as in A(x − y)."""
         shared: dict[object, list[Summand]] = {}
         for summand in self.summands:
             shared.setdefault(summand.maps[-1] if summand.maps else summand, []).append(summand)
-        parts = [alike[0].notation if len(alike) == 1 else _factored(alike) for alike in shared.values()]
-        if len(parts) == 1 and isinstance(parts[0], Embedded):
-            return parts[0]
-        whole, entry = Math.sum(x.symbol for x in parts), Math.sum(x.entry for x in parts)
-        return Written(whole.positives_first, entry.positives_first)
+        parts = [alike[0].formula if len(alike) == 1 else _factored(alike) for alike in shared.values()]
+        shape = max((part.shape for part in parts), key=len, default=())
+        if not shape:
+            return total(parts).positives_first * ones((self.size,))
+        return total(part.reshaped(shape) for part in parts).positives_first
 
     @cached_property
     def _by_variable(self) -> dict[Variable, list[Summand]]:
@@ -203,11 +205,6 @@ class Affine:
         return total if np.shape(total) == (self.size,) else np.full(self.size, total)
 
 
-def _factored(summands: list[Summand]) -> Written:
+def _factored(summands: list[Summand]) -> Formula:
     A = summands[0].maps[-1]
-    inner = Affine(A.shape[1], tuple(replace(s, maps=s.maps[:-1]) for s in summands))
-    if any(summand.factor > 0 for summand in summands):
-        return A.notation(inner.notation)
-    x = A.notation((-inner).notation)
-    negated = Written(-x.symbol, -x.entry)
-    return Embedded.of(negated, x.square) if isinstance(x, Embedded) else negated
+    return A.notation(Affine(A.shape[1], tuple(replace(s, maps=s.maps[:-1]) for s in summands)).formula)

@@ -9,9 +9,12 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.formula import Math, formula, name
+from divmin.expressions.arrays import Operation, matmul, outer, quadratic_form, scalar_and_array
+from divmin.expressions.formula import UNIT, ZERO, Formula, Indices, Symbol, squeezed
 from divmin.expressions.leaves import Data
-from divmin.expressions.maps import Embedded, Features, LinearMap, Written
+from divmin.expressions.maps import Features, LinearMap
+from divmin.expressions.phrases import DOT, Alias, call
+from divmin.expressions.series import family
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,30 +22,34 @@ class KernelFeatures(Features):
     """A factor L of the Gram matrix K = LLᵀ. Row i stands for k(xᵢ, ·), and ‖Lᵀv‖² is printed as vᵀKv."""
 
     @property
-    def gram(self) -> Math:
-        return name(self.entries.symbol.text.replace("L", "K"))
+    def gram(self) -> Formula:
+        L = self.entries.formula
+        K = matmul(L, L.T) if len(L.shape) == 2 else outer(L, L)
+        return Alias(self._lettered("K"), K)
 
-    def row(self, index: str = "i") -> Math:
-        k = name(self.entries.symbol.text.replace("L", "k"))
-        return formula("{k}({x}, ·)", k=k, x=name("x").at(index) if index else name("x"))
+    def row(self, at: Indices) -> Formula:
+        point = Symbol("x", tuple(index.size for index in at)).at(*at)
+        return Alias(call(self._lettered("k"), point, DOT), super().row(at))
 
-    def notation(self, x: Written) -> Written:
-        if not self.transposed:
-            whole = formula("⟨{w}, {k}⟩", w=x.symbol, k=self.row(""))
-            return Written(whole, super().notation(x).entry)
-        return Embedded.of(super().notation(x), formula("{v:a}ᵀ{K}{v:a}", v=x.symbol, K=self.gram))
+    def notation(self, x: Formula) -> Formula:
+        image = super().notation(x)
+        if not self.transposed or self.shape[1] == 1:
+            return image
+        scalar, image = scalar_and_array(image) if image.shape else (UNIT, image)
+        return scalar * Alias(image, image, quadratic_form(x.reshaped(self.shape[1:]) / scalar, self.gram))
+
+    def _lettered(self, letter: str) -> Formula:
+        """The letter, with the number or the primes that tell this kernel from others."""
+        label = self.entries.formula.text
+        return Symbol(letter + label[len(label.rstrip("₀₁₂₃₄₅₆₇₈₉′")) :])
 
 
 @dataclass(frozen=True, eq=False)
 class LinearKernelFeatures(KernelFeatures):
     """Rows xᵢ that are their own factor, of Kᵢⱼ = ⟨xᵢ, xⱼ⟩."""
 
-    @property
-    def gram(self) -> Math:
-        return name("K")
-
-    def row(self, index: str = "i") -> Math:
-        return self.entries.symbol.at(index) if index else self.entries.symbol
+    def row(self, at: Indices) -> Formula:
+        return Features.row(self, at)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +60,8 @@ class Ones(Features):
     def of(size: int) -> Ones:
         return Ones(Data("ones", np.ones((size, 1))))
 
-    def notation(self, x: Written) -> Written:
-        if not self.transposed:
-            return Written(x.symbol, x.symbol)
-        return Written(*2 * [formula("Σᵢ {p:f}", p=x.entry)])
+    def row(self, at: Indices) -> Formula:
+        return UNIT if len(self.entries.formula.shape) < 2 else super().row(at)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,5 +87,10 @@ class Padding(LinearMap):
     def conic(self, x: cp.Expression) -> cp.Expression:
         return x[: self.short] if self.transposed else cp.Constant(self.matrix, name="pad") @ x
 
-    def notation(self, x: Written) -> Written:
-        return x
+    def notation(self, x: Formula) -> Formula:
+        rows, x = self.shape[0], x.reshaped(self.shape[1:])
+        if self.transposed:
+            i = x.indices(squeezed((rows,)))
+            return family(i, x.at(*i) if i else x.at(ZERO))
+        padded = Operation("pad", (x,), lambda values: self.matrix @ np.ravel(values), squeezed((rows,)))
+        return Alias(x, padded)

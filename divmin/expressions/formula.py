@@ -1,257 +1,467 @@
-"""Formulas, written once in Unicode and printed as text or as LaTeX."""
+"""The formula tree and its leaves. Text, LaTeX, MathML and a NumPy value are views of one tree.
+
+Each kind of node says how it is written and how it is evaluated. A node has a shape, with no axis of length 1,
+and a number is broadcast against an array as in NumPy. Formulas compare equal if they have the same structure.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from fractions import Fraction
-from functools import cache, lru_cache
-from string import Formatter
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from math import prod
+from types import ModuleType
+from typing import Any, NamedTuple, TypeAlias
 
-from divmin.expressions.latex import GREEK, SUBSCRIPTS, SUPERSCRIPTS, TEXT, directed, escape, translate
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
 
-_BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|⟨[^⟨⟩]*⟩|‖[^‖]*‖|\|[^|]*\||“[^”]*”")
-_SYMBOL = re.compile(f"[A-Za-z{''.join(GREEK)}][₀-₉]*′*")
-_WORD = re.compile(r"[^\W\d][\w′.\[\]]*|“[^“”]*”")
-_LETTERS = {word: letter for letter, word in GREEK.items()}
-_UNDIRECTED = str.maketrans("⟦⟧⟪⟫", "‖‖||", "“”")
+from divmin.expressions.latex import Latex
+from divmin.expressions.letters import parsed_name
+from divmin.expressions.pen import INDEX_LETTERS, Binding, Pen, shown_fraction
+from divmin.expressions.styles import VULGAR_FRACTIONS, MathML, Style, Text
 
-
-class Piece(NamedTuple):
-    """One signed summand of a formula."""
-
-    negative: bool
-    text: str
-    latex: str
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Math:
-    """A sum of signed pieces, so that negating it or moving a part across ``=`` reads well."""
+class Scope(NamedTuple):
+    """The values of the variables, and of the indices that are bound.
 
-    pieces: tuple[Piece, ...] = ()
+    Each bound index runs along an axis of its own, and those axes stand before the axes of a formula's shape.
+    """
 
-    @staticmethod
-    def sum(summands: Iterable[Math]) -> Math:
-        return Math(tuple(piece for summand in summands for piece in summand.pieces))
+    point: Mapping[Any, Any]
+    indices: Mapping[Index, Array]
+    depth: int = 0
+
+    def binding(self, indices: tuple[Index, ...]) -> Scope:
+        """With the indices on new leading axes, in their order."""
+        grids = np.ix_(*(np.arange(index.size) for index in indices))
+        bound = {
+            i: grid.reshape(grid.shape + (1,) * self.depth) for i, grid in zip(indices, grids, strict=True)
+        }
+        return Scope(self.point, {**self.indices, **bound}, self.depth + len(indices))
+
+    def spread(self, formula: Formula, ndim: int) -> Array:
+        """The dense value, in a form that broadcasts against that of a formula with this many axes."""
+        value = formula.value(self)
+        value = value.toarray() if sparse.issparse(value) else np.asarray(value)
+        return value if formula.shape else value.reshape(value.shape + (1,) * ndim)
+
+
+class Formula(ABC):
+    """A node of the tree. Python's arithmetic, ``@`` and NumPy's elementary functions build larger ones."""
+
+    shape: Shape = ()
+    binding: Binding = Binding.ATOM
+    # Whether each entry depends on the same entry of the children alone.
+    is_entrywise: bool = False
+
+    @abstractmethod
+    def written(self, pen: Pen) -> str: ...
+
+    @abstractmethod
+    def value(self, scope: Scope) -> Any: ...
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return ()
+
+    def rebuilt(self, *children: Formula) -> Formula:
+        """The same operation on other children, simplified again."""
+        return self
 
     @property
     def text(self) -> str:
-        return self._joined([piece.text for piece in self.pieces], "−")
+        return self._in_style(Text())
 
     @property
     def latex(self) -> str:
-        return self._joined([piece.latex for piece in self.pieces], "-")
+        return self._in_style(Latex()).strip()
+
+    @property
+    def mathml(self) -> str:
+        """One MathML element, to be put inside ``<math>``."""
+        return self._in_style(MathML())
+
+    def evaluate(self, point: Mapping[Any, Any] | None = None) -> Array:
+        """The value at a point, which maps variables or symbols to values. Free indices give leading axes."""
+        with np.errstate(all="ignore"):
+            return Scope(point or {}, {}).binding(self.free_indices).spread(self, 0)
+
+    def at(self, *indices: Formula) -> Formula:
+        """The entry with these indices, or the row if they are fewer than the axes. A number is itself."""
+        if not self.shape or not indices:
+            return self
+        if self.is_entrywise:
+            return self.rebuilt(*(child.at(*indices) for child in self.children))
+        return self._entry(indices)
+
+    def entry(self, at: tuple[Index, ...]) -> Formula:
+        """The entry when the numbers are laid out, row by row, along these indices."""
+        return self.reshaped(tuple(index.size for index in at)).at(*at)
+
+    def indices(self, shape: Shape | None = None) -> tuple[Index, ...]:
+        """A new index for each axis."""
+        taken = {index.label for index in self.free_indices}
+        letters = [letter for letter in INDEX_LETTERS if letter not in taken]
+        sizes = self.shape if shape is None else shape
+        return tuple(Index(letters[k] if k < len(letters) else f"i{k}", n) for k, n in enumerate(sizes))
+
+    def reshaped(self, shape: Shape) -> Formula:
+        """The same entries, row by row, in another shape. A number stays a number."""
+        shape = squeezed(shape)
+        if not self.shape or shape == self.shape:
+            return self
+        if prod(shape) != prod(self.shape):
+            raise ValueError(f"{self} has the shape {self.shape}, which cannot become {shape}.")
+        if self.is_entrywise:
+            return self.rebuilt(*(child.reshaped(shape) for child in self.children))
+        return self._reshaped(shape)
+
+    @property
+    def T(self) -> Formula:
+        if len(self.shape) < 2:
+            return self
+        if self.is_entrywise:
+            return self.rebuilt(*(child.T for child in self.children))
+        return self._transposed()
+
+    def substituted(self, change: Callable[[Formula], Formula | None]) -> Formula:
+        """With each node replaced by ``change(node)``, from the top, unless that is None."""
+        if (changed := change(self)) is not None:
+            return changed
+        children = [child.substituted(change) for child in self.children]
+        is_same = all(new is old for new, old in zip(children, self.children, strict=True))
+        return self if is_same else self.rebuilt(*children)
+
+    def walk(self) -> Iterator[Formula]:
+        """Every node that is printed, parents first."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    @cached_property
+    def free_indices(self) -> tuple[Index, ...]:
+        return tuple(dict.fromkeys(index for child in self.children for index in child.free_indices))
+
+    @property
+    def is_tall(self) -> bool:
+        """Whether it needs large brackets."""
+        return any(child.is_tall for child in self.children)
+
+    @property
+    def reads_by_entry(self) -> bool:
+        """Whether its entry is plainer than the whole, as νᵢ + μⱼ is."""
+        return self.is_entrywise and any(child.reads_by_entry for child in self.children)
+
+    @property
+    def terms(self) -> tuple[Formula, ...]:
+        return (self,) if self else ()
+
+    @property
+    def coefficient(self) -> float:
+        """The number in front."""
+        return 1.0
+
+    @property
+    def is_negative(self) -> bool:
+        """Whether every summand has a minus sign."""
+        return bool(self) and all(term.coefficient < 0 for term in self.terms)
+
+    @property
+    def unsigned(self) -> Formula:
+        """Without the minus sign that an even function ignores."""
+        return -self if self.is_negative else self.positives_first
+
+    @property
+    def positives_first(self) -> Formula:
+        return self
+
+    def __add__(self, other: Formula | float) -> Formula:
+        return _algebra().total((self, other))
+
+    def __radd__(self, other: float) -> Formula:
+        return _algebra().total((other, self))
+
+    def __sub__(self, other: Formula | float) -> Formula:
+        return self + -other
+
+    def __rsub__(self, other: float) -> Formula:
+        return other + -self
+
+    def __neg__(self) -> Formula:
+        return self * -1
+
+    def __mul__(self, other: Formula | float) -> Formula:
+        return _algebra().product(((self, 1), (other, 1)))
+
+    def __rmul__(self, other: float) -> Formula:
+        return self * other
+
+    def __truediv__(self, other: Formula | float) -> Formula:
+        return _algebra().product(((self, 1), (other, -1)))
+
+    def __rtruediv__(self, other: float) -> Formula:
+        return Number(other) / self
+
+    def __pow__(self, exponent: Formula | float) -> Formula:
+        return _algebra().power(self, exponent)
+
+    def __abs__(self) -> Formula:
+        return _algebra().entrywise("abs", self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Formula:
+        return _algebra().from_ufunc(ufunc, args)
 
     def __str__(self) -> str:
         return self.text
 
-    def __bool__(self) -> bool:
-        return bool(self.pieces)
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Formula) or type(other) is not type(self):
+            return False
+        return self is other or self._hash == other._hash and self._key == other._key
 
-    def __neg__(self) -> Math:
-        return Math(tuple(piece._replace(negative=not piece.negative) for piece in self.pieces))
+    def __hash__(self) -> int:
+        return self._hash
 
-    def __add__(self, other: Math) -> Math:
-        return Math(self.pieces + other.pieces)
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the hash, which differs from one process to the next."""
+        return {key: value for key, value in vars(self).items() if key not in ("_hash", "_key")}
 
-    def __sub__(self, other: Math) -> Math:
-        return self + -other
+    @cached_property
+    def _key(self) -> Any:
+        return tuple(getattr(self, each.name) for each in fields(self) if each.compare)  # type: ignore[arg-type]
 
-    def __mul__(self, other: Math) -> Math:
-        """The product, with factors of 1 dropped and signs brought to the front."""
-        if not self or not other:
-            return Math()
-        if self._is_negation:
-            return -(-self * other)
-        if other._is_negation:
-            return -(self * -other)
-        if "1" in (self.text, other.text):
-            return other if self.text == "1" else self
-        template = "{a:f}·{b:f}" if other.text[0].isdigit() and len(other.pieces) == 1 else "{a:f} {b:f}"
-        return formula(template, a=self, b=other)
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self._key)
 
-    def __truediv__(self, other: Math) -> Math:
-        if self._is_negation:
-            return -(-self / other)
-        return self if other.text == "1" else formula("{a:f}/{b:a}", a=self, b=other)
+    def _in_style(self, style: Style) -> str:
+        return Pen(style).binding(self.free_indices)(self)
+
+    def _entry(self, indices: tuple[Formula, ...]) -> Formula:
+        return Entry(self, indices)
+
+    def _reshaped(self, shape: Shape) -> Formula:
+        return Reshaped(self, shape)
+
+    def _transposed(self) -> Formula:
+        return Transposed(self)
+
+
+def _algebra() -> ModuleType:
+    """The operators of a formula build the nodes of ``algebra``, which are formulas themselves."""
+    from divmin.expressions import algebra
+
+    return algebra
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Formula):
+    number: float
+
+    def written(self, pen: Pen) -> str:
+        digits = pen.number(abs(self.number))
+        return pen.style.row(pen.style.sign("−"), digits) if self.number < 0 else digits
+
+    def value(self, scope: Scope) -> Any:
+        return np.asarray(self.number, float)
 
     @property
-    def positives_first(self) -> Math:
-        return Math(tuple(sorted(self.pieces, key=lambda piece: piece.negative)))
+    def binding(self) -> Binding:  # type: ignore[override]
+        if self.number < 0:
+            return Binding.SUM
+        ratio = shown_fraction(self.number)
+        return Binding.PRODUCT if ratio and ratio not in VULGAR_FRACTIONS else Binding.ATOM
 
-    def at(self, index: str = "i") -> Math:
-        """The entry with this index."""
-        base = self.bracketed("a")
-        if re.search(r"(?<!\\)_\{[^{}]*\}$", base.latex):
-            return _single(base.text + _lowered(index), f"{base.latex[:-1]},{index}}}")
-        latex = f"{{{base.latex}}}" if re.search(r"(?<!\\)_", _scripts(base.latex)) else base.latex
-        return _single(base.text + _lowered(index), f"{latex}_{{{index}}}")
+    @property
+    def coefficient(self) -> float:
+        return self.number
 
-    def renamed(self, old: Math, new: Math) -> Math:
-        """With one letter written as another."""
-        letter = re.compile(rf"(?<![A-Za-z\\]){re.escape(old.latex.strip())}(?![A-Za-z])")
-        return Math(
-            tuple(
-                Piece(negative, text.replace(old.text, new.text), letter.sub(lambda _: new.latex, latex))
-                for negative, text, latex in self.pieces
-            )
+    def __bool__(self) -> bool:
+        return bool(self.number)
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol(Formula):
+    """A name. Its ``source`` is a variable, or a constant with a ``value``; a mere letter has none.
+
+    A ``pliable`` one is a list of numbers with no shape of its own, and takes the shape that is asked of it.
+    """
+
+    label: str
+    shape: Shape = ()
+    source: Any = None
+    pliable: bool = field(default=False, compare=False)
+
+    def written(self, pen: Pen) -> str:
+        return pen.style.name(parsed_name(self.label), [])
+
+    def value(self, scope: Scope) -> Any:
+        value = scope.point.get(self, scope.point.get(self.source))
+        value = self.source.value if value is None else value
+        if sparse.issparse(value):
+            return value if value.shape == self.shape else value.toarray().reshape(self.shape)
+        return np.reshape(value, self.shape)
+
+    def _reshaped(self, shape: Shape) -> Formula:
+        return replace(self, shape=shape) if self.pliable else Reshaped(self, shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Index(Formula):
+    """An index that runs from 0 to its size. It prints as its label unless an outer index has that."""
+
+    label: str
+    size: int
+    copy: int = 0  # Tells apart two indices that would otherwise be one.
+
+    def written(self, pen: Pen) -> str:
+        return pen.style.name(parsed_name(pen.letters.get(self, self.label)), [])
+
+    def value(self, scope: Scope) -> Any:
+        return scope.indices[self]
+
+    @cached_property
+    def free_indices(self) -> tuple[Index, ...]:
+        return (self,)
+
+
+@dataclass(frozen=True, eq=False)
+class Entry(Formula):
+    """xᵢ, Xᵢⱼ, or the row Xᵢ."""
+
+    base: Formula
+    place: tuple[Formula, ...]
+
+    @property
+    def shape(self) -> Shape:  # type: ignore[override]
+        return self.base.shape[len(self.place) :]
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return self.base, *self.place
+
+    def rebuilt(self, *children: Formula) -> Formula:
+        return children[0].at(*children[1:])
+
+    def written(self, pen: Pen) -> str:
+        indices = [pen.small(index) for index in self.place]
+        if not all(isinstance(index, Index) and index.label in INDEX_LETTERS for index in self.place):
+            indices = [pen.style.listed(indices)]
+        if isinstance(self.base, Symbol):
+            return pen.style.name(parsed_name(self.base.label), indices)
+        return pen.style.lowered(pen.fenced("()", self.base), pen.style.row(*indices))
+
+    def value(self, scope: Scope) -> Any:
+        base = scope.spread(self.base, 0)
+        outer = np.ix_(*map(np.arange, base.shape[: base.ndim - len(self.base.shape)]))
+        return base[(*outer, *(index.value(scope).astype(int) for index in self.place))]
+
+    def _entry(self, indices: tuple[Formula, ...]) -> Formula:
+        return Entry(self.base, self.place + indices)
+
+
+@dataclass(frozen=True, eq=False)
+class Filled(Formula):
+    """The vector 𝟙, or the matrix 𝟙𝟙ᵀ."""
+
+    shape: Shape = ()
+
+    @property
+    def binding(self) -> Binding:  # type: ignore[override]
+        return Binding.CHAIN if len(self.shape) == 2 else Binding.ATOM
+
+    def written(self, pen: Pen) -> str:
+        one, style = pen.style.sign("𝟙"), pen.style
+        return style.row(one, style.raised(one, style.sign("ᵀ"))) if len(self.shape) == 2 else one
+
+    def value(self, scope: Scope) -> Any:
+        return np.ones(self.shape)
+
+    def _entry(self, indices: tuple[Formula, ...]) -> Formula:
+        return ones(self.shape[len(indices) :])
+
+    def _reshaped(self, shape: Shape) -> Formula:
+        return Filled(shape)
+
+    def _transposed(self) -> Formula:
+        return Filled(self.shape[::-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Reshaped(Formula):
+    """vec(X) lists the entries row by row, and mat(x) fills a matrix in that order."""
+
+    base: Formula
+    shape: Shape = ()
+    binding = Binding.CHAIN
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return (self.base,)
+
+    def rebuilt(self, *children: Formula) -> Formula:
+        return children[0].reshaped(self.shape)
+
+    def written(self, pen: Pen) -> str:
+        return pen.style.row(
+            pen.style.word("vec" if len(self.shape) == 1 else "mat"), pen.fenced("()", self.base)
         )
 
-    def bracketed(self, role: str) -> Math:
-        """In brackets, if it needs them as a factor (``f``) or as an atom (``a``)."""
-        loose = len(self.pieces) > 1 or self._is_negation
-        if loose or role == "a" and re.search("[ /·∘]", _outline(self.text)):
-            return _single(f"({self.text})", f"({self.latex})")
-        return self
+    def value(self, scope: Scope) -> Any:
+        base = scope.spread(self.base, 0)
+        return base.reshape(base.shape[: base.ndim - len(self.base.shape)] + self.shape)
+
+    def _reshaped(self, shape: Shape) -> Formula:
+        return self.base.reshaped(shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Transposed(Formula):
+    base: Formula
+    binding = Binding.POWER
 
     @property
-    def _is_negation(self) -> bool:
-        return len(self.pieces) == 1 and self.pieces[0].negative
+    def shape(self) -> Shape:  # type: ignore[override]
+        return self.base.shape[::-1]
 
-    def _joined(self, bodies: list[str], minus: str) -> str:
-        if not bodies:
-            return "0"
-        signs = [f" {minus} " if piece.negative else " + " for piece in self.pieces]
-        signs[0] = minus if self.pieces[0].negative else ""
-        return "".join(sign + body for sign, body in zip(signs, bodies, strict=True))
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return (self.base,)
 
+    def rebuilt(self, *children: Formula) -> Formula:
+        return children[0].T
 
-def formula(template: str, **slots: Math | float) -> Math:
-    """Fill a Unicode template such as ``"{q:f} exp({s} − 1)"``.
+    def written(self, pen: Pen) -> str:
+        return pen.style.raised(pen(self.base, Binding.ATOM), pen.style.sign("ᵀ"))
 
-    A slot may be marked ``:f`` (a factor), ``:a`` (an atom), ``:^`` (an exponent), ``:_`` (a subscript)
-    or ``:r`` (under a root). The template must bracket the body of a Σ itself.
-    """
-    filled = {key: slot if isinstance(slot, Math) else number(float(slot)) for key, slot in slots.items()}
-    summands = []
-    for negative, parts in _parsed(template):
-        if len(parts) == 1 and not parts[0][0] and not parts[0][2]:
-            summand = filled[parts[0][1]]
-        else:
-            summand = _filled(parts, filled)
-        summands.append(-summand if negative else summand)
-    return Math.sum(summands)
+    def value(self, scope: Scope) -> Any:
+        base = self.base.value(scope)
+        return base.T if base.ndim == 2 else np.swapaxes(base, -1, -2)
+
+    def _entry(self, indices: tuple[Formula, ...]) -> Formula:
+        return self.base.at(*indices[::-1]) if len(indices) == 2 else Entry(self, indices)
+
+    def _transposed(self) -> Formula:
+        return self.base
 
 
-def relation(difference: Math, sign: str) -> Math:
-    """``difference sign 0``, with what is subtracted moved to the other side."""
-    left = Math(tuple(piece for piece in difference.pieces if not piece.negative))
-    right = -Math(tuple(piece for piece in difference.pieces if piece.negative))
-    if not left:
-        left, right, sign = right, left, sign.translate(str.maketrans("≤≥<>⪯⪰", "≥≤><⪰⪯"))
-    return _single(f"{_bare(left)} {sign} {_bare(right)}", f"{left.latex} {translate(sign)} {right.latex}")
+Indices: TypeAlias = tuple[Index, ...]
+ZERO, UNIT = Number(0.0), Number(1.0)
 
 
-@lru_cache(maxsize=65_536)
-def name(text: str) -> Math:
-    """A user's name for something. Unless it is a letter it is set as text, in quotes if it is not one word."""
-    text = "".join(character if character.isprintable() else " " for character in text).strip() or "?"
-    stem = text.rstrip("₀₁₂₃₄₅₆₇₈₉′")
-    letter = _LETTERS.get(stem, stem) + text[len(stem) :]
-    if _SYMBOL.fullmatch(letter):
-        return _single(text, translate(letter).strip())
-    if not _WORD.fullmatch(text):
-        text = stem = "“" + re.sub("[“”]", '"', text) + "”"
-    scripts = text[len(stem) :] if _SYMBOL.fullmatch("x" + text[len(stem) :]) else ""
-    return _single(text, rf"\text{{{escape(text.removesuffix(scripts))}}}{translate(scripts)}")
+def squeezed(shape: Shape) -> Shape:
+    return tuple(int(n) for n in shape if n != 1)
 
 
-@lru_cache(maxsize=1_024)
-def number(value: float) -> Math:
-    """A number to six digits, or as a simple fraction."""
-    if value <= 0:
-        return -number(-value) if value else Math()
-    if value == float("inf"):
-        return formula("∞")
-    digits = f"{value:.6g}"
-    ratio = Fraction(value).limit_denominator(12)
-    if value in (0.5, 0.25):
-        return formula("½" if value == 0.5 else "¼")
-    if ratio.denominator % 3 == 0 and abs(ratio - value) < 1e-14 * value:
-        return _single(f"({ratio})", rf"\tfrac{{{ratio.numerator}}}{{{ratio.denominator}}}")
-    mantissa, _, exponent = digits.partition("e")
-    return _single(digits, rf"{mantissa}\cdot 10^{{{int(exponent)}}}" if exponent else digits)
+def ones(shape: Shape) -> Formula:
+    return Filled(squeezed(shape)) if squeezed(shape) else UNIT
 
 
-def _single(text: str, latex: str) -> Math:
-    return Math((Piece(False, text, latex),))
-
-
-def _bare(side: Math) -> str:
-    """The text, without the brackets of a fraction that stands alone."""
-    return re.sub(r"^(−?)\((\d+/\d+)\)$", r"\1\2", side.text)
-
-
-def _scripts(latex: str) -> str:
-    """What follows the last closing bracket."""
-    return re.split(r"\)|\\r(?:[vV]ert|angle)", latex)[-1]
-
-
-def _filled(parts: list[tuple[str, str, str]], slots: dict[str, Math]) -> Math:
-    """One summand."""
-    text = latex = ""
-    for k, (fixed, key, role) in enumerate(parts):
-        after, _, next_role = parts[k + 1] if k + 1 < len(parts) else ("", "", "")
-        is_raised = translate(after).startswith("^") or not after and next_role == "^"
-        shown, set_as = _placed(slots[key], "base" if role == "a" and is_raised else role) if key else ("", "")
-        if fixed == "·" and text[-1:].isnumeric() and shown[:1].isalpha():
-            fixed = " "
-        text += fixed.translate(_UNDIRECTED) + shown
-        latex += translate(fixed) + set_as
-    return _single(text, latex)
-
-
-def _base(slot: Math) -> tuple[str, str]:
-    """What an exponent is put on. A product such as Ax takes brackets, and a second exponent a group."""
-    atom = slot.bracketed("a")
-    bases = re.sub(r"[_^]\{[^{}]*\}", "", TEXT.sub("x", atom.latex))
-    if _outline(atom.text) == atom.text and len(re.findall(r"\\[A-Za-z]+|[A-Za-z]", bases)) > 1:
-        return f"({atom.text})", f"({atom.latex})"
-    return atom.text, "{" + atom.latex + "}" if re.search("['^]", _scripts(atom.latex)) else atom.latex
-
-
-def _lowered(text: str) -> str:
-    if all(character in SUBSCRIPTS for character in text):
-        return "".join(SUBSCRIPTS[character] for character in text)
-    return f"_({text})" if " " in text else f"_{text}"
-
-
-def _outline(text: str) -> str:
-    """The text with everything in brackets masked, at the same length."""
-    masked = _BRACKETED.sub(lambda group: "#" * len(group.group()), text)
-    return text if masked == text else _outline(masked)
-
-
-def _placed(slot: Math, role: str) -> tuple[str, str]:
-    if role == "base":
-        return _base(slot)
-    if role == "^":
-        if all(character in SUPERSCRIPTS for character in slot.text):
-            return "".join(SUPERSCRIPTS[character] for character in slot.text), f"^{{{slot.latex}}}"
-        text = slot.bracketed("a").text if _bare(slot) == slot.text else f"({_bare(slot)})"
-        return f"^{text}", "^{" + re.sub(r"\\tfrac\{?(\d+)(?:\}\{)?(\d+)(?:\}| )", r"\1/\2", slot.latex) + "}"
-    if role == "_":
-        return "∞" if slot.text == "∞" else _lowered(slot.text), f"_{{{slot.latex}}}"
-    if role == "r":
-        return f"√{slot.bracketed('a').text}", rf"\sqrt{{{slot.latex}}}"
-    shown = slot.bracketed(role) if role else slot
-    return shown.text, "{" + shown.latex + "}" if role == "a" else shown.latex
-
-
-@cache
-def _parsed(template: str) -> list[tuple[bool, list[tuple[str, str, str]]]]:
-    """The template's outermost summands, each as (fixed text, slot, role) triples."""
-    outline = _outline(template)
-    is_relation = re.search("[=≤≥<>∈⪰⪯,]", outline)
-    cuts = [] if is_relation else list(re.finditer("^−| [+−] ", outline))
-    starts, ends = [0] + [cut.end() for cut in cuts], [cut.start() for cut in cuts] + [len(template)]
-    template = directed(template)
-    signs = [False] + ["−" in cut.group() for cut in cuts]
-    return [
-        (sign, [(fixed, key or "", role or "") for fixed, key, role, _ in Formatter().parse(template[a:b])])
-        for sign, a, b in zip(signs, starts, ends, strict=True)
-        if a < b
-    ]
+def as_formula(value: Formula | float) -> Formula:
+    return value if isinstance(value, Formula) else Number(float(value))

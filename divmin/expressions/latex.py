@@ -1,83 +1,97 @@
-"""From Unicode mathematics, and from users' text, to LaTeX."""
+"""Formulas, and users' text, as LaTeX that needs only amsmath and amssymb."""
 
-import re
 import unicodedata
-from functools import cache
 
-GREEK = {
-    letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA").title() for letter in "ΓΔΘΛΞΠΦΨΩ"
-} | {
-    letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA").lower()
-    for letter in "αβγδεζηθικλμνξπρστυφχψω"
-}
-SUBSCRIPTS = dict(zip("0123456789ijk+", "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖ₊", strict=True))
-SUPERSCRIPTS = dict(zip("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻", strict=True))
+from divmin.expressions.letters import GREEK, SUBSCRIPTS, SUPERSCRIPTS, Name
+from divmin.expressions.styles import Style
 
 _SIGNS = {letter: rf"\{word} " for letter, word in GREEK.items()} | {
     "ε": r"\varepsilon ", "Σ": r"\sum", "∫": r"\int ", "−": "-", "·": r"\cdot ", "∘": r"\circ ",
     "×": r"\times ", "⊗": r"\otimes ", "≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "⪰": r"\succeq ",
     "⪯": r"\preceq ", "∈": r"\in ", "∞": r"\infty ", "‖": r"\|", "⟨": r"\langle ", "⟩": r"\rangle ",
     "∇": r"\nabla ", "∂": r"\partial ", "→": r"\to ", "½": r"\tfrac12 ", "¼": r"\tfrac14 ",
-    "ᵀ": r"^{\top}", "*": "^{*}", "′": "'", "ℝ": r"\mathbb{R}", "𝟙": r"\mathbf{1}",
-    "ℒ": r"\mathcal{L}",
-    "≻": r"\succ ", "≺": r"\prec ", "↦": r"\mapsto ", "∝": r"\propto ", "±": r"\pm ", "∏": r"\prod",
-    "⟦": r"\lVert ", "⟧": r"\rVert ", "⟪": r"\lvert ", "⟫": r"\rvert ", "…": r"\dots ", "⊥": r"\perp ",
+    "ᵀ": r"\top ", "′": r"\prime ", "†": r"\dagger ", "ℝ": r"\mathbb{R}", "𝕊": r"\mathbb{S}",
+    "𝟙": r"\mathbf{1}", "ℒ": r"\mathcal{L}", "≻": r"\succ ", "≺": r"\prec ", "↦": r"\mapsto ",
+    "∝": r"\propto ", "±": r"\pm ", "∏": r"\prod", "…": r"\dots ", "⊥": r"\perp ",
 }  # fmt: skip
+_LAYOUT = {"\u2003": r"\quad {}", "{": r"\Bigl\{", "}": r"\Bigr\}"}
+_FENCES = {
+    "‖‖": (r"\lVert ", r"\rVert "),
+    "||": (r"\lvert ", r"\rvert "),
+    "⟨⟩": (r"\langle ", r"\rangle "),
+}
 _OPERATORS = {"exp", "log", "max", "min", "sup", "inf", "det"}
-_PLAIN = {script: plain for table in (SUBSCRIPTS, SUPERSCRIPTS) for plain, script in table.items()}
-_TOKEN = re.compile(
-    f"(?P<sub>[{''.join(SUBSCRIPTS.values())}]+)|(?P<sup>[{''.join(SUPERSCRIPTS.values())}]+)"
-    "|(?P<word>[A-Za-z]{2,})|(?P<prose>“[^”]*”)|."
-)
-_ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
-    '"': r"\texttt{\char34}", "`": r"\`{}",
-}  # fmt: skip
-_ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+
 _ESCAPED = {character: rf"\ensuremath{{{latex.strip()}}}" for character, latex in _SIGNS.items()}
-_ESCAPED = {key: latex for key, latex in _ESCAPED.items() if key not in "*⟦⟧⟪⟫"} | _ESCAPES
-_ESCAPED |= {"Σ": r"\ensuremath{\Sigma}", "′": r"\ensuremath{{}'}", "ᵀ": r"\textsuperscript{T}"}
+_ESCAPED |= {character: "\\" + character for character in "#$%&_{}"}
 _ESCAPED |= {script: rf"\textsubscript{{{plain}}}" for plain, script in SUBSCRIPTS.items()}
 _ESCAPED |= {
     script: rf"\textsuperscript{{{plain.replace('−', '--')}}}" for plain, script in SUPERSCRIPTS.items()
 }
-_UNESCAPED = {latex: character for character, latex in _ESCAPED.items()}
-_ANY_ESCAPE = "|".join([*map(re.escape, _UNESCAPED), r"\\textnormal\{\[U\+([0-9A-F]+)\]\}"])
-TEXT = re.compile(rf"\\text\{{((?:{_ANY_ESCAPE}|[^{{}}\\])*)\}}")
-_FENCE = re.compile(
-    rf"{TEXT.pattern}|(?P<open>[(\[]|\\l(?:[vV]ert|angle))|(?P<close>[)\]]|\\r(?:[vV]ert|angle))"
-)
+_ESCAPED |= {
+    "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
+    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}", "`": r"\`{}",
+    "Σ": r"\ensuremath{\Sigma}", "′": r"\ensuremath{{}'}", "ᵀ": r"\textsuperscript{T}",
+}  # fmt: skip
+# The accents, and the other letters, that pdflatex sets with its default fonts.
+_ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_OTHER_LETTERS = "ßøØæÆœŒłŁ–—“”‘’"
 
 
-@cache
-def translate(mathematics: str) -> str:
-    """LaTeX for a piece of divmin's own notation. Words between “ and ” are prose."""
-    return _TOKEN.sub(_command, mathematics)
+class Latex(Style):
+    """LaTeX's math mode."""
 
+    def name(self, name: Name, indices: list[str]) -> str:
+        base = _SIGNS.get(name.letter, name.letter) if name.letter else self.prose(name.stem)
+        if name.primes:
+            base = "{" + base + "'" * name.primes + "}"
+        scripts = [part for part in (name.number, "".join(indices)) if part]
+        return self.lowered(base, ",".join(scripts)) if scripts else base
 
-def directed(mathematics: str) -> str:
-    """With each pair of bars replaced by an opening and a closing sign, which ``translate`` knows."""
-    for bar, pair in ("‖", "⟦⟧"), ("|", "⟪⟫"):
-        if not mathematics.count(bar) % 2:
-            first, *rest = mathematics.split(bar)
-            mathematics = first + "".join(pair[k % 2] + part for k, part in enumerate(rest))
-    return mathematics
+    def digits(self, digits: str) -> str:
+        mantissa, _, exponent = digits.partition("e")
+        return rf"{{{mantissa}\cdot 10^{{{int(exponent)}}}}}" if exponent else digits
 
+    def ratio(self, numerator: int, denominator: int) -> str:
+        return rf"\tfrac{{{numerator}}}{{{denominator}}}"
 
-def sized(latex: str) -> str:
-    """With larger brackets around sums, and around brackets of their own kind."""
-    opened: list[re.Match[str]] = []
-    marks: dict[int, str] = {}
-    for fence in _FENCE.finditer(latex):
-        if fence["open"]:
-            opened.append(fence)
-        elif fence["close"] and opened:
-            start = opened.pop()
-            inside = TEXT.sub("", latex[start.end() : fence.start()])
-            if size := "Big" if r"\sum" in inside else "big" if start["open"] in inside else "":
-                marks |= {start.start(): rf"\{size}l", fence.start(): rf"\{size}r"}
-    return "".join(marks.get(k, "") + character for k, character in enumerate(latex))
+    def sign(self, sign: str, infix: bool = False) -> str:
+        command = _LAYOUT.get(sign) or _SIGNS.get(sign, sign)
+        if sign in ",;":
+            return command + " "
+        return f" {command.strip()} " if infix else command
+
+    def word(self, word: str) -> str:
+        if all(part in _OPERATORS for part in word.split()):
+            return "".join(rf"\{part} " for part in word.split())
+        return rf"\operatorname{{{escape(word)}}}"
+
+    def prose(self, words: str) -> str:
+        return rf"\text{{{escape(words)}}}"
+
+    def gap(self) -> str:
+        return " "
+
+    def fenced(self, fences: str, body: str, tall: bool = False) -> str:
+        left, right = _FENCES.get(fences, (fences[0], fences[1]))
+        return rf"\Bigl{left}{body}\Bigr{right}" if tall else left + body + right
+
+    def lowered(self, base: str, script: str) -> str:
+        return f"{base.rstrip()}_{{{script.strip()}}}"
+
+    def raised(self, base: str, script: str) -> str:
+        return f"{base.rstrip()}^{{{script.strip()}}}"
+
+    def operator(self, sign: str, under: str) -> str:
+        if len(sign) == 1 or sign in _OPERATORS:
+            return super().operator(sign, under)
+        return rf"\underset{{{under}}}{{{self.prose(sign)}}}"
+
+    def root(self, body: str) -> str:
+        return rf"\sqrt{{{body}}}"
+
+    def fraction(self, numerator: str, denominator: str) -> str:
+        return rf"\frac{{{numerator}}}{{{denominator}}}"
 
 
 def escape(text: str) -> str:
@@ -85,29 +99,11 @@ def escape(text: str) -> str:
     return "".join(_ESCAPED.get(character) or _typeset(character) for character in text)
 
 
-def unescape(latex: str) -> str:
-    """The text that was escaped."""
-    return re.sub(_ANY_ESCAPE, lambda found: _UNESCAPED.get(found[0]) or chr(int(found[1], 16)), latex)
-
-
 def _typeset(character: str) -> str:
     if not character.isprintable():
         return " "
     base, *accents = list(unicodedata.normalize("NFD", character))
     is_latin = base.isascii() and character < "\u0180" and all(accent in _ACCENTS for accent in accents)
-    return (
-        character if is_latin or character in "ßøØæÆœŒłŁ–—“”‘’" else rf"\textnormal{{[U+{ord(character):04X}]}}"
-    )
-
-
-def _command(token: re.Match[str]) -> str:
-    text = token.group()
-    match token.lastgroup:
-        case "sub" | "sup":
-            mark = "_" if token.lastgroup == "sub" else "^"
-            return mark + "{" + translate("".join(_PLAIN[script] for script in text)) + "}"
-        case "word":
-            return "\\" + text + " " if text in _OPERATORS else rf"\operatorname{{{text}}}"
-        case "prose":
-            return rf"\text{{ {escape(text[1:-1])} }}"
-    return _SIGNS.get(text, text)
+    if is_latin or character in _OTHER_LETTERS:
+        return character
+    return rf"\textnormal{{[U+{ord(character):04X}]}}"

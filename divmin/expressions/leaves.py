@@ -3,39 +3,37 @@
 from __future__ import annotations
 
 import operator
-import re
-import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
-from numpy.typing import NDArray
 
 from divmin.errors import ModelError
-from divmin.expressions.formula import Math, formula, name, number
-from divmin.expressions.latex import GREEK
-
-Array: TypeAlias = NDArray[Any]
+from divmin.expressions.arrays import IdentityMatrix
+from divmin.expressions.formula import Array, Formula, Indices, Number, Shape, Symbol, squeezed
+from divmin.expressions.letters import spelt
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """An unknown vector. Matrices are held flat."""
+    """An unknown. Its values are held flat, row by row, with any ``shape`` of its own beside them.
+
+    It ``is_symmetric`` if the terms require that, or if nothing is lost by it. That only shortens formulas.
+    """
 
     label: str
     size: int
+    shape: Shape | None = None
+    is_symmetric: bool = False
 
     @property
-    def symbol(self) -> Math:
-        return name(self.label)
-
-    @property
-    def entry(self) -> Math:
-        return self.symbol if self.size == 1 else self.symbol.at()
+    def formula(self) -> Formula:
+        shape = (self.size,) if self.shape is None else self.shape
+        return Symbol(self.label, squeezed(shape), self, pliable=self.shape is None)
 
     @property
     def identifier(self) -> str:
@@ -60,12 +58,11 @@ class Constant(ABC):
 
     @property
     @abstractmethod
-    def symbol(self) -> Math: ...
+    def formula(self) -> Formula: ...
 
-    @property
-    @abstractmethod
-    def entry(self) -> Math:
-        """The notation of entry i."""
+    def at(self, indices: Indices) -> Formula:
+        """The formula of one entry."""
+        return self.formula.entry(indices)
 
     @property
     @abstractmethod
@@ -89,12 +86,12 @@ class Constant(ABC):
         """Whether every entry has this value, whatever the parameters are."""
         return not self.is_parametric and bool(np.all(self.value == value))
 
-    def map(self, template: str, function: Callable[[Any], Any]) -> Constant:
-        """``function`` of this constant, written as the template of ``{a}`` says."""
-        return literal(function(self.value)) if self.is_literal else Derived(template, function, (self,))
+    def map(self, function: Callable[[Any], Any]) -> Constant:
+        """A function of this constant, which must take arrays, cvxpy expressions and formulas alike."""
+        return literal(function(self.value)) if self.is_literal else Derived(function, (self,))
 
     def __neg__(self) -> Constant:
-        return self.map("−{a}", operator.neg)
+        return self.map(operator.neg)
 
     def __mul__(self, other: Constant) -> Constant:
         if self.is_literal and other.is_literal:
@@ -107,21 +104,28 @@ class Constant(ABC):
             return (first * factors[0]) * factors[1]
         if first.is_literal and first.value and isinstance(rest, Derived) and rest.function is _reciprocal:
             return (first.reciprocal * rest.reciprocal).reciprocal
-        return Derived("{a:f} {b:f}", _product, (first, rest))
+        return Derived(_product, (first, rest))
 
     @property
     def reciprocal(self) -> Constant:
         if isinstance(self, Derived) and self.function is _reciprocal:
             return self.operands[0]
-        return self.map("1/{a:a}", _reciprocal)
+        return self.map(_reciprocal)
 
 
 @dataclass(frozen=True, eq=False)
 class Data(Constant):
-    """A constant given by the user, or a cvxpy expression in Parameters. Numbers may go without a label."""
+    """A constant given by the user, or a cvxpy expression in Parameters. Numbers may go without a label.
+
+    Attributes:
+        shape: how a flat source is laid out in print, if it stands for a matrix.
+        meaning: what to tell of a constant to which the user gave no name.
+    """
 
     label: str
     source: Any
+    shape: Shape | None = field(default=None, kw_only=True)
+    meaning: str = field(default="", kw_only=True)
 
     @cached_property
     def is_parametric(self) -> bool:
@@ -144,22 +148,42 @@ class Data(Constant):
         return self.source if self.is_parametric else cp.Constant(self.value, name=spelt(self.label) or None)
 
     @property
-    def symbol(self) -> Math:
-        return name(self.label) if self.label else number(float(self.value))
+    def formula(self) -> Formula:
+        if not self.label:
+            return Number(float(self.value))
+        shape = np.shape(self.source) if self.shape is None else self.shape
+        return Symbol(self.label, squeezed(shape), self, pliable=self.shape is None and len(shape) == 1)
+
+    @cached_property
+    def is_symmetric(self) -> bool:
+        """Whether it is a matrix that equals its transpose, or a stack of them, whatever the Parameters are."""
+        shape = np.shape(self.source) if self.shape is None else self.shape
+        if len(shape) < 2 or shape[-1] != shape[-2]:
+            return False
+        if self.is_parametric:
+            return bool(
+                (self.source.args[0] if isinstance(self.source, cp.reshape) else self.source).is_symmetric()
+            )
+        matrix = self.value.reshape(shape)
+        return not (matrix != (matrix.T if len(shape) == 2 else matrix.swapaxes(-1, -2))).sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Identity(Data):
+    """The identity matrix."""
 
     @property
-    def entry(self) -> Math:
-        return self.symbol if np.shape(self.source) in ((), (1,)) else self.symbol.at()
+    def formula(self) -> Formula:
+        return IdentityMatrix(self.label, super().formula.shape, self)
 
 
 @dataclass(frozen=True, eq=False)
 class Derived(Constant):
-    """A function of other constants, such as log q. The template names them ``{a}`` and ``{b}``."""
+    """A function of other constants, such as log q. Unless ``written`` is given, it takes formulas too."""
 
-    template: str
     function: Callable[..., Any]
     operands: tuple[Constant, ...]
-    numbers: Mapping[str, float] = field(default_factory=dict)
+    written: Callable[..., Formula] | None = None
 
     @cached_property
     def is_parametric(self) -> bool:
@@ -174,18 +198,13 @@ class Derived(Constant):
         is_arithmetic = self.function in (operator.neg, _product, _reciprocal)
         if self.is_parametric or is_arithmetic and self.is_scalar and np.isfinite(self.value):
             return self.function(*(operand.expression for operand in self.operands))
-        return cp.Constant(self.value, name=spelt(self.symbol.text))
+        return cp.Constant(self.value, name=spelt(self.formula.text))
 
     @property
-    def symbol(self) -> Math:
-        return self._written([operand.symbol for operand in self.operands])
-
-    @property
-    def entry(self) -> Math:
-        return self._written([operand.entry for operand in self.operands])
-
-    def _written(self, operands: list[Math]) -> Math:
-        return formula(self.template, **dict(zip("ab", operands, strict=False)), **self.numbers)
+    def formula(self) -> Formula:
+        operands = [operand.formula for operand in self.operands]
+        shape = max((operand.shape for operand in operands), key=len)
+        return (self.written or self.function)(*(operand.reshaped(shape) for operand in operands))
 
     @cached_property
     def _fixed_value(self) -> Array:
@@ -202,7 +221,15 @@ def literal(value: Any) -> Data:
     return Data("c" if value.shape else "", value)
 
 
+def varies(formula: Formula) -> bool:
+    """Whether a variable, or a letter that is no constant, is printed in it."""
+    symbols = (node for node in formula.walk() if isinstance(node, Symbol))
+    return any(symbol.source is not None and not isinstance(symbol.source, Constant) for symbol in symbols)
+
+
 ONE = literal(1)
+# The meaning of a constant of the user's that was given a letter.
+UNNAMED = "a constant without a name"
 
 
 def _product(a: Any, b: Any) -> Any:
@@ -211,11 +238,3 @@ def _product(a: Any, b: Any) -> Any:
 
 def _reciprocal(a: Any) -> Any:
     return 1 / a
-
-
-@lru_cache(maxsize=65_536)
-def spelt(label: str) -> str:
-    """Greek letters, subscripts and signs in ASCII."""
-    words = GREEK | {"ε": "eps", "′": "_", "−": "minus_", "/": "_over_", "Σ": "sum_"}
-    spelt = "".join(words.get(character, character) for character in label)
-    return re.sub(r"[^\w]+", "_", unicodedata.normalize("NFKC", spelt))

@@ -1,40 +1,24 @@
-"""Linear maps. Each acts on NumPy vectors, on cvxpy expressions and on notation, and knows its adjoint."""
+"""Linear maps. Each acts on NumPy vectors, on cvxpy expressions and on formulas, and knows its adjoint."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.formula import Math, formula
-from divmin.expressions.leaves import Array, Constant
+from divmin.expressions.arrays import inner, matmul, outer, quadratic_form
+from divmin.expressions.formula import Array, Formula, Index, Indices, ones, squeezed
+from divmin.expressions.leaves import ONE, Constant
+from divmin.expressions.phrases import Alias
+from divmin.expressions.series import family, over
 from divmin.expressions.summation import weighted_sum
 
 BLOCK_ENTRIES = 80_000
-
-
-class Written(NamedTuple):
-    """The notation of a vector: as a whole, and of its entry i."""
-
-    symbol: Math
-    entry: Math
-
-
-class Embedded(Written):
-    """The notation of Lᵀv, for a factor of K = LLᵀ. Its squared length is written vᵀKv."""
-
-    square: Math
-
-    @staticmethod
-    def of(x: Written, square: Math) -> Embedded:
-        embedded = Embedded(*x)
-        embedded.square = square
-        return embedded
 
 
 class LinearMap(ABC):
@@ -57,7 +41,8 @@ class LinearMap(ABC):
     def conic(self, x: cp.Expression) -> cp.Expression: ...
 
     @abstractmethod
-    def notation(self, x: Written) -> Written: ...
+    def notation(self, x: Formula) -> Formula:
+        """The image, in the shape that is natural to it. The argument may come in any shape of its size."""
 
     def __call__(self, x: Array) -> Array:
         return self.matrix @ x
@@ -120,12 +105,10 @@ class Diagonal(LinearMap):
     def conic(self, x: cp.Expression) -> cp.Expression:
         return cp.multiply(self.weights.expression, x)
 
-    def notation(self, x: Written) -> Written:
-        w, inverse = self.weights, self.weights.reciprocal
-        if w.symbol.text.startswith("1/"):
-            return Written(x.symbol / inverse.symbol, x.entry / inverse.entry)
-        whole = w.symbol * x.symbol if w.is_scalar else formula("{w:f}∘{x:f}", w=w.symbol, x=x.symbol)
-        return Written(whole, w.entry * x.entry)
+    def notation(self, x: Formula) -> Formula:
+        w = self.weights.formula
+        shape = max(x.shape, w.shape, key=len)
+        return w.reshaped(shape) * x.reshaped(shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,12 +154,28 @@ class Matrix(LinearMap):
     def conic(self, x: cp.Expression) -> cp.Expression:
         return (self.entries.expression.T if self.transposed else self.entries.expression) @ x
 
-    def notation(self, x: Written) -> Written:
-        template = "{M:a}ᵀ{x:a}" if self.transposed else "{M:a}{x:a}"
-        if not self.transposed and max(len(self.entries.symbol.text.rstrip("₀₁₂₃₄₅₆₇₈₉′")), 1) > 1:
-            template = "{M:a}·{x:a}"
-        whole = formula(template, M=self.entries.symbol, x=x.symbol)
-        return Written(whole, whole if self.shape[0] == 1 else formula("({x})ᵢ", x=whole))
+    @property
+    def formula(self) -> Formula:
+        return self.entries.formula.T if self.transposed else self.entries.formula
+
+    def notation(self, x: Formula) -> Formula:
+        (rows, columns), x = self.shape, x.reshaped(self.shape[1:])
+        if columns == 1:
+            return self.formula * x
+        return inner(self.formula, x) if rows == 1 else matmul(self.formula, x)
+
+
+@dataclass(frozen=True, eq=False)
+class Root(Matrix):
+    """A matrix R with RᵀR = P, for which ‖Rx‖² is printed as xᵀPx."""
+
+    square: Constant = ONE
+
+    def notation(self, x: Formula) -> Formula:
+        image = super().notation(x)
+        if self.transposed:
+            return image
+        return Alias(image, image, quadratic_form(x.reshaped(self.shape[1:]), self.square.formula))
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,16 +187,15 @@ class Features(Matrix):
         """The features of a density are computed again on every new set of points."""
         return False
 
-    def row(self, index: str = "i") -> Math:
-        return self.entries.symbol.at(index)
+    def row(self, at: Indices) -> Formula:
+        return self.entries.formula.at(*at)
 
-    def notation(self, x: Written) -> Written:
-        psi = self.entries.symbol
+    def notation(self, x: Formula) -> Formula:
+        points, width = self.shape[::-1] if self.transposed else self.shape
+        i = x.indices(squeezed((points,)))
         if self.transposed:
-            total = formula("Σᵢ {p:f} {psi}", p=x.entry, psi=self.row())
-            return Written(total, total if self.shape[0] == 1 else formula("({x})ᵢ", x=total))
-        whole, entry = (formula("⟨{x}, {psi}⟩", x=x.symbol, psi=row) for row in (psi, self.row()))
-        return Written(whole, entry)
+            return over(i, x.entry(i) * self.row(i))
+        return family(i, inner(x.reshaped(self.row(i).shape), self.row(i)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,13 +239,22 @@ class RowSums(LinearMap):
     def conic(self, x: cp.Expression) -> cp.Expression:
         return cp.sum(x, keepdims=True) if self.rows == 1 else cp.sum(self.conic_table(x), axis=1)
 
-    def over_row(self, entry: Math) -> Math:
-        """The notation of a sum over one row, which is row k if there are several."""
-        index = formula("i" if self.rows == 1 else "i ∈ “row” k")
-        return formula("Σ{index:_} {x:f}", index=index, x=entry)
+    @property
+    def indices(self) -> tuple[Indices, Indices]:
+        """The index of a row and the index within it. Each is empty if it would take only one value."""
+        width = self.size // self.rows
+        row = (Index("i" if width == 1 else "k", self.rows),) if self.rows > 1 else ()
+        return row, (Index("i", width),) if width > 1 else ()
 
-    def notation(self, x: Written) -> Written:
-        return Written(self.over_row(x.entry), self.over_row(x.entry))
+    def indices_of(self, x: Formula) -> tuple[Indices, Indices]:
+        """The same, but a single row, or rows of single entries, keep the shape of x."""
+        if self.rows not in (1, self.size) or len(x.shape) < 2:
+            return self.indices
+        return ((), x.indices()) if self.rows == 1 else (x.indices(), ())
+
+    def notation(self, x: Formula) -> Formula:
+        row, within = self.indices_of(x)
+        return family(row, over(within, x.entry(row + within)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -284,9 +291,8 @@ class Repeat(LinearMap):
             return cp.promote(x[0] if x.shape else x, (self.size,))
         return cp.Constant(self.matrix, name="repeat") @ x
 
-    def notation(self, x: Written) -> Written:
-        entry = x.symbol if self.rows == 1 else formula("{x:a}{row:_}", x=x.symbol, row=formula("k(i)"))
-        return Written(x.symbol * formula("𝟙"), entry)
+    def notation(self, x: Formula) -> Formula:
+        return outer(x.reshaped((self.rows,)), ones((self.size // self.rows,)))
 
 
 def row_blocks(rows: int, columns: int, multiple_of: int = 1) -> Iterator[slice]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.leaves import Array
+from divmin.expressions.formula import Array
 
 RUN = 512
 

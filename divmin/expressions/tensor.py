@@ -11,10 +11,11 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.embeddings import Ones
-from divmin.expressions.formula import Math, formula
-from divmin.expressions.leaves import Array
-from divmin.expressions.maps import Features, LinearMap, RowSums, Written, row_blocks
+from divmin.expressions.arrays import IdentityMatrix, inner, outer
+from divmin.expressions.formula import Array, Entry, Formula, Index, Indices
+from divmin.expressions.maps import Features, LinearMap, RowSums, row_blocks
+from divmin.expressions.phrases import Alias
+from divmin.expressions.series import family, over
 from divmin.expressions.storage import dense
 
 
@@ -103,23 +104,24 @@ class PerLabel(LinearMap):
         table = cp.reshape(x, (self.features.shape[1], self.labels), order="C")
         return cp.reshape(self.features.conic(table), self.shape[0], order="C")
 
-    def notation(self, x: Written) -> Written:
-        """Entry i is the pair (k, y) of an input and a label."""
-        F, y = self.features, formula("y")
-        constant = isinstance(F, Ones)
-        row = formula("1") if constant else F.row("k")
+    def notation(self, x: Formula) -> Formula:
+        """The inputs have the index k and the labels y, and the column of φ for the label y is written φ_y."""
+        F = self.features
+        inputs, width = F.shape[::-1] if F.transposed else F.shape
+        k, y = (Index("k", inputs),) if inputs > 1 else (), Index("y", self.labels)
         if F.transposed:
-            pair = formula("e{y:_}" if constant else "{x} ⊗ e{y:_}", x=row, y=y)
-            total = formula("Σᵢ {p:f} {pair}", p=x.entry, pair=pair)
-            return Written(total, formula("({x})ᵢ", x=total))
-        column = x.symbol.at("y")
-        score = column if constant else formula("⟨{w}, {x}⟩", w=column, x=row)
-        return Written(formula("({s})ᵢ", s=score), score)
+            unit = Entry(IdentityMatrix("e", (self.labels, self.labels)), (y,))
+            return over((*k, y), x.entry((*k, y)) * outer(F.row(k), unit))
+        table = x.reshaped((width, self.labels))
+        column = table.at(y) if width == 1 else Alias(Entry(x, (y,)), table.T.at(y))
+        return family((*k, y), inner(column, F.row(k)))
 
 
 @dataclass(frozen=True, eq=False)
 class LabelSums(RowSums):
     """The sum over the labels y, for each input k."""
 
-    def over_row(self, entry: Math) -> Math:
-        return formula("Σ{y:_} {x:f}", y=formula("y"), x=entry)
+    @property
+    def indices(self) -> tuple[Indices, Indices]:
+        row, within = super().indices
+        return row, tuple(replace(index, label="y") for index in within)

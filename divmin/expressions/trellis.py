@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.formula import Math, formula
-from divmin.expressions.leaves import Array
-from divmin.expressions.maps import Features, Written
+from divmin.expressions.formula import Array, Formula, Indices, Symbol
+from divmin.expressions.maps import Features
+from divmin.expressions.phrases import Alias, Listed, Ranging, call
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,19 +107,24 @@ class Trellis:
 class PairFeatures(Features):
     """The rows ψᵢ(y′, y) of a trellis."""
 
-    def row(self, index: str = "i") -> Math:
-        return at_pair(self.entries.symbol)
+    def row(self, at: Indices) -> Formula:
+        return Alias(at_pair(self.entries.formula), super().row(at))
 
-    def notation(self, x: Written) -> Written:
+    def notation(self, x: Formula) -> Formula:
+        image = super().notation(x)
         if not self.transposed:
-            return super().notation(x)
-        total = over_pairs(at_pair(x.symbol) * self.row())
-        return Written(total, formula("({x})ᵢ", x=total))
+            return image
+        terms = over_pairs(at_pair(x.unsigned) * at_pair(self.entries.formula))
+        return -Alias(terms, -image) if x.is_negative else Alias(terms, image)
 
 
-def at_pair(symbol: Math) -> Math:
-    return formula("{x}(y′, y)", x=symbol.at())
+POSITION, LABEL, EARLIER_LABEL = Symbol("i"), Symbol("y"), Symbol("y′")
 
 
-def over_pairs(entry: Math) -> Math:
-    return formula("Σᵢ Σ{pair:_} {x:f}", pair=formula("y′, y"), x=entry)
+def at_pair(x: Formula) -> Formula:
+    """xᵢ(y′, y)."""
+    return call(x.at(POSITION), EARLIER_LABEL, LABEL)
+
+
+def over_pairs(entry: Formula) -> Formula:
+    return Ranging("Σ", POSITION, Ranging("Σ", Listed((EARLIER_LABEL, LABEL)), entry))

@@ -9,8 +9,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import ONE, Array, Constant, Data, Embedded, Written, formula, literal
-from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.expressions import ONE, Array, Constant, Data, Formula, Symbol, compared, literal
+from divmin.expressions.phrases import DOT, Listed, call
+from divmin.functions.base import H_STAR, Conic, ConvexSet, Function, H, Reason, Statement
 from divmin.functions.boxes import EVERYTHING, ORIGIN
 from divmin.functions.generators.powers import power
 from divmin.functions.norms import Lp, MahalanobisNorm, Norm, WeightedNorm
@@ -63,10 +64,19 @@ class Ball(ConvexSet):
             return ORIGIN.conic(*x)
         return Conic(cp.Constant(0), (self.norm.conic(*x) <= self.radius.expression,))
 
-    def notation(self, *x: Written) -> Statement:
+    def notation(self, *x: Formula) -> Statement:
         if self.radius.equals(0):
             return ORIGIN.notation(*x)
-        return Statement(conditions=(formula("{a} ≤ {b}", a=self.norm.notation(*x), b=self.radius.symbol),))
+        if self.norm.is_maximum and isinstance(self.norm, Lp) and len(x[0].shape) > 1:
+            return Statement(conditions=(compared(abs(x[0]), "≤", self.radius.formula).by_entry,))
+        return Statement(conditions=(compared(self.norm.notation(*x), "≤", self.radius.formula),))
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        if self.radius.equals(0):
+            return ORIGIN.reason(x, y)
+        text, slots, _ = self.norm.reason(x, y)
+        rule = "The conjugate of the indicator of a ball is its radius times the dual norm."
+        return Reason(f"{rule} {text} So", slots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +98,7 @@ class NormPower(Function):
         k_dual = k / (k - 1)
         if k == 2:
             return NormPower(self.norm.dual, (literal(4) * self.factor).reciprocal, 2)
-        template = f"({k:g} {{a:f}})^({1 - k_dual:g})/{k_dual:g}"
-        factor = self.factor.map(template, partial(_conjugate_factor, k=k))
+        factor = self.factor.map(partial(_conjugate_factor, k=k))
         return NormPower(self.norm.dual, factor, k_dual)
 
     @property
@@ -131,16 +140,27 @@ class NormPower(Function):
             value = norm.conic(z) if self.k == 1 else power(norm.conic(z), self.k)
         return Conic(value if self.factor.equals(1) else self.factor.nonnegative * value)
 
-    def notation(self, *x: Written) -> Statement:
-        length = self.norm.notation(*x)
-        value = length if self.k == 1 else formula("{a:a}{k:^}", a=length, k=self.k)
-        if self.k == 2 and self.norm == Lp(2) and isinstance(x[0], Embedded):
-            value = x[0].square
-        elif self.k == 2 and isinstance(self.norm, MahalanobisNorm):
-            value = self.norm.squared_notation(*x)
-        if self.factor.symbol.text.startswith("1/"):
-            return Statement(value / self.factor.reciprocal.symbol)
-        return Statement(self.factor.symbol * value)
+    def notation(self, *x: Formula) -> Statement:
+        power = self.norm.squared_notation(*x) if self.k == 2 else self.norm.notation(*x) ** self.k
+        return Statement(self.factor.formula * power)
+
+    def gradient_notation(self, *x: Formula) -> Formula | None:
+        metric = self.norm.metric_notation(*x) if self.k == 2 else None
+        return None if metric is None else 2 * self.factor.formula * metric
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        text, slots, _ = self.norm.reason(x, y)
+        if self.k == 1:
+            return Reason(
+                f"The conjugate of a norm is the indicator of a ball of the dual norm. {text} So", slots
+            )
+        length, k, m, c = Listed((DOT,), "‖‖"), self.k, self.k / (self.k - 1), Symbol("c")
+        rule = "The power {power} of a norm has the conjugate {dual_power} in the dual norm."
+        if not self.factor.equals(1 / k):
+            rule += " A multiple {multiple} has the conjugate {scaled}."
+        slots = {**slots, "power": length**k / k, "dual_power": length**m / m}
+        slots |= {"multiple": c * call(H, DOT), "scaled": c * call(H_STAR, DOT / c)}
+        return Reason(f"{rule} {text} So", slots)
 
 
 def _conjugate_factor(factor: Any, k: float) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Self, SupportsIndex
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Constant, LinearMap, Math, Written
+from divmin.expressions import ZERO, Array, Constant, Formula, LinearMap, Relation, Symbol, total
+from divmin.expressions.phrases import DOT, call, starred
 
 
 class Choice(NamedTuple):
@@ -37,14 +38,31 @@ class Conic(NamedTuple):
 class Statement(NamedTuple):
     """A value in print: the least that it can be, over any further variables, under the conditions."""
 
-    value: Math = Math()
-    conditions: tuple[Math, ...] = ()
-    variables: tuple[Math, ...] = ()
+    value: Formula = ZERO
+    conditions: tuple[Relation, ...] = ()
+    variables: tuple[Formula, ...] = ()
 
     def plus(self, other: Statement) -> Statement:
         return Statement(
             self.value + other.value, self.conditions + other.conditions, self.variables + other.variables
         )
+
+
+class Reason(NamedTuple):
+    """Why a function has its conjugate: a sentence with {slots} for formulas, and the functions it rests on."""
+
+    text: str
+    slots: Mapping[str, Formula] = {}
+    premises: tuple[Function, ...] = ()
+
+
+# The letters with which reasons speak of any function and its conjugate.
+H = Symbol("h")
+H_STAR = starred(H)
+GIBBS_PRINCIPLE = Reason(
+    "By Gibbs' variational principle, the conjugate of a log-partition function is an entropy:"
+)
+POLARITY = Reason("The conjugate of the indicator of a cone is the indicator of its polar cone:")
 
 
 class Link(NamedTuple):
@@ -79,7 +97,25 @@ class Function(ABC):
     def conic(self, *x: cp.Expression) -> Conic: ...
 
     @abstractmethod
-    def notation(self, *x: Written) -> Statement: ...
+    def notation(self, *x: Formula) -> Statement:
+        """The formula. Each argument may come in any shape of its size, or as a number that fills it."""
+
+    def gradient_notation(self, *x: Formula) -> Formula | None:
+        """The gradient in the first argument, in closed form. In the conjugate it is the way back."""
+        return None
+
+    def interior_notation(self, *x: Formula) -> tuple[Relation, ...]:
+        """The conditions as a constraint qualification needs them: strict, unless the domain is polyhedral."""
+        conditions = self.notation(*x).conditions
+        return conditions if self.domain.is_polyhedral else tuple(each.strict for each in conditions)
+
+    def relaxed_notation(self, x: Formula, *prices: Formula) -> Statement | None:
+        """For constraints h(x) + v ≤ 0, whose levels v are the later arguments: the Lagrangian's λ h(x)."""
+        return None
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        """Why the conjugate is what it is. The function takes the letter x, and the conjugate the letter y."""
+        return Reason("Taking the supremum in the definition gives")
 
     def made_by(self, make: Callable[..., Any], *arguments: Any) -> Self:
         """Have pickle and deepcopy call ``make(*arguments)``, in place of copying the fields one by one."""
@@ -193,6 +229,9 @@ class ConvexSet(Function):
     def times(self, factor: Constant) -> Function:
         return self
 
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason("The conjugate of the indicator of a set is the set's support function:")
+
 
 @dataclass(frozen=True, eq=False)
 class Scaled(Function):
@@ -221,12 +260,22 @@ class Scaled(Function):
         inner = self.f.conic(*(z / self.factor.expression if self.inside else z for z in x))
         return inner._replace(expression=self.factor.nonnegative * inner.expression)
 
-    def notation(self, *x: Written) -> Statement:
-        factor = self.factor.symbol
-        inner = self.f.notation(
-            *(Written(z.symbol / factor, z.entry / factor) if self.inside else z for z in x)
-        )
-        return inner._replace(value=factor * inner.value)
+    def notation(self, *x: Formula) -> Statement:
+        inner = self.f.notation(*self._arguments(x))
+        return inner._replace(value=total(self.factor.formula * term for term in inner.value.terms))
+
+    def gradient_notation(self, *x: Formula) -> Formula | None:
+        inner = self.f.gradient_notation(*self._arguments(x))
+        return inner if inner is None or self.inside else self.factor.formula * inner
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        c = self.factor.formula
+        mine, its = (DOT / c, DOT) if self.inside else (DOT, DOT / c)
+        slots = {"f": c * call(H, mine), "conjugate": c * call(H_STAR, its)}
+        return Reason("The multiple {f} has the conjugate {conjugate}:", slots, (self.f,))
+
+    def _arguments(self, x: tuple[Formula, ...]) -> list[Formula]:
+        return [z / self.factor.formula if self.inside else z for z in x]
 
     def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
         if self.inside:

@@ -11,8 +11,20 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Constant, Data, Derived, Math, Written, formula, literal, relation
-from divmin.functions.base import Conic, ConvexSet, Statement, pickle_by_name
+from divmin.expressions import (
+    Array,
+    Constant,
+    Data,
+    Derived,
+    Formula,
+    Indices,
+    Relation,
+    compared,
+    literal,
+    maximum,
+    relation,
+)
+from divmin.functions.base import POLARITY, Conic, ConvexSet, Reason, Statement, pickle_by_name
 from divmin.functions.separable import Separable
 
 
@@ -168,29 +180,41 @@ class Box(Separable, ConvexSet):
             if where.any()
         )
 
-    def entry(self, x: Math) -> Statement:
-        return Statement(conditions=self._conditions(x, self.lower.entry, self.upper.entry))
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        return Statement(conditions=self._conditions(x, self.lower.at(at), self.upper.at(at)))
 
-    def notation(self, *x: Written) -> Statement:
-        z = x[0].symbol
-        if self.is_even and not self.is_zero and not self.is_point:
-            return Statement(conditions=(formula("|{z}| ≤ {u}", z=z, u=self.upper.symbol),))
-        return Statement(conditions=self._conditions(z, self.lower.symbol, self.upper.symbol))
+    def interior_notation(self, *x: Formula) -> tuple[Relation, ...]:
+        return self.notation(*x).conditions
 
-    def _conditions(self, x: Math, lower: Math, upper: Math) -> tuple[Math, ...]:
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        if self.conjugate.is_zero:
+            return Reason("An equality is the indicator of the origin, so nothing restricts its multiplier:")
         if self.is_point:
-            difference = x - lower
-            is_bare = all(
-                piece.negative or piece.text[0].isdigit() and len(piece.text.split()) == 1
-                for piece in difference.pieces
-            )
-            return (relation(-difference if is_bare else difference, "="),)
+            return Reason("An equality is the indicator of a single point, whose conjugate is linear:")
+        if isinstance(self.conjugate, Box):
+            return POLARITY
+        return Reason("A linear function is greatest on a box at one of its corners:")
+
+    def notation(self, *x: Formula) -> Statement:
+        lower, upper = self.lower.formula, self.upper.formula
+        shape = max(x[0].shape, lower.shape, upper.shape, key=len)
+        z, lower, upper = (each.reshaped(shape) for each in (x[0], lower, upper))
+        if self.is_even and not self.is_zero and not self.is_point:
+            return Statement(conditions=(compared(abs(z), "≤", upper),))
+        conditions = self._conditions(z, lower, upper)
+        is_entrywise = len(shape) > 1 and not self.is_point  # X ≥ 0 could be taken for X ⪰ 0.
+        return Statement(conditions=tuple(each.by_entry for each in conditions) if is_entrywise else conditions)
+
+    def _conditions(self, x: Formula, lower: Formula, upper: Formula) -> tuple[Relation, ...]:
+        if self.is_point:
+            return (relation(x - lower, "="),)
         above = ">" if np.all(self.lower_edge == Edge.OPEN) else "≥"
         below = "<" if np.all(self.upper_edge == Edge.OPEN) else "≤"
         if self.has_lower.any() and self.has_upper.any():
-            if x.pieces and all(piece.negative for piece in x.pieces):
-                x, lower, upper = -x, -upper, -lower
-            return (formula(f"{{l}} {below} {{x}} {below} {{u}}", l=lower, x=x, u=upper),)
+            first = "<" if above == ">" else "≤"
+            if x.is_negative:
+                return (compared(-upper, below, -x, first, -lower),)
+            return (compared(lower, first, x, below, upper),)
         if self.has_lower.any():
             return (relation(x - lower, above),)
         return (relation(x - upper, below),) if self.has_upper.any() else ()
@@ -260,17 +284,20 @@ class BoxSupport(Separable):
             value = cp.maximum(cp.multiply(lower.expression, x), cp.multiply(upper.expression, x))
         return Conic(value, self.domain.constraints(x))
 
-    def entry(self, x: Math) -> Statement:
+    def entry(self, x: Formula, at: Indices) -> Statement:
         lower, upper = self._finite_ends
         if lower is upper or self.box.is_point:
-            value = upper.entry * x
+            value = upper.at(at) * x
         elif self.is_even:
-            value = upper.entry * formula("|{x}|", x=x)
+            value = upper.at(at) * abs(x)
         elif lower.equals(0):
-            value = upper.entry * formula("max({x}, 0)", x=x)
+            value = upper.at(at) * maximum(x, 0)
         else:
-            value = formula("max({a}, {b})", a=lower.entry * x, b=upper.entry * x)
-        return Statement(value, self.domain.entry(x).conditions)
+            value = maximum(lower.at(at) * x, upper.at(at) * x)
+        return Statement(value, self.domain.entry(x, at).conditions)
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason("This is the support function of a box, so its conjugate is the indicator of that box:")
 
 
 EVERYTHING = Box.between(-np.inf, np.inf)

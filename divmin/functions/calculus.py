@@ -8,8 +8,20 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Constant, Data, Math, formula, literal
-from divmin.functions.base import Choice, Conic, Statement
+from divmin.expressions import (
+    Array,
+    Constant,
+    Data,
+    Formula,
+    Indices,
+    Relation,
+    Symbol,
+    literal,
+    maximum,
+    minimum,
+)
+from divmin.expressions.phrases import call
+from divmin.functions.base import H_STAR, Choice, Conic, H, Reason, Statement
 from divmin.functions.boxes import Box
 from divmin.functions.separable import Gibbs, Separable
 
@@ -73,13 +85,28 @@ class Weighted(Separable):
         inner = self.h.conic_joint(x, scale)
         return inner._replace(expression=cp.multiply(self.weights.nonnegative, inner.expression))
 
-    def entry(self, x: Math) -> Statement:
-        inner = self.h.entry(x)
-        return inner._replace(value=self.weights.entry * inner.value)
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        inner = self.h.entry(x, at)
+        return inner._replace(value=self.weights.at(at) * inner.value)
 
-    def entry_perspective(self, x: Math, scale: Math) -> Statement:
-        inner = self.h.entry_perspective(x, scale)
-        return inner._replace(value=self.weights.entry * inner.value)
+    def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
+        inner = self.h.slope_entry(x, at)
+        return None if inner is None else self.weights.at(at) * inner
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        at = x.indices()
+        w = self.weights.at(at)
+        slots = {"f": w * call(H, x.at(*at)), "h": H, "conjugate": w * call(H_STAR, y.entry(at) / w)}
+        return Reason("A multiple {f} of a function {h} has the conjugate {conjugate}:", slots, (self.h,))
+
+    @property
+    def square_weight(self) -> Constant | None:
+        inner = self.h.square_weight
+        return inner and inner * self.weights
+
+    def entry_perspective(self, x: Formula, scale: Formula, at: Indices) -> Statement:
+        inner = self.h.entry_perspective(x, scale, at)
+        return inner._replace(value=self.weights.at(at) * inner.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,15 +162,28 @@ class Perspective(Separable):
     def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
         return self.h.conic_joint(x, cp.multiply(self.scale.nonnegative, scale))
 
-    def entry_perspective(self, x: Math, scale: Math) -> Statement:
-        return self.h.entry_perspective(x, scale * self.scale.entry)
+    def entry_perspective(self, x: Formula, scale: Formula, at: Indices) -> Statement:
+        return self.h.entry_perspective(x, scale * self.scale.at(at), at)
 
-    def entry(self, x: Math) -> Statement:
-        value = self.h.entry_perspective(x, self.scale.entry)
-        return value if self.h.domain.is_zero else value._replace(conditions=self._conditions(x, value))
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        inner = self.h.entry_perspective(x, self.scale.at(at), at)
+        if inner.variables or self.h.domain.is_zero:
+            return inner
+        return inner._replace(conditions=self.domain.entry(x, at).conditions)
 
-    def _conditions(self, x: Math, inner: Statement) -> tuple[Math, ...]:
-        return inner.conditions if inner.variables else self.domain.entry(x).conditions
+    def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
+        return self.h.slope_entry(x / self.scale.at(at), at)
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        at = x.indices()
+        q = self.scale.at(at)
+        slots = {"f": q * call(H, x.at(*at) / q), "h": H, "conjugate": q * call(H_STAR, y.entry(at))}
+        return Reason("The perspective {f} of a function {h} has the conjugate {conjugate}:", slots, (self.h,))
+
+    @property
+    def square_weight(self) -> Constant | None:
+        inner = self.h.square_weight
+        return inner and inner * self.scale.reciprocal
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,8 +228,15 @@ class Restricted(Separable):
         inner = self.h.conic_entries(x)
         return inner._replace(constraints=inner.constraints + self.box.constraints(x))
 
-    def entry(self, x: Math) -> Statement:
-        return self.h.entry(x).plus(self.box.entry(x))
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        return self.h.entry(x, at).plus(self.box.entry(x, at))
+
+    def interior_notation(self, *x: Formula) -> tuple[Relation, ...]:
+        return self.h.interior_notation(*x) + self.box.notation(*x).conditions
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        text = "The bounds add an indicator, and the conjugate of a sum is the infimal convolution of the "
+        return Reason(text + "conjugates. Its new variable is the multiplier of the bounds:", {}, (self.h,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,7 +287,14 @@ class Clipped(Separable):
         point = self.restricted.domain.retract(free)
         return box.barrier_cone.retract(np.where(point == free, 0, s - h.derivative(point)))
 
-    def entry(self, x: Math) -> Statement:
-        mu = formula("μ")
-        free = self.restricted.h.conjugate.entry(x - mu.at())
-        return free.plus(self.restricted.box.conjugate.entry(mu.at())).plus(Statement(variables=(mu,)))
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        mu = Symbol("μ", tuple(index.size for index in at), self)
+        free = self.restricted.h.conjugate.entry(x - mu.at(*at), at)
+        return free.plus(self.restricted.box.conjugate.entry(mu.at(*at), at)).plus(Statement(variables=(mu,)))
+
+    def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
+        slope, box = self.restricted.h.conjugate.slope_entry(x, at), self.restricted.box
+        if slope is None:
+            return None
+        slope = maximum(slope, box.lower.at(at)) if box.has_lower.any() else slope
+        return minimum(slope, box.upper.at(at)) if box.has_upper.any() else slope

@@ -10,10 +10,14 @@ import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr, softmax, xlogy
 
-from divmin.expressions import Array, Math, Written, formula
-from divmin.expressions.trellis import Trellis, at_pair, over_pairs
-from divmin.functions.base import Choice, Conic, ConvexSet, Function, Link, Statement
+from divmin.expressions import ZERO, Array, Formula, Symbol, compared, exp, log, relation
+from divmin.expressions.formula import UNIT
+from divmin.expressions.phrases import Ranging, Sign, call
+from divmin.expressions.trellis import EARLIER_LABEL, LABEL, POSITION, Trellis, at_pair, over_pairs
+from divmin.functions.base import GIBBS_PRINCIPLE, Choice, Conic, ConvexSet, Function, Link, Reason, Statement
 from divmin.functions.boxes import EVERYTHING
+
+_START = Sign("start")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +57,14 @@ class Marginals(ConvexSet):
             constraints.append(cp.sum(_rows(mu[cut:], T.k), axis=1) == inflow @ mu)
         return Conic(cp.Constant(0), tuple(constraints))
 
-    def notation(self, *x: Written) -> Statement:
-        mu, y, before = x[0].symbol, formula("y"), formula("y′")
-        flow = formula(
-            "Σ{a:_} {here} = Σ{b:_} {after}(y, y′)", a=before, b=before, here=at_pair(mu), after=mu.at("i + 1")
+    def notation(self, *x: Formula) -> Statement:
+        (mu,) = x
+        arriving = Ranging("Σ", EARLIER_LABEL, at_pair(mu))
+        leaving = Ranging("Σ", EARLIER_LABEL, call(mu.at(POSITION + 1), LABEL, EARLIER_LABEL))
+        first = Ranging("Σ", LABEL, call(mu.at(UNIT), _START, LABEL))
+        return Statement(
+            conditions=(relation(mu, "≥"), compared(first, "=", 1), compared(arriving, "=", leaving))
         )
-        start = formula("Σ{y:_} {mu}(“start”, y) = 1", y=y, mu=mu.at("1"))
-        return Statement(conditions=(formula("{mu} ≥ 0", mu=mu), start, flow))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +107,14 @@ class PathEntropy(Function):
             value += cp.sum(cp.rel_entr(mu[cut:], cp.Constant(totals, name="row_totals") @ mu[cut:]))
         return Conic(value, self.domain.conic(mu).constraints[1:])
 
-    def notation(self, *x: Written) -> Statement:
-        mu = at_pair(x[0].symbol)
-        entry = formula("{mu} log({mu}/Σ{y:_} {mu})", mu=mu, y=formula("y"))
-        return Statement(over_pairs(entry)).plus(self.domain.notation(*x))
+    def notation(self, *x: Formula) -> Statement:
+        mu = at_pair(x[0])
+        return Statement(over_pairs(mu * log(mu / Ranging("Σ", LABEL, mu)))).plus(self.domain.notation(*x))
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason(
+            "By Gibbs' variational principle, the conjugate of an entropy is a log-partition function:"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,15 +186,19 @@ class PathPartition(Function):
             alpha[here] = self._total((alpha[before, :, None] + later[pairs]).swapaxes(1, 2))
         return alpha.ravel()
 
-    def notation(self, *x: Written) -> Statement:
-        alpha, template = formula("α"), "log Σ{y:_} exp({a})" if self.entropic else "max{y:_} ({a})"
+    def notation(self, *x: Formula) -> Statement:
+        alpha = Symbol("α", (self.trellis.positions * self.trellis.k,), self)
 
-        def total(y: str, a: Math) -> Math:
-            return formula(template, y=formula(y), a=a)
+        def best(label: Formula, score: Formula) -> Formula:
+            return log(Ranging("Σ", label, exp(score))) if self.entropic else Ranging("max", label, score)
 
-        step = total("y′", formula("{a}(y′)", a=alpha.at("i − 1")) + x[0].entry)
-        value = formula("Σ{c:_} {a}", c=formula("chains"), a=total("y", formula("{a}(y)", a=alpha.at("T"))))
-        return Statement(value, (formula("α₀(“start”) = 0"), formula("αᵢ(y) ≥ {a}", a=step)), (alpha,))
+        step = best(EARLIER_LABEL, call(alpha.at(POSITION - 1), EARLIER_LABEL) + x[0].at(POSITION))
+        value = Ranging("Σ", Sign("chains"), best(LABEL, call(alpha.at(Symbol("T")), LABEL)))
+        start = compared(call(alpha.at(ZERO), _START), "=", 0)
+        return Statement(value, (start, compared(call(alpha.at(POSITION), LABEL), "≥", step)), (alpha,))
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return GIBBS_PRINCIPLE
 
     def _total(self, scores: Array) -> Array:
         top = scores.max(axis=-1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import lcm
@@ -12,8 +11,19 @@ import numpy as np
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy.special import xlogy
 
-from divmin.expressions import Array, Constant, Math, RowSums, Written, formula, relation
-from divmin.functions.base import Choice, Conic, ConvexSet, Function, Statement
+from divmin.expressions import (
+    Array,
+    Constant,
+    Formula,
+    Number,
+    Relation,
+    RowSums,
+    compared,
+    exp,
+    over,
+    relation,
+)
+from divmin.functions.base import POLARITY, Choice, Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.mixed import conic_lengths, lengths, row_of
 from divmin.functions.norms import Norm
 
@@ -37,6 +47,9 @@ class Cone(ConvexSet):
 
     def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
         return self, [float(np.mean(sizes))] * len(sizes)
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return POLARITY
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +84,9 @@ class NormCone(Cone):
     def conic(self, *x: cp.Expression) -> Conic:
         return Conic(cp.Constant(0), (conic_lengths(self.norm, x[0], self.sums) <= signed(self.sign, x[1]),))
 
-    def notation(self, *x: Written) -> Statement:
-        length = self.norm.notation(row_of(x[0], self.sums))
-        bound = x[1].entry if self.sign > 0 else -x[1].entry
-        return Statement(conditions=(formula("{a} ≤ {b}", a=length, b=bound.positives_first),))
+    def notation(self, *x: Formula) -> Statement:
+        row, z = row_of(x[0], self.sums)
+        return Statement(conditions=(compared(self.norm.notation(z), "≤", self.sign * x[1].entry(row)),))
 
     def _lengths(self, z: Array) -> Array:
         return lengths(self.norm, self.sums.table(z))
@@ -123,13 +135,11 @@ class ExponentialCone(Cone):
         a, b, c = x
         return Conic(cp.Constant(0), (cp.ExpCone(b - a, a, signed(-1, c)) if self.polar else cp.ExpCone(*x),))
 
-    def notation(self, *x: Written) -> Statement:
-        a, b, c = (each.entry for each in x)
-        if self.polar:
-            curve, scale = formula("{s} ≤ {c}", s=a * formula("exp({r} − 1)", r=b / a), c=-c), a
-        else:
-            curve, scale = formula("{s} ≤ {c}", s=b * formula("exp({r})", r=a / b), c=c), b
-        return Statement(conditions=(curve, *nonnegative(scale)))
+    def notation(self, *x: Formula) -> Statement:
+        at = max(x, key=lambda each: len(each.shape)).indices()
+        a, b, c = (each.entry(at) for each in x)
+        scale, exponent, bound = (a, b / a - 1, -c) if self.polar else (b, a / b, c)
+        return Statement(conditions=(compared(scale * exp(exponent), "≤", bound), *nonnegative(scale)))
 
     def _standard(self, x: Array) -> Array:
         a, b, c = x.reshape(3, -1)
@@ -186,13 +196,12 @@ class MeanCone(Cone):
         level = Choice(u, lambda base, t: np.clip(t, 0, self._means(np.maximum(base, 0))), (base, t))
         return Conic(cp.Constant(0), (entropies @ self._shares <= 0, t <= u, *signs), (level,))
 
-    def notation(self, *x: Written) -> Statement:
-        z, t, w = x[0].entry, x[1].entry, self.weights.entry
-        index = formula("i" if self.sums.rows == 1 else "i ∈ “row” k")
-        t = t if self.sums.rows == 1 else x[1].symbol.at("k")
-        mean = formula("∏{i:_} {z:a}{w:^}", i=index, z=(-z).positives_first / w if self.polar else z, w=w)
-        bound = formula("0 ≤ {t} ≤ {m}" if self.polar and nonnegative(t) else "{t} ≤ {m}", t=t, m=mean)
-        return Statement(conditions=(bound, relation(x[0].symbol, "≤" if self.polar else "≥")))
+    def notation(self, *x: Formula) -> Statement:
+        row, within = self.sums.indices
+        z, t, w = x[0].entry(row + within), x[1].entry(row), self.weights.at(within)
+        mean = over(within, (-z / w if self.polar else z) ** w, sign="∏")
+        bound = compared(0, "≤", t, "≤", mean) if self.polar and nonnegative(t) else compared(t, "≤", mean)
+        return Statement(conditions=(bound, relation(x[0], "≤" if self.polar else "≥")))
 
     @property
     def _shares(self) -> Array:
@@ -211,9 +220,9 @@ def parted(x: Array, sums: RowSums) -> tuple[Array, Array]:
     return x[: sums.size], x[sums.size :]
 
 
-def nonnegative(x: Math) -> tuple[Math, ...]:
-    """The condition x ≥ 0, unless x is a number that plainly meets it."""
-    return () if re.fullmatch(r"[\d.½¼/()]+(·𝟙)?", x.text) else (relation(x, "≥"),)
+def nonnegative(x: Formula) -> tuple[Relation, ...]:
+    """The condition x ≥ 0, unless x is a number that meets it."""
+    return () if isinstance(x, Number) and x.number >= 0 else (relation(x, "≥"),)
 
 
 def signed(sign: int, x: cp.Expression) -> cp.Expression:

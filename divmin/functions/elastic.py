@@ -8,8 +8,9 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Constant, Math, Written, formula, literal
-from divmin.functions.base import Conic, Statement
+from divmin.expressions import Array, Constant, Formula, Indices, literal, lp_norm, maximum, squared_length
+from divmin.expressions.algebra import sign
+from divmin.functions.base import Conic, Reason, Statement
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Separable
 
@@ -59,16 +60,18 @@ class ElasticNet(_Even):
         weights = self.threshold.nonnegative, self.stiffness.nonnegative
         return Conic(cp.multiply(weights[0], cp.abs(x)) + cp.multiply(weights[1], cp.square(x)))
 
-    def entry(self, x: Math) -> Statement:
-        return Statement(
-            self.threshold.entry * formula("|{x}|", x=x) + self.stiffness.entry * formula("{x:a}²", x=x)
-        )
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        return Statement(self.threshold.at(at) * abs(x) + self.stiffness.at(at) * x**2)
 
-    def notation(self, *x: Written) -> Statement:
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason("Adding an absolute value to a square soft-thresholds the argument of its conjugate:")
+
+    def notation(self, *x: Formula) -> Statement:
         if not (self.threshold.is_scalar and self.stiffness.is_scalar):
             return super().notation(*x)
-        first, second = (formula(template, x=x[0].symbol) for template in ("‖{x}‖₁", "‖{x}‖₂²"))
-        return Statement(self.threshold.symbol * first + self.stiffness.symbol * second)
+        return Statement(
+            self.threshold.formula * lp_norm(x[0], 1) + self.stiffness.formula * squared_length(x[0])
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +100,11 @@ class Thresholded(_Even):
     def conic_entries(self, x: cp.Expression) -> Conic:
         return Conic(cp.square(cp.pos(cp.abs(x) - self.of.threshold.expression)) / self._divisor.nonnegative)
 
-    def entry(self, x: Math) -> Statement:
-        return Statement(
-            formula("max(|{s}| − {t:f}, 0)²", s=x, t=self.of.threshold.entry) / self._divisor.entry
-        )
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        return Statement(maximum(abs(x) - self.of.threshold.at(at), 0) ** 2 / self._divisor.at(at))
+
+    def slope_entry(self, x: Formula, at: Indices) -> Formula:
+        return sign(x) * maximum(abs(x) - self.of.threshold.at(at), 0) / (2 * self.of.stiffness.at(at))
 
     @property
     def _divisor(self) -> Constant:

@@ -11,15 +11,29 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Constant, Math, RowSums, Written, formula, literal, relation
-from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.expressions import (
+    ZERO,
+    Array,
+    Constant,
+    Formula,
+    Indices,
+    Relation,
+    RowSums,
+    Symbol,
+    compared,
+    family,
+    literal,
+    over,
+    relation,
+    squared_length,
+    total,
+)
+from divmin.expressions.leaves import varies
+from divmin.expressions.phrases import DOT, call
+from divmin.functions.base import H_STAR, Conic, ConvexSet, Function, H, Reason, Statement
 from divmin.functions.boxes import Box, BoxSupport, Edge
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
-from divmin.functions.generators.atoms import QUARTER_SQUARE, SQUARE
-from divmin.functions.mixed import row_of, unsigned
-from divmin.functions.separable import Separable, summed
-
-_SQUARES: dict[Separable, float] = {SQUARE: 1, QUARTER_SQUARE: 4}
+from divmin.functions.separable import Separable, summed_over
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,24 +100,35 @@ class Epigraph(ConvexSet):
         return Epigraph(h.times(literal(1 / sizes[1])), self.sums), sizes
 
     def conic(self, *x: cp.Expression) -> Conic:
-        if self.h in _SQUARES and self.sums.rows == 1:
-            return Conic(cp.Constant(0), (cp.quad_over_lin(x[0], _SQUARES[self.h]) <= signed(-1, x[1]),))
+        if (weight := _weight_of_squares(self.h, self.sums)) is not None:
+            return Conic(cp.Constant(0), (_times(weight, cp.sum_squares(x[0])) <= signed(-1, x[1]),))
         heights, constraints, choices = self.h.conic_entries(x[0])
         totals = heights if self.sums.rows == self.sums.size else self.sums.conic(heights)
         return Conic(cp.Constant(0), (totals <= signed(-1, x[1]), *constraints), choices)
 
-    def notation(self, *x: Written) -> Statement:
-        if self.h in _SQUARES and self.sums.rows == 1 < self.sums.size:
-            total = Statement(_squared(x[0], self.sums) / formula("{k}", k=_SQUARES[self.h]))
-        elif self.sums.rows == self.sums.size:
-            total = self.h.entry(x[0].entry)
-        else:
-            total = summed(self.h.entry(x[0].entry), formula("i" if self.sums.rows == 1 else "i ∈ “row” k"))
-        value, level, sign = total.value, -_level(x[1], self.sums, "k"), "≤"
-        if value and all(piece.negative for piece in value.pieces):
-            value, level, sign = -value, -level, "≥"
-        bound = formula(f"{{a}} {sign} {{b}}", a=value, b=level.positives_first)
-        return Statement(Math(), (bound, *total.conditions), total.variables)
+    def notation(self, *x: Formula) -> Statement:
+        row, height = self._height(x[0])
+        value, level = height.value, x[1].entry(row)
+        moved = total(term for term in level.terms if term.coefficient > 0 and varies(term))
+        value, level = value + moved, level - moved
+        bound = compared(-value, "≥", level) if value.is_negative else compared(value, "≤", -level)
+        return Statement(ZERO, (bound, *height.conditions), height.variables)
+
+    def relaxed_notation(self, x: Formula, *prices: Formula) -> Statement:
+        row, height = self._height(x)
+        return height._replace(value=over(row, prices[0].entry(row) * height.value))
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        scale = Symbol("λ")
+        text = "The support function of the epigraph of {h} is the perspective {p} of its conjugate:"
+        return Reason(text, {"h": H, "p": scale * call(H_STAR, DOT / scale)})
+
+    def _height(self, x: Formula) -> tuple[Indices, Statement]:
+        """The index of a row, and the sum of h along it."""
+        if (weight := _weight_of_squares(self.h, self.sums)) is not None:
+            return (), Statement(weight.formula * squared_length(x))
+        row, within = self.sums.indices_of(x)
+        return row, summed_over(within, self.h.entry(x.entry(row + within), row + within))
 
     def _totals(self, z: Array) -> Array:
         return self.sums(self.h.entries(z))
@@ -137,9 +162,8 @@ class Homogenised(Function):
 
     def conic(self, *x: cp.Expression) -> Conic:
         z, scale = x
-        if self.h in _SQUARES and self.sums.rows == 1:
-            value = cp.quad_over_lin(z, scale[0])
-            return Conic(value if self.h is SQUARE else value / _SQUARES[self.h], (scale >= 0,))
+        if (weight := _weight_of_squares(self.h, self.sums)) is not None:
+            return Conic(_times(weight, cp.quad_over_lin(z, scale[0])), (scale >= 0,))
         entries = self.conic_entries(z, scale)
         return entries._replace(expression=cp.sum(entries.expression))
 
@@ -147,16 +171,26 @@ class Homogenised(Function):
         values, constraints, choices = self.h.conic_joint(z, _repeated(scale, self.sums))
         return Conic(values, constraints + self.domain.constraints(z, scale, hardest=Edge.SOFT), choices)
 
-    def notation(self, *x: Written) -> Statement:
-        entry = self.entry(x[0].entry, scale := _level(x[1], self.sums, "k(i)"))
-        if self.h in _SQUARES and self.sums.rows == 1 < self.sums.size:
-            divisor = formula("{k}", k=_SQUARES[self.h]) * scale
-            return entry._replace(value=_squared(x[0], self.sums) / divisor)
-        return entry if self.sums.size == 1 else summed(entry, formula("i"))
+    def notation(self, *x: Formula) -> Statement:
+        at, z, scale = _entries(self.sums, *x)
+        entry = self.entry(z, scale, at)
+        if (weight := _weight_of_squares(self.h, self.sums)) is not None:
+            return entry._replace(value=weight.formula * squared_length(x[0]) / scale)
+        return summed_over(at, entry)
 
-    def entry(self, z: Math, scale: Math) -> Statement:
-        value = self.h.entry_perspective(unsigned(z) if self.h.is_even else z, scale).value
-        return Statement(value, self.domain.conditions(z, scale))
+    def gradient_notation(self, *x: Formula) -> Formula | None:
+        at, z, scale = _entries(self.sums, *x)
+        if (weight := _weight_of_squares(self.h, self.sums)) is not None:
+            return 2 * weight.formula * x[0] / scale
+        slope = self.h.slope_entry(z / scale, at)
+        return None if slope is None else family(at, slope)
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason("The conjugate of a perspective is the indicator of the epigraph of the conjugate:")
+
+    def entry(self, z: Formula, scale: Formula, at: Indices) -> Statement:
+        value = self.h.entry_perspective(z, scale, at).value
+        return Statement(value, self.domain.conditions(z, scale, at))
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,15 +245,15 @@ class Wedge(Cone):
                 constraints.append(z >= limit if sign > 0 else z <= limit)
         return tuple(constraints)
 
-    def notation(self, *x: Written) -> Statement:
-        return Statement(conditions=self.conditions(x[0].entry, _level(x[1], self.sums, "k(i)")))
+    def notation(self, *x: Formula) -> Statement:
+        at, z, scale = _entries(self.sums, *x)
+        return Statement(conditions=self.conditions(z, scale, at))
 
-    def conditions(self, z: Math, scale: Math) -> tuple[Math, ...]:
+    def conditions(self, z: Formula, scale: Formula, at: Indices) -> tuple[Relation, ...]:
         box = self.h.domain
-        lower, upper = (Math() if end.equals(0) else end.entry * scale for end in (box.lower, box.upper))
+        lower, upper = (ZERO if end.equals(0) else end.at(at) * scale for end in (box.lower, box.upper))
         if box.has_lower.all() and box.has_upper.all():
-            template = "|{a}| ≤ {u}" if box.is_even else "{l} ≤ {z} ≤ {u}"
-            return (formula(template, l=lower, z=z, a=unsigned(z), u=upper),)
+            return (compared(abs(z), "≤", upper) if box.is_even else compared(lower, "≤", z, "≤", upper),)
         bounds = [relation(z - lower, "≥")] if box.has_lower.all() else []
         bounds += [relation(z - upper, "≤")] if box.has_upper.all() else []
         return *bounds, *nonnegative(scale)
@@ -246,12 +280,17 @@ def _repeated(scale: cp.Expression, sums: RowSums) -> cp.Expression:
     return scale if sums.rows == sums.size else sums.T.conic(scale)
 
 
-def _squared(x: Written, sums: RowSums) -> Math:
-    return formula("‖{x}‖₂²", x=row_of(x, sums).symbol)
+def _weight_of_squares(h: Separable, sums: RowSums) -> Constant | None:
+    """w, if there is one row and the sum of h along it is w‖x‖²."""
+    weight = h.square_weight
+    return weight if weight is not None and weight.is_scalar and sums.rows == 1 else None
 
 
-def _level(x: Written, sums: RowSums, row: str) -> Math:
-    """The notation of the number that belongs to a row."""
-    if sums.rows in (1, sums.size):
-        return x.entry
-    return formula("{x:a}{k:_}", x=x.symbol, k=formula(row))
+def _times(weight: Constant, x: cp.Expression) -> cp.Expression:
+    return x if weight.equals(1) else weight.nonnegative * x
+
+
+def _entries(sums: RowSums, x: Formula, levels: Formula) -> tuple[Indices, Formula, Formula]:
+    """The indices of an entry, that entry, and the number that belongs to its row."""
+    row, within = sums.indices_of(x)
+    return row + within, x.entry(row + within), levels.entry(row)

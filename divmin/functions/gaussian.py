@@ -10,9 +10,12 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import ONE, Array, Constant, Written, formula
-from divmin.functions.base import Choice, Conic, ConvexSet, Function, Statement
+from divmin.expressions import ONE, Array, Constant, Formula, Number, Symbol, compared, log, over, relation
+from divmin.expressions.phrases import Alias
+from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING, Box, Edge
+
+_PI, _E = Alias(Symbol("π"), Number(np.pi)), Alias(Symbol("e"), Number(np.e))
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,14 @@ class GaussianEntropy(Function):
         logs = cp.log(S - cp.square(mu)) + np.log(2 * np.pi * np.e)
         return Conic(-cp.sum(cp.multiply(self.weights.value, logs)) / 2)
 
-    def notation(self, *x: Written) -> Statement:
-        mu, S = (z.entry for z in x)
-        entry = self.weights.entry * formula("log(2π e ({S} − {mu:a}²))", mu=mu, S=S)
-        value = formula("−½ Σᵢ {h}", h=entry)
-        return Statement(value, (formula("{S} > {mu:a}²", mu=mu, S=S),))
+    def notation(self, *x: Formula) -> Statement:
+        at = x[0].indices()
+        mu, S = (z.entry(at) for z in x)
+        entry = -self.weights.at(at) * log(2 * _PI * _E * (S - mu**2)) / 2
+        return Statement(over(at, entry), (compared(S, ">", mu**2),))
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason("The conjugate of a Gaussian's entropy is its log-partition function:")
 
 
 @dataclass(frozen=True)
@@ -77,8 +83,8 @@ class Paraboloid(ConvexSet):
     def conic(self, *x: cp.Expression) -> Conic:
         return Conic(cp.Constant(0), (cp.square(x[0]) <= x[1],))
 
-    def notation(self, *x: Written) -> Statement:
-        return Statement(conditions=(formula("{S} ≥ {mu:a}²", mu=x[0].entry, S=x[1].entry),))
+    def notation(self, *x: Formula) -> Statement:
+        return Statement(conditions=(compared(x[1], "≥", x[0] ** 2).by_entry,))
 
 
 @dataclass(frozen=True)
@@ -114,14 +120,11 @@ class GaussianPartition(Function):
         logs = cp.multiply(w, np.log(np.pi * w) - cp.log(-c))
         return Conic(cp.sum(t + logs / 2 if self.entropic else t), (cone,), (least,))
 
-    def notation(self, *x: Written) -> Statement:
-        a, c = (z.entry for z in x)
-        entry = formula("{a:a}²/(−4 {c:f})", a=a, c=c)
-        if self.entropic:
-            w = self.weights.entry
-            logarithm = formula("log({top}/(−{c:f}))", top=formula("π") * w, c=c)
-            entry = entry + formula("½ {h}", h=w * logarithm)
-        return Statement(formula("Σᵢ {h:f}", h=entry), (formula("{c} < 0", c=c),))
+    def notation(self, *x: Formula) -> Statement:
+        at = x[0].indices()
+        a, c, w = x[0].entry(at), x[1].entry(at), self.weights.at(at)
+        entry = a**2 / (-4 * c) + (w * log(_PI * w / -c) / 2 if self.entropic else 0)
+        return Statement(over(at, entry), (relation(c, "<"),))
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +157,7 @@ class Cones(ConvexSet):
     def conic(self, *x: cp.Expression) -> Conic:
         return Conic(cp.Constant(0), self.first.constraints(x[0]) + self.second.constraints(x[1]))
 
-    def notation(self, *x: Written) -> Statement:
+    def notation(self, *x: Formula) -> Statement:
         return self.first.notation(x[0]).plus(self.second.notation(x[1]))
 
     def _box(self, size: int) -> Box:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Constant, Data, Derived, Math, formula, literal
-from divmin.functions.base import Conic, Statement
+from divmin.expressions import Array, Constant, Data, Derived, Formula, Indices, entrywise, literal
+from divmin.expressions.phrases import call, primed
+from divmin.functions.base import H_STAR, Conic, H, Reason, Statement
 from divmin.functions.boxes import EVERYTHING, Box, Edge
 from divmin.functions.separable import Gibbs, Separable
 
-Elementwise = Callable[[Array], Array]
+Elementwise = Callable[[Any], Any]
+Printed = Callable[..., Any]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,16 +25,16 @@ class Generator(Separable):
     """Σ h(xᵢ), given by h, h′, h″ and a cvxpy form whose atoms imply every steep or open edge.
 
     Attributes:
-        text: h({x}) as a template, which may also use {negated} for −x, and the ``numbers``.
-        ratio_text, ratio_form: q h(p/q), where there is a better way to write it.
+        formula, slope_formula: h and h′ as they are printed, if not as ``value`` and ``slope`` compute them.
+            They are called on a formula, which takes arithmetic and NumPy's elementary functions.
+        ratio_formula, ratio_form: q h(p/q), where there is a better way to write it.
         joint_form: q h(p/q) in a form that cvxpy knows to be convex in p and q together.
-        slope_text: h′({a}).
-        bregman_text, bregman_dual_text: the Bregman divergence of {p} from {q}, and its conjugate at {s}.
+        bregman_formula, bregman_dual_formula: the Bregman divergence of p from q, and its conjugate at s and q.
         degree: k, if h(σx) is σᵏ h(x) plus an affine function, which is 0 if it ``is_homogeneous``.
+        square: w, if h is wt².
         exponential: set if h is t log t, or that plus 1 − t.
     """
 
-    text: str
     value: Elementwise
     slope: Elementwise
     curvature: Elementwise
@@ -39,15 +42,16 @@ class Generator(Separable):
     interval: Box = EVERYTHING
     smooth: bool = True
     even: bool = False
-    numbers: Mapping[str, float] = field(default_factory=dict)
-    ratio_text: str | None = None
+    formula: Printed | None = None
+    slope_formula: Printed | None = None
+    ratio_formula: Printed | None = None
     ratio_form: Callable[[cp.Expression, cp.Expression], cp.Expression] | None = None
     joint_form: Callable[[cp.Expression, cp.Expression], Conic] | None = None
-    slope_text: str = "h′({a})"
-    bregman_text: str | None = None
-    bregman_dual_text: str | None = None
+    bregman_formula: Printed | None = None
+    bregman_dual_formula: Printed | None = None
     degree: float | None = None
     is_homogeneous: bool = False
+    square: float | None = None
     exponential: Gibbs | None = None
     partner: Callable[[], Generator] | None = None
 
@@ -108,16 +112,33 @@ class Generator(Separable):
     def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
         return self.joint_form(x, scale) if self.joint_form else super().conic_joint(x, scale)
 
-    def entry(self, x: Math) -> Statement:
-        return Statement(
-            formula(self.text, x=x, negated=(-x).positives_first, **self.numbers),
-            self.interval.entry(x).conditions,
-        )
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        return Statement(self.value_at(x), self.interval.entry(x, at).conditions)
 
-    def entry_perspective(self, x: Math, scale: Math) -> Statement:
-        if self.ratio_text is None:
-            return super().entry_perspective(x, scale)
-        return Statement(formula(self.ratio_text, p=x, q=scale, negated=(-x).positives_first, **self.numbers))
+    def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
+        return _printed(self.slope_formula or self.slope, x) if self.smooth else None
+
+    def value_at(self, x: Formula) -> Formula:
+        """h(x), which goes by that name if it cannot be written out."""
+        value = _printed(self.formula or self.value, x)
+        return entrywise("h", x, numeric=self.values) if value is None else value
+
+    def slope_at(self, x: Formula) -> Formula:
+        """h′(x) inside the domain, which goes by that name if it cannot be written out."""
+        slope = _printed(self.slope_formula or self.slope, x)
+        return entrywise("h′", x, numeric=self.derivative) if slope is None else slope
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason("A sum is conjugated entry by entry, each time by maximising over one number:")
+
+    @property
+    def square_weight(self) -> Constant | None:
+        return literal(self.square) if self.square and self.interval.is_zero else None
+
+    def entry_perspective(self, x: Formula, scale: Formula, at: Indices) -> Statement:
+        if self.ratio_formula is None:
+            return super().entry_perspective(x, scale, at)
+        return Statement(self.ratio_formula(x, scale))
 
     def _soft_bounds(self, x: cp.Expression, scale: cp.Expression | float) -> tuple[cp.Constraint, ...]:
         box, (lower, upper) = self.interval, map(float, self.interval.ends)
@@ -136,7 +157,7 @@ class Bregman(Separable):
     @cached_property
     def tilt(self) -> Constant:
         """h′(q)."""
-        return Derived(self.h.slope_text, self.h.derivative, (self.prior,), self.h.numbers)
+        return Derived(self.h.derivative, (self.prior,), self.h.slope_at)
 
     @cached_property
     def level(self) -> Constant:
@@ -182,12 +203,23 @@ class Bregman(Separable):
         tilted = inner.expression - cp.multiply(self.tilt.expression, x) + self.level.expression
         return inner._replace(expression=tilted)
 
-    def entry(self, x: Math) -> Statement:
-        inner, q = self.h.entry(x), self.prior.entry
-        if self.h.bregman_text:
-            return inner._replace(value=formula(self.h.bregman_text, p=x, q=q, **self.h.numbers))
-        level = formula("h({q})", q=q) if inner.variables else self.h.entry(q).value
-        return inner._replace(value=inner.value - level - self.tilt.entry * (x - q))
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        inner, q = self.h.entry(x, at), self.prior.at(at)
+        if self.h.bregman_formula:
+            return inner._replace(value=self.h.bregman_formula(x, q))
+        return inner._replace(value=inner.value - self.h.value_at(q) - self.tilt.at(at) * (x - q))
+
+    def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
+        inner = self.h.slope_entry(x, at)
+        return None if inner is None else inner - self.tilt.at(at)
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        at = x.indices()
+        tilt = call(primed(H), self.prior.at(at))
+        text = "A Bregman divergence is its generator {h} less the tangent at {q}. Subtracting a slope shifts "
+        conjugate = call(H_STAR, y.entry(at) + tilt) - call(H_STAR, tilt)
+        slots = {"h": H, "q": self.prior.at(at), "conjugate": conjugate}
+        return Reason(text + "the conjugate, which becomes {conjugate}:", slots, (self.h,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,14 +257,25 @@ class BregmanConjugate(Separable):
         inner = self._h_star.conic_entries(x + self.divergence.tilt.expression)
         return inner._replace(expression=inner.expression - self.divergence.level.expression)
 
-    def entry(self, x: Math) -> Statement:
-        h, q, tilt = self.divergence.h, self.divergence.prior.entry, self.divergence.tilt.entry
-        inner = self._h_star.entry(x + tilt)
-        if h.bregman_dual_text:
-            return inner._replace(value=formula(h.bregman_dual_text, s=x, q=q, **h.numbers))
-        level = formula("h*({t})", t=tilt) if inner.variables else self._h_star.entry(tilt).value
-        return inner._replace(value=inner.value - level)
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        h, q, tilt = self.divergence.h, self.divergence.prior.at(at), self.divergence.tilt.at(at)
+        inner = self._h_star.entry(x + tilt, at)
+        if h.bregman_dual_formula:
+            return inner._replace(value=h.bregman_dual_formula(x, q))
+        return inner._replace(value=inner.value - (q * tilt - h.value_at(q)))
+
+    def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
+        return self._h_star.slope_entry(x + self.divergence.tilt.at(at), at)
 
     @property
     def _h_star(self) -> Generator:
         return self.divergence.h.conjugate
+
+
+def _printed(function: Printed, x: Formula) -> Formula | None:
+    """The function of a formula, or None if it does more than a formula can, such as to compare numbers."""
+    try:
+        value = function(x)
+    except (TypeError, AttributeError, ValueError):
+        return None
+    return value if isinstance(value, Formula) else None

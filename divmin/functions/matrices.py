@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions import Array, Data, LinearMap, Math, Matrix, Written, formula, relation
-from divmin.functions.base import Conic, ConvexSet, Function, Statement
+from divmin.expressions import (
+    Array,
+    Data,
+    Formula,
+    LinearMap,
+    Matrix,
+    compared,
+    filled,
+    relation,
+    symmetric_part,
+)
+from divmin.expressions.arrays import log_det, matrix_power
+from divmin.functions.base import Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.cones import ROUNDING, Cone, signed
-
-_NUMBER = re.compile(r"−?[\d(½¼][\d.e+\-/)]*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +68,10 @@ class Symmetric(Cone):
         equations = [above == signed(self.sign, below)] if self.order > 1 else []
         return Conic(cp.Constant(0), (*equations, cp.diag(X) == 0) if self.sign < 0 else tuple(equations))
 
-    def notation(self, *x: Written) -> Statement:
+    def notation(self, *x: Formula) -> Statement:
+        X = filled(x[0], (self.order, self.order))
         return Statement(
-            conditions=(formula("{X} = {X:a}ᵀ" if self.sign > 0 else "sym({X}) = 0", X=x[0].symbol),)
+            conditions=(compared(X, "=", X.T) if self.sign > 0 else relation(symmetric_part(X), "="),)
         )
 
 
@@ -127,17 +136,14 @@ class Semidefinite(Cone):
     def symmetry(self, x: cp.Expression) -> tuple[cp.Constraint, ...]:
         return Symmetric(self.order).conic(x).constraints if self.symmetric else ()
 
-    def notation(self, *x: Written) -> Statement:
+    def notation(self, *x: Formula) -> Statement:
         X = self.written(x[0])
-        if all(piece.negative for piece in X.pieces):
-            return Statement(conditions=(relation(X, "⪰"),))
-        return Statement(conditions=(formula("{X} ⪰ 0", X=X.positives_first),))
+        return Statement(conditions=(relation(X, "⪰") if X.is_negative else compared(X, "⪰", 0),))
 
-    def written(self, x: Written) -> Math:
-        """σX. A number in it fills the matrix, and must not be taken for a multiple of I."""
-        parts = (Math((piece,)) for piece in (x.symbol if self.sign > 0 else -x.symbol).pieces)
-        ones = formula("𝟙𝟙ᵀ" if self.order > 1 else "1")
-        return Math.sum(part * ones if _NUMBER.fullmatch(part.text) else part for part in parts)
+    def written(self, x: Formula) -> Formula:
+        """σX, or its symmetric part if that is all that counts. A number in it fills the matrix."""
+        X = filled(self.sign * x, (self.order, self.order))
+        return X if self.symmetric else symmetric_part(X)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,9 +176,15 @@ class LogDet(Function):
         value = -cp.log_det((X + X.T) / 2)
         return Conic(value - self.offset if self.offset else value, self.cone.symmetry(x[0]))
 
-    def notation(self, *x: Written) -> Statement:
-        X = self.cone.written(x[0]).positives_first
-        return Statement(formula("−log det({X}) − {n}", X=X, n=self.offset), (formula("{X} ≻ 0", X=X),))
+    def notation(self, *x: Formula) -> Statement:
+        X = self.cone.written(x[0])
+        return Statement(-log_det(X) - self.offset, (compared(X, "≻", 0),))
+
+    def gradient_notation(self, *x: Formula) -> Formula:
+        return -self.cone.sign * matrix_power(self.cone.written(x[0]), -1)
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason("The gradient of log det is the inverse, so the supremum is found at an inverse:")
 
 
 def _square(x: cp.Expression, order: int) -> cp.Expression:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Math, RowSums, Written, formula
-from divmin.functions.norms import Lp, Norm
+from divmin.expressions import Array, Formula, Indices, RowSums
+from divmin.functions.norms import Lp, Norm, norm_of_entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +33,9 @@ class MixedNorm(Norm):
     def conic(self, x: cp.Expression) -> cp.Expression:
         return self.outer.conic(conic_lengths(self.inner, x, self.sums))
 
-    def notation(self, x: Written) -> Math:
-        template = {1: "Σᵢ {a}", np.inf: "maxᵢ {a}"}.get(self.outer.p, "‖({a})ᵢ‖{p:_}")
-        return formula(template, a=self.inner.notation(row_of(x, self.sums)), p=self.outer.p)
+    def notation(self, x: Formula) -> Formula:
+        row, z = row_of(x, self.sums)
+        return norm_of_entries(row, self.inner.notation(z), self.outer.p)
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,6 @@ class Frobenius(Lp):
     @property
     def dual(self) -> Frobenius:
         return self
-
-    def notation(self, x: Written) -> Math:
-        return formula("‖{x}‖{F:_}", x=x.symbol, F=formula("F"))
 
 
 def lengths(norm: Norm, table: Array) -> Array:
@@ -71,11 +68,7 @@ def conic_lengths(norm: Norm, x: cp.Expression, sums: RowSums) -> cp.Expression:
     return cp.hstack([norm.conic(table[k]) for k in range(sums.rows)])
 
 
-def row_of(x: Written, sums: RowSums) -> Written:
-    """The notation of row i, for use in a norm."""
-    return Written(unsigned(x.symbol if sums.rows == 1 else x.entry), unsigned(x.entry))
-
-
-def unsigned(x: Math) -> Math:
-    """x without the minus sign that an even function ignores."""
-    return -x if all(piece.negative for piece in x.pieces) else x
+def row_of(x: Formula, sums: RowSums) -> tuple[Indices, Formula]:
+    """The index of a row, and that row."""
+    row, within = sums.indices_of(x)
+    return row, x.reshaped(tuple(index.size for index in row + within)).at(*row)

@@ -8,8 +8,22 @@ from functools import cached_property, reduce
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Constant, Math, RowSums, Written, formula, literal
-from divmin.functions.base import Conic, ConvexSet, Function, Link, Statement
+from divmin.expressions import (
+    Array,
+    Constant,
+    Formula,
+    Indices,
+    Relation,
+    RowSums,
+    exp,
+    family,
+    literal,
+    log,
+    over,
+    total,
+)
+from divmin.expressions.formula import UNIT
+from divmin.functions.base import GIBBS_PRINCIPLE, Conic, ConvexSet, Function, Link, Reason, Statement
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Gibbs, Separable
 from divmin.functions.simplex import Partition, Simplex
@@ -63,8 +77,20 @@ class Normalised(Function):
         inner = self.f.conic(*x)
         return inner._replace(constraints=(*inner.constraints, self.domain.total_constraint(*x)))
 
-    def notation(self, *x: Written) -> Statement:
-        return self.f.notation(*x).plus(self.domain.total_statement(*x))
+    def notation(self, *x: Formula) -> Statement:
+        row, within = self.sums.indices_of(x[0])
+        z = family(row + within, x[0].entry(row + within)) if row else x[0]
+        return self.f.notation(z).plus(self.domain.total_statement(*x))
+
+    def interior_notation(self, *x: Formula) -> tuple[Relation, ...]:
+        return self.f.interior_notation(*x) + self.domain.total_statement(*x).conditions
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        text = "The fixed total takes a multiplier of its own, the normaliser, which shifts the argument"
+        if self.f.gibbs:
+            text += ". Solving for the value that gives the right total, and substituting it, leaves a "
+            text += "log-partition function"
+        return Reason(text + ":", {}, (self.f,))
 
 
 def normalised(f: Separable, sums: RowSums, mass: Constant) -> Function:
@@ -225,7 +251,7 @@ class LogSumExp(Function):
     def conic(self, *x: cp.Expression) -> Conic:
         sums, kappa, prior = self.of.sums, self.gibbs.temperature, self.gibbs.prior
         exponents = x[0] if kappa.equals(1) else x[0] / kappa.expression
-        if prior and not np.all(prior.value):
+        if prior and not prior.is_parametric and not np.all(prior.value):
             rows = np.split(np.arange(sums.size), sums.rows)
             kept = [row[prior.value[row] > 0] for row in rows]
             total = sum(cp.log_sum_exp(exponents[row] + self._log_prior[row]) for row in kept)
@@ -235,18 +261,37 @@ class LogSumExp(Function):
             total = cp.log_sum_exp(table) if sums.rows == 1 else cp.sum(cp.log_sum_exp(table, axis=1))
         factor = kappa * self.of.mass
         total = total if factor.equals(1) else factor.nonnegative * total
+        if prior and prior.is_parametric:
+            mass = float(self.of.mass.value)
+            excess = sums.rows * mass - sums.size * cp.mean(prior.expression) if self.gibbs.generalised else 0
+            return Conic(total + kappa.expression * (excess - sums.rows * mass * np.log(mass)))
         return Conic(total + kappa.expression * self._constant if self._constant else total)
 
-    def notation(self, *x: Written) -> Statement:
-        sums, (kappa, prior, generalised), M = self.of.sums, self.gibbs, self.of.mass.symbol
-        weight = prior.entry if prior else formula("1")
-        total = formula("log {a}", a=sums.over_row(weight * formula("exp({s})", s=x[0].entry / kappa.symbol)))
-        constant = Math() if self.of.mass.equals(1) else -formula("{M:f} log {M:a}", M=M)
-        constant = formula("{m}", m=sums.rows) * (constant + M if generalised else constant)
-        if generalised:
-            constant -= formula("Σᵢ {q}", q=weight)
-        total = total if sums.rows == 1 else formula("Σₖ {a}", a=total)
-        return Statement(kappa.symbol * (M * total + (constant if self._constant else Math())))
+    def notation(self, *x: Formula) -> Statement:
+        (row, within, weight, tilted), M = self._tilted(x[0]), self.of.mass.formula
+        value = M * over(row, log(over(within, tilted)))
+        if not self.of.mass.equals(1):
+            value -= self.of.sums.rows * M * log(M)
+        if self.gibbs.generalised and (self._is_parametric or self._constant):
+            value += self.of.sums.rows * M - over(row + within, weight)
+        return Statement(total(self.gibbs.temperature.formula * term for term in value.terms))
+
+    def gradient_notation(self, *x: Formula) -> Formula:
+        row, within, _, tilted = self._tilted(x[0])
+        return family(row + within, self.of.mass.formula * tilted / over(within, tilted))
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return GIBBS_PRINCIPLE
+
+    def _tilted(self, s: Formula) -> tuple[Indices, Indices, Formula, Formula]:
+        """The indices of a row and within it, the prior qᵢ, and qᵢ exp(sᵢ/κ)."""
+        row, within = self.of.sums.indices_of(s)
+        weight = self.gibbs.prior.at(row + within) if self.gibbs.prior else UNIT
+        return row, within, weight, weight * exp(s.entry(row + within) / self.gibbs.temperature.formula)
+
+    @property
+    def _is_parametric(self) -> bool:
+        return self.gibbs.prior is not None and self.gibbs.prior.is_parametric
 
     @cached_property
     def _log_prior(self) -> Array:

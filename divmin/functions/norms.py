@@ -3,14 +3,33 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from math import prod
 
 import cvxpy as cp
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from divmin.expressions import Array, Constant, Derived, Diagonal, Math, Written, formula
+from divmin.expressions import (
+    Array,
+    Constant,
+    Derived,
+    Diagonal,
+    Formula,
+    Index,
+    Indices,
+    Operation,
+    lp_norm,
+    matmul,
+    maximum,
+    over,
+    squared_length,
+)
+from divmin.expressions.arrays import matrix_power, norm, quadratic_form
+from divmin.expressions.phrases import Alias, Scripted, Sign
+from divmin.functions.base import Reason
 
 
 class Norm(ABC):
@@ -25,7 +44,20 @@ class Norm(ABC):
     def conic(self, x: cp.Expression) -> cp.Expression: ...
 
     @abstractmethod
-    def notation(self, x: Written) -> Math: ...
+    def notation(self, x: Formula) -> Formula: ...
+
+    def squared_notation(self, x: Formula) -> Formula:
+        return self.notation(x) ** 2
+
+    def metric_notation(self, x: Formula) -> Formula | None:
+        """Wx, if the square of the norm is xᵀWx."""
+        return None
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        """What the dual norm is."""
+        return Reason(
+            "The dual of {norm} is {dual}.", {"norm": self.notation(x), "dual": self.dual.notation(y)}
+        )
 
     @property
     def is_polyhedral(self) -> bool:
@@ -82,8 +114,21 @@ class Lp(Norm):
             return cp.norm(x, self.p)
         return cp.pnorm(x, self.p, approx=False)
 
-    def notation(self, x: Written) -> Math:
-        return formula("‖{x}‖{p:_}", x=x.symbol, p=self.p)
+    def notation(self, x: Formula) -> Formula:
+        return lp_norm(x, self.p)
+
+    def squared_notation(self, x: Formula) -> Formula:
+        return squared_length(x) if self.p == 2 or not x.shape else super().squared_notation(x)
+
+    def metric_notation(self, x: Formula) -> Formula | None:
+        return x if self.p == 2 or not x.shape else None
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        if not x.shape:
+            return Reason("The absolute value is its own dual.")
+        if self.p == 2:
+            return Reason("The Euclidean norm is its own dual.")
+        return Reason("By Hölder's inequality the dual of {norm} is {dual}.", super().reason(x, y).slots)
 
 
 @dataclass(frozen=True)
@@ -99,9 +144,6 @@ class Absolute(Lp):
     @property
     def is_maximum(self) -> bool:
         return True
-
-    def notation(self, x: Written) -> Math:
-        return formula("|{x}|", x=x.symbol)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,8 +179,8 @@ class WeightedNorm(Norm):
     def conic(self, x: cp.Expression) -> cp.Expression:
         return self.norm.conic(cp.multiply(self.weights.expression, x))
 
-    def notation(self, x: Written) -> Math:
-        return self.norm.notation(Diagonal(self.weights, 0).notation(x))
+    def notation(self, x: Formula) -> Formula:
+        return self.norm.notation(Diagonal(self.weights, prod(x.shape)).notation(x))
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,13 +206,14 @@ class GroupNorm(Norm):
     def conic(self, x: cp.Expression) -> cp.Expression:
         return self.outer.conic(cp.hstack([self.inner.conic(x[group]) for group in self.groups]))
 
-    def notation(self, x: Written) -> Math:
-        part = formula("{x:a}{g:_}", x=x.symbol, g=formula("g"))
-        inner = self.inner.notation(Written(part, part))
-        templates = {1: "Σ{g:_} {a}", np.inf: "max{g:_} {a}"}
-        return formula(
-            templates.get(self.outer.p, "‖({a}){g:_}‖{p:_}"), a=inner, g=formula("g"), p=self.outer.p
-        )
+    def notation(self, x: Formula) -> Formula:
+        """The groups differ in size, so x_g stands for x with 0 outside the group g."""
+        g, x = Index("g", len(self.groups)), x.reshaped((prod(x.shape),)).unsigned
+        masked = Operation("group", (x, g), self._masked, x.shape)
+        return norm_of_entries((g,), self.inner.notation(Alias(Scripted(x, g, False), masked)), self.outer.p)
+
+    def _masked(self, x: Array, g: int) -> Array:
+        return np.where(np.isin(np.arange(np.size(x)), self.groups[g]), x, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,8 +226,8 @@ class MahalanobisNorm(Norm):
     @cached_property
     def root(self) -> Constant:
         if self.inverted:
-            return Derived("inverse·root·{a}", _inverse_root, (self.W,))
-        return Derived("root·{a}", _root, (self.W,))
+            return Derived(_inverse_root, (self.W,), partial(_named, "inverse root", _inverse_root))
+        return Derived(_root, (self.W,), partial(_named, "root", _root))
 
     def __call__(self, x: Array) -> float:
         return Lp(2)(self.root.value @ x)
@@ -204,15 +247,18 @@ class MahalanobisNorm(Norm):
     def conic(self, x: cp.Expression) -> cp.Expression:
         return cp.norm(self.root.expression @ x, 2)
 
-    def notation(self, x: Written) -> Math:
-        return formula("‖{x}‖{W:_}", x=x.symbol, W=self._symbol)
+    def notation(self, x: Formula) -> Formula:
+        return self.squared_notation(x) ** 0.5
 
-    def squared_notation(self, x: Written) -> Math:
-        return formula("{x:a}ᵀ{W}{x:a}", x=x.symbol, W=self._symbol)
+    def squared_notation(self, x: Formula) -> Formula:
+        return quadratic_form(x.reshaped(self._matrix.shape[:1]), self._matrix)
+
+    def metric_notation(self, x: Formula) -> Formula:
+        return matmul(self._matrix, x.reshaped(self._matrix.shape[:1])) if x.shape else self._matrix * x
 
     @property
-    def _symbol(self) -> Math:
-        return formula("{W:a}⁻¹", W=self.W.symbol) if self.inverted else self.W.symbol
+    def _matrix(self) -> Formula:
+        return matrix_power(self.W.formula, -1) if self.inverted else self.W.formula
 
 
 def _root(W: Array) -> Array:
@@ -221,6 +267,15 @@ def _root(W: Array) -> Array:
 
 def _inverse_root(W: Array) -> Array:
     return solve_triangular(np.linalg.cholesky(W), np.eye(len(W)), lower=True)
+
+
+def _named(name: str, function: Callable[[Array], Array], W: Formula) -> Formula:
+    return Operation(name, (W,), function, W.shape)
+
+
+def norm_of_entries(at: Indices, entry: Formula, p: float) -> Formula:
+    """The ℓp norm of entries that are ≥ 0."""
+    return over(at, entry, sign="max") if p == np.inf else over(at, entry**p) ** (1 / p)
 
 
 @dataclass(frozen=True)
@@ -248,10 +303,10 @@ class TopK(Norm):
             return cp.maximum(cp.norm(x, np.inf), cp.norm(x, 1) / self.k)
         return cp.sum_largest(cp.abs(x), self.k)
 
-    def notation(self, x: Written) -> Math:
+    def notation(self, x: Formula) -> Formula:
         if self.is_dual:
-            return formula("max({a}, {b}/{k})", a=Lp(np.inf).notation(x), b=Lp(1).notation(x), k=self.k)
-        return formula("‖{x}‖{k:_}", x=x.symbol, k=formula("“top” {k}", k=self.k))
+            return maximum(lp_norm(x, np.inf), lp_norm(x, 1) / self.k)
+        return norm(x, Sign(f"top {self.k}"), lambda values: self(np.ravel(values)))
 
 
 @dataclass(frozen=True)
@@ -274,5 +329,5 @@ class Schatten(Norm):
         matrix = cp.reshape(x, self.shape, order="C")
         return cp.normNuc(matrix) if self.nuclear else cp.sigma_max(matrix)
 
-    def notation(self, x: Written) -> Math:
-        return formula("‖{x}‖{kind:_}", x=x.symbol, kind=formula("nuc" if self.nuclear else "op"))
+    def notation(self, x: Formula) -> Formula:
+        return norm(x.reshaped(self.shape), Sign("nuc" if self.nuclear else "op"), self)

@@ -4,28 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions import Array, Constant, Data, Math, Written, formula, literal
-from divmin.functions.base import Choice, Conic, Statement
+from divmin.expressions import Array, Constant, Data, Formula, Indices, Relation, compared, literal, rebuild
+from divmin.expressions.algebra import factors_of
+from divmin.functions.base import Choice, Conic, Reason, Statement
 from divmin.functions.boxes import Box, BoxSupport
 from divmin.functions.calculus import Perspective, Restricted
-from divmin.functions.separable import Gibbs, Separable, summed
+from divmin.functions.separable import Gibbs, Separable, summed_over
 
 
 @dataclass(frozen=True, eq=False)
 class Piecewise(Separable):
-    """``first`` on the entries that the mask keeps and ``second`` on the others, each with its index set."""
+    """``first`` on the entries that the mask keeps and ``second`` on the others, where the prior is 0.
+
+    The ``prior`` is given on the kept entries alone, as are all constants of the first function.
+    """
 
     kept: Array
     first: Separable
     second: Separable
-    index_sets: tuple[Math, Math]
+    prior: Constant
 
     @cached_property
     def conjugate(self) -> Separable:
@@ -54,7 +58,7 @@ class Piecewise(Separable):
             return None
         prior = np.zeros(self.kept.size)
         prior[self.kept] = inner.prior.value
-        return inner._replace(prior=Data(inner.prior.symbol.text, prior))
+        return inner._replace(prior=Data(inner.prior.formula.text, prior))
 
     def values(self, x: Array) -> Array:
         return self._joined(lambda f, where: f.values(x[where]))
@@ -76,7 +80,11 @@ class Piecewise(Separable):
         return first and second and replace(self, first=first, second=second)
 
     def take(self, kept: Array) -> Self:
-        return replace(self.each(lambda f, where: f.take(kept[where])), kept=self.kept[kept])
+        return replace(
+            self.each(lambda f, where: f.take(kept[where])),
+            kept=self.kept[kept],
+            prior=_part(self.prior, kept[self.kept]),
+        )
 
     def each(self, change: Callable[[Separable, Array], Separable]) -> Self:
         return replace(self, first=change(self.first, self.kept), second=change(self.second, ~self.kept))
@@ -93,16 +101,42 @@ class Piecewise(Separable):
                 choices += entries.choices
         return Conic(sum(values[1:], values[0]), tuple(constraints), tuple(choices))
 
-    def entry(self, x: Math) -> Statement:
-        return self.first.entry(x)
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        return self._printed[0].entry(x, at)
 
-    def notation(self, *x: Written) -> Statement:
-        total = Statement()
-        for (f, _), index in zip(self._pieces, self.index_sets, strict=True):
-            part = f.notation(*x) if isinstance(f, Piecewise) else summed(f.entry(x[0].entry), index)
-            conditions = tuple(formula("{c} “where” {i}", c=c, i=index) for c in part.conditions)
-            total = total.plus(part._replace(conditions=conditions))
-        return total
+    def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
+        """The first function's, where that gives the 0 that the second does at a prior of 0."""
+        slope = self._printed[0].slope_entry(x, at) if self.second.is_zero else None
+        factors = [] if slope is None else [base.text for base, k in factors_of(slope) if k > 0]
+        return slope if self._prior_at(at).text in factors else None
+
+    def interior_notation(self, *x: Formula) -> tuple[Relation, ...]:
+        places = self._places(x[0].indices())
+        pieces = zip(self._printed, places, strict=True)
+        return tuple(each.by_entry.where(place) for f, place in pieces for each in f.interior_notation(*x))
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        text = "Where {zero} the summand is its limit, which is linear or allows one value only. "
+        slots = {"zero": self._places(x.indices())[1]}
+        return Reason(text + "Each group of entries is conjugated apart:", slots, self._printed[:1])
+
+    def notation(self, *x: Formula) -> Statement:
+        at, both = x[0].indices(), Statement()
+        for f, place in zip(self._printed, self._places(at), strict=True):
+            part = summed_over(at, f.entry(x[0].at(*at), at), place)
+            both = both.plus(part._replace(conditions=tuple(each.where(place) for each in part.conditions)))
+        return both
+
+    def _places(self, at: Indices) -> tuple[Relation, Relation]:
+        return compared(self._prior_at(at), ">", 0), compared(self._prior_at(at), "=", 0)
+
+    def _prior_at(self, at: Indices) -> Formula:
+        return (_spread(self.kept, self.prior) or self.prior).at(at)
+
+    @cached_property
+    def _printed(self) -> tuple[Separable, ...]:
+        """The two functions with constants of the full length, so that one index serves them all."""
+        return tuple(rebuild(f, partial(_spread, where)) for f, where in self._pieces)
 
     @property
     def _pieces(self) -> tuple[tuple[Separable, Array], ...]:
@@ -126,9 +160,9 @@ def csiszar(h: Separable, prior: Constant) -> Separable:
     if positive.all():
         return Perspective(h, prior)
     slopes = h.conjugate.domain
-    index_sets = formula("{q} > 0", q=prior.entry), formula("{q} = 0", q=prior.entry)
     recession = Box(slopes.lower, slopes.upper).conjugate
-    return Piecewise(positive, Perspective(h, _part(prior, positive)), recession, index_sets)
+    part = _part(prior, positive)
+    return Piecewise(positive, Perspective(h, part), recession, part)
 
 
 def restricted(h: Separable, box: Box) -> Separable:
@@ -158,4 +192,13 @@ def _tighter(a: Constant, b: Constant, choose: np.ufunc, label: str) -> Constant
 
 
 def _part(constant: Constant, where: Array) -> Constant:
-    return constant if constant.is_scalar else Data(constant.symbol.text, constant.value[where])
+    return constant if constant.is_scalar else Data(constant.formula.text, constant.value[where])
+
+
+def _spread(where: Array, node: Any) -> Data | None:
+    """A constant of the chosen entries, with 0 on the others."""
+    if not isinstance(node, Data) or node.is_scalar:
+        return None
+    values = np.zeros(where.size)
+    values[where] = node.value
+    return Data(node.label, values)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Constant, Data, Math, Written, formula, rebuild
+from divmin.expressions import Array, Constant, Data, Formula, Indices, Relation, family, over, rebuild, total
+from divmin.expressions.algebra import shortest
 from divmin.functions.base import Conic, Function, Link, Statement
 
 if TYPE_CHECKING:
@@ -39,8 +40,12 @@ class Separable(Function):
     def conic_entries(self, x: cp.Expression) -> Conic: ...
 
     @abstractmethod
-    def entry(self, x: Math) -> Statement:
-        """The notation of hᵢ(x)."""
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        """The formula of hᵢ(x), for the i with these indices."""
+
+    def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
+        """The formula of hᵢ′(x), if hᵢ is smooth and it has one."""
+        return None
 
     @property
     @abstractmethod
@@ -89,12 +94,25 @@ class Separable(Function):
         """The same entries, convex in x and a variable scale together. Soft bounds are left out."""
         raise NotImplementedError
 
-    def notation(self, *x: Written) -> Statement:
-        return summed(self.entry(x[0].entry), formula("i"))
+    def notation(self, *x: Formula) -> Statement:
+        at = x[0].indices()
+        return summed_over(at, self.entry(x[0].at(*at), at))
 
-    def entry_perspective(self, x: Math, scale: Math) -> Statement:
-        inner = self.entry(x / scale)
-        return inner._replace(value=scale * inner.value)
+    def gradient_notation(self, *x: Formula) -> Formula | None:
+        at = x[0].indices()
+        slope = self.slope_entry(x[0].at(*at), at)
+        return None if slope is None else family(at, slope)
+
+    def interior_notation(self, *x: Formula) -> tuple[Relation, ...]:
+        conditions, box = self.notation(*x).conditions, self.domain
+        is_steep = np.any(box.lower_edge + box.upper_edge > 0)
+        return tuple(each.strict for each in conditions) if is_steep else conditions
+
+    def entry_perspective(self, x: Formula, scale: Formula, at: Indices) -> Statement:
+        """The formula of scale · hᵢ(x/scale). The caller states the conditions."""
+        inner = self.entry(x / scale, at)
+        value = scale * inner.value
+        return inner._replace(value=shortest(value, total(scale * term for term in inner.value.terms)))
 
     def times(self, factor: Constant) -> Separable:
         """Σ wᵢ hᵢ(xᵢ), for w > 0."""
@@ -119,11 +137,12 @@ class Separable(Function):
     def gibbs(self) -> Gibbs | None:
         return None
 
+    @property
+    def square_weight(self) -> Constant | None:
+        """w, if hᵢ(x) = wᵢx²."""
+        return None
 
-def summed(entry: Statement, index: Math) -> Statement:
-    """Σ over the index of a statement about entry i."""
-    if not entry.value:
-        return entry
-    negative = all(piece.negative for piece in entry.value.pieces)
-    total = formula("Σ{i:_} {h:f}", i=index, h=-entry.value if negative else entry.value)
-    return entry._replace(value=-total if negative else total)
+
+def summed_over(at: Indices, entry: Statement, where: Formula | None = None) -> Statement:
+    """The sum of a statement about one entry."""
+    return entry._replace(value=over(at, entry.value, where))

@@ -9,8 +9,19 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Constant, RowSums, Written, formula, literal, relation
-from divmin.functions.base import Choice, Conic, ConvexSet, Function, Statement
+from divmin.expressions import (
+    Array,
+    Constant,
+    Formula,
+    RowSums,
+    Symbol,
+    compared,
+    family,
+    literal,
+    summed,
+)
+from divmin.expressions.formula import squeezed
+from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Separable
 
@@ -96,11 +107,14 @@ class Simplex(ConvexSet):
     def total_constraint(self, x: cp.Expression) -> cp.Constraint:
         return (cp.sum(x) if self.sums.rows == 1 else self.sums.conic(x)) == self.mass.expression
 
-    def notation(self, *x: Written) -> Statement:
+    def notation(self, *x: Formula) -> Statement:
         return self.box.notation(*x).plus(self.total_statement(*x))
 
-    def total_statement(self, x: Written) -> Statement:
-        return Statement(conditions=(relation(self.sums.notation(x).symbol - self.mass.symbol, "="),))
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason("A linear function is greatest on a simplex with the mass put on the best entries:")
+
+    def total_statement(self, x: Formula) -> Statement:
+        return Statement(conditions=(compared(self.sums.notation(x), "=", self.mass.formula),))
 
 
 class Partition(Function):
@@ -138,12 +152,21 @@ class Partition(Function):
         value = (total if mass.equals(1) else mass.expression * total) + inner.expression
         return Conic(value, inner.constraints, (Choice(normaliser, self.normaliser, x), *inner.choices))
 
-    def notation(self, *x: Written) -> Statement:
-        sums, symbol = self.simplex.sums, formula("Λ")
-        shift = sums.T.notation(Written(symbol, symbol))
-        total = self.simplex.mass.symbol * (symbol if sums.rows == 1 else formula("Σₖ Λₖ"))
-        inner = self.free.notation(Written(x[0].symbol - shift.symbol, x[0].entry - shift.entry))
-        return Statement(total, variables=(symbol,)).plus(inner)
+    def notation(self, *x: Formula) -> Statement:
+        level = self._level
+        shifted = self.free.notation(self._less_level(x[0]))
+        return Statement(self.simplex.mass.formula * summed(level), variables=(level,)).plus(shifted)
+
+    def gradient_notation(self, *x: Formula) -> Formula | None:
+        return self.free.gradient_notation(self._less_level(x[0]))
+
+    @property
+    def _level(self) -> Formula:
+        return Symbol("Λ", squeezed((self.simplex.sums.rows,)), self)
+
+    def _less_level(self, x: Formula) -> Formula:
+        row, within = self.simplex.sums.indices_of(x)
+        return family(row + within, x.entry(row + within) - self._level.entry(row)) if row else x - self._level
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,10 +193,13 @@ class SimplexSupport(Partition):
     def conic(self, *x: cp.Expression) -> Conic:
         return Conic(self.of.mass.nonnegative * cp.max(*x)) if self._is_maximum else super().conic(*x)
 
-    def notation(self, *x: Written) -> Statement:
+    def notation(self, *x: Formula) -> Statement:
         if not self._is_maximum:
             return super().notation(*x)
-        return Statement(self.of.mass.symbol * formula("maxᵢ {s:f}", s=x[0].entry))
+        return Statement(self.of.mass.formula * summed(x[0], "max"))
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason("A maximum is the support function of the simplex, so its conjugate is the indicator:")
 
     @property
     def _is_maximum(self) -> bool:

@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.cvxpy_import.generators import generator
+from divmin.functions import Generator
 from divmin.language import inputs
 from divmin.language.parts import Objective
 from divmin.language.priors import bregman_divergence, csiszar_divergence, is_signed
@@ -15,20 +16,20 @@ from divmin.language.unknowns import Weights
 Written = Callable[[cp.Expression], cp.Expression]
 
 
-def csiszar(h: Written, p: Weights, q: Any = None, *, weights: Any = None) -> Objective:
+def csiszar(h: Written | Generator, p: Weights, q: Any = None, *, weights: Any = None) -> Objective:
     """Σ q h(p/q), with conjugate Σ q h*(s). Where q = 0 the term is p lim h(t)/t.
 
     ``h`` maps a cvxpy expression to a convex one, entry by entry, as ``lambda t: cp.square(t - 1)`` does.
     """
-    return csiszar_divergence(generator(h, is_signed(p), truncated=not is_signed(p)), p, q, weights)
+    return csiszar_divergence(_generator(h, is_signed(p), truncated=not is_signed(p)), p, q, weights)
 
 
-def bregman(h: Written, p: Weights, q: Any = None, *, weights: Any = None) -> Objective:
+def bregman(h: Written | Generator, p: Weights, q: Any = None, *, weights: Any = None) -> Objective:
     """Σ h(p) − h(q) − h′(q)(p − q), with conjugate Σ h*(s + h′(q)) − h*(h′(q)).
 
     ``h`` maps a cvxpy expression to a convex one, entry by entry, and must be differentiable at q.
     """
-    derived = generator(h, is_signed(p), truncated=False)
+    derived = _generator(h, is_signed(p), truncated=False)
     objective = bregman_divergence(derived, p, q, weights)
     if isinstance(p, Weights) and (prior := objective.parts[0].prior) is not None:
         step = 1e-13 * abs(prior) + 1e-100
@@ -36,3 +37,8 @@ def bregman(h: Written, p: Weights, q: Any = None, *, weights: Any = None) -> Ob
         remedy = "The generator has a kink there, so h′(q) is not defined. Move the prior, or use dm.csiszar."
         inputs.require(np.isclose(left, right, 1e-5, 1e-5), prior, "The prior", remedy, p.support.index)
     return objective
+
+
+def _generator(h: Written | Generator, signed: bool, truncated: bool) -> Generator:
+    """A ``dm.Generator`` states its conjugate, and for a function it is derived."""
+    return h if isinstance(h, Generator) else generator(h, signed, truncated)

@@ -12,8 +12,7 @@ import numpy as np
 from divmin.duality import Form, Term
 from divmin.duality.naming import Labels, alike
 from divmin.errors import ModelError
-from divmin.expressions import Array, Data, Point, Variable, nodes, rebuild
-from divmin.expressions.latex import SUBSCRIPTS
+from divmin.expressions import Array, Data, Point, Variable, nodes, rebuild, subscript
 from divmin.functions import Function
 from divmin.language.density import Density, Integral, Sampled
 from divmin.language.parts import Constraint, Objective, Part, Residual, Transform, Unknown
@@ -87,7 +86,7 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
     sheets = []
     for k, (key, name, function, row) in enumerate(rows, 1):
         residual, root = row.residual, row.root
-        label = row.symbol or ("φ" + _subscript(k) if len(rows) > 1 else "φ")
+        label = row.symbol or ("φ" + subscript(k) if len(rows) > 1 else "φ")
         affine = residual.affine if root is None else residual.affine.through(root)
         negated = isinstance(row, Part) and row.negated
         terms.append(Term.of(function, -affine if negated else affine, label, 1 if negated else -1, kept=True))
@@ -150,7 +149,7 @@ def _with_distinct_symbols(form: Form, first_row: int) -> Form:
     taken = Labels()
     for label, constants in places.items():
         for key, (node, row) in constants.items() if len(constants) > 1 else ():
-            name = label + _subscript(row) if row > 0 and len(form.terms) - first_row > 1 else label
+            name = label + subscript(row) if row > 0 and len(form.terms) - first_row > 1 else label
             renamed[key] = replace(node, label=taken.primed(name))
     return rebuild(form, lambda node: renamed.get(id(node))) if renamed else form
 
@@ -161,7 +160,3 @@ def _with_shared_matrices(form: Form) -> Form:
     groups = alike(node for node in given if isinstance(node.source, np.ndarray) and node.source.ndim == 2)
     first = {id(node): group[0] for group in groups for node in group[1:]}
     return rebuild(form, lambda node: first.get(id(node))) if first else form
-
-
-def _subscript(k: int) -> str:
-    return "".join(SUBSCRIPTS[digit] for digit in str(k))

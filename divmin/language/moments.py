@@ -39,7 +39,7 @@ class Moment(Residual, Operand):
     __iter__ = None
 
     def __repr__(self) -> str:
-        return f"<moment {self.affine.notation.symbol}>"
+        return f"<moment {self.affine.formula}>"
 
     def __add__(self, other: Any) -> Any:
         if isinstance(other, Objective):

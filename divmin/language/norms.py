@@ -69,7 +69,7 @@ class Length(Penalty):
         f, k = self._power, inputs.scalar(k, "The exponent")
         if f.k * k < 1:
             raise ModelError(f"A norm to the power {f.k * k:g} is not convex. Use an exponent ≥ 1.")
-        return self._with(NormPower(f.norm, f.factor.map(f"{{a:a}}^{k:g}", partial(pow, exp=k)), f.k * k))
+        return self._with(NormPower(f.norm, f.factor.map(partial(pow, exp=k)), f.k * k))
 
     def __le__(self, eps: Any) -> Constraint:
         f, radius, (part,) = self._power, as_radius(eps), self.parts

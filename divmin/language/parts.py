@@ -12,7 +12,7 @@ import pandas as pd
 
 from divmin.duality import Pairing, Term
 from divmin.errors import ModelError
-from divmin.expressions import Affine, Array, LinearMap, Point, Variable, Written, literal
+from divmin.expressions import Affine, Array, Formula, LinearMap, Point, Variable, literal
 from divmin.expressions.collapsing import collapsed
 from divmin.functions import ConvexSet, Function
 from divmin.language import inputs
@@ -61,9 +61,9 @@ class Residual:
     def __post_init__(self) -> None:
         object.__setattr__(self, "affine", collapsed(self.affine))
 
-    def written(self, root: LinearMap | None) -> Written:
-        """The notation of the residual, or of its image under a root."""
-        return (self.affine if root is None else self.affine.through(root)).notation
+    def written(self, root: LinearMap | None) -> Formula:
+        """The formula of the residual, or of its image under a root."""
+        return (self.affine if root is None else self.affine.through(root)).formula
 
     def labelled(self, values: Array) -> Any:
         if self.scalar:

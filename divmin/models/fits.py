@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from divmin.expressions import Array, number
+from divmin.expressions import Array, Number
 from divmin.language.parts import Constraint, Objective
 from divmin.models.design import Design, outcomes
 from divmin.problem import Problem, Result
@@ -210,7 +210,7 @@ def coding(classes: pd.Index, low: int) -> str:
     first, second = classes.tolist()
     if [first, second] == [low, 1]:
         return ""
-    return f"yᵢ is 1 for the class {second!r} and {number(low)} for {first!r}."
+    return f"yᵢ is 1 for the class {second!r} and {Number(low)} for {first!r}."
 
 
 def _squeezed(table: Array) -> Array:

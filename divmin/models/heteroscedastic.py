@@ -53,7 +53,7 @@ def heteroscedastic_gp(
     z = Data("y", (y - centre) / spread)
     mu = Vector(design.size, name="μ")
     S = _SecondMoment(mu, weights)
-    errors = (mu - z) * weights, (S - z.map("{a}²", np.square)) * weights
+    errors = (mu - z) * weights, (S - z.map(np.square)) * weights
     penalties = [called(w, ridge(r @ design.features, price)) for w, r in zip("ac", errors, strict=True)]
     balances = [called(w, r @ design.ones == 0) for w, r in zip(("a₀", "c₀"), errors, strict=True) if intercept]
     read = partial(_coefficients, penalties, balances, errors, float(price.value))

@@ -121,8 +121,8 @@ def _side_by_side(design: Design, sides: Array) -> tuple[KernelFeatures, Ones, D
     if sides.shape[1] > 1:
         rows = [np.flatnonzero(side) for side in sides.T]
         blocks = [sparse.csr_array(entries.value[each]) for each in rows]
-        entries = Data(entries.symbol.text, sparse.block_diag(blocks, format="csr"))
-        ones = Ones(Data("ones", np.repeat(np.eye(len(rows)), [each.size for each in rows], axis=0)))
+        entries = Data(entries.formula.text, sparse.block_diag(blocks, format="csr"))
+        ones = Ones(Data("e", np.repeat(np.eye(len(rows)), [each.size for each in rows], axis=0)))
     kind = KernelFeatures if design.factor else LinearKernelFeatures
     return kind(entries), ones, Data("y", sides.T[sides.T != 0])
 

@@ -10,8 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean, listing
-from divmin.expressions import Array, Constant, Data, Features, literal
-from divmin.expressions.latex import SUBSCRIPTS
+from divmin.expressions import Array, Constant, Data, Features, literal, subscript
 from divmin.functions import Ball
 from divmin.functions.norms import Lp
 from divmin.language.moments import Moment
@@ -78,7 +77,7 @@ def groups(design: Design, penalty: Any, C: Constant | None) -> list[Group]:
             raise ModelError(
                 f"Group {g} is {entry!r}. Write it as (columns, penalty) or (columns, penalty, C)."
             )
-        columns, mark = _columns(design, entry[0]), "".join(SUBSCRIPTS[digit] for digit in str(g))
+        columns, mark = _columns(design, entry[0]), subscript(g)
         own = price(entry[2], "C" + mark) if len(entry) == 3 else C
         matrix = design.matrix[:, columns]
         features = Features(

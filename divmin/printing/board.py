@@ -6,19 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import TypeVar
 
 from divmin.duality import Duality, Term
 from divmin.duality.steps import Reflection
-from divmin.expressions import Affine, Math, Variable, formula
-from divmin.expressions.latex import SUBSCRIPTS
+from divmin.expressions import Affine, Formula, Shape, Symbol, Variable, inner, subscript, total
+from divmin.expressions.phrases import Sign, call, starred
 from divmin.functions import Function, Statement
 from divmin.printing.page import Equation
-from divmin.printing.statement import inner, letters, stated, statements, unused, vector
+from divmin.printing.statement import letters, stated, statements, unused
 
 Kind = TypeVar("Kind")
 Arguments = tuple[Affine, ...]
-EQUALS = formula("=")
+LAGRANGIAN = Sign("ℒ")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +33,10 @@ class Board:
     def taken(self) -> set[str]:
         return letters(self.duality.primal)
 
-    def letter(self, choices: str, index: str = "") -> Math:
+    def letter(self, choices: str, index: str = "") -> Formula:
         """The first of the letters that the problem does not use."""
         free = (letter for letter in choices if letter + index not in self.taken)
-        return unused(next(free, choices[0]) + index, self.taken)
+        return Symbol(unused(next(free, choices[0]) + index, self.taken))
 
     @cached_property
     def own(self) -> dict[Variable, Term]:
@@ -55,12 +56,12 @@ class Board:
         return statements(self.duality.dual)
 
     @cached_property
-    def names(self) -> dict[Term, Math]:
+    def names(self) -> dict[Term, Formula]:
         """f for the own functions and then g for the others, numbered if there are several."""
         own = dict.fromkeys(self.own.values())
         groups = {"f": list(own), "g": [term for term in self.duality.primal.terms if term not in own]}
         return {
-            term: unused(letter + _index(k, terms), self.taken)
+            term: Symbol(unused(letter + _index(k, terms), self.taken))
             for letter, terms in groups.items()
             for k, term in enumerate(terms, 1)
         }
@@ -72,20 +73,21 @@ class Board:
         by_multipliers = {id(unreflected.get(t, t).multipliers): t for t in self.duality.dual.terms}
         return {term: by_multipliers[id(term.args)] for term in self.names if id(term.args) in by_multipliers}
 
-    def starred(self, conjugate: Term) -> list[Math]:
+    def starred(self, conjugate: Term) -> list[Formula]:
         """The name f* of a term that the dualiser made by conjugation. A constraint that it added has none."""
         name = self._names_by_arguments.get(conjugate.multipliers)
-        return [star(name)] if name else []
+        return [starred(name)] if name else []
 
     @cached_property
-    def _names_by_arguments(self) -> dict[Arguments, Math]:
+    def _names_by_arguments(self) -> dict[Arguments, Formula]:
         return {term.args: name for term, name in self.names.items()}
 
     def dummies(self, term: Term) -> tuple[Arguments, Arguments]:
         """The letters with which a function and its conjugate are defined."""
         z, y = (
             tuple(
-                vector(self.letter(choices, _index(k, term.args)), a.size) for k, a in enumerate(term.args, 1)
+                dummy(self.letter(choices, _index(k, term.args)), a.formula.shape)
+                for k, a in enumerate(term.args, 1)
             )
             for choices in ("zrξ", "yvuη")
         )
@@ -100,31 +102,29 @@ class Board:
     def stated(self, f: Function, args: Arguments) -> Statement:
         return stated(f, args, self.taken)
 
-    def defined(self, letter: Math, f: Function, args: Arguments) -> Equation:
-        return Equation(applied(letter, args), EQUALS, *self.stated(f, args))
+    def defined(self, letter: Formula, f: Function, args: Arguments) -> Equation:
+        return Equation(applied(letter, args), "=", *self.stated(f, args))
 
-    def conjugate_at(self, term: Term, args: Arguments) -> Math:
-        return applied(star(self.names[term]), args)
-
-
-def applied(letter: Math, args: Iterable[Affine | Variable]) -> Math:
-    symbols = [arg.symbol if isinstance(arg, Variable) else arg.notation.symbol for arg in args]
-    return formula("{f}({x})", f=letter, x=listed(symbols)) if symbols else letter
+    def conjugate_at(self, term: Term, args: Arguments) -> Formula:
+        return applied(starred(self.names[term]), args)
 
 
-def star(letter: Math) -> Math:
-    return formula("{f:a}*", f=letter)
+def dummy(letter: Formula, shape: Shape) -> Affine:
+    """A free array that goes by this letter."""
+    return Affine.of(Variable(letter.text, prod(shape), shape if len(shape) > 1 else None))
 
 
-def listed(items: list[Math]) -> Math:
-    if len(items) == 1:
-        return items[0]
-    return formula("{a}, {b}", a=listed(items[: len(items) // 2]), b=listed(items[len(items) // 2 :]))
+def applied(letter: Formula, args: Iterable[Affine | Variable]) -> Formula:
+    return call(letter, *(arg.formula for arg in args))
 
 
-def pairing(ys: Arguments, zs: Arguments) -> Math:
-    return Math.sum(inner(y.notation, z.notation, z.size) for y, z in zip(ys, zs, strict=True))
+def formulas(affines: Iterable[Affine]) -> list[Formula]:
+    return [affine.formula for affine in affines]
+
+
+def pairing(ys: Arguments, zs: Arguments) -> Formula:
+    return total(inner(y.formula, z.formula) for y, z in zip(ys, zs, strict=True))
 
 
 def _index(k: int, group: list[Term] | Arguments) -> str:
-    return str(k).translate(str.maketrans(SUBSCRIPTS)) * (len(group) > 1)
+    return subscript(k) if len(group) > 1 else ""

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from divmin.duality import Term
 from divmin.duality.steps import Conjugation, Merging, Reflection, Stationarity, Vanishing
-from divmin.expressions import Affine, Math, formula
-from divmin.functions import Generator
-from divmin.printing.board import EQUALS, Board, applied, pairing, star
+from divmin.expressions import Formula, Symbol, compared, inner, total
+from divmin.expressions.phrases import Ranging, call, starred
+from divmin.functions import Function, Generator
+from divmin.functions.base import H_STAR, H, Reason
+from divmin.printing.board import LAGRANGIAN, Board, applied, dummy, pairing
 from divmin.printing.page import Block, Equation, Equations, Prose, prose, series
-from divmin.printing.rules import inferences
-from divmin.printing.statement import display, inner, paired, vector
+from divmin.printing.statement import display, paired
 
 
 def primal(board: Board) -> Iterator[Block]:
@@ -22,11 +23,11 @@ def primal(board: Board) -> Iterator[Block]:
 def split(board: Board) -> Iterator[Block]:
     form, names = board.duality.primal, board.names
     definitions = tuple(board.defined(f, term.function, board.dummies(term)[0]) for term, f in names.items())
-    total = Math.sum((*(applied(f, term.args) for term, f in names.items()), *map(paired, form.pairings)))
+    value = total((*(applied(f, term.args) for term, f in names.items()), *map(paired, form.pairings)))
     has_conditions = any(each.conditions for each in definitions)
-    opening = "Count a function as $∞$ wherever its conditions fail, so that a constraint is a function too. "
+    opening = "Count a function as ∞ wherever its conditions fail, so that a constraint is a function too. "
     yield prose(opening * has_conditions + "The problem is to minimise")
-    yield Equations((Equation(applied(board.letter("PJ"), form.variables), EQUALS, total),))
+    yield Equations((Equation(applied(board.letter("PJ"), form.variables), "=", value),))
     if definitions:
         yield prose("where")
         yield Equations(definitions)
@@ -36,23 +37,25 @@ def split(board: Board) -> Iterator[Block]:
 
 
 def conjugates(board: Board) -> Iterator[Block]:
-    yield prose("The conjugate of a function $h$ is $h*(y) = sup{x:_} (⟨y, x⟩ − h(x))$.", x=formula("x"))
+    x, y = Symbol("x", (2,)), Symbol("y", (2,))
+    definition = compared(call(H_STAR, y), "=", Ranging("sup", x, inner(y, x) - call(H, x)))
+    yield prose("The conjugate of a function {h} is {definition}.", h=H, definition=definition)
     conjugated = {record.term for record in board.records(Conjugation)}
     for term in filter(conjugated.__contains__, board.names):
-        yield from _conjugated(board, term)
+        yield from conjugation(board, term)
 
 
 def lagrangian(board: Board) -> Iterator[Block]:
     form = board.duality.primal
     parts = (pairing(t.multipliers, t.args) - board.conjugate_at(t, t.multipliers) for t in board.names)
-    total = Math.sum((*parts, *map(paired, form.pairings)))
+    value = total((*parts, *map(paired, form.pairings)))
     multipliers = dict.fromkeys(y for term in board.names for each in term.multipliers for y in each.variables)
     yield prose(
         "A closed convex function is the conjugate of its conjugate. So {P} is the supremum over the "
         "multipliers of the Lagrangian",
         P=board.letter("PJ"),
     )
-    yield Equations((Equation(applied(formula("ℒ"), (*form.variables, *multipliers)), EQUALS, total),))
+    yield Equations((Equation(applied(LAGRANGIAN, (*form.variables, *multipliers)), "=", value),))
     if adjoints := tuple(each for term in board.names for each in _adjoints(term)):
         yield prose("The adjoint moves each linear map off the unknown and onto the multiplier:")
         yield Equations(adjoints)
@@ -61,13 +64,12 @@ def lagrangian(board: Board) -> Iterator[Block]:
 def stationarity(board: Board) -> Iterator[Block]:
     lead = prose("Taking the infimum before the supremum can only lower the value: this is weak duality.")
     for x, balance, solved in board.records(Stationarity):
-        side = _is_entrywise(balance)
-        yield lead + prose("As $ℒ$ is linear in {x}, its infimum is $−∞$ unless", x=x.symbol)
-        vanishing = -balance if all(summand.factor < 0 for summand in balance.summands) else balance
-        yield Equations((Equation(vanishing.notation[side], EQUALS),))
+        yield lead + prose("As {L} is linear in {x}, its infimum is −∞ unless", L=LAGRANGIAN, x=x.formula)
+        yield Equations((Equation(compared(balance.formula.unsigned, "=", 0)),))
         for y, value in (solved or {}).items():
-            template = "This eliminates {y}, as ${left} = {right}$."
-            yield prose(template, y=y.symbol, left=Affine.of(y).notation[side], right=value.notation[side])
+            yield prose(
+                "This eliminates {y}, as {how}.", y=y.formula, how=compared(y.formula, "=", value.formula)
+            )
         if not solved:
             yield prose("No multiplier stands alone here, so this stays as a constraint of the dual.")
         lead = prose("")
@@ -80,56 +82,52 @@ def stationarity(board: Board) -> Iterator[Block]:
 
 def dual(board: Board) -> Iterator[Block]:
     form = board.duality.dual
-    total = -Math.sum(map(paired, form.pairings))
-    total -= Math.sum(board.conjugate_at(term, conjugate.args) for term, conjugate in board.conjugates.items())
+    value = -total(map(paired, form.pairings))
+    value -= total(board.conjugate_at(term, conjugate.args) for term, conjugate in board.conjugates.items())
     yield prose("What remains of the Lagrangian is the dual function")
-    yield Equations((Equation(applied(board.letter("DG"), form.variables), EQUALS, total),))
+    yield Equations((Equation(applied(board.letter("DG"), form.variables), "=", value),))
     back = ", and the sign changed back" if form.sense > 0 else ""
     yield prose("With the conjugates written out{back}, the dual is", back=back)
     yield display(form)
 
 
-def _conjugated(board: Board, term: Term) -> Iterator[Block]:
+def conjugation(board: Board, term: Term) -> Iterator[Block]:
+    """The rules that lead to the term's conjugate, innermost first."""
     x, y = board.dummies(term)
     lead = prose("For {f}:", f=board.names[term])
-    for reason, f, conjugate in inferences(term.function, x[0].notation, y[0].notation):
-        yield lead + _continued(reason) if lead.parts else reason
+    for reason, f in _inferences(term.function, x[0].formula, y[0].formula):
+        sentence = prose(reason.text, **reason.slots)
+        yield lead + _continued(sentence) if lead.parts else sentence
         lead = prose("")
         if f is term.function:
-            yield Equations((board.defined(star(board.names[term]), conjugate, y),))
+            yield Equations((board.defined(starred(board.names[term]), f.conjugate, y),))
             continue
         letter, left, right = board.letter("FH"), x, y
-        if isinstance(f, Generator) and not board.stated(conjugate, y).variables:
-            letter, left, right = (
-                formula("h"),
-                (vector(board.letter("tτ"), 1),),
-                (vector(board.letter("uσ"), 1),),
-            )
-        yield Equations((board.defined(letter, f, left), board.defined(star(letter), conjugate, right)))
+        if isinstance(f, Generator) and not board.stated(f.conjugate, y).variables:
+            letter, left, right = H, (dummy(board.letter("tτ"), ()),), (dummy(board.letter("uσ"), ()),)
+        yield Equations((board.defined(letter, f, left), board.defined(starred(letter), f.conjugate, right)))
+
+
+def _inferences(f: Function, x: Formula, y: Formula) -> Iterator[tuple[Reason, Function]]:
+    reason = f.reason(x, y)
+    for premise in reason.premises:
+        yield from _inferences(premise, x, y)
+    yield reason, f
 
 
 def _adjoints(term: Term) -> Iterator[Equation]:
     """⟨y, Ax⟩ = ⟨Aᵀy, x⟩ for each map A of the term."""
     for arg, multiplier in zip(term.args, term.multipliers, strict=True):
-        y = -multiplier if all(summand.factor < 0 for summand in multiplier.summands) else multiplier
+        y = -multiplier if multiplier.formula.is_negative else multiplier
         for x in arg.variables:
             part = arg.coefficient(x)
-            part = -part if all(summand.factor < 0 for summand in part.summands) else part
-            if any(summand.maps for summand in part.summands):
-                image = part.adjoint(x, y)
-                moved = inner(image.notation, Affine.of(x).notation, x.size)
-                if _is_entrywise(image):
-                    moved = formula("Σᵢ {a}", a=x.entry * image.notation.entry)
-                yield Equation(inner(y.notation, part.notation, y.size), EQUALS, moved)
+            part = -part if part.formula.is_negative else part
+            before, after = inner(y.formula, part.formula), inner(part.adjoint(x, y).formula, x.formula)
+            if any(summand.maps for summand in part.summands) and before != after:
+                yield Equation(before, "=", after)
 
 
-def _is_entrywise(affine: Affine) -> bool:
-    """Whether it reads better entry by entry, as the scores ⟨φ, ψᵢ⟩ do."""
-    entry = affine.notation.entry.text
-    return affine.size > 1 and "⟩" in entry and ")ᵢ" not in entry
-
-
-def _is(subjects: list[Math]) -> str:
+def _is(subjects: list[Formula]) -> str:
     return "is" if len(subjects) == 1 else "are"
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from divmin.duality import Term
 from divmin.duality.steps import Stationarity
-from divmin.expressions import Math, formula
-from divmin.functions import Box, ConvexSet, Partition
-from divmin.printing.board import EQUALS, Board, applied, listed, pairing
-from divmin.printing.conditions import gradient, interior, slope
+from divmin.expressions import Relation, compared
+from divmin.expressions.phrases import Listed, Phrase, Sign
+from divmin.functions import Box, ConvexSet
+from divmin.printing.board import Board, applied, formulas, pairing
 from divmin.printing.page import Block, Equation, Equations, prose
+from divmin.printing.statement import tidied
 
 
 def recovery(board: Board) -> Iterator[Block]:
@@ -25,10 +26,10 @@ def recovery(board: Board) -> Iterator[Block]:
     for x, _, solved in board.records(Stationarity):
         if not solved:
             remarks += prose(
-                "We find {x} as the multiplier of the constraint that it left in the dual.", x=x.symbol
+                "We find {x} as the multiplier of the constraint that it left in the dual.", x=x.formula
             )
         elif x not in board.own:
-            remarks += prose("We find {x} by solving the conditions below.", x=x.symbol)
+            remarks += prose("We find {x} by solving the conditions below.", x=x.formula)
     yield remarks
 
 
@@ -45,17 +46,19 @@ def optimality(board: Board) -> Iterator[Block]:
 
 
 def qualification(board: Board) -> Iterator[Block]:
-    strict = [c for term in board.names for c in interior(term.function, term.args, board.taken)]
+    strict = [c for term in board.names for c in _interior(term)]
     claim = (
         "By Fenchel's duality theorem the optimal values agree, and the dual attains its own if that is finite"
     )
     if not strict:
         yield prose(claim + ". No qualification is needed, as every function is finite everywhere.")
         return
-    point = listed([x.symbol for x in board.duality.primal.variables]).bracketed("a")
+    unknowns = tuple(x.formula for x in board.duality.primal.variables)
+    point = Listed(unknowns, "()" if len(unknowns) > 1 else "")
     yield prose(claim + ", provided that some {x} satisfies", x=point)
-    yield Equations(tuple(map(Equation, dict.fromkeys(strict))))
-    if strict == [c for term in board.names for c in board.stated(term.function, term.args).conditions]:
+    yield Equations(tuple(map(Equation, tidied(strict))))
+    own = [c for term in board.names for c in term.function.notation(*formulas(term.args)).conditions]
+    if {c.by_entry for c in strict} == {c.by_entry for c in own}:
         yield prose("These are the primal's own conditions, so it is enough that it be feasible.")
     else:
         yield prose(
@@ -64,21 +67,38 @@ def qualification(board: Board) -> Iterator[Block]:
         )
 
 
+def _interior(term: Term) -> tuple[Relation, ...]:
+    return term.function.interior_notation(*formulas(term.args))
+
+
+def way_back(board: Board, term: Term) -> Relation | None:
+    """z = ∇f*(y) written out, and solved for the unknown if z is that plus a constant."""
+    f, y = term.function.conjugate, formulas(board.multipliers(term))
+    if (gradient := f.gradient_notation(*y)) is None:
+        return None
+    if term in board.conjugates and (letters := board.dual_statements[board.conjugates[term]].variables):
+        renamed = dict(zip(f.notation(*y).variables, letters, strict=True))
+        gradient = gradient.substituted(renamed.get)
+    z = term.args[0]
+    if len(z.linear.summands) == 1 and not z.linear.summands[0].maps:
+        shape, factor = z.linear.formula.shape, z.linear.summands[0].factor
+        left, right = (
+            z.linear.formula / factor,
+            (gradient.reshaped(shape) - z.offset.formula.reshaped(shape)) / factor,
+        )
+        return compared(left, "=", right)
+    return compared(z.formula, "=", gradient)
+
+
 def _link(board: Board, term: Term) -> Equation | None:
-    """z = ∇f*(y), written out."""
-    z, y = term.args[0].notation, board.multipliers(term)[0].notation
-    f, normaliser = term.function.conjugate, Math()
-    if isinstance(f, Partition) and term in board.conjugates:
-        normaliser = Math.sum(board.dual_statements[board.conjugates[term]].variables[:1])
-    if entry := slope(f, y.entry, normaliser):
-        return Equation(z.entry, EQUALS, entry)
-    whole = gradient(f, y)
-    return Equation(z.symbol, EQUALS, whole) if whole else None
+    found = way_back(board, term)
+    return None if found is None else Equation(found.sides[0], "=", found.sides[1])
 
 
 def _inclusion(board: Board, term: Term) -> Equation:
-    subgradients = formula("∂{f}", f=board.conjugate_at(term, board.multipliers(term)))
-    return Equation(term.args[0].notation.symbol, formula("∈"), subgradients)
+    return Equation(
+        term.args[0].formula, "∈", Phrase((Sign("∂"), board.conjugate_at(term, board.multipliers(term))))
+    )
 
 
 def _tightness(board: Board, term: Term) -> Equation:
@@ -86,9 +106,7 @@ def _tightness(board: Board, term: Term) -> Equation:
     y = board.multipliers(term)
     shown = board.conjugates[term].args if term in board.conjugates else y
     f, conjugate = board.stated(term.function, term.args), board.stated(term.function.conjugate, shown)
-    total = applied(board.names[term], term.args) if f.variables else f.value
-    total += board.conjugate_at(term, shown) if conjugate.variables else conjugate.value
+    both = applied(board.names[term], term.args) if f.variables else f.value
+    both += board.conjugate_at(term, shown) if conjugate.variables else conjugate.value
     paired = pairing(y, term.args)
-    if all(piece.negative for piece in paired.pieces):
-        paired, total = -paired, -total
-    return Equation(paired, EQUALS, total)
+    return Equation(-paired, "=", -both) if paired.is_negative else Equation(paired, "=", both)

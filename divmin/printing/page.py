@@ -9,14 +9,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from string import Formatter
-from typing import Any
+from typing import Any, TypeAlias
 
-from divmin.expressions import Math, formula
-from divmin.expressions.latex import escape, sized
-from divmin.printing.markup import mathml
+from divmin.expressions import ZERO, Formula, Relation
+from divmin.expressions.algebra import Sum
+from divmin.expressions.latex import escape
+from divmin.expressions.phrases import Listed, Phrase, Ranging, Sign
 
 COLUMNS = 96
 LATEX_COLUMNS = 78
+
+
+Row: TypeAlias = tuple[Formula, Formula]
+BLANK, QUAD = Phrase(()), Sign("\u2003")
 
 
 class Block(ABC):
@@ -38,7 +43,7 @@ class Block(ABC):
 class Prose(Block):
     """Sentences with formulas in them. The strings are plain text, whoever wrote them."""
 
-    parts: tuple[str | Math, ...]
+    parts: tuple[str | Formula, ...]
 
     def __add__(self, other: Prose) -> Prose:
         return Prose(
@@ -52,7 +57,7 @@ class Prose(Block):
     @property
     def text(self) -> str:
         short = (
-            str(x).replace(" ", "\0") if isinstance(x, Math) and len(x.text) < 48 else x for x in self.parts
+            str(x).replace(" ", "\0") if isinstance(x, Formula) and len(x.text) < 48 else x for x in self.parts
         )
         lines = textwrap.fill("".join(map(str, short)), COLUMNS, break_long_words=False, break_on_hyphens=False)
         return lines.replace("\0", " ")
@@ -63,7 +68,7 @@ class Prose(Block):
 
     @property
     def spans(self) -> str:
-        return "".join(html.escape(x) if isinstance(x, str) else mathml(x.latex) for x in self.parts)
+        return "".join(html.escape(x) if isinstance(x, str) else mathml(x) for x in self.parts)
 
     @property
     def html(self) -> str:
@@ -71,21 +76,15 @@ class Prose(Block):
 
 
 def prose(template: str, **slots: Any) -> Prose:
-    """Fill a template in which formulas stand between dollar signs. A slot holds text, a formula or prose."""
-    parts: list[str | Math] = []
-    for k, stretch in enumerate(template.split("$")):
-        if k % 2:
-            parts.append(
-                formula(stretch, **{key: x for key, x in slots.items() if not isinstance(x, str | Prose)})
-            )
-            continue
-        for fixed, key, _, _ in Formatter().parse(stretch):
-            slot = slots[key] if key else ""
-            parts += [fixed, *(slot.parts if isinstance(slot, Prose) else [slot])]
+    """Fill a template, each of whose slots holds text, a formula or prose."""
+    parts: list[str | Formula] = []
+    for fixed, key, _, _ in Formatter().parse(template):
+        slot = slots[key] if key else ""
+        parts += [fixed, *(slot.parts if isinstance(slot, Prose) else [slot])]
     return Prose(tuple(part for part in parts if part != ""))
 
 
-def series(items: Iterable[str | Math]) -> Prose:
+def series(items: Iterable[str | Formula]) -> Prose:
     """a, b and c."""
     listed = list(dict.fromkeys(items))
     joints = [*[", "] * (len(listed) - 2), " and ", ""][-len(listed) :]
@@ -97,8 +96,8 @@ class Aligned(Block):
 
     @property
     @abstractmethod
-    def rows(self) -> list[tuple[str, str]]:
-        """The LaTeX on each side of the alignment."""
+    def rows(self) -> list[Row]:
+        """What stands on each side of the alignment."""
 
     @property
     def latex(self) -> str:
@@ -112,29 +111,29 @@ class Aligned(Block):
     @property
     def html(self) -> str:
         cells = "".join(
-            f'<div style="justify-self:{side}">{mathml(latex, block=True) if latex else ""}</div>'
+            f'<div style="justify-self:{side}">{mathml(cell, block=True)}</div>'
             for row in self.rows
-            for side, latex in zip(("end", "start"), row, strict=True)
+            for side, cell in zip(("end", "start"), row, strict=True)
         )
         grid = "display:grid;grid-template-columns:auto auto;justify-content:start;align-items:baseline"
         return f'<div style="{grid};gap:.3em;margin:.6em 0 .6em 2em;overflow:auto hidden">{cells}</div>'
 
     @property
     def _body(self) -> str:
-        return " \\\\\n".join(
-            f"{sized(left)} & {re.sub('^-', '{-}', sized(right))}".strip() for left, right in self.rows
-        )
+        # After & a minus sign would be spaced as a subtraction.
+        cells = ((left.latex, re.sub("^-", "{-}", right.latex)) for left, right in self.rows)
+        return " \\\\\n".join(f"{left} & {right}".strip() for left, right in cells)
 
 
 @dataclass(frozen=True)
 class Equation:
     """``left sign right`` where the conditions hold. With ``least_over``, the right side is a minimum."""
 
-    left: Math
-    sign: Math = Math()
-    right: Math = Math()
-    conditions: tuple[Math, ...] = ()
-    least_over: tuple[Math, ...] = ()
+    left: Formula
+    sign: str = ""
+    right: Formula = ZERO
+    conditions: tuple[Relation, ...] = ()
+    least_over: tuple[Formula, ...] = ()
 
     @property
     def text(self) -> str:
@@ -142,24 +141,31 @@ class Equation:
         statement = f"{self.left} {self.sign} {over}{self.right}" if self.sign else self.left.text
         if not self.conditions:
             return statement
-        proviso = f"{'with' if self.least_over else 'if'} {', '.join(map(str, self.conditions))}"
+        proviso = f"{self._word} {', '.join(map(str, self.conditions))}"
         return statement + ("   " if len(statement + proviso) < COLUMNS - 8 else "\n    ") + proviso
 
     @property
-    def rows(self) -> list[tuple[str, str]]:
+    def rows(self) -> list[Row]:
         if not self.sign:
-            return [("", self.left.latex)]
+            return [(BLANK, line) for line in broken(self.left)]
         lines = broken(self.right, LATEX_COLUMNS - 8 * bool(self.least_over) - len(self.left.text))
         if self.least_over:
-            lines[0] = rf"\min_{{{', '.join(x.latex for x in self.least_over)}}} \Bigl\{{ {lines[0]}"
-            lines[-1] += r" \Bigr\}"
-        lines[0] = f"{self.sign.latex} {lines[0]}"
-        if self.conditions:
-            word = "with" if self.least_over else "if"
-            proviso = rf"\qquad \text{{{word} }} " + r",\ ".join(each.latex for each in self.conditions)
-            fits = len(self.text) < LATEX_COLUMNS + 4
-            lines[-1:] = [f"{lines[-1]} {proviso}"] if fits else [lines[-1], proviso]
-        return [("" if k else self.left.latex, line) for k, line in enumerate(lines)]
+            lines[0] = Phrase((Ranging("min", Listed(self.least_over), BLANK), Sign("{"), lines[0]))
+            lines[-1] = Phrase((lines[-1], Sign("}")))
+        lines[0] = Phrase((Sign(self.sign, infix=True), lines[0]))
+        provisos = [Phrase((QUAD, Sign(f"{self._word} "), Listed(self.conditions)))] if self.conditions else []
+        if len(provisos[0].text if provisos else "") + len(self.left.text) > LATEX_COLUMNS:
+            words = [f"{self._word} ", *["and "] * (len(self.conditions) - 1)]
+            provisos = [
+                Phrase((QUAD, Sign(word), each)) for word, each in zip(words, self.conditions, strict=True)
+            ]
+        elif len(self.text) < LATEX_COLUMNS + 4:
+            lines[-1], provisos = Phrase((lines[-1], *provisos)), []
+        return [(BLANK if k else self.left, line) for k, line in enumerate(lines + provisos)]
+
+    @property
+    def _word(self) -> str:
+        return "with" if self.least_over else "if"
 
 
 @dataclass(frozen=True)
@@ -171,7 +177,7 @@ class Equations(Aligned):
         return textwrap.indent("\n".join(each.text for each in self.equations), "    ")
 
     @property
-    def rows(self) -> list[tuple[str, str]]:
+    def rows(self) -> list[Row]:
         return [row for each in self.equations for row in each.rows]
 
 
@@ -179,7 +185,7 @@ class Equations(Aligned):
 class Legend(Block):
     """Symbols, each with what it stands for."""
 
-    entries: Sequence[tuple[Math, Prose]]
+    entries: Sequence[tuple[Formula, Prose]]
 
     @property
     def text(self) -> str:
@@ -200,7 +206,7 @@ class Legend(Block):
     @property
     def html(self) -> str:
         cells = (
-            f'<dt style="justify-self:end;width:auto">{mathml(symbol.latex)}</dt>'
+            f'<dt style="justify-self:end;width:auto">{mathml(symbol)}</dt>'
             f'<dd style="margin:0;width:auto">{meaning.spans}</dd>'
             for symbol, meaning in self.entries
         )
@@ -208,15 +214,27 @@ class Legend(Block):
         return f'<dl style="{grid}">{"".join(cells)}</dl>'
 
 
-def broken(formula: Math, columns: int = LATEX_COLUMNS) -> list[str]:
-    """The LaTeX of a sum, cut between its summands into lines that fit a page."""
-    lines = [Math()]
-    for piece in formula.pieces:
-        longer = lines[-1] + Math((piece,))
-        fits = not lines[-1] or len(re.sub("[ ᵢ]", "", longer.text)) * 1.25 <= columns
-        lines[-1:] = [longer] if fits else [lines[-1], Math((piece,))]
-    rest = [r"\quad {}" + ("" if line.pieces[0].negative else "+ ") + line.latex for line in lines[1:]]
-    return [lines[0].latex, *rest]
+def broken(formula: Formula, columns: int = LATEX_COLUMNS) -> list[Formula]:
+    """A sum, cut between its summands into lines that fit a page."""
+    lines: list[list[Formula]] = [[]]
+    width = 0.0
+    for term in formula.terms:
+        # Spaces and subscripts take less room on the page than in a terminal, and other signs more.
+        length = 1.25 * (len(re.sub("[ ᵢ]", "", term.text)) + 1)
+        if lines[-1] and width + length > columns:
+            lines.append([])
+            width = 0
+        lines[-1].append(term)
+        width += length
+    if len(lines) == 1:
+        return [formula]
+    rest = (Phrase((QUAD, Sum((BLANK, *line)))) for line in lines[1:])
+    return [Sum(tuple(lines[0])), *rest]
+
+
+def mathml(formula: Formula, block: bool = False) -> str:
+    style = ' displaystyle="true"' if block else ""
+    return f'<math xmlns="http://www.w3.org/1998/Math/MathML"{style}>{formula.mathml}</math>'
 
 
 def latex_document(body: str) -> str:

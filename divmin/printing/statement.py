@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, count
 
 from divmin.duality import Form, Pairing, Term
 from divmin.duality.naming import MOST_PRIMES
-from divmin.expressions import Affine, Data, Math, Variable, Written, formula, name, nodes
-from divmin.expressions.formula import Piece
-from divmin.expressions.latex import SUBSCRIPTS
-from divmin.functions import ConvexSet, Function, Separable, Statement
-from divmin.printing.page import Aligned, broken
+from divmin.errors import listing
+from divmin.expressions import (
+    Affine,
+    Data,
+    Formula,
+    Number,
+    Operation,
+    Relation,
+    Symbol,
+    Variable,
+    compared,
+    nodes,
+    subscript,
+    total,
+)
+from divmin.expressions.algebra import expanded
+from divmin.expressions.arrays import Selected, inner
+from divmin.expressions.formula import Reshaped
+from divmin.expressions.leaves import UNNAMED, varies
+from divmin.expressions.phrases import Listed, Phrase, Ranging, Scripted, Sign
+from divmin.functions import Function, Statement
+from divmin.printing.page import BLANK, QUAD, Aligned, Row, broken
 
 
 @dataclass(frozen=True)
@@ -21,79 +37,83 @@ class Display(Aligned):
     """An optimisation problem that prints as text or as a LaTeX ``aligned`` block."""
 
     verb: str
-    objective: Math
-    variables: tuple[Math, ...]
-    conditions: tuple[Math, ...]
+    objective: Formula
+    variables: tuple[Formula, ...]
+    conditions: tuple[Relation, ...]
 
     @property
     def text(self) -> str:
         rows = [(self.verb, self.objective.text)]
-        rows += [("over", ", ".join(x.text for x in self.variables))] if self.variables else []
+        rows += [("over", ", ".join(x.text for x in self._ranges))] if self.variables else []
         rows += [("" if k else "subject to", each.text) for k, each in enumerate(self.conditions)]
         return "\n".join(f"{word:<12}{body}" for word, body in rows)
 
     @property
-    def rows(self) -> list[tuple[str, str]]:
-        under = ",\\,".join(x.latex for x in self.variables)
-        verb = rf"\underset{{{under}}}{{\text{{{self.verb}}}}}" if under else rf"\text{{{self.verb}}}"
-        groups = {verb: broken(self.objective), r"\text{subject to}": [each.latex for each in self.conditions]}
+    def rows(self) -> list[Row]:
+        verb = Ranging(self.verb, Listed(self._ranges), BLANK) if self.variables else Sign(self.verb)
+        groups = (verb, broken(self.objective)), (Sign("subject to"), self.conditions)
         return [
-            ("" if k else word + r"\quad", x) for word, lines in groups.items() for k, x in enumerate(lines)
+            (BLANK if k else Phrase((word, QUAD)), x) for word, lines in groups for k, x in enumerate(lines)
         ]
+
+    @property
+    def symbols(self) -> list[Formula]:
+        """Every node of the formulas that are printed."""
+        return [node for formula in (self.objective, *self.conditions) for node in formula.walk()]
+
+    @property
+    def _ranges(self) -> tuple[Formula, ...]:
+        """The variables, each with its space if it is a symmetric matrix."""
+        return tuple(
+            compared(x, "∈", Scripted(Sign("𝕊"), Number(x.shape[0])))
+            if isinstance(x, Symbol) and isinstance(x.source, Variable) and x.source.is_symmetric
+            else x
+            for x in self.variables
+        )
 
 
 def display(form: Form) -> Display:
     parts = statements(form).values()
-    total = Statement(
-        Math.sum((*map(paired, form.pairings), *(part.value for part in parts))),
-        tuple(each for part in parts for each in part.conditions),
-        tuple(x for part in parts for x in part.variables),
-    )
-    variables = tuple(dict.fromkeys((*(x.symbol for x in form.variables), *total.variables)))
-    implied = {each.text.replace("ᵢ", "").replace(">", "≥") for each in total.conditions if "ᵢ" in each.text}
-    conditions = tuple(each for each in dict.fromkeys(total.conditions) if each.text not in implied)
-    texts = _Mentions(variables)
-    conditions = _chained(tuple(_facing(each, texts) for each in conditions))
+    cost = total((*map(paired, form.pairings), *(part.value for part in parts)))
+    variables = (*(x.formula for x in form.variables), *(x for part in parts for x in part.variables))
+    conditions = tidied(each for part in parts for each in part.conditions)
     if form.sense > 0:
-        return Display("minimise", total.value, variables, conditions)
-    return Display("maximise", -total.value, variables, conditions)
+        return Display("minimise", _arranged(cost), variables, conditions)
+    return Display("maximise", _arranged(-cost), variables, conditions)
 
 
-class _Mentions:
-    """Tells whether a text has one of some symbols in it, in a time that does not grow with their number."""
+def _arranged(objective: Formula) -> Formula:
+    """With a constant term last, unless it saves a leading minus sign."""
+    terms = sorted(objective.terms, key=lambda term: not varies(term))
+    if (
+        terms
+        and terms[0].coefficient < 0 < terms[-1].coefficient
+        and all(t.coefficient < 0 for t in terms[:-1])
+    ):
+        terms.insert(0, terms.pop())
+    return total(terms)
 
-    def __init__(self, symbols: Iterable[Math]) -> None:
-        self._texts = {symbol.text for symbol in symbols}
-        self._lengths = {len(text) for text in self._texts}
 
-    def __call__(self, text: str) -> bool:
-        return any(text[k : k + n] in self._texts for k in range(len(text)) for n in self._lengths)
+def tidied(conditions: Iterable[Relation]) -> tuple[Relation, ...]:
+    """Each once and facing its variables, with x ≥ 0 and x ≤ u joined as 0 ≤ x ≤ u."""
+    found: dict[Relation, Relation] = {}
+    for each in map(facing, conditions):
+        key = each.by_entry.weak
+        if key not in found or each != each.weak:
+            found[key] = each
+    kept = dict(enumerate(found.values()))
+    uppers = {each.sides[0]: k for k, each in reversed(kept.items()) if each.signs == "≤" and not each.proviso}
+    for k, lower in list(kept.items()):
+        is_sign = lower.signs == "≥" and not lower.sides[1] and not lower.proviso
+        if is_sign and (j := uppers.pop(lower.sides[0], None)) is not None:
+            kept[j] = compared(0, "≤", lower.sides[0], "≤", kept[j].sides[1])
+            del kept[k]
+    return tuple(kept.values())
 
 
-def facing(condition: Math, variables: tuple[Math, ...]) -> Math:
+def facing(condition: Relation) -> Relation:
     """With c ≤ Ax written as Ax ≥ c."""
-    return _facing(condition, _Mentions(variables))
-
-
-def _facing(condition: Math, mentions: _Mentions) -> Math:
-    for sign, mirror in ("≤", "≥"), ("≥", "≤"), ("=", "="):
-        texts, latex = condition.text.split(f" {sign} "), condition.latex.split(f" {formula(sign).latex} ")
-        is_backwards = len(texts) == 2 and not mentions(texts[0]) and mentions(texts[1])
-        if is_backwards and len(latex) == 2 and not re.search("[<>≤≥=]", "".join(texts)):
-            joined = f" {mirror} ".join(texts[::-1]), f" {formula(mirror).latex} ".join(latex[::-1])
-            return Math((Piece(False, *joined),))
-    return condition
-
-
-def _chained(conditions: tuple[Math, ...]) -> tuple[Math, ...]:
-    """With x ≥ 0 and x ≤ u written as 0 ≤ x ≤ u."""
-    chained = dict(enumerate(conditions))
-    uppers = {each.text.split(" ≤ ")[0]: k for k, each in reversed(chained.items()) if " ≤ " in each.text}
-    for k, lower in enumerate(conditions):
-        if lower.text.endswith(" ≥ 0") and (j := uppers.pop(lower.text.removesuffix(" ≥ 0"), None)) is not None:
-            chained[j] = formula("0 ≤ {rest}", rest=conditions[j])
-            del chained[k]
-    return tuple(chained.values())
+    return condition.mirrored if list(map(varies, condition.sides)) == [False, True] else condition
 
 
 def statements(form: Form) -> dict[Term, Statement]:
@@ -101,64 +121,65 @@ def statements(form: Form) -> dict[Term, Statement]:
     taken, found = letters(form), {}
     for term in form.terms:
         found[term] = stated(term.function, term.args, taken)
-        taken |= {x.text for x in found[term].variables}
+        taken.update(x.text for x in found[term].variables)
     return found
 
 
 def letters(form: Form) -> set[str]:
     """The names that the variables, constants and multipliers of a form have taken."""
-    return {node.symbol.text for node in nodes(form) if isinstance(node, Data | Variable) and node.label}
+    return {node.formula.text for node in nodes(form) if isinstance(node, Data | Variable) and node.label}
 
 
-def unused(letter: str, taken: set[str]) -> Math:
+def unused(letter: str, *taken: set[str]) -> str:
     """The letter, with as many primes as it needs to differ from those taken."""
     primed = (letter + "′" * k for k in range(MOST_PRIMES + 1))
-    numbered = (letter + str(k).translate(str.maketrans(SUBSCRIPTS)) + "′" for k in count(len(taken)))
-    return name(next(each for each in chain(primed, numbered) if each not in taken))
+    numbered = (letter + subscript(k) + "′" for k in count(sum(map(len, taken))))
+    return next(each for each in chain(primed, numbered) if not any(each in names for names in taken))
 
 
 def stated(f: Function, affines: Sequence[Affine], taken: set[str]) -> Statement:
     """f(args), where any variable that f brings, such as a normaliser, has a letter not yet taken."""
-    is_single = isinstance(f, Separable) and not isinstance(f, ConvexSet) and affines[0].size == 1
-    notation: Callable[..., Statement] = (lambda x: f.entry(x.symbol)) if is_single else f.notation  # type: ignore[attr-defined]
-    args = [affine.notation for affine in affines]
-    statement = notation(*args)
-    for old in [x for x in statement.variables if x.text in taken]:
-        new, mask = unused(old.text, taken), formula("…")
-        if any(old.text in arg.symbol.text for arg in args):
-            statement = notation(*(Written(*(x.renamed(old, mask) for x in arg)) for arg in args))
-
-        def changed(x: Math, old: Math = old, new: Math = new, mask: Math = mask) -> Math:
-            return x.renamed(old, new).renamed(mask, old)
-
-        conditions, variables = (tuple(map(changed, group)) for group in statement[1:])
-        statement = Statement(changed(statement.value), conditions, variables)
-    return statement
+    statement = f.notation(*(affine.formula for affine in affines))
+    renamed: dict[Formula, Formula] = {}
+    for old in statement.variables:
+        assert isinstance(old, Symbol)
+        renamed[old] = replace(old, label=unused(old.label, taken, {new.text for new in renamed.values()}))
+    if all(old == new for old, new in renamed.items()):
+        return statement
+    conditions = (
+        each.rebuilt(*(x.substituted(renamed.get) for x in each.children)) for each in statement.conditions
+    )
+    return Statement(statement.value.substituted(renamed.get), tuple(conditions), tuple(renamed.values()))
 
 
-def vector(letter: Math, size: int) -> Affine:
-    """A free vector that goes by this letter."""
-    return Affine.of(Variable(letter.text, size))
-
-
-def paired(pairing: Pairing) -> Math:
+def paired(pairing: Pairing) -> Formula:
     """⟨x, g⟩, as a plain sum where g is one number throughout."""
-    x, g = pairing.affine.notation, pairing.constant.notation
-    summands = pairing.constant.summands
-    if pairing.affine.size > 1 and all(not s.maps and s.leaf.is_scalar for s in summands):  # type: ignore[union-attr]
-        sign, entry = unsigned(x.entry)
-        return sign * (g.symbol * formula("Σᵢ {x:f}", x=entry))
-    return inner(g, x, 1) if pairing.affine.size == 1 else inner(x, g, pairing.affine.size)
+    x, g = pairing.affine.formula, pairing.constant.formula
+    return inner(x, g) if x.shape else expanded(g * x)
 
 
-def inner(x: Written, y: Written, size: int) -> Math:
-    """⟨x, y⟩ with the signs in front, or the product of two numbers."""
-    (first, a), (second, b) = unsigned(x.symbol), unsigned(y.symbol)
-    if not a or not b:
-        return Math()
-    return first * second * (a * b if size == 1 else formula("⟨{a}, {b}⟩", a=a, b=b))
+def remarks(sides: Iterable[Display]) -> list[str]:
+    """What the letters and signs mean that the user did not choose, as far as they are printed."""
+    printed = [node for side in sides for node in side.symbols]
+    sources = (node.source for node in printed if isinstance(node, Symbol))
+    constants = {source.label: source for source in sources if isinstance(source, Data) and source.meaning}
+    unnamed = [f"{c.label} ({_size(c)})" for c in constants.values() if c.meaning == UNNAMED]
+    meanings: dict[str, list[str]] = {}
+    for c in constants.values():
+        if c.meaning != UNNAMED:
+            meanings.setdefault(c.meaning, []).append(c.label)
+    told = [
+        f"{'each of ' if len(labels) > 1 else ''}{listing(labels)} {what}" for what, labels in meanings.items()
+    ]
+    if any(isinstance(node, Selected) and not node.args for node in printed):
+        told.append("e[i] is 1 at the index i, counted from 0, and 0 elsewhere")
+    if any(isinstance(node, Reshaped) for node in printed):
+        told.append("vec lists the entries of a matrix row by row, and mat fills one in that order")
+    if any(isinstance(node, Operation) and node.name == "sym" for node in printed):
+        told.append("sym(M) is (M + Mᵀ)/2")
+    notes = [f"Constants without a name: {listing(unnamed, 20)}."] if unnamed else []
+    return [*notes, f"Here {'; '.join(told)}."] if told else notes
 
 
-def unsigned(x: Math) -> tuple[Math, Math]:
-    """−1 and −x if every summand of x is negative, and else 1 and x."""
-    return (-formula("1"), -x) if all(piece.negative for piece in x.pieces) else (formula("1"), x)
+def _size(constant: Data) -> str:
+    return " × ".join(map(str, constant.formula.shape)) or "a number"

@@ -154,7 +154,7 @@ class Explanation:
             if place < arg.size:
                 break
             place -= arg.size
-        return f"the bound on {arg.notation.symbol}" + (f"[{place}]" if arg.size > 1 else "")
+        return f"the bound on {arg.formula}" + (f"[{place}]" if arg.size > 1 else "")
 
     @cached_property
     def _sheets(self) -> dict[Any, Any]:
@@ -190,7 +190,7 @@ class Explanation:
                 owner = next(owners, None)
                 where = "a bound" if np.broadcast_to(fixed.upper.value, before.size)[entries].any() else "zero"
                 labels = owner.describe(entries) if owner else entries.tolist()
-                found.append((before.args[0].notation.symbol.text, labels, where))
+                found.append((before.args[0].formula.text, labels, where))
         return found
 
     def _faces(self) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What each symbol of a problem stands for."""
 
 from collections.abc import Iterator, Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,16 @@ from scipy import sparse
 from divmin.duality import Duality, Form, Term
 from divmin.duality.steps import Merging
 from divmin.errors import listing
-from divmin.expressions import Data, Features, KernelFeatures, LinearKernelFeatures, Math, Ones, Variable, nodes
+from divmin.expressions import (
+    Data,
+    Features,
+    Formula,
+    KernelFeatures,
+    LinearKernelFeatures,
+    Ones,
+    Variable,
+    nodes,
+)
 from divmin.functions import Ball, Box, Bregman, Perspective
 from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Weighted
@@ -25,27 +35,26 @@ def legend(declaration: Declaration, duality: Duality, renamed: Mapping[Variable
     declared = {renamed.get(each.variable, each.variable): each for each in declaration.unknowns}
     entries = {}
     for x in form.variables:
-        shape = getattr(declared.get(x), "shape", ())
         what = "unknown" if x in declared else "auxiliary unknown"
-        entries[x.symbol] = prose(
-            "{what}: {size}", what=what, size=_matrix(shape) if len(shape) > 1 else _size(x)
-        )
+        entries[x.formula] = prose("{what}: {size}", what=what, size=_size(x))
     for symbol, meaning in _constants(form, sheets):
         entries.setdefault(symbol, meaning)
     for term in duality.primal.terms:
         for y in (y for each in term.multipliers for y in each.variables):
-            entries.setdefault(y.symbol, _multiplier(y, term, sheets.get(y)))
+            entries.setdefault(y.formula, _multiplier(y, term, sheets.get(y)))
     return Legend(list(entries.items()))
 
 
-def _constants(form: Form, sheets: Mapping[Variable, Sheet]) -> Iterator[tuple[Math, Prose]]:
+def _constants(form: Form, sheets: Mapping[Variable, Sheet]) -> Iterator[tuple[Formula, Prose]]:
     silent = {node.entries for node in nodes(form) if isinstance(node, Ones)}
     for tree in (*form.terms, form.pairings):
         roles = dict(_roles(tree, sheets.get(tree.name) if isinstance(tree, Term) else None))
         for node in nodes(tree):
             if isinstance(node, Data) and node.label and node not in silent:
-                role = roles.get(node, prose("data")) + prose("(a parameter)" if node.is_parametric else "")
-                yield node.symbol, prose("{role}: {value}", role=role, value=_value(node))
+                role = roles.get(
+                    node, prose("{what}", what=node.meaning.removeprefix("is ") or "data")
+                ) + prose("(a parameter)" if node.is_parametric else "")
+                yield node.formula, prose("{role}: {value}", role=role, value=_value(node))
 
 
 def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
@@ -70,18 +79,21 @@ def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
         elif isinstance(node, KernelFeatures) and not isinstance(node, LinearKernelFeatures):
             yield (
                 node.entries,
-                prose("factor of the Gram matrix ${K} = {L}{L:a}ᵀ$", K=node.gram, L=node.entries.symbol),
+                prose("factor of the Gram matrix {K}", K=node.gram),
             )
         elif isinstance(node, Features):
             yield (
                 node.entries,
-                prose("features {row} of the points, one to a row", row=node.row()),
+                prose(
+                    "features {row} of the points, one to a row",
+                    row=node.row(node.entries.formula.indices()[:1]),
+                ),
             )
 
 
 def _multiplier(y: Variable, term: Term, sheet: Sheet | None) -> Prose:
     if sheet is None:
-        paired = series(arg.notation.symbol for arg in term.args)
+        paired = series(arg.formula for arg in term.args)
         return prose("multiplier paired with {z}: {size}", z=paired, size=_size(y))
     labels = sheet.residual.labels if sheet.root is None else None
     features = "" if labels is None else f", for {listing(labels)}"
@@ -89,6 +101,8 @@ def _multiplier(y: Variable, term: Term, sheet: Sheet | None) -> Prose:
 
 
 def _size(x: Variable) -> str:
+    if len(x.formula.shape) > 1:
+        return _matrix(x.formula.shape)
     return "a number" if x.size == 1 else f"{x.size:,} numbers"
 
 
@@ -98,12 +112,13 @@ def _matrix(shape: tuple[int, ...]) -> str:
 
 def _value(constant: Data) -> str:
     value = constant.source.value if constant.is_parametric else constant.value
-    shape = constant.source.shape if value is None else np.shape(value)
-    if len(shape) > 1:
-        return _matrix(shape) + (", sparse" if sparse.issparse(value) else "")
+    value = value if value is None or sparse.issparse(value) else np.asarray(value)
+    shape = np.shape(constant.source)
+    if len(constant.formula.shape) > 1 or sparse.issparse(value):
+        return _matrix(constant.shape or shape) + (", sparse" if sparse.issparse(value) else "")
     if value is None:
-        return f"{shape[0]:,} numbers" if shape else "a number"
+        return f"{prod(shape):,} numbers" if shape else "a number"
     numbers = [f"{x:.6g}".replace("-", "−").replace("inf", "∞") for x in np.ravel(value)[:6]]
-    if np.size(value) > 1 and np.all(value == value[0]):
-        return f"{shape[0]:,} numbers, all {numbers[0]}"
-    return ", ".join(numbers) if np.size(value) <= 6 else f"{shape[0]:,} numbers"
+    if np.size(value) > 1 and np.all(value == value.flat[0]):
+        return f"{prod(shape):,} numbers, all {numbers[0]}"
+    return ", ".join(numbers) if np.size(value) <= 6 else f"{prod(shape):,} numbers"

@@ -16,6 +16,7 @@ from divmin.expressions import Data, Variable, nodes, spelt
 from divmin.language.lowering import Declaration, lowered
 from divmin.language.parts import Constraint
 from divmin.printing import Derivation, Display, derive, display, html_division, latex_document, script
+from divmin.printing.statement import remarks
 from divmin.problem.legend import legend
 from divmin.problem.paths import path
 from divmin.problem.result import Result
@@ -42,12 +43,12 @@ class Problem:
     @cached_property
     def primal(self) -> cp.Problem:
         """The primal as a plain cvxpy problem, in the user's units."""
-        return emit(self._duality.primal).problem
+        return emit(self._duality.primal, shaped=True).problem
 
     @cached_property
     def dual(self) -> cp.Problem:
         """The Fenchel dual as a plain cvxpy problem, derived by conjugation."""
-        return emit(self._duality.dual).problem
+        return emit(self._duality.dual, shaped=True).problem
 
     def solve(
         self,
@@ -84,7 +85,7 @@ class Problem:
 
         Print it, show it in a notebook, or call its ``latex()`` or ``html()``.
         """
-        return derive(self._duality, legend(self._shown, self._duality, self._named[1]), self._shown.notes)
+        return derive(self._duality, legend(self._shown, self._duality, self._named[1]), self._notes)
 
     def latex(self, document: bool = False) -> str:
         """Both problems for a document that loads amsmath and amssymb, or else a whole ``document``."""
@@ -94,7 +95,8 @@ class Problem:
     def to_python(self) -> str:
         """The source of a cvxpy script that holds the data, defines ``primal`` and ``dual`` and solves both."""
         constants = (node for node in nodes(self._duality.primal) if isinstance(node, Data))
-        parameters = {x.source.id: spelt(x.label) for x in constants if isinstance(x.source, cp.Parameter)}
+        sources = ((x.source.args[0] if isinstance(x.source, cp.reshape) else x.source, x) for x in constants)
+        parameters = {source.id: spelt(x.label) for source, x in sources if isinstance(source, cp.Parameter)}
         sides = self._sides
         problems = {"primal": (self.primal, sides["Primal"].text), "dual": (self.dual, sides["Dual"].text)}
         return script(problems, parameters)
@@ -115,16 +117,20 @@ class Problem:
 
     def __str__(self) -> str:
         blocks = [f"{title}\n{textwrap.indent(side.text, '  ')}" for title, side in self._sides.items()]
-        return "\n\n".join([*blocks, *(textwrap.fill(note, 100) for note in self._shown.notes)])
+        return "\n\n".join([*blocks, *(textwrap.fill(note, 100) for note in self._notes)])
 
     def _repr_html_(self) -> str:
         blocks = [f"<h4>{title}</h4>{side.html}" for title, side in self._sides.items()]
-        return html_division("".join([*blocks, *(f"<p>{html.escape(note)}</p>" for note in self._shown.notes)]))
+        return html_division("".join([*blocks, *(f"<p>{html.escape(note)}</p>" for note in self._notes)]))
 
     def _repr_latex_(self) -> str:
         return self.latex()
 
     @property
+    def _notes(self) -> list[str]:
+        return [*remarks(self._sides.values()), *self._shown.notes]
+
+    @cached_property
     def _sides(self) -> dict[str, Display]:
         return {"Primal": display(self._duality.primal), "Dual": display(self._duality.dual)}
 

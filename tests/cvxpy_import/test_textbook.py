@@ -50,7 +50,7 @@ def test_one_dual_variable(name):
         ("standard_lp", ["⟨φ, b⟩", "Aᵀφ ≤ c"]),
         ("chebyshev_fitting", ["⟨φ, b⟩", "‖φ‖₁ ≤ 1", "Aᵀφ = 0"]),
         ("basis_pursuit", ["⟨φ, b⟩", "‖Aᵀφ‖∞ ≤ 1"]),
-        ("huber_regression", ["⟨φ, b⟩ − Σᵢ ¼ φᵢ²", "−0.6 ≤ φᵢ ≤ 0.6", "Aᵀφ = 0"]),
+        ("huber_regression", ["⟨φ, b⟩ − ¼ Σᵢ φᵢ²", "−0.6 ≤ φᵢ ≤ 0.6", "Aᵀφ = 0"]),
         ("nonnegative_least_squares", ["⟨φ, b⟩ − ¼ ‖φ‖₂²", "Aᵀφ ≤ 0"]),
         ("tv_denoising", ["⟨Dᵀφ, b⟩ − ½ ‖Dᵀφ‖₂²", "‖φ‖∞ ≤ 0.4"]),
         ("max_cut_relaxation", ["Σᵢ φᵢ", "Diag(φ) − C ⪰ 0"]),

@@ -29,7 +29,7 @@ def test_the_dual_of_kl_has_one_variable_and_is_log_sum_exp():
 @pytest.mark.parametrize(
     "problem, lines",
     [
-        (dual_of(dm.reverse_kl), ["⟨φ, b⟩ − Λ + Σᵢ qᵢ log(1 − (⟨φ, ψᵢ⟩ − Λ)) − ε ‖φ‖∞", "φ, Λ"]),
+        (dual_of(dm.reverse_kl), ["⟨φ, b⟩ − Λ + Σᵢ qᵢ log(1 + Λ − ⟨φ, ψᵢ⟩) − ε ‖φ‖∞", "φ, Λ"]),
         (dual_of(dm.kl, constraints_of=lambda m: [m >= B]), ["φ ≥ 0"]),
         (dual_of(dm.kl, constraints_of=lambda m: [m[0] <= 1, m == B]), ["φ₁, φ₂", "φ₁ ≤ 0", "⟨φ₂, b₂⟩"]),
         (dual_of(lambda x: dm.norm(x, 1), dm.Vector, lambda m: [m == B]), ["⟨φ₁, b⟩", "‖Aᵀφ₁‖∞ ≤ 1"]),

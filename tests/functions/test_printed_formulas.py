@@ -34,5 +34,5 @@ def evaluated(text):
 def test_the_printed_formulas_evaluate_to_the_function_and_its_conjugate(name):
     f = DIVERGENCES[name][0](dm.Measure(3), Q).parts[0].function
     for function, letter, point in (f, "p", P), (f.conjugate, "s", S):
-        printed = function.notation(Affine.of(Variable(letter, 3)).notation).value.text
+        printed = function.notation(Affine.of(Variable(letter, 3)).formula).value.text
         assert evaluated(printed) == pytest.approx(function(point), rel=1e-4, abs=1e-6), printed

@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 import divmin as dm
-from divmin.expressions.latex import escape, unescape
 from divmin.printing import latex_document
 from tests.catalogue import DIVERGENCES, NORMS, instance
 from tests.cvxpy_import.textbook import PROBLEMS
@@ -78,6 +77,7 @@ def as_python(formula):
     formula = re.sub(
         "[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda m: f"^({m[0].translate(str.maketrans('⁰¹²³⁴⁵⁶⁷⁸⁹⁻', '0123456789-'))})", formula
     )
+    formula = re.sub(r"√(qᵢ|(?=\())", lambda m: "root(q)" if m[1] else "root", formula)
     for old, new in {
         "(Aᵀφ)ᵢ": "s",
         "qᵢ": "q",
@@ -88,7 +88,7 @@ def as_python(formula):
         "^": "**",
     }.items():
         formula = formula.replace(old, new)
-    return re.sub(r"(?<=[\d)qs]) ?(?=[(qs]|exp|max)| (?<=[)q] )(?=\d)", "*", formula)
+    return re.sub(r"(?<=[\d)qs]) ?(?=[(qs]|exp|max|root)| (?<=[)q] )(?=\d)", "*", formula)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_the_printed_way_back_gives_the_solution(name):
     problem, p, ball = declared(DIVERGENCES[name][0], unknown=dm.Measure)
     result = problem.solve(method="newton")
     formula = re.search("pᵢ = (.*)", step(problem, "Recover"))[1]
-    names = {"s": F @ result[ball], "q": Q, "exp": np.exp, "log": np.log, "max": np.maximum}
+    names = {"s": F @ result[ball], "q": Q, "exp": np.exp, "log": np.log, "max": np.maximum, "root": np.sqrt}
     assert eval(as_python(formula), names) == pytest.approx(result[p], rel=1e-5)
 
 
@@ -110,7 +110,7 @@ def test_no_two_things_share_a_name(name):
     symbols = [symbol.text for symbol, _ in problem.derivation().steps[0].blocks[0].entries]
     normalisers = re.search("over +(.*)", step(problem, "The dual"))[1].split(", ")[1:]
     assert len(normalisers) == 2 and len({*symbols, *normalisers}) == len(symbols) + 2 >= 11
-    assert all(f"− {each})" in step(problem, "Recover") for each in normalisers)
+    assert all(re.search(f"[+−] {each}[ )]", step(problem, "Recover")) for each in normalisers)
     for side, count in (problem.primal, 2), (problem.dual, 3):
         assert len({x.name() for x in side.variables()}) == count
         assert side.solve(cp.CLARABEL) == pytest.approx(problem.solve().value, abs=1e-6)
@@ -124,7 +124,6 @@ def test_a_label_stays_text(label):
         assert not any(element.tag.endswith("script") for element in tree.iter())
         assert label.replace("\n", " ").replace("lambda", "λ") in "".join(tree.itertext()).replace("\xa0", " ")
     assert r"\input" not in problem.derivation().latex() + problem.latex()
-    assert unescape(escape(label)) == label.replace("\n", " ")
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

@@ -9,8 +9,8 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import huber, rel_entr, xlogy
 
-from divmin.expressions import Array, Constant, Math, formula, literal
-from divmin.functions.base import Choice, Conic, Statement, pickle_by_name
+from divmin.expressions import Array, Constant, Formula, Indices, entrywise, literal, maximum, minimum
+from divmin.functions.base import Choice, Conic, Reason, Statement, pickle_by_name
 from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
 from divmin.functions.cones import signed
 from divmin.functions.generator import Generator
@@ -58,13 +58,8 @@ def _joint_exp(x: cp.Expression, scale: cp.Expression, less_one: bool = False) -
     return Conic(w - scale if less_one else w, (cp.ExpCone(x, scale, w),), (tight,))
 
 
-EXP = Generator(
-    text="exp({x})", slope_text="exp({a})", value=np.exp, slope=np.exp, curvature=np.exp, form=cp.exp
-).with_conjugate(
+EXP = Generator(value=np.exp, slope=np.exp, curvature=np.exp, form=cp.exp).with_conjugate(
     Generator(
-        text="{x:f} log {x:a} − {x}",
-        ratio_text="{p:f} log({p:f}/{q:a}) − {p}",
-        slope_text="log {a:a}",
         interval=STEEP_AT_ZERO,
         value=lambda s: xlogy(s, s) - s,
         slope=np.log,
@@ -89,8 +84,6 @@ REVERSE_KL = entropies.REVERSE_KL.with_conjugate(
 NEG_LOG = entropies.BURG.with_conjugate(
     replace(
         entropies.BURG.conjugate,
-        text="−1 − log {negated:a}",
-        ratio_text="−{q} − {q:f} log({negated:f}/{q:a})",
         joint_form=lambda s, scale: _joint_entropy(scale, signed(-1, s), -scale),
     )
 )
@@ -98,18 +91,16 @@ NEG_LOG = entropies.BURG.with_conjugate(
 LOGISTIC = entropies.FERMI_DIRAC.conjugate.with_conjugate(
     replace(
         entropies.FERMI_DIRAC,
-        ratio_text="{p:f} log({p:f}/{q:a}) + ({q} − {p:f}) log(1 − {p:f}/{q:a})",
+        ratio_formula=lambda p, q: p * np.log(p / q) + (q - p) * np.log(1 - p / q),
         joint_form=_joint_binary_entropy,
     )
 )
 
 SQUARE = Generator(
-    text="{x:a}²",
-    ratio_text="{p:a}²/{q:a}",
-    slope_text="2 {a:f}",
     degree=2,
     is_homogeneous=True,
     even=True,
+    square=1,
     value=np.square,
     slope=lambda t: 2 * t,
     curvature=lambda t: np.full_like(t, 2),
@@ -117,10 +108,8 @@ SQUARE = Generator(
     joint_form=lambda t, scale: _joint_power(t, scale, 2),
 ).with_conjugate(
     Generator(
-        text="¼ {x:a}²",
-        ratio_text="{p:a}²/(4 {q:f})",
-        slope_text="½ {a:f}",
         even=True,
+        square=0.25,
         value=lambda s: s**2 / 4,
         slope=lambda s: s / 2,
         curvature=lambda s: np.full_like(s, 0.5),
@@ -131,8 +120,6 @@ SQUARE = Generator(
 QUARTER_SQUARE = SQUARE.conjugate
 
 POSITIVE_SQUARE = Generator(
-    text="max({x}, 0)²",
-    slope_text="2 max({a}, 0)",
     degree=2,
     is_homogeneous=True,
     value=lambda t: np.maximum(t, 0) ** 2,
@@ -148,7 +135,9 @@ def monomial(k: float, even: bool = False) -> Generator:
         return SQUARE
     b, sign = k / (k - 1), -1 if 0 < k < 1 else 1
     c, inner = sign * (k - 1) * abs(k) ** -b, 1 if k > 1 else -1
-    base = "|{x}|" if even else "max({x}, 0)" if k > 1 else "{negated:a}"
+
+    def base(s: Formula) -> Formula:
+        return abs(s) if even else maximum(s, 0) if k > 1 else -s
 
     def z(s: Array) -> Array:
         return abs(s) if even else abs(np.maximum(inner * s, 0))
@@ -162,26 +151,23 @@ def monomial(k: float, even: bool = False) -> Generator:
         return Conic(value, (*constraints, above >= s), (least, *choices))
 
     h = Generator(
-        text="|{x}|{k:^}" if even else {0.5: "−{x:r}", -1: "1/{x:a}"}.get(k, "−" * (sign < 0) + "{x:a}{k:^}"),
-        numbers={"k": k},
         degree=k,
         is_homogeneous=True,
         interval=EVERYTHING if even else NONNEGATIVE if k > 1 else STEEP_AT_ZERO if k > 0 else POSITIVE,
         smooth=even or k < 1,
         even=even,
+        formula=lambda t: sign * (abs(t) if even else t) ** k,
+        slope_formula=lambda t: sign * k * (np.sign(t) * abs(t) ** (k - 1) if even else t ** (k - 1)),
         value=lambda t: sign * abs(t) ** k,
         slope=lambda t: sign * k * np.where(t < 0, -1, 1) * abs(t) ** (k - 1),
         curvature=lambda t: sign * k * (k - 1) * abs(t) ** (k - 2),
         form=lambda t: -power(t, k) if sign < 0 else power(cp.abs(t) if even else t, k),
     ).with_conjugate(
         Generator(
-            text={0.5: "1/(4 {negated:f})", -1: "−2 {negated:r}"}.get(
-                k, "−" * (c < 0) + "{c} " + base + "{b:^}"
-            ),
-            ratio_text={0.5: "{q:a}²/(4 {negated:f})", -1: "−2 ({q:f} {negated:f}){b:^}"}.get(k),
-            numbers={"b": b, "c": abs(c)},
             interval=EVERYTHING if k > 1 else below(0, Edge.OPEN if k > 0 else Edge.STEEP),
             even=even,
+            formula=lambda s: c * base(s) ** b,
+            slope_formula=lambda s: c * b * (np.sign(s) if even else inner) * base(s) ** (b - 1),
             value=lambda s: c * z(s) ** b,
             slope=lambda s: c * b * (np.sign(s) if even else inner) * z(s) ** (b - 1),
             curvature=lambda s: np.where(z(s) > 0, c * b * (b - 1) * z(s) ** (b - 2), 0),
@@ -190,6 +176,10 @@ def monomial(k: float, even: bool = False) -> Generator:
         )
     )
     return h.made_by(monomial, k, even)
+
+
+def _huber(x: Array, threshold: Array) -> Array:
+    return 2 * huber(threshold, x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,7 +205,7 @@ class Huber(Separable):
         return True
 
     def values(self, x: Array) -> Array:
-        return 2 * huber(self.threshold.value, x)
+        return _huber(x, self.threshold.value)
 
     def derivative(self, x: Array) -> Array:
         return 2 * np.clip(x, -self.threshold.value, self.threshold.value)
@@ -229,8 +219,16 @@ class Huber(Separable):
     def conic_entries(self, x: cp.Expression) -> Conic:
         return Conic(cp.huber(x, self.threshold.expression))
 
-    def entry(self, x: Math) -> Statement:
-        return Statement(formula("huber({x}; {M})", x=x, M=self.threshold.symbol))
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        return Statement(entrywise("huber", x.unsigned, self.threshold.at(at), numeric=_huber))
+
+    def slope_entry(self, x: Formula, at: Indices) -> Formula:
+        return 2 * minimum(maximum(x, -self.threshold.at(at)), self.threshold.at(at))
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason(
+            "Huber's function is a square whose slope is capped, so its conjugate is a square on a box:"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -267,11 +265,8 @@ class HuberConjugate(Separable):
     def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
         return QUARTER_SQUARE.conic_joint(x, scale)
 
-    def entry(self, x: Math) -> Statement:
-        return QUARTER_SQUARE.entry(x).plus(self.domain.entry(x))
-
-    def entry_perspective(self, x: Math, scale: Math) -> Statement:
-        return QUARTER_SQUARE.entry_perspective(x, scale)
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        return QUARTER_SQUARE.entry(x, at).plus(self.domain.entry(x, at))
 
 
 pickle_by_name(__name__)

@@ -35,8 +35,6 @@ def _bell(s: Array) -> Array:
 
 # The ratio forms avoid rel_entr, with which solvers return wrong optima when q is tiny.
 NEG_ENTROPY = Generator(
-    text="{x:f} log {x:a}",
-    ratio_text="{p:f} log({p:f}/{q:a})",
     interval=STEEP_AT_ZERO,
     value=lambda t: xlogy(t, t),
     slope=lambda t: np.log(t) + 1,
@@ -46,8 +44,6 @@ NEG_ENTROPY = Generator(
     exponential=Gibbs(ONE, None, generalised=False),
 ).with_conjugate(
     Generator(
-        text="exp({x} − 1)",
-        slope_text="exp({a} − 1)",
         value=lambda s: np.exp(s - 1),
         slope=lambda s: np.exp(s - 1),
         curvature=lambda s: np.exp(s - 1),
@@ -56,9 +52,8 @@ NEG_ENTROPY = Generator(
 )
 
 KL = Generator(
-    text="{x:f} log {x:a} − {x} + 1",
-    ratio_text="{p:f} log({p:f}/{q:a}) − {p} + {q}",
     interval=STEEP_AT_ZERO,
+    ratio_formula=lambda p, q: p * np.log(p / q) - p + q,
     value=lambda t: xlogy(t, t) - (t - 1),
     slope=np.log,
     curvature=lambda t: 1 / t,
@@ -67,8 +62,6 @@ KL = Generator(
     exponential=Gibbs(ONE, None, generalised=True),
 ).with_conjugate(
     Generator(
-        text="exp({x}) − 1",
-        slope_text="exp({a})",
         value=np.expm1,
         slope=np.exp,
         curvature=np.exp,
@@ -77,9 +70,8 @@ KL = Generator(
 )
 
 REVERSE_KL = Generator(
-    text="{x} − 1 − log {x:a}",
-    ratio_text="{q:f} log({q:f}/{p:a}) + {p} − {q}",
     interval=POSITIVE,
+    ratio_formula=lambda p, q: q * np.log(q / p) + p - q,
     value=lambda t: t - 1 - np.log(t),
     slope=lambda t: 1 - 1 / t,
     curvature=lambda t: t**-2.0,
@@ -87,8 +79,6 @@ REVERSE_KL = Generator(
     ratio_form=lambda p, q: cp.multiply(q, cp.log(q) - cp.log(p)) + p - q,
 ).with_conjugate(
     Generator(
-        text="−log(1 − {x:f})",
-        slope_text="1/(1 − {a:f})",
         interval=below(1),
         value=lambda s: -np.log1p(-s),
         slope=lambda s: 1 / (1 - s),
@@ -98,21 +88,19 @@ REVERSE_KL = Generator(
 )
 
 BURG = Generator(
-    text="−log {x:a}",
-    slope_text="−1/{a:a}",
-    bregman_text="{p:f}/{q:a} − log({p:f}/{q:a}) − 1",
-    bregman_dual_text="−log(1 − {q:f} {s:f})",
     interval=POSITIVE,
     degree=0,
+    bregman_formula=lambda p, q: p / q - np.log(p / q) - 1,
+    bregman_dual_formula=lambda s, q: -np.log(1 - q * s),
     value=lambda t: -np.log(t),
     slope=lambda t: -1 / t,
     curvature=lambda t: t**-2.0,
     form=lambda t: -cp.log(t),
 ).with_conjugate(
     Generator(
-        text="−1 − log(−{x:f})",
-        slope_text="−1/{a:a}",
         interval=below(0),
+        formula=lambda s: -1 - np.log(-s),
+        slope_formula=lambda s: -1 / s,
         value=lambda s: -1 - np.log(abs(s)),
         slope=lambda s: 1 / abs(s),
         curvature=lambda s: s**-2.0,
@@ -121,9 +109,8 @@ BURG = Generator(
 )
 
 JENSEN_SHANNON = Generator(
-    text="½ {x:f} log(2{x:a}/(1 + {x})) + ½ log(2/(1 + {x}))",
-    ratio_text="½ {p:f} log(2{p:a}/({p} + {q})) + ½ {q:f} log(2{q:a}/({p} + {q}))",
     interval=STEEP_AT_ZERO,
+    ratio_formula=lambda p, q: p * np.log(2 * p / (p + q)) / 2 + q * np.log(2 * q / (p + q)) / 2,
     value=lambda t: (xlogy(t, 2 * t / (1 + t)) + np.log(2 / (1 + t))) / 2,
     slope=lambda t: np.log(2 * t / (1 + t)) / 2,
     curvature=lambda t: 1 / (2 * t * (1 + t)),
@@ -131,9 +118,9 @@ JENSEN_SHANNON = Generator(
     ratio_form=lambda p, q: (cp.rel_entr(p, (p + q) / 2) + cp.multiply(q, cp.log(2 * q) - cp.log(p + q))) / 2,
 ).with_conjugate(
     Generator(
-        text="−½ log(2 − exp(2{x:a}))",
-        slope_text="1/(2 exp(−2{a:a}) − 1)",
         interval=below(np.log(2) / 2),
+        formula=lambda s: -np.log(2 - np.exp(2 * s)) / 2,
+        slope_formula=lambda s: 1 / (2 * np.exp(-2 * s) - 1),
         value=lambda s: -np.log(np.maximum(2 - np.exp(2 * s), 0)) / 2,
         slope=lambda s: 1 / np.maximum(2 * np.exp(-2 * s) - 1, 0),
         curvature=lambda s: 4 * np.exp(2 * s) / (2 - np.exp(2 * s)) ** 2,
@@ -142,19 +129,17 @@ JENSEN_SHANNON = Generator(
 )
 
 FERMI_DIRAC = Generator(
-    text="{x:f} log {x:a} + (1 − {x:f}) log(1 − {x:f})",
-    slope_text="logit {a:a}",
-    bregman_text="{p:f} log({p:f}/{q:a}) + (1 − {p:f}) log((1 − {p:f})/(1 − {q:f}))",
-    bregman_dual_text="log(1 − {q:f} + {q:f} exp({s}))",
     interval=Box.between(0, 1, Edge.STEEP, Edge.STEEP),
+    bregman_formula=lambda p, q: p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q)),
+    bregman_dual_formula=lambda s, q: np.log(1 - q + q * np.exp(s)),
     value=lambda t: xlogy(t, t) + xlog1py(1 - t, -t),
     slope=logit,
     curvature=lambda t: 1 / (t * (1 - t)),
     form=lambda t: -cp.entr(t) - cp.entr(1 - t),
 ).with_conjugate(
     Generator(
-        text="log(1 + exp({x}))",
-        slope_text="1/(1 + exp(−{a:f}))",
+        formula=lambda s: np.log(1 + np.exp(s)),
+        slope_formula=lambda s: 1 / (1 + np.exp(-s)),
         value=_softplus,
         slope=_sigmoid,
         curvature=_bell,
@@ -167,10 +152,7 @@ def bounded_logit(L: float, U: float) -> Generator:
     """Deville and Särndal's [(t − L) log((t − L)/(1 − L)) + (U − t) log((U − t)/(U − 1))]/g on [L, U]."""
     g, o = (U - L) / ((1 - L) * (U - 1)), np.log((1 - L) / (U - 1))
     k, share = (U - L) / g, (U - 1) / (U - L)
-    numbers = {"L": L, "U": U, "A": 1 - L, "B": U - 1, "g": g, "k": k, "u": share, "v": 1 - share}
     h = Generator(
-        text="(({x} − {L:f}) log(({x} − {L:f})/{A}) + ({U} − {x:f}) log(({U} − {x:f})/{B}))/{g}",
-        numbers=numbers,
         interval=Box.between(L, U, Edge.STEEP, Edge.STEEP),
         value=lambda t: (xlogy(t - L, (t - L) / (1 - L)) + xlogy(U - t, (U - t) / (U - 1))) / g,
         slope=lambda t: (np.log((t - L) / (U - t)) - o) / g,
@@ -178,9 +160,8 @@ def bounded_logit(L: float, U: float) -> Generator:
         form=lambda t: (cp.rel_entr(t - L, 1 - L) + cp.rel_entr(U - t, U - 1)) / g,
     ).with_conjugate(
         Generator(
-            text="{L:f}·{x:f} + {k} log({u} + {v} exp({g}·{x:f}))",
-            slope_text="{L} + {w}/(1 + {r} exp(−{g}·{a:f}))",
-            numbers=numbers | {"w": U - L, "r": (U - 1) / (1 - L)},
+            formula=lambda s: L * s + k * np.log(share + (1 - share) * np.exp(g * s)),
+            slope_formula=lambda s: L + (U - L) / (1 + (U - 1) / (1 - L) * np.exp(-g * s)),
             value=lambda s: L * s + k * (_softplus(g * s + o) + np.log(share)),
             slope=lambda s: L + (U - L) * _sigmoid(g * s + o),
             curvature=lambda s: (U - L) * g * _bell(g * s + o),

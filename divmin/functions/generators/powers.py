@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import boxcox
 
-from divmin.expressions import Array
+from divmin.expressions import Array, Formula, maximum
 from divmin.functions.base import pickle_by_name
 from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
 from divmin.functions.generator import Generator
@@ -25,12 +25,11 @@ def is_even_power(atom: cp.Power) -> bool:
 
 
 HALF_SQUARE = Generator(
-    text="½ {x:a}²",
-    slope_text="{a}",
-    bregman_text="½ ({p} − {q:f})²",
-    bregman_dual_text="{q:f} {s:f} + ½ {s:a}²",
     degree=2,
     even=True,
+    bregman_formula=lambda p, q: (p - q) ** 2 / 2,
+    bregman_dual_formula=lambda s, q: q * s + s**2 / 2,
+    square=0.5,
     value=lambda t: t**2 / 2,
     slope=lambda t: t,
     curvature=np.ones_like,
@@ -41,13 +40,11 @@ HALF_SQUARE = HALF_SQUARE.with_conjugate(HALF_SQUARE)
 NONNEGATIVE_HALF_SQUARE = replace(
     HALF_SQUARE,
     interval=NONNEGATIVE,
+    bregman_dual_formula=lambda s, q: np.maximum(q + s, 0) ** 2 / 2 - q**2 / 2,
     smooth=False,
     even=False,
-    bregman_dual_text="½ max({q} + {s}, 0)² − ½ {q:a}²",
 ).with_conjugate(
     Generator(
-        text="½ max({x}, 0)²",
-        slope_text="max({a}, 0)",
         value=lambda s: np.maximum(s, 0) ** 2 / 2,
         slope=lambda s: np.maximum(s, 0),
         curvature=lambda s: (s >= 0).astype(float),
@@ -56,8 +53,7 @@ NONNEGATIVE_HALF_SQUARE = replace(
 )
 
 SIGNED_PEARSON = Generator(
-    text="({x} − 1)²",
-    ratio_text="({p} − {q:f})²/{q:a}",
+    ratio_formula=lambda p, q: (p - q) ** 2 / q,
     value=lambda t: (t - 1) ** 2,
     slope=lambda t: 2 * (t - 1),
     curvature=lambda t: np.full_like(t, 2),
@@ -65,8 +61,6 @@ SIGNED_PEARSON = Generator(
     ratio_form=lambda p, q: cp.square((p - q) / cp.sqrt(q)),
 ).with_conjugate(
     Generator(
-        text="{x} + ¼ {x:a}²",
-        slope_text="1 + {a:f}/2",
         value=lambda s: s + s**2 / 4,
         slope=lambda s: 1 + s / 2,
         curvature=lambda s: np.full_like(s, 0.5),
@@ -76,8 +70,7 @@ SIGNED_PEARSON = Generator(
 
 PEARSON = replace(SIGNED_PEARSON, interval=NONNEGATIVE, smooth=False).with_conjugate(
     Generator(
-        text="max(1 + {x:f}/2, 0)² − 1",
-        slope_text="max(1 + {a:f}/2, 0)",
+        formula=lambda s: np.maximum(1 + s / 2, 0) ** 2 - 1,
         value=lambda s: np.where(s > -2, s + s**2 / 4, -1),
         slope=lambda s: np.maximum(1 + s / 2, 0),
         curvature=lambda s: (s > -2) / 2,
@@ -86,9 +79,8 @@ PEARSON = replace(SIGNED_PEARSON, interval=NONNEGATIVE, smooth=False).with_conju
 )
 
 NEYMAN = Generator(
-    text="({x} − 1)²/{x:a}",
-    ratio_text="({p} − {q:f})²/{p:a}",
     interval=POSITIVE,
+    ratio_formula=lambda p, q: (p - q) ** 2 / p,
     value=lambda t: (t - 1) ** 2 / t,
     slope=lambda t: 1 - t**-2.0,
     curvature=lambda t: 2 * t**-3.0,
@@ -96,10 +88,8 @@ NEYMAN = Generator(
     ratio_form=lambda p, q: cp.multiply(cp.square(q), cp.inv_pos(p)) + p - 2 * q,
 ).with_conjugate(
     Generator(
-        text="2 − 2 (1 − {x:f}){half:^}",
-        slope_text="1/(1 − {a:f}){half:^}",
-        numbers={"half": 0.5},
         interval=below(1, Edge.STEEP),
+        formula=lambda s: 2 - 2 * np.sqrt(1 - s),
         value=lambda s: 2 * s / (1 + np.sqrt(1 - s)),
         slope=lambda s: (1 - s) ** -0.5,
         curvature=lambda s: (1 - s) ** -1.5 / 2,
@@ -108,9 +98,8 @@ NEYMAN = Generator(
 )
 
 HELLINGER = Generator(
-    text="({x:r} − 1)²",
-    ratio_text="({p:r} − {q:r})²",
     interval=STEEP_AT_ZERO,
+    ratio_formula=lambda p, q: (np.sqrt(p) - np.sqrt(q)) ** 2,
     value=lambda t: (np.sqrt(t) - 1) ** 2,
     slope=lambda t: 1 - t**-0.5,
     curvature=lambda t: t**-1.5 / 2,
@@ -118,8 +107,6 @@ HELLINGER = Generator(
     ratio_form=lambda p, q: p + q - 2 * cp.multiply(cp.sqrt(q), cp.sqrt(p)),
 ).with_conjugate(
     Generator(
-        text="{x:f}/(1 − {x:f})",
-        slope_text="1/(1 − {a:f})²",
         interval=below(1),
         value=lambda s: s / (1 - s),
         slope=lambda s: (1 - s) ** -2.0,
@@ -129,9 +116,8 @@ HELLINGER = Generator(
 )
 
 SIGNED_TOTAL_VARIATION = Generator(
-    text="½ |{x} − 1|",
-    ratio_text="½ |{p} − {q:f}|",
     smooth=False,
+    ratio_formula=lambda p, q: abs(p - q) / 2,
     value=lambda t: abs(t - 1) / 2,
     slope=lambda t: np.sign(t - 1) / 2,
     curvature=np.zeros_like,
@@ -139,7 +125,6 @@ SIGNED_TOTAL_VARIATION = Generator(
     ratio_form=lambda p, q: cp.abs(p - q) / 2,
 ).with_conjugate(
     Generator(
-        text="{x}",
         interval=Box.between(-0.5, 0.5),
         smooth=False,
         value=lambda s: s,
@@ -151,7 +136,6 @@ SIGNED_TOTAL_VARIATION = Generator(
 
 TOTAL_VARIATION = replace(SIGNED_TOTAL_VARIATION, interval=NONNEGATIVE).with_conjugate(
     Generator(
-        text="max({x}, −½)",
         interval=below(0.5, Edge.SOFT),
         smooth=False,
         value=lambda s: np.maximum(s, -0.5),
@@ -165,8 +149,6 @@ TOTAL_VARIATION = replace(SIGNED_TOTAL_VARIATION, interval=NONNEGATIVE).with_con
 def alpha(a: float) -> Generator:
     """(tᵃ − at + a − 1)/(a(a − 1)), with conjugate (zᵇ − 1)/a at z = 1 + (a − 1)s, b = a/(a − 1)."""
     b, c = a / (a - 1), 1 / (a * (a - 1))
-    numbers = {"a": a, "A": abs(a), "n": 1 - a, "M": abs(a - 1), "b": b, "c": 1 / abs(c)}
-    z = "max(1 + {M}·{x:f}, 0)" if a > 1 else "(1 − {M}·{x:f})"
 
     def value(t: Array) -> Array:
         if a < 0.5:
@@ -177,13 +159,11 @@ def alpha(a: float) -> Generator:
         return np.log1p(np.maximum((a - 1) * s, -1))
 
     h = Generator(
-        text=_over("{c:a}", (c, "{x:a}{a:^}"), (-a * c, "{A:f}·{x:f}"), (1 / a, "{M:f}")),
-        ratio_text=_over(
-            "{c:a}", (c, "{p:a}{a:^} {q:a}{n:^}"), (-a * c, "{A:f}·{p:f}"), (1 / a, "{M:f}·{q:f}")
-        ),
-        numbers=numbers,
         interval=_half_line(a),
         smooth=a < 1,
+        formula=lambda t: _over(t**a - a * t + a - 1, 1 / c),
+        slope_formula=lambda t: _over(t ** (a - 1) - 1, a - 1),
+        ratio_formula=lambda p, q: _over(p**a * q ** (1 - a) - a * p + (a - 1) * q, 1 / c),
         value=value,
         slope=lambda t: boxcox(t, a - 1),
         curvature=lambda t: t ** (a - 2),
@@ -191,10 +171,9 @@ def alpha(a: float) -> Generator:
         ratio_form=lambda p, q: c * cp.multiply(power(q, 1 - a), power(p, a)) - p / (a - 1) + q / a,
     ).with_conjugate(
         Generator(
-            text=_over("{A:a}", (a, z + "{b:^}"), (-a, "1")),
-            slope_text=z.replace("{x", "{a") + "{e:^}",
-            numbers={"A": abs(a), "M": abs(a - 1), "b": b, "e": b - 1},
             interval=_slopes(a, 1 / (1 - a)),
+            formula=lambda s: _over(_printed_base(1 + (a - 1) * s, a) ** b - 1, a),
+            slope_formula=lambda s: _printed_base(1 + (a - 1) * s, a) ** (b - 1),
             value=lambda s: np.expm1(b * log_z(s)) / a,
             slope=lambda s: np.exp(log_z(s) / (a - 1)),
             curvature=lambda s: np.where((a - 1) * s > -1, np.exp(log_z(s) * (2 - a) / (a - 1)), 0),
@@ -207,33 +186,25 @@ def alpha(a: float) -> Generator:
 def beta(k: float) -> Generator:
     """tᵏ/(k(k − 1)), with conjugate ((k − 1)s)ᵇ/k, b = k/(k − 1)."""
     b, c = k / (k - 1), 1 / (k * (k - 1))
-    numbers = {"k": k, "K": abs(k), "m": k - 1, "M": abs(k - 1), "b": b, "c": 1 / abs(c)}
-    shifted = "max({q:a}{m:^} + {M}·{s:f}, 0)" if k > 1 else "({q:a}{m:^} − {M}·{s:f})"
 
     def z(s: Array) -> Array:
         return abs(np.maximum((k - 1) * s, 0))
 
     h = Generator(
-        text=_over("{c:a}", (c, "{x:a}{k:^}")),
-        slope_text=_over("{M:a}", (k - 1, "{a:a}{m:^}")),
-        bregman_text=_over(
-            "{c:a}", (c, "{p:a}{k:^}"), (k, "{M:f}·{q:a}{k:^}"), (1 - k, "{K:f}·{p:f} {q:a}{m:^}")
-        ),
-        bregman_dual_text=_over("{K:a}", (k, shifted + "{b:^}"), (-k, "{q:a}{k:^}")),
-        numbers=numbers,
         interval=_half_line(k),
         smooth=k < 1,
         degree=k,
+        bregman_formula=lambda p, q: _over(p**k + (k - 1) * q**k - k * p * q ** (k - 1), 1 / c),
+        bregman_dual_formula=lambda s, q: _over(_printed_base(q ** (k - 1) + (k - 1) * s, k) ** b - q**k, k),
         value=lambda t: c * t**k,
         slope=lambda t: t ** (k - 1) / (k - 1),
         curvature=lambda t: t ** (k - 2),
         form=lambda t: c * power(t, k),
     ).with_conjugate(
         Generator(
-            text=_over("{K:a}", (k, ("max({M}·{x:f}, 0)" if k > 1 else "(−{M}·{x:f})") + "{b:^}")),
-            slope_text=("max({M}·{a:f}, 0)" if k > 1 else "(−{M}·{a:f})") + "{e:^}",
-            numbers=numbers | {"e": b - 1},
             interval=_slopes(k, 0),
+            formula=lambda s: _printed_base((k - 1) * s, k) ** b / k,
+            slope_formula=lambda s: _printed_base((k - 1) * s, k) ** (b - 1),
             value=lambda s: z(s) ** b / k,
             slope=lambda s: z(s) ** (b - 1),
             curvature=lambda s: np.where(z(s) > 0, z(s) ** (b - 2), 0),
@@ -243,12 +214,13 @@ def beta(k: float) -> Generator:
     return h.made_by(beta, k)
 
 
-def _over(denominator: str, *summands: tuple[float, str]) -> str:
-    """The template of a fraction whose summands take the signs of the numbers beside them, positives first."""
-    plus, minus = ([text for sign, text in summands if side * sign > 0] for side in (1, -1))
-    if len(summands) == 1:
-        return f"{'−' * len(minus)}{summands[0][1]}/{denominator}"
-    return f"({' − '.join([' + '.join(plus), *minus])})/{denominator}"
+def _over(numerator: Formula, denominator: float) -> Formula:
+    """The fraction, with a positive denominator."""
+    return numerator / denominator if denominator > 0 else -numerator / -denominator
+
+
+def _printed_base(z: Formula, order: float) -> Formula:
+    return maximum(z, 0) if order > 1 else z
 
 
 def _half_line(order: float) -> Box:

@@ -36,7 +36,7 @@ def roughness(form: Form) -> str | None:
         f = term.function.conjugate
         if term in own or f.is_zero or isinstance(f, NormPower) and f.k > 1 and _is_round(f.norm, term.size):
             continue
-        written = f.notation((Affine.of(term.name) if f.is_even else term.multipliers[0]).notation)
+        written = f.notation((Affine.of(term.name) if f.is_even else term.multipliers[0]).formula)
         shown = ", ".join(part.text for part in (written.value, *written.conditions) if part)
         where = "is no smooth power of a norm"
         if isinstance(f, NormPower):

@@ -47,7 +47,7 @@ def _centred(affine: Affine, masses: dict[Variable, float]) -> Affine:
             shifts.append(Summand(Data("m", m * masses[x]), summand.maps[1:], summand.factor))
             without: LinearMap = Recentred(Part(A.matrix.T, m))
             if A.stored < COPIED_BELOW:
-                without = Matrix(Data(A.entries.symbol.text, without.matrix))
+                without = Matrix(Data(A.entries.formula.text, without.matrix))
             summand = replace(summand, maps=(without, *summand.maps[1:]))
         summands.append(summand)
     if not shifts:

@@ -13,12 +13,12 @@ from scipy import sparse
 from divmin.expressions import (
     Affine,
     Array,
+    Formula,
     Kronecker,
     LinearMap,
     Matrix,
     PerLabel,
     Variable,
-    Written,
     row_blocks,
 )
 from divmin.expressions.summation import weighted_sum
@@ -140,7 +140,7 @@ class Recentred(LinearMap):
     def conic(self, x: cp.Expression) -> cp.Expression:
         return self.matrix @ x
 
-    def notation(self, x: Written) -> Written:
+    def notation(self, x: Formula) -> Formula:
         return x
 
 

@@ -1,0 +1,99 @@
+"""cvxpy expressions in the user's shapes. Functions emit flat vectors, and this undoes the flattening."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.binary_operators import DivExpression
+from cvxpy.atoms.affine.index import index
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise.elementwise import Elementwise
+from cvxpy.constraints import Equality, Inequality
+
+from divmin.expressions import Shape
+
+_ENTRYWISE = (Elementwise, cp.AddExpression, NegExpression, cp.multiply, DivExpression, Equality, Inequality)
+# These give the same number for any arrangement of the entries.
+_OF_ALL_ENTRIES = (cp.Sum, cp.max, cp.log_sum_exp, cp.quad_over_lin)
+
+
+class Shaper:
+    """Moves each row-by-row reshape towards the leaves, where it cancels or is applied to a constant."""
+
+    def __init__(self) -> None:
+        # Each node is held beside its result, so that its id is not used again.
+        self._done: dict[int, tuple[Any, Any]] = {}
+        self._constants: dict[tuple[int, Shape], cp.Constant] = {}
+
+    def __call__(self, node: Any) -> Any:
+        """An expression or a constraint that means the same. An expression keeps its shape."""
+        natural = self._natural(node)
+        return natural if isinstance(node, cp.Constraint) else self._in_shape(natural, node.shape)
+
+    def _natural(self, node: Any) -> Any:
+        """The same entries, row by row, in the shape that needs the fewest reshapes."""
+        if id(node) not in self._done:
+            self._done[id(node)] = node, self._rewritten(node) if node.args else node
+        return self._done[id(node)][1]
+
+    def _rewritten(self, node: Any) -> Any:
+        if isinstance(node, cp.reshape) and node.order == "C":
+            return self._natural(node.args[0])
+        args = [self._natural(arg) for arg in node.args]
+        if isinstance(node, Promote):
+            return cp.promote(self._in_shape(args[0], ()), node.shape) if node.size > 1 else args[0]
+        if isinstance(node, _ENTRYWISE) and all(arg.size in (1, node.size) for arg in args):
+            return self._entrywise(node, args)
+        if node.size == 1 == args[0].size and isinstance(node, cp.Sum | index):
+            return args[0]
+        if isinstance(node, _OF_ALL_ENTRIES) and node.axis is None:
+            if isinstance(node, cp.Sum):
+                return cp.sum(args[0])
+            return node.copy([args[0], *map(self, node.args[1:])]) if not node.keepdims else self._copied(node)
+        if type(node) is cp.MulExpression and node.args[0].ndim == node.args[1].ndim == 1:
+            shape = _natural_shape(args)
+            left, right = (self._in_shape(arg, shape) for arg in args)
+            return (
+                left @ right if len(shape) == 1 else cp.sum(cp.multiply(left, right)) if shape else left * right
+            )
+        return self._copied(node)
+
+    def _entrywise(self, node: Any, args: list[cp.Expression]) -> Any:
+        shape = _natural_shape([arg for arg in args if arg.size == node.size])
+        shaped = [self._in_shape(arg, shape if arg.size == node.size else ()) for arg in args]
+        return (
+            node if all(new is old for new, old in zip(shaped, node.args, strict=True)) else node.copy(shaped)
+        )
+
+    def _copied(self, node: Any) -> Any:
+        args = [self(arg) for arg in node.args]
+        return node if all(new is old for new, old in zip(args, node.args, strict=True)) else node.copy(args)
+
+    def _in_shape(self, x: cp.Expression, shape: Shape) -> cp.Expression:
+        if x.shape == shape:
+            return x
+        if isinstance(x, Promote):
+            return cp.promote(x.args[0], shape)
+        if type(x) is cp.Constant and isinstance(x.value, np.ndarray):
+            if (id(x), shape) not in self._constants:
+                name = getattr(x, "_name", None)  # Constant.name() would print the values of one that has none.
+                self._constants[id(x), shape] = cp.Constant(x.value.reshape(shape), name=name)
+                self._done[id(x)] = x, x
+            return self._constants[id(x), shape]
+        if isinstance(x, NegExpression):
+            return -self._in_shape(x.args[0], shape)
+        return cp.reshape(x, shape, order="C")
+
+
+def _natural_shape(args: list[cp.Expression]) -> Shape:
+    """The shape of the argument that is least free to take another: one with variables, and many axes."""
+
+    def claim(arg: cp.Expression) -> tuple[bool, int]:
+        is_fixed = not isinstance(arg, Promote | cp.Constant)
+        return is_fixed, arg.ndim if prod(arg.shape) > 1 else -arg.ndim
+
+    return max(args, key=claim).shape

@@ -1,0 +1,427 @@
+"""Sums, products and functions that act entry by entry. Numbers are folded and like parts are collected."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from divmin.expressions.formula import (
+    UNIT,
+    ZERO,
+    Entry,
+    Filled,
+    Formula,
+    Number,
+    Scope,
+    Shape,
+    Symbol,
+    as_formula,
+)
+from divmin.expressions.pen import Binding, Pen, is_short_decimal, shown_fraction, small_fraction
+
+Powers: TypeAlias = tuple[tuple[Formula, int], ...]
+
+# Like terms cancel if what is left of their coefficients is this small beside them: a few roundings.
+CANCELLED = 1e-15
+# The search for a term that cancels inside a bracket takes quadratic time, so long sums are left alone.
+LONGEST_SEARCHED = 6
+
+
+class _Entrywise(Formula):
+    is_entrywise = True
+
+    @cached_property
+    def shape(self) -> Shape:  # type: ignore[override]
+        shapes = {child.shape for child in self.children} - {()}
+        if len(shapes) > 1:
+            raise ValueError(f"The parts {', '.join(map(str, self.children))} have the shapes {shapes}.")
+        return shapes.pop() if shapes else ()
+
+    def _values(self, scope: Scope) -> list[Any]:
+        return [scope.spread(child, len(self.shape)) for child in self.children]
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(_Entrywise):
+    summands: tuple[Formula, ...]
+    binding = Binding.SUM
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return self.summands
+
+    terms = children
+
+    def rebuilt(self, *children: Formula) -> Formula:
+        return total(children)
+
+    @property
+    def positives_first(self) -> Formula:
+        return Sum(tuple(sorted(self.summands, key=lambda term: term.coefficient < 0)))
+
+    def written(self, pen: Pen) -> str:
+        parts = [pen(self.summands[0])]
+        for term in self.summands[1:]:
+            is_minus = term.coefficient < 0
+            parts += [pen.style.sign("−" if is_minus else "+", infix=True), pen(-term if is_minus else term)]
+        return pen.style.row(*parts)
+
+    def value(self, scope: Scope) -> Any:
+        return sum(self._values(scope))
+
+    @cached_property
+    def _key(self) -> Any:
+        return frozenset(self.summands)
+
+
+@dataclass(frozen=True, eq=False)
+class Product(_Entrywise):
+    """A number times whole powers of other formulas, of which the negative ones form a denominator."""
+
+    number: float
+    powers: Powers
+
+    @property
+    def coefficient(self) -> float:
+        return self.number
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return tuple(base for base, _ in self.powers)
+
+    def rebuilt(self, *children: Formula) -> Formula:
+        return product(((self.number, 1), *zip(children, (k for _, k in self.powers), strict=True)))
+
+    @property
+    def binding(self) -> Binding:  # type: ignore[override]
+        if self.number < 0:
+            return Binding.SUM
+        if any(k == 1 and base.binding == Binding.OPEN for base, k in self.powers):
+            return Binding.OPEN
+        is_power = self.number == 1 and len(self.powers) == 1 and self.powers[0][1] > 0
+        return Binding.POWER if is_power else Binding.PRODUCT
+
+    @property
+    def is_tall(self) -> bool:
+        return super().is_tall or self._is_stacked
+
+    def written(self, pen: Pen) -> str:
+        style, (above, below) = pen.style, self._sides
+        if not below:
+            body = _factors(pen, above)
+        elif style.stacks_fractions and self._is_stacked and not pen.is_small:
+            numerator, denominator = (_factors(pen, side, alone=True) for side in (above, below))
+            body = style.fraction(numerator, denominator)
+        else:
+            body = _slashed(pen, above, below)
+        return style.row(style.sign("−"), body) if self.number < 0 else body
+
+    def value(self, scope: Scope) -> Any:
+        """A factor of 0 wins over an infinite one, as in 0 log 0."""
+        powers = list(zip(self._values(scope), (k for _, k in self.powers), strict=True))
+        value = reduce(operator.mul, (np.asarray(x, float) ** k for x, k in powers), self.number)
+        vanishes = reduce(operator.or_, (x == 0 for x, k in powers if k > 0), np.False_)
+        return np.where(vanishes, 0.0, value)
+
+    @cached_property
+    def _sides(self) -> tuple[Powers, Powers]:
+        """The numerator and the denominator, each with its share of the number."""
+        ordered = sorted(self.powers, key=lambda power: _rank(*power))
+        above = [(base, k) for base, k in ordered if k > 0]
+        below = [(base, -k) for base, k in ordered if k < 0]
+        top, bottom = abs(self.number), 1.0
+        is_bracket = len(above) == 1 and isinstance(above[0][0], Sum) and above[0][1] == 1
+        ratio = small_fraction(top)
+        if ratio and (below or is_bracket) and (ratio[0] == 1 or shown_fraction(top)):
+            top, bottom = ratio
+        elif not is_short_decimal(top) and is_short_decimal(1 / top) and (below or not ratio):
+            top, bottom = 1.0, 1 / top
+        first = [(Number(top), 1)] if top != 1 or not above else []
+        second = [(Number(bottom), 1)] if bottom != 1 else []
+        return (*first, *above), (*second, *below)
+
+    @property
+    def _is_stacked(self) -> bool:
+        """A quotient of two letters or numbers stays on the line."""
+        above, below = self._sides
+        is_plain = len(above) == len(below) == 1 and all(_is_leaf(base) for base, _ in above + below)
+        return bool(below) and not is_plain
+
+    @cached_property
+    def _key(self) -> Any:
+        return self.number, frozenset(self.powers)
+
+
+@dataclass(frozen=True, eq=False)
+class Power(_Entrywise):
+    """A power whose exponent is no whole number."""
+
+    base: Formula
+    exponent: Formula
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return self.base, self.exponent
+
+    def rebuilt(self, *children: Formula) -> Formula:
+        return power(*children)
+
+    @property
+    def binding(self) -> Binding:  # type: ignore[override]
+        return Binding.CHAIN if self.exponent == Number(0.5) else Binding.POWER
+
+    def written(self, pen: Pen) -> str:
+        if self.exponent == Number(0.5):
+            is_bare = pen.style.stacks_fractions or _is_leaf(self.base)
+            return pen.style.root(pen(self.base) if is_bare else pen.fenced("()", self.base))
+        return pen.style.raised(pen(self.base, Binding.ATOM), pen.small(self.exponent))
+
+    def value(self, scope: Scope) -> Any:
+        return np.power(*self._values(scope))
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": np.abs,
+    "exp": np.exp,
+    "log": np.log,
+    "logit": special.logit,
+    "sign": np.sign,
+    "max": np.maximum,
+    "min": np.minimum,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Applied(_Entrywise):
+    """A named function of each entry."""
+
+    name: str
+    args: tuple[Formula, ...]
+    numeric: Callable[..., Any]
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return self.args
+
+    def rebuilt(self, *children: Formula) -> Formula:
+        return entrywise(self.name, *children, numeric=self.numeric)
+
+    @property
+    def binding(self) -> Binding:  # type: ignore[override]
+        return Binding.OPEN if self._is_bare else Binding.CHAIN if self.name in ("exp", "log") else Binding.ATOM
+
+    def written(self, pen: Pen) -> str:
+        style = pen.style
+        if self.name == "abs":
+            return pen.fenced("||", *self.args)
+        if self._is_bare:
+            return style.row(style.word(self.name), style.gap(), pen(self.args[0]))
+        return style.row(style.word(self.name), pen.fenced("()", *self.args))
+
+    def value(self, scope: Scope) -> Any:
+        return self.numeric(*self._values(scope))
+
+    @property
+    def _is_bare(self) -> bool:
+        """Whether the argument needs no brackets, as in log x and log Σᵢ xᵢ."""
+        x = self.args[0]
+        is_series = x.binding == Binding.OPEN and not x.is_entrywise
+        return self.name in ("log", "logit") and (_is_leaf(x) or is_series)
+
+
+def total(summands: Iterable[Formula | float]) -> Formula:
+    """The sum, with like terms collected in the order in which they first occur."""
+    collected: dict[Formula, float] = {}
+    shape: Shape = ()
+    for summand in map(as_formula, summands):
+        shape = summand.shape or shape
+        for term in summand.terms:
+            part, earlier = _without_number(term), collected.get(_without_number(term), 0.0)
+            both = earlier + term.coefficient
+            collected[part] = 0.0 if abs(both) < CANCELLED * abs(earlier) else both
+    terms = [part if number == 1 else part * number for part, number in collected.items() if number]
+    if any(isinstance(term, Sum) for term in terms):
+        return total(terms)
+    if 1 < len(terms) <= LONGEST_SEARCHED and (shorter := _absorbed(terms)) is not None:
+        return total(shorter)
+    result = Sum(tuple(terms)) if len(terms) > 1 else terms[0] if terms else ZERO
+    return result if result.shape == shape else result * Filled(shape)
+
+
+def product(powers: Iterable[tuple[Formula | float, int]]) -> Formula:
+    """The product of whole powers, entry by entry."""
+    number = np.float64(1)
+    collected: dict[Formula, int] = {}
+    for factor, k in powers:
+        factor = as_formula(factor)
+        if isinstance(factor, Sum) and factor.is_negative:
+            factor, number = Sum(tuple(-term for term in factor.summands)), number * (-1) ** k
+        with np.errstate(all="ignore"):
+            number = number * np.float64(factor.coefficient) ** k
+        for base, exponent in factors_of(factor):
+            collected[base] = collected.get(base, 0) + exponent * k
+    kept = [(base, k) for base, k in collected.items() if k and not isinstance(base, Filled)]
+    shape = next((base.shape for base in collected if base.shape), ())
+    if shape and not any(base.shape for base, _ in kept):
+        kept.append((Filled(shape), 1))
+    if not kept or not number:
+        return Number(float(number) + 0.0)
+    (base, k), *others = kept
+    if not others and k == 1 and number == 1:
+        return base
+    if not others and k == 1 and number == -1 and isinstance(base, Sum):
+        return Sum(tuple(-term for term in base.summands))
+    return Product(float(number), tuple((base.positives_first, k) for base, k in kept))
+
+
+def power(base: Formula, exponent: Formula | float) -> Formula:
+    exponent = as_formula(exponent)
+    if isinstance(exponent, Number):
+        k = exponent.number
+        if isinstance(base, Number):
+            return Number(float(np.power(base.number, k)))
+        if abs(k - round(k)) <= CANCELLED * abs(k):
+            return product(((base, round(k)),))
+        if k == -0.5:
+            return 1 / power(base, 0.5)
+    return Power(base.positives_first, exponent)
+
+
+def entrywise(name: str, *args: Formula | float, numeric: Callable[..., Any] | None = None) -> Formula:
+    """A function of each entry. One that is not among ``FUNCTIONS`` brings its ``numeric`` form."""
+    numeric = numeric or FUNCTIONS[name]
+    formulas = tuple(
+        as_formula(arg).unsigned if name == "abs" else as_formula(arg).positives_first for arg in args
+    )
+    if all(isinstance(arg, Number) for arg in formulas):
+        with np.errstate(all="ignore"):
+            value = float(numeric(*(arg.coefficient for arg in formulas)))
+        if name not in ("exp", "log") or value in (0, 1):
+            return Number(value)
+    return Applied(name, formulas, numeric)
+
+
+exp, log, sign = (partial(entrywise, name) for name in ("exp", "log", "sign"))
+maximum, minimum = partial(entrywise, "max"), partial(entrywise, "min")
+
+
+def factors_of(formula: Formula) -> Powers:
+    """The powers that make up a formula, apart from its coefficient."""
+    if isinstance(formula, Product):
+        return formula.powers
+    return () if isinstance(formula, Number) else ((formula, 1),)
+
+
+def split(formula: Formula, is_outer: Callable[[Formula, int], bool]) -> tuple[Formula, Formula]:
+    """The sign, the number and the chosen powers; and the product of the other powers."""
+    direction = -1 if formula.is_negative else 1
+    formula = formula * direction
+    outer = [(base, k) for base, k in factors_of(formula) if is_outer(base, k)]
+    inner = [(base, k) for base, k in factors_of(formula) if not is_outer(base, k)]
+    return product(((direction * formula.coefficient, 1), *outer)), product(inner)
+
+
+def shortest(*formulas: Formula) -> Formula:
+    """Of some equal formulas, the first with the fewest nodes."""
+    return min(formulas, key=lambda formula: sum(1 for _ in formula.walk()))
+
+
+def expanded(formula: Formula) -> Formula:
+    """With each bracket that is a factor of a summand multiplied out."""
+    terms: list[Formula] = []
+    for term in formula.terms:
+        bracket = next((base for base, k in factors_of(term) if k == 1 and isinstance(base, Sum)), None)
+        terms += [term] if bracket is None else [expanded(term / bracket * part) for part in bracket.terms]
+    return total(terms)
+
+
+_UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.power: operator.pow,
+    np.negative: operator.neg,
+    np.square: lambda x: x**2,
+    np.sqrt: lambda x: x**0.5,
+    np.log1p: lambda x: np.log(1 + x),
+    np.expm1: lambda x: np.exp(x) - 1,
+    special.xlogy: lambda x, y: x * np.log(y),
+    special.xlog1py: lambda x, y: x * np.log(1 + y),
+    special.rel_entr: lambda x, y: x * np.log(x / y),
+}
+
+
+def from_ufunc(ufunc: np.ufunc, args: tuple[Any, ...]) -> Formula:
+    """What a function of NumPy or SciPy gives on formulas. Any but the elementary ones prints by its name."""
+    formulas = [as_formula(arg) for arg in args]
+    if ufunc in _UFUNCS:
+        return _UFUNCS[ufunc](*formulas)
+    name = next((name for name, known in FUNCTIONS.items() if known is ufunc), ufunc.__name__)
+    return entrywise(name, *formulas, numeric=ufunc)
+
+
+def _without_number(term: Formula) -> Formula:
+    powers = factors_of(term)
+    if not powers:
+        return UNIT
+    return powers[0][0] if len(powers) == 1 and powers[0][1] == 1 else Product(1.0, powers)
+
+
+def _absorbed(terms: list[Formula]) -> list[Formula] | None:
+    """The terms with one moved into the bracket of another, where it cancels, as in (ρ + s)/ρ − 1 = s/ρ."""
+    for host in terms:
+        for bracket in (base for base, k in factors_of(host) if k == 1 and isinstance(base, Sum)):
+            factor = host / bracket
+            for guest in terms:
+                if guest is not host and -guest / factor in bracket.terms:
+                    joined = factor * (bracket + guest / factor)
+                    return [joined if term is host else term for term in terms if term is not guest]
+    return None
+
+
+def _is_leaf(formula: Formula) -> bool:
+    base = formula.base if isinstance(formula, Entry) else formula
+    return isinstance(base, Symbol | Number) and base.binding == Binding.ATOM
+
+
+def _rank(base: Formula, k: int) -> tuple[bool, bool, bool, bool]:
+    """Letters come first, then other numbers, then arrays, and last whatever is open to the right."""
+    is_open = k == 1 and base.binding == Binding.OPEN
+    return is_open, is_open and not base.is_entrywise, bool(base.shape), not _is_leaf(base)
+
+
+def _factors(pen: Pen, powers: Powers, alone: bool = False) -> str:
+    """The factors side by side. If they stand ``alone``, a single sum needs no brackets."""
+    style, parts = pen.style, []
+    for position, (base, k) in enumerate(powers):
+        if k != 1:
+            factor = style.raised(pen(base, Binding.ATOM), style.digits(str(k)))
+        elif alone and len(powers) == 1:
+            factor = pen(base)
+        elif isinstance(base, Number):
+            factor = pen(base, Binding.SUM if style.stacks_fractions else Binding.ATOM)
+        else:
+            factor = pen(base, Binding.OPEN if position == len(powers) - 1 else Binding.CHAIN)
+        if position:
+            parts.append(style.sign("∘") if base.shape and powers[position - 1][0].shape else style.gap())
+        parts.append(factor)
+    return style.row(*parts)
+
+
+def _slashed(pen: Pen, above: Powers, below: Powers) -> str:
+    """A quotient on one line."""
+    style = pen.style
+    numerator, denominator = _factors(pen, above), _factors(pen, below)
+    if above[-1][1] == 1 and above[-1][0].binding == Binding.OPEN:
+        numerator = style.fenced("()", numerator)
+    (first, k), *others = below
+    if not others and k == 1 and first.binding == Binding.OPEN:
+        return style.row(numerator, style.sign("/", infix=True), denominator)
+    return style.row(numerator, style.sign("/"), style.fenced("()", denominator) if others else denominator)

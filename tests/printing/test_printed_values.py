@@ -1,0 +1,81 @@
+"""The formula that is printed has the value of the problem that is emitted, at points that are not optimal."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import divmin as dm
+from divmin.expressions import Variable, spelt
+from tests.catalogue import DIVERGENCES, NORMS, instance
+from tests.cvxpy_import.textbook import PROBLEMS
+from tests.cvxpy_import.trees import Trees
+from tests.models.test_views import MODELS
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+F, Q, B = instance()
+
+
+def assert_printed_is_emitted(display, emitted):
+    """A pull towards a random point moves the printed variables, and the others stay at their best."""
+    rng, by_name = np.random.default_rng(0), {x.name(): x for x in emitted.variables()}
+    pairs = {}
+    for symbol in display.variables:
+        name = spelt(symbol.label)
+        if name not in by_name:  # In cvxpy Λ′ is Lambda_2.
+            name = f"{spelt(symbol.label.rstrip('′'))}_{symbol.label.count('′') + 1}"
+        pairs[symbol] = by_name[name]
+    sign = 1 if isinstance(emitted.objective, cp.Minimize) else -1
+    pull = sum(cp.sum_squares(x - rng.uniform(-1, 1, x.shape)) for x in pairs.values()) / 20
+    symmetry = [x == x.T for s, x in pairs.items() if isinstance(s.source, Variable) and s.source.is_symmetric]
+    pulled = cp.Problem(cp.Minimize(sign * emitted.objective.expr + pull), emitted.constraints + symmetry)
+    pulled.solve("CLARABEL")
+    expected = sign * (pulled.solution.opt_val - getattr(pull, "value", 0))
+    # A solver may stop a little outside a domain, and x log x has no value there.
+    values = {s: np.where(abs(x.value) < 1e-8, abs(x.value), x.value) for s, x in pairs.items()}
+    point = {s.source if isinstance(s.source, Variable) else s: value for s, value in values.items()}
+    assert display.objective.evaluate(point) == pytest.approx(expected, rel=1e-4, abs=1e-4), display.text
+    assert [c.text for c in display.conditions if not c.violation(point) < 1e-4] == []
+
+
+def assert_both_sides(problem):
+    sides = problem._sides
+    assert_printed_is_emitted(sides["Primal"], problem.primal)
+    assert_printed_is_emitted(sides["Dual"], problem.dual)
+
+
+@pytest.mark.parametrize("name", DIVERGENCES)
+@pytest.mark.parametrize("unknown", [dm.Distribution, dm.Measure, lambda n: dm.Measure(n, mass=1.2, upper=0.2)])
+def test_every_divergence(name, unknown):
+    p = unknown(12)
+    assert_both_sides(dm.Problem(DIVERGENCES[name][0](p, Q), [dm.norm(F.T @ p - B) <= 0.1]))
+
+
+@pytest.mark.parametrize("name", NORMS)
+def test_every_norm_as_a_ball_and_as_a_penalty(name):
+    p = dm.Distribution(12)
+    length = NORMS[name][0](p.expect(F) - B)
+    assert_both_sides(dm.Problem(dm.kl(p, Q), [length <= 0.1]))
+    assert_both_sides(dm.Problem(dm.kl(p, Q) + 3 * length**2 + p.expect(F[:, 0])))
+
+
+@pytest.mark.parametrize(
+    "divergence", [dm.kl, dm.hellinger, lambda p, q: dm.csiszar(lambda t: -cp.entr(t), p, q)]
+)
+def test_a_prior_with_zeros(divergence):
+    p = dm.Distribution(4)
+    assert_both_sides(dm.Problem(divergence(p, [0.5, 0, 0.3, 0.2]), [p.expect([0, 1, 2, 3]) == 1.5]))
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "crf"])
+def test_every_model_but_the_chain_whose_sums_over_paths_are_only_named(name):
+    assert_both_sides(MODELS[name]())
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_the_textbook_problems(name):
+    assert_both_sides(dm.from_cvxpy(PROBLEMS[name]()))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_trees(seed):
+    assert_both_sides(dm.from_cvxpy(Trees(seed).problem()))
