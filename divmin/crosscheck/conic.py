@@ -12,10 +12,10 @@ from typing import NamedTuple
 import clarabel
 import cvxpy as cp
 import numpy as np
-from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
 from scipy import sparse
 
 from divmin.crosscheck.trees import Array
+from divmin.cvxpy_compat import dims_to_solver_cones
 
 # The accuracy asked for, and the least that is accepted. Values are compared to 1e-6.
 TOLERANCE, LEAST_TOLERANCE = 1e-10, 1e-7

@@ -15,7 +15,8 @@ import numpy as np
 from scipy import linalg
 
 from divmin.crosscheck.program import Program, Space
-from divmin.crosscheck.trees import Array, is_symmetry, kind, subtrees
+from divmin.crosscheck.trees import Array, is_symmetry, subtrees
+from divmin.cvxpy_compat import kind
 
 MOST_EXPRESSIONS = 16
 # Singular values below this count as 0, in a matrix whose rows have length 1.

@@ -12,6 +12,7 @@ import numpy as np
 from divmin.crosscheck.features import Feature
 from divmin.crosscheck.side import Side
 from divmin.crosscheck.trees import Array
+from divmin.cvxpy_compat import kind
 
 # How far-fetched each map is, where one mistake costs 1.
 ONE_FACTOR, SEVERAL_SIGNS, SEVERAL_FACTORS, SHIFT, SUBSTITUTION = 0.5, 0.6, 1.2, 0.9, 0.7
@@ -190,7 +191,7 @@ class Linker:
         if u.cost:
             return []
         holders = [part for part in self.theirs.program.parts if any(x is u.tree for x in part.variables)]
-        atoms = {atom.__name__ for part in holders for atom in part.tree.atoms()}
+        atoms = {kind(atom) for part in holders for atom in part.tree.atoms()}
         is_positive = bool(np.all(u(self.theirs.best) > 0))
         suggested = {
             Substitution.LOG: is_positive and atoms & {"log", "entr", "rel_entr", "kl_div"},

@@ -13,7 +13,8 @@ from scipy import optimize
 
 from divmin.crosscheck.conic import Solution
 from divmin.crosscheck.program import Part, Program, Space
-from divmin.crosscheck.trees import Array, kind, violation
+from divmin.crosscheck.trees import Array, violation
+from divmin.cvxpy_compat import kind
 
 # Stands for the cost at a point outside the domain, since SciPy's line searches need a finite number.
 PENALTY = 1e30
@@ -117,7 +118,7 @@ class _Search:
 
     @property
     def _atoms(self) -> set[str]:
-        return {atom.__name__ for part in self.program.terms for atom in part.tree.atoms()}
+        return {kind(atom) for part in self.program.terms for atom in part.tree.atoms()}
 
 
 _KINKED = {"abs", "max", "min", "maximum", "minimum", "norm1", "norm_inf", "lambda_max", "sigma_max"}

@@ -26,7 +26,8 @@ from divmin.crosscheck.program import (
     Space,
     holds,
 )
-from divmin.crosscheck.trees import Array, kind
+from divmin.crosscheck.trees import Array
+from divmin.cvxpy_compat import kind
 
 # Values agree if they differ by this share of the size of their terms.
 TOLERANCE = 1e-6

@@ -8,7 +8,8 @@ from typing import TypeAlias
 import cvxpy as cp
 import numpy as np
 
-from divmin.crosscheck.trees import Node, kind
+from divmin.crosscheck.trees import Node
+from divmin.cvxpy_compat import kind
 
 # The p of an entrywise ℓp norm, or the name of a matrix norm.
 Order: TypeAlias = float | str

@@ -14,17 +14,8 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.crosscheck.conic import ConicProgram, Solution
-from divmin.crosscheck.trees import (
-    Array,
-    Evaluator,
-    Node,
-    Values,
-    evaluator,
-    kind,
-    subtrees,
-    summands,
-    violation,
-)
+from divmin.crosscheck.trees import Array, Evaluator, Node, Values, evaluator, subtrees, summands, violation
+from divmin.cvxpy_compat import kind
 
 # A constraint holds if its relative breach is below INSIDE, and fails if above OUTSIDE. Between is unknown.
 INSIDE, OUTSIDE = 1e-7, 1e-5

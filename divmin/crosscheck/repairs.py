@@ -17,8 +17,9 @@ from divmin.crosscheck.norms import norm_of, other_norms, slip_in_norm
 from divmin.crosscheck.program import EVALUATION_WORK, OUTSIDE, Part
 from divmin.crosscheck.report import Finding
 from divmin.crosscheck.translation import Translation, is_linear
-from divmin.crosscheck.trees import Path, floats, is_symmetry, kind, replaced, subtrees, summands, violation
+from divmin.crosscheck.trees import Path, floats, is_symmetry, replaced, subtrees, summands, violation
 from divmin.crosscheck.wording import Wording, misscaled
+from divmin.cvxpy_compat import kind
 
 MOST_SITES = 12
 _EVEN_ATOMS = {"Power", "PowerApprox", "quad_over_lin", "Pnorm", "PnormApprox", "norm1", "norm_inf", "abs"}

@@ -11,8 +11,9 @@ import numpy as np
 
 from divmin.crosscheck.compare import Comparison
 from divmin.crosscheck.program import Part
-from divmin.crosscheck.trees import Array, Node, kind
+from divmin.crosscheck.trees import Array, Node
 from divmin.crosscheck.wording import Wording
+from divmin.cvxpy_compat import kind
 
 
 @dataclass(frozen=True, eq=False)

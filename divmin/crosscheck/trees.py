@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from divmin.cvxpy_compat import kind
 from divmin.errors import ModelError
 
 Array: TypeAlias = NDArray[np.float64]
@@ -28,10 +29,6 @@ _PLAIN_NUMPY: dict[str, Callable[[list[Array]], object]] = {
     "multiply": lambda args: args[0] * args[1],
     "DivExpression": lambda args: args[0] / args[1],
 }
-
-
-def kind(node: object) -> str:
-    return type(node).__name__
 
 
 def floats(x: object) -> Array:

@@ -13,7 +13,8 @@ import numpy as np
 from divmin.crosscheck.derived import source
 from divmin.crosscheck.program import Part, Program, written
 from divmin.crosscheck.report import Finding, numbers
-from divmin.crosscheck.trees import Array, Node, floats, given_name, is_symmetry, kind, subtrees
+from divmin.crosscheck.trees import Array, Node, floats, given_name, is_symmetry, subtrees
+from divmin.cvxpy_compat import kind
 
 LONGEST_QUOTE, MOST_SPELT_OUT = 140, 6
 _ELEMENTWISE = {"AddExpression", "multiply", "DivExpression", "Equality", "Inequality"}

@@ -9,12 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine import binary_operators, concatenate, diag, index, promote, wraps
-from cvxpy.atoms.affine.hstack import Hstack
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.affine.vstack import Vstack
 from scipy import sparse
 
+from divmin.cvxpy_compat import (
+    Concatenate,
+    DivExpression,
+    Hstack,
+    NegExpression,
+    Promote,
+    Vstack,
+    Wrap,
+    diag_mat,
+    diag_vec,
+    index,
+    special_index,
+)
 from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.maps import Inner, Operation, Product, jacobian, operation, selections
 from divmin.cvxpy_import.names import value_of
@@ -64,7 +73,7 @@ def _factors(atom: cp.Expression) -> tuple[cp.Expression, cp.Expression, bool]:
 
 def _scaled(walk: Walk, weights: Constant, x: cp.Expression, shape: tuple[int, ...]) -> Affine:
     x = _spread(x, shape)
-    if not weights.is_scalar and isinstance(x, promote.Promote | cp.broadcast_to) and x.args[0].size == 1:
+    if not weights.is_scalar and isinstance(x, Promote | cp.broadcast_to) and x.args[0].size == 1:
         return walk(x.args[0]).through(Inner(weights, x.size).T)
     return walk(x).through(Diagonal(weights, x.size))
 
@@ -204,14 +213,14 @@ def _same(walk: Walk, atom: cp.Expression) -> Affine:
 
 
 _SELECTIONS = (
-    index.index, index.special_index, cp.transpose, cp.reshape, promote.Promote, cp.broadcast_to, Hstack,
-    Vstack, concatenate.Concatenate, diag.diag_vec, diag.diag_mat, cp.upper_tri,
+    index, special_index, cp.transpose, cp.reshape, Promote, cp.broadcast_to, Hstack,
+    Vstack, Concatenate, diag_vec, diag_mat, cp.upper_tri,
 )  # fmt: skip
 AFFINE_ATOMS: dict[type, Callable[[Walk, Any], Affine]] = {
     cp.AddExpression: _sum,
     NegExpression: lambda walk, atom: -_same(walk, atom),
     cp.multiply: _multiply,
-    binary_operators.DivExpression: _divide,
+    DivExpression: _divide,
     cp.MulExpression: _matmul,
     cp.Sum: _add_up,
     cp.Trace: _trace,
@@ -220,6 +229,6 @@ AFFINE_ATOMS: dict[type, Callable[[Walk, Any], Affine]] = {
     cp.conv: _convolve,
     cp.convolve: _convolve,
     cp.imag: lambda walk, atom: replace(_same(walk, atom), summands=()),
-    **dict.fromkeys((cp.real, cp.conj, *wraps.Wrap.__subclasses__()), _same),
+    **dict.fromkeys((cp.real, cp.conj, *Wrap.__subclasses__()), _same),
     **dict.fromkeys(_SELECTIONS, _select),
 }

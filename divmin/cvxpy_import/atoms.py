@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 
+from divmin.cvxpy_compat import HuberAtom
 from divmin.cvxpy_import import entropies, spectral
 from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import Names, value_of
@@ -44,7 +45,6 @@ from divmin.functions.norms import Absolute, Lp, Norm
 
 Found: TypeAlias = Reading | cp.Expression | None
 Elementwise = tuple[Separable, cp.Expression, int]
-_HUBER = type(cp.huber(0))  # cp.huber is this class in cvxpy 1.9, and a function from 1.10.
 
 
 def read(atom: cp.Expression, names: Names) -> Found:
@@ -64,7 +64,7 @@ def elementwise(atom: cp.Expression, names: Names) -> Elementwise | None:
         return h, atom.args[0] + 1 if isinstance(atom, cp.log1p) else atom.args[0], sign
     if type(atom) in (cp.rel_entr, cp.kl_div):
         return entropies.divergence(atom, names)
-    if type(atom) is _HUBER and not (threshold := names.vector(atom.M, "M")).equals(0):
+    if type(atom) is HuberAtom and not (threshold := names.vector(atom.M, "M")).equals(0):
         return Huber(threshold), atom.args[0], 1
     if isinstance(atom, cp.Power) and atom.p_used not in (None, 0, 1):
         k = float(atom.p_used)
@@ -251,7 +251,7 @@ _RULES: dict[type, Callable[[Any, Names], Found]] = {
     **dict.fromkeys((cp.Power, cp.PowerApprox), _power),
     **dict.fromkeys((cp.GeoMean, cp.GeoMeanApprox), _geo_mean),
     **dict.fromkeys((cp.rel_entr, cp.kl_div), entropies.relative_entropy),
-    _HUBER: lambda atom, _: 0 * atom.args[0],
+    HuberAtom: lambda atom, _: 0 * atom.args[0],
     cp.quad_over_lin: _quad_over_lin,
     cp.maximum: _maximum,
     cp.minimum: lambda atom, _: -cp.maximum(*(-x for x in atom.args)),

@@ -8,8 +8,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from divmin.cvxpy_compat import given_name
 from divmin.cvxpy_import.constraints import NONPOSITIVE, terms_of
-from divmin.cvxpy_import.names import given_name, value_of
+from divmin.cvxpy_import.names import value_of
 from divmin.cvxpy_import.readings import Part, Use
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import is_parametric

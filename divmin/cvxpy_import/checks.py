@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import cvxpy as cp
 
+from divmin.cvxpy_compat import given_name
 from divmin.cvxpy_import.affine import AFFINE_ATOMS
 from divmin.cvxpy_import.atoms import ATOMS
 from divmin.cvxpy_import.graph import SHALLOW, heights, parameters, parts, postorder, settle, varies
-from divmin.cvxpy_import.names import given_name
 from divmin.cvxpy_import.readings import refused
 from divmin.errors import ModelError
 

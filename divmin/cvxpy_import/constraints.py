@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
 
+from divmin.cvxpy_compat import Equality, Inequality
 from divmin.cvxpy_import.affine import difference
 from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import value_of

@@ -9,10 +9,8 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.binary_operators import DivExpression
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.elementwise.elementwise import Elementwise
 
+from divmin.cvxpy_compat import DivExpression, Elementwise, NegExpression
 from divmin.cvxpy_import.checks import check_atoms
 from divmin.cvxpy_import.jets import curve
 from divmin.cvxpy_import.legendre import Legendre

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.binary_operators import DivExpression
-from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy.special import rel_entr
 
+from divmin.cvxpy_compat import DivExpression, NegExpression
 from divmin.cvxpy_import.atoms import elementwise, read
 from divmin.cvxpy_import.names import Names
 from divmin.expressions import Array

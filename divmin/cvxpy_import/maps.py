@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.diag import diag_mat, diag_vec
-from cvxpy.atoms.affine.index import index, special_index
 from scipy import sparse
 
+from divmin.cvxpy_compat import diag_mat, diag_vec, index, special_index
 from divmin.cvxpy_import.readings import refused
 from divmin.expressions import (
     Array,

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.binary_operators import DivExpression
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy import sparse
 
+from divmin.cvxpy_compat import DivExpression, NegExpression, Promote, given_name
 from divmin.cvxpy_import.graph import leaves, parameters, postorder
 from divmin.errors import ModelError
 from divmin.expressions import Constant, Data, Matrix, Shape, dense, literal, spelt, subscript
@@ -21,8 +18,6 @@ from divmin.expressions.maps import Root
 
 # A constant expression of more nodes than this is given a letter.
 MOST_SPELT_OUT = 16
-# cvxpy names a leaf after its id, which a deep copy changes.
-_DEFAULT_NAME = re.compile(r"(var|param)\d+")
 
 
 class Names:
@@ -140,14 +135,6 @@ class Names:
         """cvxpy copies an array each time it is used, so constants are recognised by their entries."""
         recent = self._arrays.get((values.shape, shape, label), [])[-20:]
         return next((data for data in recent if _same(data.value, values)), None)
-
-
-def given_name(leaf: cp.Expression) -> str | None:
-    """The name that the user gave to a variable, a parameter or a constant."""
-    if isinstance(leaf, cp.Variable | cp.Parameter):
-        return None if _DEFAULT_NAME.fullmatch(leaf.name()) else leaf.name()
-    label = getattr(leaf, "_name", None)  # Constant.name() would print the values of one that has none.
-    return label if isinstance(leaf, cp.Constant) and label and label.isidentifier() else None
 
 
 def value_of(constant: cp.Expression, infinite: bool = False) -> Any:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import cvxpy as cp
 
+from divmin.cvxpy_compat import given_name
 from divmin.cvxpy_import.attributes import attributes, is_implied, nonnegative_by_domain, with_symmetry_absorbed
 from divmin.cvxpy_import.checks import check, rounded_exponents
 from divmin.cvxpy_import.constraints import Held, Price, Reader, epigraphs, held, term_of
 from divmin.cvxpy_import.graph import leaves, parts
 from divmin.cvxpy_import.labels import relabelling
-from divmin.cvxpy_import.names import Names, given_name
+from divmin.cvxpy_import.names import Names
 from divmin.cvxpy_import.readings import Use
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import as_constant, has_hidden_zeros, pairing

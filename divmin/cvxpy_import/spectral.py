@@ -7,10 +7,10 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.wraps import Wrap
 from scipy import sparse
 
-from divmin.cvxpy_import.names import Names, given_name, value_of
+from divmin.cvxpy_compat import Wrap, given_name
+from divmin.cvxpy_import.names import Names, value_of
 from divmin.cvxpy_import.readings import Part, Reading, Use, entrywise, norm_power, priced_as, refused
 from divmin.errors import ModelError
 from divmin.expressions import Array, Constant

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import cvxpy as cp
-from cvxpy.atoms.affine.unary_operators import NegExpression
 
+from divmin.cvxpy_compat import NegExpression, given_name
 from divmin.cvxpy_import.affine import AFFINE_ATOMS
 from divmin.cvxpy_import.atoms import Found, read
 from divmin.cvxpy_import.graph import SHALLOW, postorder, varies
-from divmin.cvxpy_import.names import Names, given_name
+from divmin.cvxpy_import.names import Names
 from divmin.cvxpy_import.readings import Part, Reading, refused
 from divmin.duality import Term
 from divmin.expressions import Affine, Variable

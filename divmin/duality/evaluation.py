@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
+from divmin.cvxpy_compat import AffAtom, Equality, Inequality, NegExpression
 from divmin.duality.emission import pieces
 from divmin.duality.form import Form
 from divmin.expressions import Array, Point, dense

@@ -7,13 +7,8 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.binary_operators import DivExpression
-from cvxpy.atoms.affine.index import index
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.elementwise.elementwise import Elementwise
-from cvxpy.constraints import Equality, Inequality
 
+from divmin.cvxpy_compat import DivExpression, Elementwise, Equality, Inequality, NegExpression, Promote, index
 from divmin.expressions import Shape
 
 _ENTRYWISE = (Elementwise, cp.AddExpression, NegExpression, cp.multiply, DivExpression, Equality, Inequality)

@@ -8,9 +8,9 @@ from math import lcm
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy.special import xlogy
 
+from divmin.cvxpy_compat import NegExpression
 from divmin.expressions import (
     Array,
     Constant,

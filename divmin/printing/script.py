@@ -14,6 +14,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from divmin.cvxpy_compat import stored_name
 from divmin.expressions import dense
 from divmin.printing.source import Printer, literal
 
@@ -59,7 +60,7 @@ class Names:
         if isinstance(leaf, cp.Variable | cp.Parameter):
             return self._known.get(leaf.id) or self._declared(leaf)
         value = leaf if isinstance(leaf, np.ndarray) else leaf.value
-        label = getattr(leaf, "_name", None)  # Constant.name() would print the values of one that has none.
+        label = stored_name(leaf)
         if not label and not value.shape:
             return None
         source = _array(value)

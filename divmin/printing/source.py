@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.expressions.leaf import Leaf
+
+from divmin import cvxpy_compat
+from divmin.cvxpy_compat import Leaf, import_path
 
 SUM, PRODUCT, SIGN, ATOM = range(4)
 
@@ -44,7 +46,7 @@ class Printer:
 
     def summands(self, node: cp.Expression) -> list[str]:
         """The source of a sum, cut before each sign."""
-        if type(node).__name__ != "AddExpression":
+        if cvxpy_compat.kind(node) != "AddExpression":
             return [self(node)]
         first, *rest = self._operands(node)
         signed = (
@@ -71,7 +73,7 @@ class Printer:
         ]
 
     def _atom(self, node: Any) -> Code:
-        kind, data = type(node).__name__, node.get_data() or []
+        kind, data = cvxpy_compat.kind(node), node.get_data() or []
         match kind:
             case "AddExpression":
                 return Code(" ".join(self.summands(node)), SUM)
@@ -129,11 +131,11 @@ class Printer:
                 return call("cp.quad_over_lin", *args, **axis)
             case "sum_largest":
                 return call("cp.sum_largest", *args, data[0], **axis)
-        name = f"cp.{_FUNCTIONS[kind]}" if kind in _FUNCTIONS else _path(type(node))
+        name = f"cp.{_FUNCTIONS[kind]}" if kind in _FUNCTIONS else import_path(type(node))
         return call(name, *args, **axis) if kind in _ALONG_AXIS else call(name, *args, *map(self, data))
 
     def _constraint(self, node: Any) -> Code:
-        kind = type(node).__name__
+        kind = cvxpy_compat.kind(node)
         if kind in ("Equality", "Inequality"):
             left, right = self._operands(node)
             if not node.variables() and not node.parameters():
@@ -146,7 +148,7 @@ class Printer:
         if kind == "PSD" and node.variables():
             return Code(f"{self(node.args[0]).removesuffix(' - 0').removesuffix(' + 0')} >> 0")
         written = [*map(self, node.args), *map(self, node.get_data()[:-1])]
-        return Code(f"{_path(type(node))}({', '.join(written)})")
+        return Code(f"{import_path(type(node))}({', '.join(written)})")
 
     def _key(self, key: Any) -> str:
         if isinstance(key, tuple):
@@ -178,11 +180,4 @@ def _negated(*sides: Code) -> str | None:
 
 def unspread(node: Any) -> Any:
     """The number, if the node only spreads one over a vector."""
-    return node.args[0] if type(node).__name__ == "Promote" and not node.args[0].shape else node
-
-
-def _path(kind: type) -> str:
-    is_exported = getattr(cp, kind.__name__, None) is kind
-    return (
-        f"cp.{kind.__name__}" if is_exported else f"cp{kind.__module__.removeprefix('cvxpy')}.{kind.__name__}"
-    )
+    return node.args[0] if cvxpy_compat.kind(node) == "Promote" and not node.args[0].shape else node

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
-from cvxpy.constraints import Inequality
 
+from divmin.cvxpy_compat import Inequality
 from divmin.cvxpy_import.graph import parameters, parts
 from divmin.errors import ModelError
 from divmin.language.foreign import declared

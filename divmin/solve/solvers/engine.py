@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from divmin.cvxpy_compat import QuietProblem
 from divmin.errors import ModelError
 from divmin.solve.attempt import Clock, Stop
 
@@ -35,7 +36,6 @@ _TIME_LIMIT = {
     "OSQP": "time_limit",
 }
 _NAMES = {"CLARABEL": "Clarabel", "HIGHS": "HiGHS"}
-_SCS_INTERRUPTED = -5
 _STOPS = {
     cp.OPTIMAL: Stop.CONVERGED,
     cp.OPTIMAL_INACCURATE: Stop.INACCURATE,
@@ -53,21 +53,6 @@ class Run(NamedTuple):
     stop: Stop
     value: float | None = None
     detail: str = ""
-
-
-class _Quiet(cp.Problem):
-    """A problem whose result is unpacked without a warning. Filtering warnings instead is not thread-safe."""
-
-    stop = Stop.FAILED
-
-    def unpack_results(self, solution: Any, chain: Any, inverse_data: Any) -> None:
-        # SCS catches Ctrl-C itself, and cvxpy would report that as a failure, after which the search goes on.
-        if chain.solver.name() == "SCS" and solution["info"]["status_val"] == _SCS_INTERRUPTED:
-            raise KeyboardInterrupt
-        solution = chain.invert(solution, inverse_data)
-        self.stop = _STOPS.get(solution.status, Stop.FAILED)
-        if solution.status in cp.settings.SOLUTION_PRESENT:
-            self.unpack(solution)
 
 
 @dataclass(frozen=True)
@@ -91,7 +76,9 @@ class Engine:
             raise
         except BaseException as failure:  # A panic in a solver written in Rust is not an Exception.
             return Run(Stop.FAILED, detail=type(failure).__name__)
-        stop = Stop.OUT_OF_TIME if clock.expired and solved.stop is not Stop.CONVERGED else solved.stop
+        stop = _STOPS.get(solved.reported_status, Stop.FAILED)
+        if clock.expired and stop is not Stop.CONVERGED:
+            stop = Stop.OUT_OF_TIME
         if solved.status not in cp.settings.SOLUTION_PRESENT:
             return Run(stop)
         return Run(stop, float(solved.value if np.isfinite(solved.value) else solved.solution.opt_val))
@@ -109,7 +96,7 @@ class Engine:
                 f"{self} refused its options {given}: {failure} Check the names and the values."
             ) from None
 
-    def _solved(self, problem: cp.Problem, clock: Clock) -> _Quiet:
+    def _solved(self, problem: cp.Problem, clock: Clock) -> QuietProblem:
         ours = _USUAL.get(self.solver, {}) | (_TIGHT.get(self.solver, {}) if self.tight else {})
         if np.isfinite(clock.remaining) and self.solver in _TIME_LIMIT:
             ours[_TIME_LIMIT[self.solver]] = max(clock.remaining, 1e-3)
@@ -117,7 +104,7 @@ class Engine:
         nested = {name for group in self.options.values() if isinstance(group, Mapping) for name in group}
         options = {name: value for name, value in ours.items() if name not in nested}
         options |= {name: dict(v) if isinstance(v, Mapping) else v for name, v in self.options.items()}
-        quiet = problem if isinstance(problem, _Quiet) else reusable(problem)
+        quiet = problem if isinstance(problem, QuietProblem) else reusable(problem)
         with np.errstate(all="ignore"):
             quiet.solve(solver=self.solver, **({"warm_start": False} | options))
         return quiet
@@ -125,4 +112,4 @@ class Engine:
 
 def reusable(problem: cp.Problem) -> Any:
     """The problem in a form that keeps its compilation from one run to the next."""
-    return _Quiet(problem.objective, problem.constraints)
+    return QuietProblem(problem.objective, problem.constraints)
