@@ -4,7 +4,6 @@ import ast
 from pathlib import Path
 
 import cvxpy as cp
-import pytest
 
 import divmin
 from divmin import cvxpy_compat
@@ -21,9 +20,11 @@ def test_no_other_module_imports_from_inside_cvxpy():
 
 
 def test_a_renamed_class_keeps_its_kind():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cp.AddExpression, "__name__", "Addition")
+    name, cp.AddExpression.__name__ = cp.AddExpression.__name__, "Addition"
+    try:
         assert cvxpy_compat.kind(cp.Variable() + 1) == "AddExpression"
+    finally:
+        cp.AddExpression.__name__ = name
 
 
 def test_names_are_those_that_the_user_gave():
