@@ -38,6 +38,7 @@ from .language.norms import norm as norm
 from .language.norms import nuclear_norm as nuclear_norm
 from .language.norms import spectral_norm as spectral_norm
 from .language.norms import top_k_norm as top_k_norm
+from .language.parts import Maximize as Maximize
 from .language.unknowns import Distribution as Distribution
 from .language.unknowns import Measure as Measure
 from .language.unknowns import Vector as Vector

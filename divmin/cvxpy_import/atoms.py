@@ -31,17 +31,15 @@ from divmin.functions.cones import MeanCone
 from divmin.functions.epigraphs import Homogenised
 from divmin.functions.generators.atoms import (
     EXP,
-    LOGISTIC,
-    NEG_ENTROPY,
-    NEG_LOG,
     POSITIVE_SQUARE,
     SQUARE,
     Huber,
     monomial,
 )
-from divmin.functions.generators.powers import is_even_power
+from divmin.functions.generators.entropies import BURG, FERMI_DIRAC, NEG_ENTROPY
 from divmin.functions.mixed import Frobenius, MixedNorm
 from divmin.functions.norms import Absolute, Lp, Norm
+from divmin.functions.perspective import is_even_power
 
 Found: TypeAlias = Reading | cp.Expression | None
 Elementwise = tuple[Separable, cp.Expression, int]
@@ -240,10 +238,10 @@ def _geo_mean(atom: Any, names: Names) -> Found:
 _GENERATORS: dict[type, tuple[Separable, int]] = {
     cp.abs: (ABSOLUTE, 1),
     cp.exp: (EXP, 1),
-    cp.log: (NEG_LOG, -1),
-    cp.log1p: (NEG_LOG, -1),
+    cp.log: (BURG, -1),
+    cp.log1p: (BURG, -1),
     cp.entr: (NEG_ENTROPY, -1),
-    cp.logistic: (LOGISTIC, 1),
+    cp.logistic: (FERMI_DIRAC.conjugate, 1),
 }
 _RULES: dict[type, Callable[[Any, Names], Found]] = {
     cp.Sum: _sum,

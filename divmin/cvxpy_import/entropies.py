@@ -15,7 +15,7 @@ from divmin.expressions import Constant, RowSums, dense
 from divmin.functions import Perspective, Separable, csiszar
 from divmin.functions.cones import ExponentialCone
 from divmin.functions.epigraphs import Homogenised
-from divmin.functions.generators.atoms import KL, NEG_ENTROPY, NEG_LOG, REVERSE_KL
+from divmin.functions.generators.entropies import BURG, KL, NEG_ENTROPY, REVERSE_KL
 
 
 def divergence(atom: Any, names: Names) -> tuple[Separable, cp.Expression, int] | None:
@@ -69,7 +69,7 @@ def _with_prior(atom: cp.Expression, names: Names) -> tuple[Separable, cp.Expres
     x, y = _sides(atom)
     if varies(x) and varies(y):
         return None
-    forward, reverse = (KL, REVERSE_KL) if isinstance(atom, cp.kl_div) else (NEG_ENTROPY, NEG_LOG)
+    forward, reverse = (KL, REVERSE_KL) if isinstance(atom, cp.kl_div) else (NEG_ENTROPY, BURG)
     h, z, q = (forward, x, names.vector(y, "q")) if varies(x) else (reverse, y, names.vector(x, "q"))
     if not q.is_parametric and np.any(q.value < 0):
         place = at_index(np.argwhere(dense(value_of(y if varies(x) else x)) < 0)[0])

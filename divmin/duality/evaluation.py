@@ -17,7 +17,7 @@ from divmin.duality.form import Form
 from divmin.expressions import Array, Point, dense
 from divmin.functions import Conic
 from divmin.functions.cones import ExponentialCone
-from divmin.functions.generators.powers import is_even_power
+from divmin.functions.perspective import is_even_power
 
 EPSILON = float(np.finfo(float).eps)
 # The relative step of the difference quotient that carries a size through an atom.

@@ -31,7 +31,7 @@ from divmin.expressions import (
 from divmin.expressions.leaves import varies
 from divmin.expressions.phrases import DOT, call
 from divmin.functions.base import H_STAR, Conic, ConvexSet, Function, H, Reason, Statement
-from divmin.functions.boxes import Box, BoxSupport, Edge
+from divmin.functions.boxes import Box, BoxSupport
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
 from divmin.functions.separable import Separable, summed_over
 
@@ -143,7 +143,7 @@ class Homogenised(Function):
 
     def __call__(self, x: Array) -> float:
         z, scale = parted(x, self.sums)
-        return float(_joint(self.h, z, self.sums.T(scale)).sum())
+        return float(perspective_values(self.h, z, self.sums.T(scale)).sum())
 
     @cached_property
     def conjugate(self) -> Function:
@@ -169,7 +169,7 @@ class Homogenised(Function):
 
     def conic_entries(self, z: cp.Expression, scale: cp.Expression) -> Conic:
         values, constraints, choices = self.h.conic_joint(z, _repeated(scale, self.sums))
-        return Conic(values, constraints + self.domain.constraints(z, scale, hardest=Edge.SOFT), choices)
+        return Conic(values, (*constraints, scale >= 0), choices)
 
     def notation(self, *x: Formula) -> Statement:
         at, z, scale = _entries(self.sums, *x)
@@ -214,7 +214,7 @@ class Wedge(Cone):
         z, scale = parted(x, self.sums)
         scale = np.maximum(scale, 0)
         z = np.clip(z, *self._ends(scale))
-        scale = np.where(np.isfinite(self.sums(_joint(self.h, z, self.sums.T(scale)))), scale, 0)
+        scale = np.where(np.isfinite(self.sums(perspective_values(self.h, z, self.sums.T(scale)))), scale, 0)
         apex = self.h.conjugate.domain.barrier_cone.retract(z)
         return np.r_[np.where(self.sums.T(scale) > 0, z, apex), scale]
 
@@ -231,19 +231,9 @@ class Wedge(Cone):
         return np.r_[slack, np.minimum(scale, self.sums.table(allowed).min(axis=1))]
 
     def conic(self, *x: cp.Expression) -> Conic:
-        return Conic(cp.Constant(0), self.constraints(x[0], x[1], hardest=Edge.OPEN))
-
-    def constraints(self, z: cp.Expression, scale: cp.Expression, hardest: Edge) -> tuple[cp.Constraint, ...]:
-        """λ ≥ 0, and the bounds at edges that are no harder than this."""
-        box, constraints = self.h.domain, [scale >= 0]
-        for sign, end, present, edge in (
-            (1, box.lower, box.has_lower, box.lower_edge),
-            (-1, box.upper, box.has_upper, box.upper_edge),
-        ):
-            if present.all() and np.all(edge <= hardest):
-                limit = 0 if end.equals(0) else cp.multiply(end.expression, _repeated(scale, self.sums))
-                constraints.append(z >= limit if sign > 0 else z <= limit)
-        return tuple(constraints)
+        z, scale = x
+        bounds = self.h.domain.conic_joint(z, _repeated(scale, self.sums)).constraints
+        return Conic(cp.Constant(0), (scale >= 0, *bounds))
 
     def notation(self, *x: Formula) -> Statement:
         at, z, scale = _entries(self.sums, *x)
@@ -266,7 +256,7 @@ class Wedge(Cone):
         return lower, upper
 
 
-def _joint(h: Separable, z: Array, scale: Array) -> Array:
+def perspective_values(h: Separable, z: Array, scale: Array) -> Array:
     """The entries λ h(z/λ), forgiving the rounding of the division at an edge."""
     with np.errstate(all="ignore"):
         ratio = z / np.where(scale > 0, scale, 1)

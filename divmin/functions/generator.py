@@ -28,7 +28,6 @@ class Generator(Separable):
         formula, slope_formula: h and h′ as they are printed, if not as ``value`` and ``slope`` compute them.
             They are called on a formula, which takes arithmetic and NumPy's elementary functions.
         ratio_formula, ratio_form: q h(p/q), where there is a better way to write it.
-        joint_form: q h(p/q) in a form that cvxpy knows to be convex in p and q together.
         bregman_formula, bregman_dual_formula: the Bregman divergence of p from q, and its conjugate at s and q.
         degree: k, if h(σx) is σᵏ h(x) plus an affine function, which is 0 if it ``is_homogeneous``.
         square: w, if h is wt².
@@ -46,7 +45,6 @@ class Generator(Separable):
     slope_formula: Printed | None = None
     ratio_formula: Printed | None = None
     ratio_form: Callable[[cp.Expression, cp.Expression], cp.Expression] | None = None
-    joint_form: Callable[[cp.Expression, cp.Expression], Conic] | None = None
     bregman_formula: Printed | None = None
     bregman_dual_formula: Printed | None = None
     degree: float | None = None
@@ -108,9 +106,6 @@ class Generator(Separable):
         if self.ratio_form is None:
             return super().conic_perspective(x, scale)
         return Conic(self.ratio_form(x, scale), self._soft_bounds(x, scale))
-
-    def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
-        return self.joint_form(x, scale) if self.joint_form else super().conic_joint(x, scale)
 
     def entry(self, x: Formula, at: Indices) -> Statement:
         return Statement(self.value_at(x), self.interval.entry(x, at).conditions)

@@ -90,12 +90,18 @@ class Piecewise(Separable):
         return replace(self, first=change(self.first, self.kept), second=change(self.second, ~self.kept))
 
     def conic_entries(self, x: cp.Expression) -> Conic:
+        return self._conic(lambda f, places: f.conic_entries(x[places]))
+
+    def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
+        return self._conic(lambda f, places: f.conic_joint(x[places], scale[places]))
+
+    def _conic(self, form: Callable[[Separable, Array], Conic]) -> Conic:
         values = []
         constraints: list[cp.Constraint] = []
         choices: list[Choice] = []
         for f, where in self._pieces:
             if where.any():
-                entries = f.conic_entries(x[np.flatnonzero(where)])
+                entries = form(f, np.flatnonzero(where))
                 values.append(sparse.eye_array(where.size, format="csc")[:, where] @ entries.expression)
                 constraints += entries.constraints
                 choices += entries.choices

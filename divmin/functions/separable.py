@@ -11,6 +11,7 @@ import numpy as np
 from divmin.expressions import Array, Constant, Data, Formula, Indices, Relation, family, over, rebuild, total
 from divmin.expressions.algebra import shortest
 from divmin.functions.base import Conic, Function, Link, Statement
+from divmin.functions.perspective import perspective
 
 if TYPE_CHECKING:
     from divmin.functions.boxes import Box
@@ -91,8 +92,8 @@ class Separable(Function):
         return entries._replace(expression=cp.multiply(scale, entries.expression))
 
     def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
-        """The same entries, convex in x and a variable scale together. Soft bounds are left out."""
-        raise NotImplementedError
+        """The same entries, convex in x and a variable scale together."""
+        return perspective(self.conic_entries, x, scale)
 
     def notation(self, *x: Formula) -> Statement:
         at = x[0].indices()

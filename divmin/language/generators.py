@@ -9,14 +9,14 @@ import numpy as np
 from divmin.cvxpy_import.generators import generator
 from divmin.functions import Generator
 from divmin.language import inputs
+from divmin.language.moments import Moment
 from divmin.language.parts import Objective
-from divmin.language.priors import bregman_divergence, csiszar_divergence, is_signed
-from divmin.language.unknowns import Weights
+from divmin.language.priors import bregman_divergence, csiszar_divergence, is_signed, prior
 
 Written = Callable[[cp.Expression], cp.Expression]
 
 
-def csiszar(h: Written | Generator, p: Weights, q: Any = None, *, weights: Any = None) -> Objective:
+def csiszar(h: Written | Generator, p: Moment, q: Any = None, *, weights: Any = None) -> Objective:
     """Σ q h(p/q), with conjugate Σ q h*(s). Where q = 0 the term is p lim h(t)/t.
 
     ``h`` maps a cvxpy expression to a convex one, entry by entry, as ``lambda t: cp.square(t - 1)`` does.
@@ -24,18 +24,19 @@ def csiszar(h: Written | Generator, p: Weights, q: Any = None, *, weights: Any =
     return csiszar_divergence(_generator(h, is_signed(p), truncated=not is_signed(p)), p, q, weights)
 
 
-def bregman(h: Written | Generator, p: Weights, q: Any = None, *, weights: Any = None) -> Objective:
+def bregman(h: Written | Generator, p: Moment, q: Any = None, *, weights: Any = None) -> Objective:
     """Σ h(p) − h(q) − h′(q)(p − q), with conjugate Σ h*(s + h′(q)) − h*(h′(q)).
 
     ``h`` maps a cvxpy expression to a convex one, entry by entry, and must be differentiable at q.
     """
     derived = _generator(h, is_signed(p), truncated=False)
     objective = bregman_divergence(derived, p, q, weights)
-    if isinstance(p, Weights) and (prior := objective.parts[0].prior) is not None:
-        step = 1e-13 * abs(prior) + 1e-100
-        left, right = derived.derivative(prior - step), derived.derivative(prior + step)
+    if isinstance(p, Moment):
+        at, _ = prior(p, q, signed=True)
+        step = 1e-13 * abs(at) + 1e-100
+        left, right = derived.derivative(at - step), derived.derivative(at + step)
         remedy = "The generator has a kink there, so h′(q) is not defined. Move the prior, or use dm.csiszar."
-        inputs.require(np.isclose(left, right, 1e-5, 1e-5), prior, "The prior", remedy, p.support.index)
+        inputs.require(np.isclose(left, right, 1e-5, 1e-5), at, "The prior", remedy, p.labels)
     return objective
 
 

@@ -12,10 +12,21 @@ import numpy as np
 from divmin.duality import Form, Term
 from divmin.duality.naming import Labels, alike
 from divmin.errors import ModelError
-from divmin.expressions import Array, Data, Point, Variable, nodes, rebuild, subscript
+from divmin.expressions import Affine, Array, Data, Point, Variable, nodes, rebuild, subscript
 from divmin.functions import Function
+from divmin.language.balls import DivergenceBall, lowered_ball
 from divmin.language.density import Density, Integral, Sampled
-from divmin.language.parts import Constraint, Objective, Part, Residual, Transform, Unknown
+from divmin.language.parts import (
+    Constraint,
+    Maximize,
+    Objective,
+    Part,
+    Residual,
+    Sublevel,
+    Unknown,
+    united,
+)
+from divmin.language.transform import Transform
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +63,7 @@ class Declaration:
         integral: the divergence of a density, for which the form is only a first discretisation.
         expectation: gives any moment of a density that has been solved for.
         obstacle: why there is no verified solution, where the solvers are not the reason.
+        linear_terms: how many of the form's first pairings were declared. A quadrature may add a constant.
     """
 
     form: Form
@@ -65,46 +77,90 @@ class Declaration:
     expectation: Callable[[Residual], Any] | None = None
     obstacle: str = ""
     divergences: tuple[Part, ...] = ()
+    balls: tuple[DivergenceBall, ...] = ()
+    linear_terms: int = 0
 
 
 def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
-    objective, constraints = Objective.of(objective), _checked(constraints)
-    found = objective.unknowns + tuple(unknown for each in constraints for unknown in each.residual.unknowns)
-    unknowns = tuple({id(unknown): unknown for unknown in found}.values())
+    (objective, sense), constraints = _cost(objective), _checked(constraints)
+    unknowns = united(objective, *(each.residual for each in constraints))
     if not unknowns:
         raise ModelError("The problem has no unknown. Start from a Distribution, a Measure or a Vector.")
     divergences = [part for part in objective.parts if part.key is None]
     penalties = [part for part in objective.parts if part.key is not None]
-    rows: list[tuple[object, str, Function, Constraint | Part]] = [
-        (each, each.name or f"constraint {k}", each.region, each) for k, each in enumerate(constraints, 1)
-    ]
+    terms = [_term(part) for part in divergences]
+    terms += [term for unknown in unknowns for term in unknown.terms]
+
+    balls, rows = [], list[tuple[object, str, Function, Constraint | Part]]()
+    for k, each in enumerate(constraints, 1):
+        name = each.name or f"constraint {k}"
+        if isinstance(each, Sublevel):
+            ball, epigraphs = lowered_ball(each, name, sense)
+            balls.append(ball)
+            terms += epigraphs
+        else:
+            rows.append((each, name, each.region, each))
     rows += [
         (part.key, part.name or f"penalty {k}", part.function, part) for k, part in enumerate(penalties, 1)
     ]
-    terms = [Term.of(part.function, part.residual.affine, "s", sign=1) for part in divergences]
-    terms += [term for unknown in unknowns for term in unknown.terms]
     sheets = []
     for k, (key, name, function, row) in enumerate(rows, 1):
         residual, root = row.residual, row.root
         label = row.symbol or ("φ" + subscript(k) if len(rows) > 1 else "φ")
         affine = residual.affine if root is None else residual.affine.through(root)
-        negated = isinstance(row, Part) and row.negated
-        terms.append(Term.of(function, -affine if negated else affine, label, 1 if negated else -1, kept=True))
+        side = -1 if isinstance(row, Part) and row.negated else 1
+        terms.append(Term.of(function, affine.times(side), label, -side * sense, kept=True))
         sheets.append(Sheet(key, name, residual, terms[-1].name, root))
-    form = _with_distinct_symbols(Form(tuple(terms), objective.pairings), len(terms) - len(rows))
-    readers = [(unknown, unknown.read) for unknown in unknowns] + [(sheet.key, sheet.read) for sheet in sheets]
-    priors = {p.residual.affine.variables[0]: p.prior for p in divergences[::-1] if p.prior is not None}
-    remarks = (getattr(each, "note", "") for each in (*unknowns, *objective.parts, *constraints))
+    form = _with_distinct_symbols(Form(tuple(terms), objective.pairings, sense), len(terms) - len(rows))
+
+    readers: list[tuple[object, Callable[[Point], Any]]] = [(unknown, unknown.read) for unknown in unknowns]
+    readers += [(sheet.key, sheet.read) for sheet in sheets] + [(ball.key, ball.price) for ball in balls]
+    bounded = [part for ball in balls for part in ball.divergence.parts]
+    measured = (divergences + bounded)[::-1]
+    priors = {part.residual.affine.variables[0]: part.prior for part in measured if part.prior is not None}
+    remarks = (getattr(each, "note", "") for each in (*unknowns, *objective.parts, *bounded, *constraints))
     notes = list(dict.fromkeys(filter(None, remarks)))
     if objective.transform:
         notes.append(
             f"{objective.transform.name} is an increasing function of the alpha divergence. The primal and the "
             "dual are those of the alpha divergence; the result's values and multipliers are mapped back."
         )
-    declaration = Declaration(
-        form, unknowns, tuple(sheets), tuple(readers), priors, tuple(notes), divergences=tuple(divergences)
+    for transform in filter(None, (ball.divergence.transform for ball in balls)):
+        notes.append(
+            f"{transform.name} is an increasing function of the alpha divergence, so its ball is one in the "
+            "alpha divergence, of radius δ. The result's multiplier is mapped back to ∂value/∂ρ."
+        )
+    return Declaration(
+        form,
+        unknowns,
+        tuple(sheets),
+        tuple(readers),
+        priors,
+        tuple(notes),
+        objective.transform,
+        _integral(unknowns, divergences),
+        divergences=tuple(divergences),
+        balls=tuple(balls),
+        linear_terms=len(objective.pairings),
     )
-    return replace(declaration, transform=objective.transform, integral=_integral(unknowns, divergences))
+
+
+def _cost(objective: Any) -> tuple[Objective, int]:
+    """What is minimised, and 1 if that is the objective or −1 if it is its negative."""
+    if isinstance(objective, Maximize):
+        return objective.cost, -1
+    if (cost := Objective.of(objective)).sign < 0:
+        raise ModelError(
+            "The objective subtracts a divergence or a penalty, so it is concave and not convex. "
+            "Use a positive factor, or write dm.Maximize(objective)."
+        )
+    return cost, 1
+
+
+def _term(part: Part) -> Term:
+    args = part.arguments
+    multipliers = (Affine.of(Variable(label, arg.size)) for label, arg in zip("su", args, strict=False))
+    return Term(part.function, args, tuple(multipliers))
 
 
 def _integral(unknowns: tuple[Unknown, ...], divergences: list[Part]) -> Integral | None:
@@ -131,7 +187,8 @@ def _checked(constraints: Any) -> tuple[Constraint, ...]:
         if not isinstance(each, Constraint):
             raise ModelError(
                 f"Constraint {k} is a {type(each).__name__}, not a divmin constraint. Compare a moment with "
-                "==, <= or >=, or bound a norm. A problem written in cvxpy goes to dm.from_cvxpy."
+                "==, <= or >=, or bound a norm or a divergence. "
+                "A problem written in cvxpy goes to dm.from_cvxpy."
             )
     return tuple(dict.fromkeys(listed))
 

@@ -46,7 +46,7 @@ class Moment(Residual, Operand):
             return other + self
         if not isinstance(other, Moment):
             return self._with(self.affine + Affine.of(self.target(other), self.affine.size))
-        other = self._aligned(other)
+        other = self.aligned(other)
         unknowns = tuple({id(unknown): unknown for unknown in self.unknowns + other.unknowns}.values())
         scalar = self.scalar and other.scalar
         return Moment(self.affine + other.affine, self.labels_or(other), scalar, unknowns)
@@ -208,7 +208,8 @@ class Moment(Residual, Operand):
             raise ModelError(f"The factor needs {A.shape[1]:,} entries on this side, not {self.affine.size:,}.")
         return Moment(self.affine.through(A), None, isinstance(A, Ones) and A.transposed, self.unknowns)
 
-    def _aligned(self, other: Moment) -> Moment:
+    def aligned(self, other: Moment) -> Moment:
+        """The other moment, with its entries in the order of this one's labels."""
         if other.affine.size != self.affine.size:
             raise ModelError(
                 f"Moments of {self.affine.size} and {other.affine.size} entries cannot be combined."

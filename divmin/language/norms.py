@@ -27,7 +27,7 @@ from divmin.functions.norms import (
 )
 from divmin.language import inputs
 from divmin.language.moments import Moment, as_radius
-from divmin.language.parts import Constraint, Objective, Part, positive_factor
+from divmin.language.parts import Constraint, Objective, Part, numeric_factor
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,8 +45,8 @@ class Penalty(Objective):
             if not factor.is_nonneg():
                 raise ModelError("A Parameter that multiplies a penalty must be declared with nonneg=True.")
             return self._times(weight)
-        c = positive_factor(factor, self)
-        return self._times(literal(c)) if c else Objective(unknowns=self.unknowns)
+        c = numeric_factor(factor)
+        return self._times(literal(c)) if c > 0 else super().__mul__(c)
 
     def _times(self, factor: Constant) -> Self:
         return self._with(self.parts[0].function.times(factor))

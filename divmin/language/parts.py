@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -12,10 +11,26 @@ import pandas as pd
 
 from divmin.duality import Pairing, Term
 from divmin.errors import ModelError
-from divmin.expressions import Affine, Array, Formula, LinearMap, Point, Variable, literal
+from divmin.expressions import (
+    Affine,
+    Array,
+    Constant,
+    Data,
+    Formula,
+    LinearMap,
+    Matrix,
+    Point,
+    Variable,
+    literal,
+)
 from divmin.expressions.collapsing import collapsed
-from divmin.functions import ConvexSet, Function
+from divmin.functions import Box, ConvexSet, Function
 from divmin.language import inputs
+from divmin.language.transform import Transform
+
+# A solution may lie outside a divergence's domain by this share of the terms of its argument: rounding.
+OUTSIDE = 1e-11
+NONPOSITIVE = Box.between(-np.inf, 0)
 
 
 class Unknown(Protocol):
@@ -94,41 +109,26 @@ class Constraint:
         return f"<constraint {', '.join(condition.text for condition in conditions)}>"
 
 
-@dataclass(frozen=True)
-class Transform:
-    """The increasing map T with which the objective is T(D), for the alpha divergence D that is minimised.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Sublevel(Constraint):
+    """A convex ``divergence`` that is at most the ``radius`` ρ. ``result[ball]`` is ∂value/∂ρ.
 
-    T = c (exp((r − 1)R) − 1)/(r − 1) with R = log(1 + a(a − 1)D)/(a − 1), for the order a, the degree r and
-    the factor c. At a = 1 and r = 1 it takes the limits. Where the logarithm has no value, it is NaN.
+    The residual holds the linear terms. The ``sign`` is −1 if it was written as −divergence ≥ −ρ.
     """
 
-    order: float
-    degree: float
-    name: str
-    factor: float = 1.0
+    divergence: Objective
+    radius: Constant
+    sign: int = 1
 
-    def value(self, D: float) -> float:
-        R, r = self._renyi(D), self.degree
-        with np.errstate(all="ignore"):
-            return float(self.factor * (R if r == 1 else np.expm1((r - 1) * R) / (r - 1)))
-
-    def slope(self, D: float) -> float:
-        """T′(D)."""
-        with np.errstate(all="ignore"):
-            return float(self.factor * self.order * np.exp((self.degree - self.order) * self._renyi(D)))
-
-    def _renyi(self, D: float) -> float:
-        if (a := self.order) == 1:
-            return float(D)
-        excess = a * (a - 1) * float(D)
-        return math.log1p(excess) / (a - 1) if excess > -1 else math.nan
+    def __repr__(self) -> str:
+        return f"<constraint {self.divergence.text} ≤ ρ>"
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
     """One convex summand, f(residual). A divergence has its prior, and a penalty the key of its multiplier.
 
-    If it is ``negated``, the function is of −residual.
+    If it is ``negated``, the function is of −residual. A divergence between unknowns has a ``second`` argument.
     """
 
     function: Function
@@ -140,6 +140,20 @@ class Part:
     symbol: str = ""
     name: str = ""
     negated: bool = False
+    second: Residual | None = None
+
+    @property
+    def arguments(self) -> tuple[Affine, ...]:
+        first = self.residual.affine if self.root is None else self.residual.affine.through(self.root)
+        first = -first if self.negated else first
+        return (first,) if self.second is None else (first, self.second.affine)
+
+    def value(self, point: Point) -> float:
+        """f at a solution, whose rounding may have left the argument just outside the domain."""
+        z = np.concatenate([arg(point) for arg in self.arguments])
+        size = max(arg.magnitude(point).max() for arg in self.arguments)
+        inside = self.function.domain.retract(z)
+        return float(self.function(inside if abs(inside - z).max() <= OUTSIDE * size else z))
 
     def times(self, factor: float) -> Part:
         return replace(self, function=self.function.times(literal(factor)))
@@ -147,12 +161,16 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Objective(Operand):
-    """A sum, with positive factors, of divergences, penalties and linear terms."""
+    """A sum, with positive factors, of divergences, penalties and linear terms. That is convex.
+
+    With the ``sign`` −1 it stands for the negative of the sum, which is concave. Linear terms have sign 1.
+    """
 
     parts: tuple[Part, ...] = ()
     pairings: tuple[Pairing, ...] = ()
     unknowns: tuple[Unknown, ...] = ()
     transform: Transform | None = None
+    sign: int = 1
 
     @staticmethod
     def of(value: Any) -> Objective:
@@ -166,12 +184,22 @@ class Objective(Operand):
                     "Write c @ moment, or dm.norm(moment - b) for a penalty."
                 )
             return Objective((), (Pairing(Affine.of(literal(1)), value.affine),), value.unknowns)
+        if isinstance(value, Maximize):
+            raise ModelError("dm.Maximize must enclose the whole objective. Put every term inside it.")
         if not isinstance(value, int | float | np.number):
             raise ModelError(
                 f"A {type(value).__name__} is not an objective. Add up divergences, penalties and linear terms."
             )
         constant = Affine.of(literal(inputs.scalar(value, "The constant term")))
         return Objective((), (Pairing(constant, Affine.of(literal(1))),) if value else ())
+
+    def cost(self, point: Point) -> float:
+        """The convex sum at a solution, before any transform and sign."""
+        return sum(part.value(point) for part in self.parts) + sum(each(point) for each in self.pairings)
+
+    def value(self, point: Point) -> float:
+        cost = self.cost(point)
+        return 0.0 + self.sign * (self.transform.value(cost) if self.transform else cost)
 
     def __add__(self, other: Any) -> Objective:
         other = Objective.of(other)
@@ -182,26 +210,34 @@ class Objective(Operand):
                 f"{transform.name} is minimised through the alpha divergence, which works only when it stands "
                 "alone. Use constraints for the other terms, or dm.alpha or dm.tsallis."
             )
-        unknowns = tuple({id(unknown): unknown for unknown in self.unknowns + other.unknowns}.values())
-        return Objective(self.parts + other.parts, self.pairings + other.pairings, unknowns)
+        if self.parts and other.parts and self.sign != other.sign:
+            raise ModelError(
+                "A difference of divergences or penalties is not convex, nor concave. Add them all in an "
+                "objective that is minimised, or subtract them all inside dm.Maximize."
+            )
+        sign = self.sign if self.parts else other.sign
+        pairings = _times(self.pairings, sign * self.sign) + _times(other.pairings, sign * other.sign)
+        return Objective(self.parts + other.parts, pairings, united(self, other), sign=sign)
 
     __radd__ = __add__
 
     def __mul__(self, factor: Any) -> Objective:
-        c = positive_factor(factor, self)
+        c = numeric_factor(factor)
         if not c:
             return Objective(unknowns=self.unknowns)
+        if not self.parts:
+            return Objective((), _times(self.pairings, c), self.unknowns)
+        sign = self.sign if c > 0 else -self.sign
         if T := self.transform:
-            return replace(self, transform=replace(T, factor=c * T.factor))
-        parts = tuple(part.times(c) for part in self.parts)
-        pairings = tuple(Pairing(each.constant.times(c), each.affine) for each in self.pairings)
-        return Objective(parts, pairings, self.unknowns)
+            return replace(self, transform=replace(T, factor=abs(c) * T.factor), sign=sign)
+        parts = tuple(part.times(abs(c)) for part in self.parts)
+        return Objective(parts, _times(self.pairings, abs(c)), self.unknowns, sign=sign)
 
     def __rmul__(self, factor: Any) -> Objective:
         return self * factor
 
     def __truediv__(self, divisor: Any) -> Objective:
-        if not (value := positive_factor(divisor, self)):
+        if not (value := numeric_factor(divisor)):
             raise ModelError("The objective is divided by 0. Divide by a positive number.")
         return self * (1 / value)
 
@@ -209,7 +245,7 @@ class Objective(Operand):
         return self * -1
 
     def __sub__(self, other: Any) -> Objective:
-        return self + -other
+        return self + -Objective.of(other)
 
     def __rsub__(self, other: Any) -> Objective:
         return -self + other
@@ -218,23 +254,88 @@ class Objective(Operand):
         raise ModelError("Only a norm can be raised to a power: write dm.norm(r) ** k.")
 
     def __le__(self, bound: Any) -> Constraint:
-        raise ModelError(
-            "Only a moment or one norm can be bounded. Put this in the objective with a factor, "
-            "or write the problem in cvxpy and use dm.from_cvxpy."
-        )
+        return self._bounded(bound, 1)
 
-    __ge__ = __lt__ = __gt__ = __le__
+    def __ge__(self, bound: Any) -> Constraint:
+        return self._bounded(bound, -1)
+
+    def __lt__(self, bound: Any) -> Constraint:
+        raise ModelError("A strict inequality has no minimiser on its edge. Write <= or >=.")
+
+    __gt__ = __lt__
+
+    def _bounded(self, bound: Any, sign: int) -> Sublevel:
+        """self ≤ bound for the sign 1, and self ≥ bound for −1."""
+        if isinstance(bound, Objective | Residual):
+            return (self - bound)._bounded(0, sign)
+        if not self.parts or any(part.key is not None for part in self.parts):
+            raise ModelError(
+                "Only a moment, one norm, or divergences and linear terms can be bounded. Put this in the "
+                "objective with a factor, or write the problem in cvxpy and use dm.from_cvxpy."
+            )
+        if sign != self.sign:
+            raise ModelError("A divergence can only be bounded from above: anything else is not convex.")
+        level = Affine.sum(1, map(_as_affine, self.pairings))
+        residual = Residual(level, None, True, self.unknowns)
+        convex = replace(self, sign=1)
+        return Sublevel(residual, NONPOSITIVE, divergence=convex, radius=as_bound(bound, sign), sign=sign)
+
+    @property
+    def text(self) -> str:
+        values = (
+            part.function.notation(*(z.formula for z in part.arguments)).value.text for part in self.parts
+        )
+        text = " + ".join([*values, *("a linear term" for _ in self.pairings)]) or "0"
+        return text if self.sign > 0 else f"−({text})"
 
     def __repr__(self) -> str:
-        values = (part.function.notation(part.residual.written(part.root)).value.text for part in self.parts)
-        return f"<objective {' + '.join([*values, *('a linear term' for _ in self.pairings)]) or 0}>"
+        return f"<objective {self.text}>"
 
 
-def positive_factor(factor: Any, objective: Objective) -> float:
+class Maximize:
+    """A concave objective: linear terms, less divergences and penalties.
+
+    The result's value is the maximum, and each multiplier is the rate at which that changes.
+    """
+
+    def __init__(self, objective: Any) -> None:
+        self.cost = -Objective.of(objective)
+        if self.cost.sign < 0:
+            raise ModelError(
+                "A divergence or a penalty is convex, so maximising it is not a convex problem. Subtract it, "
+                "as in dm.Maximize(p.expect(gain) - dm.kl(p)), or leave dm.Maximize out."
+            )
+
+    def __repr__(self) -> str:
+        return f"<maximise {(-self.cost).text}>"
+
+
+def united(*holders: Objective | Residual) -> tuple[Unknown, ...]:
+    """The unknowns of them all, once each."""
+    return tuple({id(unknown): unknown for each in holders for unknown in each.unknowns}.values())
+
+
+def as_bound(rho: Any, sign: int = 1) -> Constant:
+    """A number or a Parameter, times the sign. It may be negative, as a bound on Σ p log p is."""
+    what = "The bound ρ"
+    bound = inputs.parameter(rho, "ρ", 1, what) or Data("ρ", np.array(inputs.scalar(rho, what)))
+    return bound if sign > 0 else -bound
+
+
+def numeric_factor(factor: Any) -> float:
     if isinstance(factor, Objective | Residual):
         raise ModelError("A product of two unknown quantities is not convex. Multiply by numbers only.")
     if isinstance(factor, cp.Expression):
         raise ModelError("A Parameter can only multiply one penalty, as in dm.norm(r) ** 2 * weight.")
-    if (value := inputs.scalar(factor, "The factor")) < 0:
-        raise ModelError(f"{objective!r} is convex, so {value:g} times it is not. Use a positive factor.")
-    return value
+    return inputs.scalar(factor, "The factor")
+
+
+def _as_affine(pairing: Pairing) -> Affine:
+    constant = pairing.constant({})
+    if constant.size == 1:
+        return pairing.affine.times(float(constant[0]))
+    return pairing.affine.through(Matrix(Data("c", constant[None, :])))
+
+
+def _times(pairings: tuple[Pairing, ...], factor: float) -> tuple[Pairing, ...]:
+    return tuple(Pairing(each.constant.times(factor), each.affine) for each in pairings)

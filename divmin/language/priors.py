@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from divmin.errors import ModelError
-from divmin.expressions import Array, Data, literal
+from divmin.expressions import Array, Data, RowSums, literal
 from divmin.functions import Bregman, Generator, Separable, csiszar
+from divmin.functions.epigraphs import Homogenised
 from divmin.language import inputs
 from divmin.language.density import Density
 from divmin.language.integrals import bregman_integral, csiszar_integral
-from divmin.language.parts import Objective, Part
+from divmin.language.moments import Moment
+from divmin.language.parts import Objective, Part, united
 from divmin.language.pointwise import Pointwise
 from divmin.language.support import Support
 from divmin.language.unknowns import Distribution, Weights
@@ -51,27 +53,39 @@ class Divergence(Part):
         return self.generator.conjugate.gradient(slopes + shift) / q
 
 
-def prior(p: Weights, q: Any, signed: bool = False, default: float = 1.0) -> tuple[Array, str]:
+def prior(p: Moment, q: Any, signed: bool = False, default: float = 1.0) -> tuple[Array, str]:
     """The prior and a note on what was done to it. ``default`` is the uniform value if the mass is free."""
     reference, note = _reference(p, q, signed, default)
     return reference.values, note
 
 
-def _reference(p: Weights, q: Any, signed: bool = False, default: float = 1.0) -> tuple[Pointwise, str]:
+def require_moment(p: Any) -> None:
     if isinstance(p, Density):
         raise ModelError("This divergence is no integral over t, so a Density cannot take it. Use another.")
-    if not isinstance(p, Weights):
+    if not isinstance(p, Moment):
         raise ModelError(
-            f"A divergence takes an unknown first, such as a Distribution, not a {type(p).__name__}."
+            f"A divergence takes an unknown first, such as a Distribution, not a {type(p).__name__}. "
+            "For KL with the unknown second, write dm.reverse_kl(unknown, data)."
         )
-    size = p.support.size
+
+
+def _per_entry(given: Any, p: Moment, what: str) -> Pointwise:
+    if isinstance(p, Weights):
+        return Pointwise.of(given, p.support, what)
+    return Pointwise(p.per_entry(given, what), what)
+
+
+def _reference(p: Moment, q: Any, signed: bool = False, default: float = 1.0) -> tuple[Pointwise, str]:
+    """A moment is taken as a Measure with a free mass."""
+    require_moment(p)
+    size = p.affine.size
     if q is None:
-        uniform = default if p.mass is None else float(p.mass.value) * p.rows / size
+        uniform = float(p.mass.value) * p.rows / size if isinstance(p, Weights) and p.mass else default
         return Pointwise(np.full(size, uniform)), ""
-    given = Pointwise.of(q, p.support, "The prior")
+    given = _per_entry(q, p, "The prior")
     given = replace(given, values=(values := np.broadcast_to(given.values, size)))
     if not signed or isinstance(p, Distribution):
-        inputs.require(values >= 0, values, "The prior", "Give weights ≥ 0.", p.support.index)
+        inputs.require(values >= 0, values, "The prior", "Give weights ≥ 0.", p.labels)
         if not values.any():
             raise ModelError("The prior is 0 everywhere. Give some point a positive weight.")
     total = float(values.sum())
@@ -81,46 +95,72 @@ def _reference(p: Weights, q: Any, signed: bool = False, default: float = 1.0) -
     return given.divided(total), note if abs(total - 1) > 1e-9 else ""
 
 
-def divergence(h: Separable, p: Weights, q: Array | None, weights: Any) -> Objective:
+def divergence(h: Separable, p: Moment, q: Array | None, weights: Any) -> Objective:
     """Σ wᵢ h(pᵢ). The prior is only what the solution is compared with."""
-    reference = Pointwise(np.ones(p.support.size) if q is None else q)
+    reference = Pointwise(np.ones(p.affine.size) if q is None else q)
     (part,) = _summed(h, h, Family.PLAIN, p, reference, weights).parts
-    return Objective((replace(part, prior=q),), unknowns=(p,))
+    return Objective((replace(part, prior=q if isinstance(p, Weights) else None),), unknowns=p.unknowns)
+
+
+def _weighted(f: Separable, p: Moment, weights: Any) -> tuple[Separable, Pointwise]:
+    w = _per_entry(1 if weights is None else weights, p, "The weight")
+    if weights is None:
+        return f, w
+    inputs.require(w.values > 0, w.values, "The weight", "Give a positive weight to each point.", p.labels)
+    return f.times(Data("w", w.values)), w
 
 
 def _summed(
-    f: Separable, h: Separable, family: Family, p: Weights, q: Pointwise, weights: Any, note: str = ""
+    f: Separable, h: Separable, family: Family, p: Moment, q: Pointwise, weights: Any, note: str = ""
 ) -> Objective:
-    w = Pointwise.of(1 if weights is None else weights, p.support, "The weight")
-    if weights is not None:
-        inputs.require(
-            w.values > 0, w.values, "The weight", "Give a positive weight to each point.", p.support.index
-        )
-        f = f.times(Data("w", w.values))
+    f, w = _weighted(f, p, weights)
+    if not isinstance(p, Weights):
+        return Objective((Part(f, p),), unknowns=p.unknowns)
     part = Divergence(f, p, prior=q.values, note=note, generator=h, family=family, reference=q, weights=w)
     return Objective((part,), unknowns=(p,))
 
 
-def csiszar_divergence(h: Separable, p: Weights, q: Any, weights: Any) -> Objective:
-    """Σ wᵢqᵢ h(pᵢ/qᵢ)."""
+def csiszar_divergence(h: Separable, p: Moment, q: Any, weights: Any) -> Objective:
+    """Σ wᵢqᵢ h(pᵢ/qᵢ). It is a perspective, and so convex in p and q together."""
+    if is_unknown(q):
+        q = second_unknown(p, q)
+        joint = Homogenised(_weighted(h, p, weights)[0], RowSums(p.affine.size, p.affine.size))
+        return Objective((Part(joint, p, second=q),), unknowns=united(p, q))
     if isinstance(p, Density):
         return csiszar_integral(h, p, q, weights)
     reference, note = _reference(p, q)
     return _summed(csiszar(h, Data("q", reference.values)), h, Family.CSISZAR, p, reference, weights, note)
 
 
-def bregman_divergence(h: Generator, p: Weights, q: Any, weights: Any, default: float = 1.0) -> Objective:
+def bregman_divergence(h: Generator, p: Moment, q: Any, weights: Any, default: float = 1.0) -> Objective:
     """Σ wᵢ(h(pᵢ) − h(qᵢ) − h′(qᵢ)(pᵢ − qᵢ)), which needs h′(q) to be finite."""
+    if is_unknown(q):
+        raise ModelError(
+            "A Bregman divergence is in general not jointly convex in p and its prior, so this prior cannot be "
+            "an unknown. Give numbers, or use a Csiszár divergence such as dm.kl, or dm.squared_euclidean."
+        )
     if isinstance(p, Density):
         return bregman_integral(h, p, q, weights)
     reference, note = _reference(p, q, signed=True, default=default)
     values = reference.values
     lower, upper = h.domain.ends
     remedy = f"This divergence needs a prior inside ({lower:g}, {upper:g})."
-    inputs.require(np.isfinite(h.gradient(values)), values, "The prior", remedy, p.support.index)
+    inputs.require(np.isfinite(h.gradient(values)), values, "The prior", remedy, p.labels)
     return _summed(Bregman(h, Data("q", values)), h, Family.BREGMAN, p, reference, weights, note)
 
 
-def is_signed(p: Weights) -> bool:
-    """Whether some weight may be negative."""
-    return isinstance(p, Weights) and bool(np.any(p.bounds.lower.value < 0))
+def is_unknown(q: Any) -> bool:
+    return isinstance(q, Moment | Density)
+
+
+def second_unknown(p: Moment, q: Moment) -> Moment:
+    """An unknown prior, with its entries in the order of p's."""
+    if isinstance(p, Density) or isinstance(q, Density):
+        raise ModelError("A Density must be the only unknown of its problem. Use Distributions on a grid.")
+    require_moment(p)
+    return p.aligned(q)
+
+
+def is_signed(p: Moment) -> bool:
+    """Whether some weight may be negative. A moment has no bounds, so it may."""
+    return bool(np.any(p.bounds.lower.value < 0)) if isinstance(p, Weights) else isinstance(p, Moment)

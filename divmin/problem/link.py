@@ -76,7 +76,7 @@ class Link:
         pairs = [(each.affine, -each.constant({})) for each in self.declaration.form.pairings]
         for sheet in self.declaration.sheets:
             affine = sheet.residual.affine if sheet.root is None else sheet.residual.affine.through(sheet.root)
-            pairs.append((affine, self.solution[sheet.multiplier]))
+            pairs.append((affine, self.declaration.form.sense * self.solution[sheet.multiplier]))
         return [price for affine, y in pairs for price in self._pulled_back(affine, y)]
 
     def _pulled_back(self, affine: Affine, y: Array) -> Iterator[tuple[LinearMap | None, Array]]:

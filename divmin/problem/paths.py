@@ -11,6 +11,7 @@ from divmin.expressions import Constant, Point
 from divmin.functions import Ball, Box
 from divmin.language.lowering import Declaration
 from divmin.language.moments import as_radius
+from divmin.language.parts import as_bound
 from divmin.problem.result import Result
 from divmin.problem.solving import solved
 from divmin.solve import Options
@@ -20,20 +21,24 @@ from divmin.verify import Status
 
 def path(declaration: Declaration, constraint: object, radii: Iterable[Any], options: Options) -> list[Result]:
     """The radii are taken in rising order, so that one witness of the qualification serves all that follow."""
-    values = [as_radius(eps) for eps in radii]
+    ball = next((ball for ball in declaration.balls if ball.key is constraint), None)
+    values = [as_bound(rho, ball.key.sign) for rho in radii] if ball else [as_radius(eps) for eps in radii]
+    priced = [sheet.multiplier for sheet in declaration.sheets] + [
+        each.multiplier for each in declaration.balls
+    ]
     declarations = [with_radius(declaration, constraint, radius) for radius in values]
     results: dict[int, Result] = {}
     trail: list[tuple[float, Point]] = []
     memo: Memo = {}
     for k, place in enumerate(np.argsort([float(radius.value) for radius in values])):
         eps, count = float(values[place].value), len(values)
-        clock = options.clock.part(k / count, (k + 1) / count, f"ε {k + 1} of {count}: ")
+        clock = options.clock.part(k / count, (k + 1) / count, f"{'ρ' if ball else 'ε'} {k + 1} of {count}: ")
         result = results[place] = solved(
             declarations[place], replace(options, clock=clock), _ahead(trail, eps), memo
         )
         solution = result._verdict.solution
         if result.status is Status.VERIFIED and solution and (not trail or eps > trail[-1][0]):
-            multipliers = {sheet.multiplier: solution[sheet.multiplier] for sheet in declaration.sheets}
+            multipliers = {y: solution[y] for y in priced}
             trail = [*trail[-3:], (eps, multipliers)]
     return [results[place] for place in range(len(values))]
 
@@ -54,6 +59,14 @@ def _ahead(trail: list[tuple[float, Point]], eps: float) -> Point | None:
 def with_radius(declaration: Declaration, constraint: object, radius: Constant) -> Declaration:
     """The declaration with this radius for a ball, for a box, or around an equality."""
     form = declaration.form
+    if ball := next((ball for ball in declaration.balls if ball.key is constraint), None):
+        wider = replace(ball, radius=radius)
+        terms = tuple(
+            replace(term, args=(*term.args[:-1], wider.level)) if ball.is_term(term) else term
+            for term in form.terms
+        )
+        balls = tuple(wider if each is ball else each for each in declaration.balls)
+        return replace(declaration, form=replace(form, terms=terms), balls=balls)
     sheet = next((sheet for sheet in declaration.sheets if sheet.key is constraint), None)
     if sheet is None:
         raise ModelError(f"{constraint!r} is not a constraint of this problem. Pass the very object.")

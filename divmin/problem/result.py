@@ -11,10 +11,11 @@ import pandas as pd
 
 from divmin.errors import ModelError, NoSolutionError
 from divmin.expressions import Array, Point
+from divmin.functions import ConvexSet
 from divmin.language.density import Integral
 from divmin.language.inputs import changed_array, has_borrowed, require_unchanged
 from divmin.language.lowering import Declaration
-from divmin.language.parts import Residual
+from divmin.language.parts import Objective, Residual
 from divmin.language.unknowns import Distribution, Measure
 from divmin.problem.account import (
     MOST_LISTED,
@@ -38,8 +39,8 @@ from divmin.verify import Status
 class Result:
     """A verdict and, if it is "verified" or "degenerate", the solution.
 
-    ``result[p]`` is the solution, ``result[constraint]`` the multiplier φ = ∂value/∂b, and
-    ``result[moment]`` the value that a moment takes.
+    ``result[p]`` is the solution, ``result[constraint]`` the multiplier φ = ∂value/∂b (∂value/∂ρ for a bounded
+    divergence), and ``result[moment]`` and ``result[divergence]`` the values that those take.
     """
 
     _declaration: Declaration
@@ -181,7 +182,25 @@ class Result:
         if isinstance(key, Residual) and all(x in point for x in key.affine.variables):
             require_unchanged(key.affine)
             return key.labelled(key.affine(point))
+        if isinstance(key, Objective) and self._declaration.expectation:
+            return self._integral_value(key)
+        if isinstance(key, Objective) and all(each.variable in point for each in key.unknowns):
+            for part in key.parts:
+                require_unchanged(part.arguments)
+            return key.value(point)
         raise ModelError(f"{key!r} is not part of this problem. Use the very object that it was declared with.")
+
+    def _integral_value(self, key: Objective) -> float:
+        """A density's divergence is its cost, less the penalties and the linear terms."""
+        (declared,) = self._declaration.divergences
+        if key.pairings or [part.function for part in key.parts] != [declared.function]:
+            raise ModelError("Of a Density, only the divergence in the objective has been integrated.")
+        form, point, gap = self._verdict.form, self._solution, self._verdict.verdict.gap
+        assert gap
+        kept = (term for term in form.terms if term.kept and not isinstance(term.function, ConvexSet))
+        others = sum(term.function(term.argument(point)) for term in kept)
+        others += sum(each(point) for each in form.pairings[: self._declaration.linear_terms])
+        return key.sign * float(gap.primal - others)
 
     def __str__(self) -> str:
         return self.summary()
@@ -221,7 +240,8 @@ class Result:
         assert outcome.solution is not None and outcome.verdict.gap
         point = {x.variable: np.zeros(x.variable.size) for x in self._declaration.unknowns} | outcome.solution
         slope = transform.slope(outcome.verdict.gap.primal) if transform else 1.0
-        return point | {sheet.multiplier: slope * point[sheet.multiplier] for sheet in self._declaration.sheets}
+        priced = (*self._declaration.sheets, *self._declaration.balls)
+        return point | {y: slope * point[y] for y in (each.multiplier for each in priced)}
 
     @property
     def _missing_value(self) -> float:

@@ -8,22 +8,21 @@ from divmin.expressions import Data, RowSums, literal
 from divmin.functions import Box, Perspective
 from divmin.functions.cones import ExponentialCone, MeanCone, NormCone
 from divmin.functions.epigraphs import Epigraph, Wedge
-from divmin.functions.generators import atoms
+from divmin.functions.generators import atoms, entropies
 from divmin.functions.matrices import Semidefinite, Symmetric
 from divmin.functions.norms import Lp, Schatten
 
 ONE_ROW, TWO_ROWS, ENTRIES = RowSums(1, 4), RowSums(2, 4), RowSums(4, 4)
-SEPARABLE = {
-    name: getattr(atoms, name)
-    for name in ("EXP", "NEG_ENTROPY", "NEG_LOG", "KL", "REVERSE_KL", "LOGISTIC", "SQUARE", "POSITIVE_SQUARE")
-}
+SEPARABLE = {name: getattr(atoms, name) for name in ("EXP", "SQUARE", "POSITIVE_SQUARE")}
+SEPARABLE |= {name: getattr(entropies, name) for name in ("NEG_ENTROPY", "BURG", "KL", "REVERSE_KL")}
+SEPARABLE |= {"logistic": entropies.FERMI_DIRAC.conjugate}
 SEPARABLE |= {f"power {k}": atoms.monomial(k) for k in (-2, -1, 0.3, 0.5, 3)}
 SEPARABLE |= {
     "even power": atoms.monomial(4, even=True),
     "huber": atoms.Huber(literal(0.3)),
     "absolute": Box.between(-1, 1).conjugate,
     "positive part": Box.between(0, 1).conjugate,
-    "weighted divergence": Perspective(atoms.KL, Data("q", np.arange(1.0, 5))).times(literal(2)),
+    "weighted divergence": Perspective(entropies.KL, Data("q", np.arange(1.0, 5))).times(literal(2)),
 }
 CONES = {
     "second order": (NormCone(Lp(2), TWO_ROWS), (4, 2)),

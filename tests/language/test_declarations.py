@@ -96,7 +96,7 @@ def spoilt(value):
         (lambda p: dm.norm(p, 0.5), "ord is 0.5"),
         (lambda p: dm.norm(p) ** 0.5, "not convex"),
         (lambda p: dm.norm(p) >= 1, "only be bounded from above"),
-        (lambda p: dm.kl(p) - dm.norm(p), "‖p‖₂.* is convex"),
+        (lambda p: dm.kl(p) - dm.norm(p), "not convex, nor concave"),
         (lambda p: dm.kl(p) * dm.kl(p), "not convex"),
         (lambda p: dm.kl(p) + p.expect(F), "3 entries"),
         (lambda p: dm.renyi(p, order=2) + dm.norm(p), "stands alone"),

@@ -1,4 +1,4 @@
-"""The generators behind cvxpy's elementwise atoms. Each conjugate has a joint form, for compositions."""
+"""The generators behind cvxpy's elementwise atoms."""
 
 from __future__ import annotations
 
@@ -7,56 +7,16 @@ from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
-from scipy.special import huber, rel_entr, xlogy
+from scipy.special import huber, xlogy
 
 from divmin.expressions import Array, Constant, Formula, Indices, entrywise, literal, maximum, minimum
-from divmin.functions.base import Choice, Conic, Reason, Statement, pickle_by_name
+from divmin.functions.base import Conic, Reason, Statement, pickle_by_name
 from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
 from divmin.functions.cones import signed
 from divmin.functions.generator import Generator
-from divmin.functions.generators import entropies
 from divmin.functions.generators.entropies import POSITIVE, STEEP_AT_ZERO, below
 from divmin.functions.generators.powers import power
 from divmin.functions.separable import Separable
-
-
-def _mean_bound(x: cp.Expression, y: cp.Expression, z: cp.Expression, share: float) -> cp.Constraint:
-    """|z| ≤ xᵃy¹⁻ᵃ, entry by entry."""
-    return cp.SOC(x + y, cp.vstack([2 * z, x - y])) if share == 0.5 else cp.PowCone3D(x, y, z, share)
-
-
-def _joint_power(x: cp.Expression, scale: cp.Expression, k: float, factor: float = 1) -> Conic:
-    """λ(x/λ)ᵏ times a factor that makes it convex. For k > 1 it takes |x|."""
-    w = cp.Variable(x.shape, name="w")
-    order = (w, scale, x, 1 / k) if k > 1 else (x, scale, w, k) if k > 0 else (w, x, scale, 1 / (1 - k))
-    tight = Choice(w, lambda x, scale: _finite(scale * abs(x / scale) ** k), (x, scale))
-    return Conic(w if factor == 1 else factor * w, (_mean_bound(*order),), (tight,))
-
-
-def _finite(values: Array) -> Array:
-    """0 in place of a perspective's value on the face λ = 0, where the cone alone judges the point."""
-    return np.where(np.isfinite(values), values, 0)
-
-
-def _joint_entropy(x: cp.Expression, y: cp.Expression, rest: cp.Expression | None = None) -> Conic:
-    """x log(x/y) + rest. As a cone it stays finite where a solver leaves x or y just below 0."""
-    w = cp.Variable(x.shape, name="w")
-    tight = Choice(w, lambda x, y: _finite(rel_entr(x, y)), (x, y))
-    return Conic(w if rest is None else w + rest, (cp.ExpCone(-w, x, y),), (tight,))
-
-
-def _joint_binary_entropy(x: cp.Expression, scale: cp.Expression) -> Conic:
-    first = _joint_entropy(x, scale)
-    both = _joint_entropy(scale - x, scale, first.expression)
-    return Conic(both.expression, first.constraints + both.constraints, first.choices + both.choices)
-
-
-def _joint_exp(x: cp.Expression, scale: cp.Expression, less_one: bool = False) -> Conic:
-    """λ exp(x/λ), or λ(exp(x/λ) − 1)."""
-    w = cp.Variable(x.shape, name="w")
-    tight = Choice(w, lambda x, scale: _finite(scale * np.exp(x / scale)), (x, scale))
-    return Conic(w - scale if less_one else w, (cp.ExpCone(x, scale, w),), (tight,))
-
 
 EXP = Generator(value=np.exp, slope=np.exp, curvature=np.exp, form=cp.exp).with_conjugate(
     Generator(
@@ -65,34 +25,6 @@ EXP = Generator(value=np.exp, slope=np.exp, curvature=np.exp, form=cp.exp).with_
         slope=np.log,
         curvature=lambda s: 1 / s,
         form=lambda s: -cp.entr(s) - s,
-        joint_form=lambda s, scale: _joint_entropy(s, scale, -s),
-    )
-)
-
-NEG_ENTROPY = replace(entropies.NEG_ENTROPY, joint_form=_joint_entropy).with_conjugate(
-    replace(entropies.NEG_ENTROPY.conjugate, joint_form=lambda s, scale: _joint_exp(s - scale, scale))
-)
-
-KL = entropies.KL.with_conjugate(
-    replace(entropies.KL.conjugate, joint_form=lambda s, scale: _joint_exp(s, scale, less_one=True))
-)
-
-REVERSE_KL = entropies.REVERSE_KL.with_conjugate(
-    replace(entropies.REVERSE_KL.conjugate, joint_form=lambda s, scale: _joint_entropy(scale, scale - s))
-)
-
-NEG_LOG = entropies.BURG.with_conjugate(
-    replace(
-        entropies.BURG.conjugate,
-        joint_form=lambda s, scale: _joint_entropy(scale, signed(-1, s), -scale),
-    )
-)
-
-LOGISTIC = entropies.FERMI_DIRAC.conjugate.with_conjugate(
-    replace(
-        entropies.FERMI_DIRAC,
-        ratio_formula=lambda p, q: p * np.log(p / q) + (q - p) * np.log(1 - p / q),
-        joint_form=_joint_binary_entropy,
     )
 )
 
@@ -105,7 +37,6 @@ SQUARE = Generator(
     slope=lambda t: 2 * t,
     curvature=lambda t: np.full_like(t, 2),
     form=cp.square,
-    joint_form=lambda t, scale: _joint_power(t, scale, 2),
 ).with_conjugate(
     Generator(
         even=True,
@@ -114,7 +45,6 @@ SQUARE = Generator(
         slope=lambda s: s / 2,
         curvature=lambda s: np.full_like(s, 0.5),
         form=lambda s: cp.square(s) / 4,
-        joint_form=lambda s, scale: _joint_power(s, scale, 2, 0.25),
     )
 )
 QUARTER_SQUARE = SQUARE.conjugate
@@ -142,14 +72,6 @@ def monomial(k: float, even: bool = False) -> Generator:
     def z(s: Array) -> Array:
         return abs(s) if even else abs(np.maximum(inner * s, 0))
 
-    def joint(s: cp.Expression, scale: cp.Expression) -> Conic:
-        if even or k < 1:
-            return _joint_power(s if even else signed(-1, s), scale, b, c)
-        above = cp.Variable(s.shape, name="u")
-        value, constraints, choices = _joint_power(above, scale, b, c)
-        least = Choice(above, lambda s: np.maximum(s, 0), (s,))
-        return Conic(value, (*constraints, above >= s), (least, *choices))
-
     h = Generator(
         degree=k,
         is_homogeneous=True,
@@ -172,7 +94,6 @@ def monomial(k: float, even: bool = False) -> Generator:
             slope=lambda s: c * b * (np.sign(s) if even else inner) * z(s) ** (b - 1),
             curvature=lambda s: np.where(z(s) > 0, c * b * (b - 1) * z(s) ** (b - 2), 0),
             form=lambda s: c * power(cp.abs(s) if even else cp.pos(s) if k > 1 else signed(-1, s), b),
-            joint_form=joint,
         )
     )
     return h.made_by(monomial, k, even)
@@ -261,9 +182,6 @@ class HuberConjugate(Separable):
 
     def conic_entries(self, x: cp.Expression) -> Conic:
         return Conic(cp.square(x) / 4, self.domain.constraints(x))
-
-    def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
-        return QUARTER_SQUARE.conic_joint(x, scale)
 
     def entry(self, x: Formula, at: Indices) -> Statement:
         return QUARTER_SQUARE.entry(x, at).plus(self.domain.entry(x, at))

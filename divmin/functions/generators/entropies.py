@@ -130,6 +130,7 @@ JENSEN_SHANNON = Generator(
 
 FERMI_DIRAC = Generator(
     interval=Box.between(0, 1, Edge.STEEP, Edge.STEEP),
+    ratio_formula=lambda p, q: p * np.log(p / q) + (q - p) * np.log(1 - p / q),
     bregman_formula=lambda p, q: p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q)),
     bregman_dual_formula=lambda s, q: np.log(1 - q + q * np.exp(s)),
     value=lambda t: xlogy(t, t) + xlog1py(1 - t, -t),

@@ -18,12 +18,6 @@ def power(x: cp.Expression, exponent: float) -> cp.Expression:
     return cp.power(x, exponent, approx=exponent in (2, 0.5, -1))
 
 
-def is_even_power(atom: cp.Power) -> bool:
-    """Whether cvxpy solves the atom as |x|ᵏ on the whole line, and not as xᵏ on x ≥ 0."""
-    k = float(atom.p_used)
-    return k > 1 and bool(np.log2(k).is_integer() if isinstance(atom, cp.PowerApprox) else k % 2 == 0)
-
-
 HALF_SQUARE = Generator(
     degree=2,
     even=True,
