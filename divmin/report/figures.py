@@ -26,9 +26,7 @@ def of_result(result: Result) -> dict[str, list[tuple[str, str]]]:
     found: dict[str, list[tuple[str, str]]] = {"targets": [], "weights": [], "mathematics": []}
     if count > 0:
         height = max(3.2, 2 + 0.2 * min(count, 30))
-        found["targets"].append(
-            ("Each feature, and the range it is allowed.", _drawn(plots.balance, result, height))
-        )
+        found["targets"].append(("Each feature against its target.", _drawn(plots.balance, result, height)))
     if result.status.has_solution:
         if balance.p.support.size > MOST_LISTED:
             found["weights"].append(("How many points have each weight.", _drawn(plots.histogram, result, 4.2)))

@@ -210,11 +210,11 @@ def _product(a: Any, b: Any) -> Any:
 
 
 def _binned(values: Array, edges: Any) -> Levels:
-    """The bins that occur, named as <18, 18-65 and 65+. An edge belongs to the bin above it."""
+    """The bins that occur, named as under 18, 18-65 and 65+. An edge belongs to the bin above it."""
     edges = list(edges)
     if any(np.ndim(edge) for edge in edges) or not np.all(np.diff([-np.inf, *edges, np.inf]) > 0):
         raise ModelError("The edges of bins must be numbers that rise, as in bins(age, 18, 40, 65).")
     texts = [f"{edge:.12g}" for edge in edges]
-    names = [f"<{texts[0]}", *(f"{low}-{high}" for low, high in pairwise(texts)), f"{texts[-1]}+"]
+    names = [f"under {texts[0]}", *(f"{low}-{high}" for low, high in pairwise(texts)), f"{texts[-1]}+"]
     bins, codes = np.unique(np.digitize(values, edges), return_inverse=True)
     return Levels(codes, tuple(names[k] for k in bins), np.where(np.isnan(values), np.nan, 1.0))

@@ -68,8 +68,8 @@ def test_values(table, text, expected):
 
 def test_an_edge_belongs_to_the_bin_above_it(table):
     bins = value("bins(x, 0.5, 3, 9)", table)
-    assert [bins.names[k] for k in bins.codes] == ["<0.5", "0.5-3", "0.5-3", "3-9"]
-    assert value("bins(x, 1) * g", table).names == ("<1:a", "<1:b", "1+:a", "1+:b")
+    assert [bins.names[k] for k in bins.codes] == ["under 0.5", "0.5-3", "0.5-3", "3-9"]
+    assert value("bins(x, 1) * g", table).names == ("under 1:a", "under 1:b", "1+:a", "1+:b")
 
 
 def test_products_of_levels(table):

@@ -146,9 +146,8 @@ def test_predict_writes_the_ratios(capsys):
     [("", 'linear = "y / sd(y)"'), ('upper = "1.2 * prior"', ""), ("", 'divergence = "beta"\norder = 3')],
 )
 def test_summaries_and_bins_are_those_of_the_support(support, objective):
-    block = (
-        'features = { z = "y - mean(y)", old = "bins(y, 2.5)" }\nmean_lower = { z = 0.65, "old=<2.5" = 0.2 }'
-    )
+    block = 'features = { z = "y - mean(y)", old = "bins(y, 2.5)" }\n'
+    block += 'mean_lower = { z = 0.65, "old=under 2.5" = 0.2 }'
     result = dm.load(saved(support, objective, block)).solve()
     expected = (result.weights.weight / result.weights.prior).to_numpy()
     assert result.ratio(WAVE[3:]) == pytest.approx(expected[3:], rel=1e-4)
