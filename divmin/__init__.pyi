@@ -9,6 +9,7 @@ from .functions import Box as Box
 from .functions import Edge as Edge
 from .functions import Generator as Generator
 from .language.conditional import Conditional as Conditional
+from .language.coupling import Coupling as Coupling
 from .language.density import Density as Density
 from .language.discrepancy import mmd as mmd
 from .language.divergences import alpha as alpha
@@ -31,6 +32,9 @@ from .language.divergences import total_variation as total_variation
 from .language.divergences import tsallis as tsallis
 from .language.generators import bregman as bregman
 from .language.generators import csiszar as csiszar
+from .language.matrices import PSDMatrix as PSDMatrix
+from .language.matrices import log_det_divergence as log_det_divergence
+from .language.matrices import von_neumann as von_neumann
 from .language.norms import group_norm as group_norm
 from .language.norms import hinge as hinge
 from .language.norms import mahalanobis_norm as mahalanobis_norm

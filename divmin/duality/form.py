@@ -103,8 +103,9 @@ class Form:
 
     @property
     def size(self) -> int:
-        """The work for a conic solver: matrix entries, and ten for each entry that needs a cone."""
-        return sum(affine.stored for affine in self.affines) + 10 * sum(term.size for term in self.terms)
+        """The work for a conic solver: matrix entries, and the cones of each function."""
+        cones = sum(term.function.conic_size(term.size) for term in self.terms)
+        return sum(affine.stored for affine in self.affines) + cones
 
     def own(self, variable: Variable) -> Term | None:
         """The term that plays f in f(x) + g(Ax): separable in the variable, but for a normaliser."""
@@ -169,9 +170,9 @@ class Form:
             solid, equations = term.function.domain.hull or (term.function.domain, None)
             terms.append(replace(term, function=solid))
             if equations:
-                terms.append(
-                    Term(ORIGIN, (term.args[0].through(equations),), (term.multipliers[0].through(equations),))
-                )
+                level = Affine.of(term.function.domain.hull_level, equations.shape[0])
+                rows = term.args[0].through(equations) - level
+                terms.append(Term(ORIGIN, (rows,), (term.multipliers[0].through(equations),)))
         return Form(tuple(term for term in terms if not term.function.is_zero))
 
 

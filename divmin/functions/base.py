@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, SupportsIndex
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import ZERO, Array, Constant, Formula, LinearMap, Relation, Symbol, total
+from divmin.expressions import ZERO, Array, Constant, Formula, LinearMap, Relation, Symbol, literal, total
 from divmin.expressions.phrases import DOT, call, starred
 
 
@@ -137,6 +137,10 @@ class Function(ABC):
         """As ``dilated``, with a number for each argument. Given their sizes, it tells those it took."""
         return self, [1.0] * len(sizes)
 
+    def conic_size(self, size: int) -> int:
+        """The work for a conic solver on an argument of this size: ten for each entry that needs a cone."""
+        return 10 * size
+
     def size(self, unit: Array) -> float:
         """A typical value, when the argument is of this size. It is 0 where there is none."""
         return 0.0
@@ -213,6 +217,11 @@ class ConvexSet(Function):
     def hull(self) -> tuple[ConvexSet, LinearMap] | None:
         """For a set in a slanted subspace: a solid set, and the map whose kernel cuts this from it."""
         return None
+
+    @property
+    def hull_level(self) -> Constant:
+        """The value that the map of the ``hull`` takes on the set, if that lies beside its kernel."""
+        return literal(0)
 
     @property
     def may_open_gap(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -27,6 +27,13 @@ from divmin.language.parts import (
     united,
 )
 from divmin.language.transform import Transform
+
+
+@runtime_checkable
+class Settling(Protocol):
+    """An unknown whose terms depend on the rest of the problem, as a coupling's do on an infinite cost."""
+
+    def settled(self, form: Form) -> Form: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +71,7 @@ class Declaration:
         expectation: gives any moment of a density that has been solved for.
         obstacle: why there is no verified solution, where the solvers are not the reason.
         linear_terms: how many of the form's first pairings were declared. A quadrature may add a constant.
+        unsettled: the form as it was written, if that differs. It is the one in which to change a term.
     """
 
     form: Form
@@ -79,6 +87,14 @@ class Declaration:
     divergences: tuple[Part, ...] = ()
     balls: tuple[DivergenceBall, ...] = ()
     linear_terms: int = 0
+    unsettled: Form | None = None
+
+    def with_form(self, form: Form) -> Declaration:
+        """The declaration of these terms, once each unknown has worked in what they imply together."""
+        settled = form
+        for unknown in self.unknowns:
+            settled = unknown.settled(settled) if isinstance(unknown, Settling) else settled
+        return replace(self, form=settled, unsettled=None if settled is form else form)
 
 
 def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
@@ -130,7 +146,7 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
             f"{transform.name} is an increasing function of the alpha divergence, so its ball is one in the "
             "alpha divergence, of radius δ. The result's multiplier is mapped back to ∂value/∂ρ."
         )
-    return Declaration(
+    declaration = Declaration(
         form,
         unknowns,
         tuple(sheets),
@@ -143,6 +159,7 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
         balls=tuple(balls),
         linear_terms=len(objective.pairings),
     )
+    return declaration.with_form(form)
 
 
 def _cost(objective: Any) -> tuple[Objective, int]:
@@ -159,7 +176,9 @@ def _cost(objective: Any) -> tuple[Objective, int]:
 
 def _term(part: Part) -> Term:
     args = part.arguments
-    multipliers = (Affine.of(Variable(label, arg.size)) for label, arg in zip("su", args, strict=False))
+    shapes = (next((x.shape for x in arg.variables if arg.is_just(x)), None) for arg in args)
+    named = zip("su", args, shapes, strict=False)
+    multipliers = (Affine.of(Variable(label, arg.size, shape)) for label, arg, shape in named)
     return Term(part.function, args, tuple(multipliers))
 
 

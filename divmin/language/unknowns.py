@@ -20,6 +20,7 @@ from divmin.expressions import (
     Ones,
     Point,
     RowSums,
+    Shape,
     Variable,
     literal,
 )
@@ -46,7 +47,7 @@ class Weights(Moment):
         if not isinstance(name, str) or not name.strip():
             raise ModelError(f"The name {name!r} is not text. Give a short name such as 'p'.")
         points = support if isinstance(support, Support) else Support.of(support)
-        variable = Variable(name, points.size)
+        variable = Variable(name, points.size, self._shape_on(points))
         vars(self).update(support=points, variable=variable, mass=mass)
         low = Pointwise.of(-np.inf if lower is None else lower, points, "The lower bound", infinite=True)
         high = Pointwise.of(np.inf if upper is None else upper, points, "The upper bound", infinite=True)
@@ -88,6 +89,10 @@ class Weights(Moment):
     def summed(self, psi: FeatureMap, matrix: Any, label: str = "ψ") -> Affine:
         """Σ pᵢψ(tᵢ), for the matrix of the map on this support."""
         return self.affine.through(Features(FeatureValues.of(label, matrix, psi)).T)
+
+    def _shape_on(self, points: Support) -> Shape | None:
+        """The shape of the variable, if it is not a list."""
+        return None
 
     @property
     def _sums(self) -> RowSums:

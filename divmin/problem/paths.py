@@ -58,7 +58,7 @@ def _ahead(trail: list[tuple[float, Point]], eps: float) -> Point | None:
 
 def with_radius(declaration: Declaration, constraint: object, radius: Constant) -> Declaration:
     """The declaration with this radius for a ball, for a box, or around an equality."""
-    form = declaration.form
+    form = declaration.unsettled or declaration.form
     if ball := next((ball for ball in declaration.balls if ball.key is constraint), None):
         wider = replace(ball, radius=radius)
         terms = tuple(
@@ -66,7 +66,7 @@ def with_radius(declaration: Declaration, constraint: object, radius: Constant) 
             for term in form.terms
         )
         balls = tuple(wider if each is ball else each for each in declaration.balls)
-        return replace(declaration, form=replace(form, terms=terms), balls=balls)
+        return replace(declaration, balls=balls).with_form(replace(form, terms=terms))
     sheet = next((sheet for sheet in declaration.sheets if sheet.key is constraint), None)
     if sheet is None:
         raise ModelError(f"{constraint!r} is not a constraint of this problem. Pass the very object.")
@@ -76,4 +76,4 @@ def with_radius(declaration: Declaration, constraint: object, radius: Constant) 
         raise ModelError("This constraint has no radius. Write it as dm.norm(moment - b) <= eps.")
     resized = replace(region, radius=radius) if isinstance(region, Ball) else Box(-radius, radius)
     terms = tuple(replace(term, function=resized) if each is term else each for each in form.terms)
-    return replace(declaration, form=replace(form, terms=terms))
+    return declaration.with_form(replace(form, terms=terms))

@@ -87,10 +87,11 @@ def _system(A: Any, c: Array, sets: Sequence[tuple[slice, ConvexSet]]) -> System
     lower, upper = np.full(c.size, -np.inf), np.full(c.size, np.inf)
     curved, equations, constants = [], [], []
     for rows, domain in sets:
+        level = domain.hull_level.value
         domain, subspace = domain.hull or (domain, None)
         if subspace:
             equations.append(subspace.matrix @ A[rows])
-            constants.append(subspace(c[rows]))
+            constants.append(subspace(c[rows]) - level)
         if ends := box_ends(domain, rows.stop - rows.start):
             lower[rows], upper[rows] = ends
         else:

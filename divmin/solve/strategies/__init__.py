@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from divmin.solve.search import Search
-from divmin.solve.strategies import conic, linear, smooth, witnesses
+from divmin.solve.strategies import conic, linear, scaling, smooth, witnesses
 
 
 class Goal(Enum):
@@ -24,12 +24,14 @@ class Strategy(NamedTuple):
 FIRST = (
     Strategy("the simplex method", Goal.PAIR, linear.simplex),
     Strategy("both sides by a conic solver", Goal.PAIR, conic.both_sides),
+    Strategy("matrix scaling", Goal.PAIR, scaling.at_size),
     Strategy("Newton's method", Goal.PAIR, smooth.newton),
     Strategy("Zhang's greedy algorithm", Goal.PAIR, smooth.greedy),
     Strategy("a witness near the points", Goal.QUALIFICATION, witnesses.near_the_points),
 )
 
 RETRIES = (
+    Strategy("matrix scaling after a conic solver", Goal.PAIR, scaling.scaling),
     Strategy("a ray", Goal.PAIR, witnesses.ray),
     Strategy("Newton's method again", Goal.PAIR, smooth.again),
     Strategy("outliers cut down", Goal.PAIR, smooth.without_outliers),

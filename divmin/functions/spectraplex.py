@@ -1,0 +1,123 @@
+"""The semidefinite matrices of a given trace, and their support function, the largest eigenvalue."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from divmin.expressions import Array, Constant, Formula, LinearMap, Operation, Relation, compared, literal
+from divmin.expressions.arrays import trace
+from divmin.expressions.formula import squeezed
+from divmin.expressions.tables import trace_map
+from divmin.functions.base import Conic, ConvexSet, Function, Reason, Statement
+from divmin.functions.boxes import EVERYTHING
+from divmin.functions.matrices import Semidefinite
+
+
+@dataclass(frozen=True, eq=False)
+class Spectraplex(ConvexSet):
+    """X = Xᵀ ⪰ 0 with tr X = τ."""
+
+    order: int
+    trace: Constant
+
+    @cached_property
+    def cone(self) -> Semidefinite:
+        return Semidefinite(self.order, symmetric=True)
+
+    @cached_property
+    def conjugate(self) -> Function:
+        return LargestEigenvalue(self)
+
+    @property
+    def is_polyhedral(self) -> bool:
+        return False
+
+    @property
+    def unit(self) -> float:
+        return float(self.trace.value) / self.order
+
+    @cached_property
+    def hull(self) -> tuple[ConvexSet, LinearMap]:
+        return self.cone, trace_map(self.order)
+
+    @property
+    def hull_level(self) -> Constant:
+        return self.trace
+
+    def retract(self, x: Array) -> Array:
+        """Into the cone, and then along the ray to the right trace."""
+        x = self.cone.retract(x)
+        found, wanted = x[:: self.order + 1].sum(), float(self.trace.value)
+        if abs(found - wanted) <= 4 * np.spacing(wanted):
+            return x
+        return x * (wanted / found) if found > 0 else self.centre(x)
+
+    def centre(self, unit: Array) -> Array:
+        return self.unit * np.eye(self.order).ravel()
+
+    def room(self, x: Array) -> Array:
+        return self.cone.room(x)
+
+    def dilated(self, scale: Array) -> Spectraplex | None:
+        return None if np.ndim(scale) else Spectraplex(self.order, literal(self.trace.value / scale))
+
+    def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
+        return Spectraplex(self.order, literal(self.trace.value / sizes[0])), sizes
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        fixed = cp.trace(cp.reshape(x[0], (self.order, self.order), order="C")) == self.trace.expression
+        return Conic(cp.Constant(0), (*self.cone.conic(*x).constraints, fixed))
+
+    def notation(self, *x: Formula) -> Statement:
+        return self.cone.notation(*x).plus(Statement(conditions=(self._fixed(x[0]),)))
+
+    def interior_notation(self, *x: Formula) -> tuple[Relation, ...]:
+        return (*self.cone.interior_notation(*x), self._fixed(x[0]))
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        return Reason("A linear function is greatest with the whole trace on the leading eigenvector:")
+
+    def _fixed(self, x: Formula) -> Relation:
+        return compared(trace(x.reshaped(squeezed((self.order, self.order)))), "=", self.trace.formula)
+
+
+@dataclass(frozen=True, eq=False)
+class LargestEigenvalue(Function):
+    """τ λ_max(sym S)."""
+
+    of: Spectraplex
+
+    def __call__(self, x: Array) -> float:
+        if not np.isfinite(x).all():
+            return np.inf
+        return float(self.of.trace.value * _largest(symmetrised(x, self.of.order)))
+
+    @property
+    def conjugate(self) -> Function:
+        return self.of
+
+    @property
+    def domain(self) -> ConvexSet:
+        return EVERYTHING
+
+    def conic(self, *x: cp.Expression) -> Conic:
+        S = cp.reshape(x[0], (self.of.order, self.of.order), order="C")
+        return Conic(self.of.trace.nonnegative * cp.lambda_max((S + S.T) / 2))
+
+    def notation(self, *x: Formula) -> Statement:
+        S = Semidefinite(self.of.order).written(x[0])
+        return Statement(self.of.trace.formula * (Operation("λmax", (S,), _largest) if S.shape else S))
+
+
+def symmetrised(x: Array, order: int) -> Array:
+    """(X + Xᵀ)/2, for a flat X."""
+    X = np.reshape(x, (order, order))
+    return X / 2 + X.T / 2
+
+
+def _largest(S: Array) -> float:
+    return float(np.linalg.eigvalsh(S)[-1])
