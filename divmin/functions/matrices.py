@@ -99,23 +99,19 @@ class Semidefinite(Cone):
         return np.linalg.eigh(self.sign * (X / 2 + X.T / 2))
 
     def retract(self, x: Array) -> Array:
-        """Negative eigenvalues are raised at unit diagonal, where a large entry cannot hide a small one.
-
-        A row whose diagonal entry is not positive becomes 0.
-        """
+        """Membership is judged at unit diagonal, where a large entry hides no negative eigenvalue."""
         X = np.nan_to_num(x).reshape(self.order, self.order)
-        roots = np.sqrt(np.maximum(self.sign * X.diagonal(), 0))
+        S, rounding = self.sign * (X / 2 + X.T / 2), ROUNDING * self.order
+        roots = np.sqrt(np.maximum(S.diagonal(), 0))
         sizes = np.outer(roots, roots)
-        x = np.where(sizes > 0, X, X / 2 - X.T / 2).ravel()
-        with np.errstate(all="ignore"):
-            scaled = np.where(sizes > 0, (X / 2 + X.T / 2) / sizes, 0)
-        if abs(scaled).max() > 2:  # Far from the cone, the scaled projection would be a long way off.
-            values, vectors = self.spectrum(X.ravel())
-            x, sizes = X.ravel(), np.ones_like(sizes)
-            values = values - ROUNDING * self.order * abs(values).max()
+        is_near = np.all(abs(S) <= 2 * sizes)
+        least = np.linalg.eigvalsh(S / np.where(sizes > 0, sizes, 1))[0] if is_near else -np.inf
+        if least > -rounding:  # The diagonal can take a change of rounding size, as an exact 0 could not.
+            change = np.diag(max(-least, 0) * S.diagonal())
         else:
-            values, vectors = self.spectrum(scaled.ravel())
-        x = x - self.sign * (sizes * ((vectors * np.minimum(values, 0)) @ vectors.T)).ravel()
+            values, vectors = np.linalg.eigh(S)
+            change = (vectors * np.maximum(rounding * abs(values).max() - values, 0)) @ vectors.T
+        x = x + self.sign * change.ravel()
         return Symmetric(self.order).retract(x) if self.symmetric else x
 
     def centre(self, unit: Array) -> Array:

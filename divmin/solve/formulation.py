@@ -75,12 +75,13 @@ class Formulation:
         With ``of_domains`` they are a direction for the constraints alone, so g is left out.
         """
         form, point = self.merged.form, self.coupling_multipliers(point)
-        for term in form.coupling:
+        has_own_terms = len(form.coupling) < len(form.terms)
+        for term in form.coupling if has_own_terms else ():
             f = term.function.domain if of_domains else term.function
             point |= term.point_with(f.conjugate.domain.retract(np.nan_to_num(term.multiplier(point))))
         pairs = [pair for term in form.coupling for pair in split_by_argument(term, term.multiplier(point))]
         pairs += [] if of_domains else [(each.affine, each.constant({})) for each in form.pairings]
-        balance = adjoint_sum(pairs) if len(form.coupling) < len(form.terms) else {}
+        balance = adjoint_sum(pairs) if has_own_terms else {}
         for x in form.variables:
             if own := form.own(x):
                 point |= own.point_with(-balance.pop(x) if x in balance else np.zeros(x.size))

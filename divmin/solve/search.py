@@ -52,6 +52,7 @@ class Search:
         candidates: the latest attempts that brought points, feasible or not.
         witnesses: the part of the certificate that is about the constraints.
         attempts_seen: how many attempts there had been at the last search for a witness.
+        is_thorough: whether dear repairs are tried too, as they are once the first ones have failed.
     """
 
     checker: Checker
@@ -68,7 +69,8 @@ class Search:
     face: Face | None = None
     redundancy: Redundancy | None = None
     attempts_seen: int = 0
-    deep_points: dict[ConicPair, tuple[Point | None, Point | None]] = field(default_factory=dict)
+    is_thorough: bool = False
+    deep_points: dict[tuple[ConicPair, bool], Point | None] = field(default_factory=dict)
 
     @staticmethod
     def of(checker: Checker, options: Options, memo: Memo, start: Point | None = None) -> Search:
@@ -181,7 +183,17 @@ class Search:
         if is_large and self.formulation.is_smooth:
             yield from corrected_points(self.formulation.constraints, point)
         elif self.may_write_out:
-            yield from map(self.flat.point, corrections(self.primal_system, self.flat.vector(point), clock))
+            yield from map(
+                self.flat.point,
+                corrections(self.primal_system, self.flat.vector(point), clock, self.is_thorough),
+            )
+
+    def deep_point(self, is_dual: bool) -> Point | None:
+        """A point well inside the feasible set of one side. It takes a solve, once for each set of units."""
+        pair, clock = self.formulation.pair, self.options.clock
+        if (pair, is_dual) not in self.deep_points:
+            self.deep_points[pair, is_dual] = pair.deep_dual(clock) if is_dual else pair.deep_primal(clock)
+        return self.deep_points[pair, is_dual]
 
     def step_inwards(self, deep_primal: Point | None, deep_dual: Point | None) -> None:
         """Consider the latest candidates, each moved a little towards a point that is well inside."""
@@ -246,7 +258,7 @@ class Search:
     def _repaired_duals(self, point: Point, system: System) -> Iterator[Point]:
         y = self.flat.multiplier_vector(point)
         if np.isfinite(y).all():
-            yield from map(self.flat.multipliers, corrections(system, y, self.options.clock))
+            yield from map(self.flat.multipliers, corrections(system, y, self.options.clock, self.is_thorough))
 
     def _while_open(self, points: Iterable[Point]) -> Iterator[Point]:
         points = iter(points)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from scipy.sparse.linalg import splu
 
 from divmin.expressions import Array, dense
 from divmin.solve.attempt import Clock
+from divmin.solve.repair.factors import through_factors
 from divmin.solve.repair.system import System
 from divmin.verify.tolerances import UNIT_ROUNDOFF
 
 AIM = 6 * UNIT_ROUNDOFF  # Well inside the checker's allowance, as its sums are taken in another order.
 MOST_STEPS = 8
+FEW_STEPS = 3  # Large curved sets are reached in these, or else by a step towards a deep point.
 WAKING_STEP = 4  # From this step on, entries may leave their bounds.
 NOISE_LEVELS = (
     1e-9,
@@ -23,14 +26,21 @@ NOISE_LEVELS = (
     1e-3,
     1,
 )  # Shares of the largest entry below which an entry may be noise.
+FACTOR_NOISE = (1e-6, 0)  # The same for the eigenvalues of a semidefinite unknown.
 CANCELLED = 1e-7  # An entry that one step shrinks by this factor was meant to be 0.
 QUICK_DENSE_WORK = 2e7  # Flops up to which a dense factorisation beats a sparse one.
-MOST_DENSE_WORK = 4e9
+MOST_DENSE_WORK = 1e9
 
 
-def corrections(system: System, v: Array, clock: Clock) -> Iterator[Array]:
-    """The point corrected as it stands, and then with ever more of its smallest entries held at 0."""
-    for zeros in _noise(v):
+def corrections(system: System, v: Array, clock: Clock, thorough: bool = False) -> Iterator[Array]:
+    """The point corrected as it stands, and then with ever more of its smallest entries held at 0.
+
+    In a system that is not small, the second kind is tried only if ``thorough``.
+    """
+    for noise in FACTOR_NOISE:
+        if (factored := through_factors(system, v, noise, clock)) is not None:
+            yield factored
+    for zeros in islice(_noise(v), None if thorough or system.is_small else 1):
         yield corrected(system, v, zeros, clock)
 
 
@@ -39,7 +49,7 @@ def towards(system: System, v: Array, deep: Array, clock: Clock) -> Iterator[Arr
 
     An entry that is small even in the deep point may be one that the constraints force to 0.
     """
-    for zeros in _noise(deep):
+    for zeros in islice(_noise(deep), 3):
         start = corrected(system, v, zeros, clock, inwards=False)
         step = corrected(system, deep, zeros, clock) - start
         for theta in 10.0 ** np.arange(-14, -2, 0.5):
@@ -67,7 +77,7 @@ def corrected(system: System, v: Array, zeros: Array, clock: Clock, inwards: boo
     The entries ``zeros`` are held at 0.
     """
     v, held = system.clipped(np.where(zeros, 0, v)), system.lower == system.upper
-    for step in range(MOST_STEPS):
+    for step in range(MOST_STEPS if system.is_small or not system.curved else FEW_STEPS):
         z, size = system.operator @ v + system.c, system.absolute @ abs(v) + abs(system.c)
         if clock.expired or not np.isfinite(size).all():
             break
@@ -120,7 +130,7 @@ def _least_change(A: Any, residual: Array, size: Array, weights: Array, give: Ar
     change = np.zeros(weights.size)
     if np.isfinite(scale).all() and np.isfinite(residual).all():
         scale = np.where(scale > 0, scale, 1)
-        solution = least_norm(M * (1 / scale)[:, None], residual / scale, is_hard=step >= 2)
+        solution = least_norm(M * (1 / scale)[:, None], residual / scale, is_hard=step >= FEW_STEPS)
         change[moving] = solution[: moving.size] * weights[moving]
     return change
 

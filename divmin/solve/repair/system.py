@@ -51,10 +51,14 @@ class System:
         c = np.concatenate([np.zeros(m), 0 * flat.g if of_domains else flat.g])
         return _system(A, c, [*sets, (slice(m, m + n), ORIGIN)])
 
+    @property
+    def is_small(self) -> bool:
+        return bool(self.A.shape[0] * self.A.shape[1] <= SMALL)
+
     @cached_property
     def operator(self) -> Any:
         """A, as a dense array if it is so small that SciPy's overhead would be most of the work."""
-        return self.A.toarray() if self.A.shape[0] * self.A.shape[1] <= SMALL else self.A
+        return self.A.toarray() if self.is_small else self.A
 
     @cached_property
     def absolute(self) -> Any:

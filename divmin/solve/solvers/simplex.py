@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -33,12 +33,11 @@ _STOPS = {
 
 
 class Vertex(NamedTuple):
-    """A point x with multipliers y of the system's rows, or else directions for the same two sides."""
+    """A point x with multipliers y of the system's rows, or else a ray."""
 
     stop: Stop
     x: Array | None = None
     y: Array | None = None
-    separations: tuple[Array, ...] = ()
     ray: Array | None = None
 
 
@@ -48,6 +47,7 @@ class Simplex:
 
     system: System
     clock: Clock
+    is_scaled: bool = True
 
     def vertices(self, g: Array) -> Iterator[Vertex]:
         """Ever better answers: refined, and then with prohibitive costs cut so that they stay out of y."""
@@ -56,6 +56,23 @@ class Simplex:
         for cap in sizes[sizes > 0].min(initial=np.inf) * np.array(COST_CAPS):
             if sizes.max(initial=0) > cap:
                 yield from self._refined(g, np.clip(g, -cap / self._scales[1], cap / self._scales[1]))
+        if self.is_scaled:  # Tiny entries that do not matter can mislead the scaling.
+            yield from replace(self, is_scaled=False)._refined(g, g)
+
+    def separations(self) -> Iterator[Array]:
+        """Farkas multipliers from the program in which each row may be broken at a price."""
+        system, (m, n) = self.system, self.system.A.shape
+        give = sparse.diags_array(1.0 * self._rows, format="csc")[:, self._rows]
+        count = 2 * give.shape[1]
+        A = sparse.block_array(
+            [[system.A, sparse.hstack([give, -give])], [None, sparse.eye_array(count)]], format="csr"
+        )
+        c, lower = (np.concatenate([each, np.zeros(count)]) for each in (system.c, system.lower))
+        elastic = System(A, c, lower, np.concatenate([system.upper, np.full(count, np.inf)]), ())
+        prices = np.concatenate([np.zeros(n), np.tile(self._scales[0], 2)])
+        for vertex in Simplex(elastic, self.clock).vertices(prices):
+            if vertex.y is not None:
+                yield vertex.y[:m]
 
     def _refined(self, g: Array, cost: Array) -> Iterator[Vertex]:
         """Each round solves for the error of the last, magnified until it is of size 1."""
@@ -83,7 +100,7 @@ class Simplex:
             highs = self._run(np.concatenate([reduced, -y]) / dual_unit, not count, *columns, *rows)
             stop = _STOPS.get(highs.getModelStatus(), Stop.FAILED)
             if stop is not Stop.CONVERGED:
-                yield self._directions(highs, stop)
+                yield self._without_vertex(highs, stop)
                 return
             solution = highs.getSolution()
             x = _snapped(x, primal_unit * np.array(solution.col_value)[:n], floor, ceiling)
@@ -117,18 +134,13 @@ class Simplex:
         highs.run()
         return highs
 
-    def _directions(self, highs: Any, stop: Stop) -> Vertex:
-        (r, s), anywhere = self._scales, np.ones(self._A.shape[1], bool)
-        if stop is Stop.INFEASIBLE and (found := highs.getDualRay())[1]:
-            y = np.array(found[2]) * r
-            return Vertex(
-                stop, separations=tuple(self._multipliers(k * y, 0, anywhere, anywhere) for k in (-1, 1))
-            )
+    def _without_vertex(self, highs: Any, stop: Stop) -> Vertex:
         if stop is Stop.UNBOUNDED and (found := highs.getPrimalRay())[1]:
-            return Vertex(stop, ray=np.array(found[2])[: s.size] * s)
+            scales = self._scales[1]
+            return Vertex(stop, ray=np.array(found[2])[: scales.size] * scales)
         return Vertex(stop)
 
-    def _multipliers(self, y: Array, g: Array | float, at_floor: Array, at_ceiling: Array) -> Array:
+    def _multipliers(self, y: Array, g: Array, at_floor: Array, at_ceiling: Array) -> Array:
         """Those of all rows. Each bound that is met takes its variable's reduced cost."""
         system, whole = self.system, np.zeros(self.system.c.size)
         whole[self._rows] = y
@@ -149,7 +161,8 @@ class Simplex:
 
     @cached_property
     def _scales(self) -> tuple[Array, Array]:
-        return equilibrated(self.system.A[self._rows])
+        A = self.system.A[self._rows]
+        return equilibrated(A) if self.is_scaled else (np.ones(A.shape[0]), np.ones(A.shape[1]))
 
     @cached_property
     def _A(self) -> Any:

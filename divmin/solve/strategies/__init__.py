@@ -45,6 +45,8 @@ RETRIES = (
     Strategy("each hinge as a constraint", Goal.PAIR, conic.without_hinges),
     Strategy("tight settings", Goal.PAIR, conic.tight_settings),
     Strategy("the simplex method on a tangent", Goal.PAIR, linear.linearised),
+    Strategy("the declared units", Goal.PAIR, conic.as_declared),
+    Strategy("noise held at 0", Goal.PAIR, conic.without_noise),
     Strategy("the units of the solution", Goal.PAIR, conic.in_units_of_the_solution),
     Strategy("orthogonal columns", Goal.PAIR, conic.orthogonal_columns),
     Strategy("a unit for each entry", Goal.PAIR, conic.equilibrated_units),

@@ -34,11 +34,24 @@ def inwards(search: Search) -> None:
     """The latest points, moved towards points that are well inside the curved sets of their sides."""
     if not (_applies(search) and search.candidates) or search.is_closed:
         return
-    pair, clock = search.formulation.pair, search.options.clock
-    if pair not in search.deep_points:
-        primal = pair.deep_primal(clock) if search.primal_system.curved else None
-        search.deep_points[pair] = primal, pair.deep_dual(clock) if search.dual_system.curved else None
-    search.step_inwards(*search.deep_points[pair])
+    if search.primal_system.curved and (deep := search.witnesses.interior or search.deep_point(is_dual=False)):
+        search.step_inwards(deep, None)
+    if search.dual_system.curved and not search.is_closed:
+        search.step_inwards(None, search.deep_point(is_dual=True))
+
+
+def without_noise(search: Search) -> None:
+    """The latest points again, with their smallest entries held at 0. From here on every repair tries that."""
+    search.is_thorough = True
+    for attempt in search.candidates[::-1] if search.may_write_out and not search.dual_system.is_small else ():
+        dual = map(search.formulation.declared_multipliers, attempt.dual[-1:])
+        search.repair(attempt.route, attempt.primal[-1:], dual)
+
+
+def as_declared(search: Search) -> None:
+    """The variables and the value as they are. The data may suggest far worse units than the user's own."""
+    if _applies(search):
+        _in_units(search, dict.fromkeys(search.formulation.form.variables, 1.0), 1.0, "in the declared units")
 
 
 def without_hinges(search: Search) -> None:

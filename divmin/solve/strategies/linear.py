@@ -72,9 +72,10 @@ def feasibility(search: Search) -> None:
 def _offer_directions(search: Search, vertex: Vertex) -> None:
     if vertex.ray is not None:
         search.offer_ray(search.flat.point(vertex.ray))
-    for y in vertex.separations:
-        if search.offer_separation(search.flat.multipliers(y)):
-            return
+    if vertex.stop is Stop.INFEASIBLE:
+        for y in Simplex(search.primal_system, search.options.clock).separations():
+            if search.offer_separation(search.flat.multipliers(y)):
+                return
 
 
 def _has_only_boxes(search: Search) -> bool:

@@ -9,6 +9,7 @@ from divmin.solve.outcome import Redundancy
 from divmin.solve.search import Search
 from divmin.solve.structure.split import WIDE_IF_SPARSE
 from divmin.solve.witnesses.interior import interior_point
+from divmin.solve.witnesses.programs import margin
 from divmin.solve.witnesses.qualification import WitnessSearch
 from divmin.solve.witnesses.rays import rays
 from divmin.solve.witnesses.separation import Direction
@@ -22,7 +23,11 @@ def near_the_points(search: Search) -> None:
     split = search.formulation.constraints
     if search.primals and _is_polyhedron(search):
         point = search.certificate.primal or {}
-        inside = interior_point(split, point) if split.size <= SMALL or _is_structured(search) else None
+        inside = (
+            interior_point(split, point, search.options.clock)
+            if split.size <= SMALL or _is_structured(search)
+            else None
+        )
         if inside is None or not _offer_interior(search, point if inside is point else point | inside):
             _offer_interior(search, point)
         return
@@ -66,6 +71,9 @@ def ray(search: Search) -> None:
 
 def _by_facial_reduction(search: Search, may_solve: bool, explicit: bool) -> None:
     formulation, near = search.formulation, search.nearest
+    if formulation.constraints.size > WIDE_IF_SPARSE and not _is_structured(search):
+        _by_one_program(search)
+        return
     finder = WitnessSearch(
         formulation.form, formulation.units, search.options.clock, may_solve, formulation.memo, explicit
     )
@@ -86,8 +94,18 @@ def _by_facial_reduction(search: Search, may_solve: bool, explicit: bool) -> Non
         _offer_interior(search, near if near and is_solution else proposal.point)
 
 
+def _by_one_program(search: Search) -> None:
+    """For many rows of no known structure: the multipliers of the margin program, repaired as any others."""
+    split, search.attempts_seen = search.formulation.constraints, len(search.attempts)
+    for _, y in margin(split, search.options.clock) if search.may_write_out else ():
+        direction = split.dual_point(y)
+        separation = search.formulation.declared_multipliers(direction, of_domains=True)
+        if y.any() and (search.offer_separation(separation) or search.offer_touching(direction)):
+            return
+
+
 def _deep_point(search: Search) -> None:
-    if (point := search.formulation.pair.deep_primal(search.options.clock)) is not None:
+    if (point := search.deep_point(is_dual=False)) is not None:
         _offer_interior(search, point)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from divmin.expressions import Array, Point
+from divmin.solve.attempt import Clock
 from divmin.solve.repair.structured import centres, least_move, row_rooms
 from divmin.solve.structure.split import Split
 from divmin.solve.structure.units import EPSILON
@@ -14,7 +15,7 @@ DEPTHS = (
 )  # fmt: skip
 
 
-def interior_point(split: Split, near: Point) -> Point | None:
+def interior_point(split: Split, near: Point, clock: Clock) -> Point | None:
     """Mix a nearly feasible point with the centre, then correct it onto the constraints.
 
     The last witness for the same rows is tried first, and so is ``near`` itself if no row needs room.
@@ -29,7 +30,7 @@ def interior_point(split: Split, near: Point) -> Point | None:
     own_centre, row_centre = centres(split)
     rows = split.retract(z_near)
     for depth, row_depth in DEPTHS:
-        if depth != row_depth and split.pinned.all():
+        if clock.expired or depth != row_depth and split.pinned.all():
             continue
         point = {x: near[x] + depth * (own_centre[x] - near[x]) for x in near}
         target = rows + row_depth * (row_centre - rows)

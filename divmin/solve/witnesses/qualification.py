@@ -70,6 +70,8 @@ class WitnessSearch:
             return Proposal(separating=(self._sparse(found), found))
         touching: tuple[Direction, ...] = ()
         for _ in range(MOST_REDUCTIONS):
+            if self.clock.expired:
+                break
             match self._witness(split, near, guesses):
                 case dict() as point:
                     return Proposal(point, touching=touching)
@@ -89,7 +91,7 @@ class WitnessSearch:
     ) -> Point | tuple[Direction, Point] | None:
         """An interior point; or a direction that separates, or else one that exposes a face, with a point."""
         start = near or centres(split)[0]
-        if (point := interior_point(split, start)) is not None:
+        if (point := interior_point(split, start, self.clock)) is not None:
             return near | point if near else point
         near = split.form.clipped(start)
         simple = list(axes(split)) if self.may_solve and split.size <= MOST_AXES else []
@@ -99,7 +101,7 @@ class WitnessSearch:
         if found := _telling(simple[::-1] if touching else simple, near):
             return found, near
         for point, y in margin(split, self.clock) if self.may_solve else ():
-            if (inside := interior_point(split, point)) is not None:
+            if (inside := interior_point(split, point, self.clock)) is not None:
                 return near | inside
             if found := _telling(list(_refinements(Direction.along(split, y), point)), point):
                 return found, point
