@@ -7,6 +7,7 @@ import numpy as np
 
 from divmin.expressions import Affine, Array, Point
 from divmin.functions import Box, ConvexSet, Edge
+from divmin.functions.epigraphs import Epigraph
 from divmin.verify.points import Argument, PrimalPoint, adjoint_sum, split_by_argument
 from divmin.verify.tolerances import MARGIN
 from divmin.verify.verdict import QualificationStatus
@@ -30,6 +31,11 @@ def qualification_at(point: PrimalPoint) -> QualificationStatus:
 
 def needs_room(domain: ConvexSet, z: Array) -> Array:
     """The entries of z that must be strictly inside: all in a curved set, and those by a hard edge."""
+    if isinstance(domain, Epigraph) and not domain.is_polyhedral:
+        # A soft bound of dom h is a linear constraint beside the curved one (Rockafellar, Theorem 28.2).
+        box, entries = domain.h.domain, z[: domain.sums.size]
+        is_free = ~(box.has_lower | box.has_upper)
+        return np.r_[needs_room(box, entries) | is_free, np.ones(domain.sums.rows, bool)]
     if not isinstance(domain, Box):
         return np.broadcast_to(not domain.is_polyhedral, z.shape)
     below = (domain.lower_edge > Edge.SOFT) & domain.has_lower
