@@ -60,9 +60,11 @@ class Comparison:
 
     def points(self) -> Iterator[Array]:
         points = self.sample.inside(only_moderate=self.theirs.is_fragile or self.map.affine is None)
-        # A local search over several variables at each point is slow.
-        is_slow = self.theirs.is_lower_bound and self.theirs.fibre.N.shape[1] > 1
-        return islice(points, 0, None, 2 if is_slow else 1)
+        if not self.theirs.is_lower_bound:
+            return points
+        # A local search loses its way far out, and is slow in several variables.
+        near = (v for v in points if self.sample.is_near(v))
+        return islice(near, 0, None, 2 if self.theirs.fibre.N.shape[1] > 1 else 1)
 
     def their_value(self, v: Array) -> float:
         return self.theirs(self.map.theirs(v))
@@ -129,8 +131,25 @@ class Comparison:
         theirs = self._projected((drawn_in(v), None) for v in self.sample.scattered[:12])
         return not any(self._is_only_theirs(v + 0.1 * (middle - v)) for v in theirs)
 
+    def parts_abruptly(self) -> bool:
+        """Whether the objectives part at a kink. Two smooth functions that only touch at the optimum do not."""
+        best = self.sample.best
+
+        def excess(v: Array, share: float) -> float:
+            gap, error = self.difference(best + share * (v - best))
+            return abs(gap) / error
+
+        for v in islice((v for v in self.points() if excess(v, 1) > 1e3), 3):
+            share = next((2.0**-k for k in range(1, 40) if not excess(v, 2.0**-k) > 1e3), 0.0)
+            # A power as high as the sixth would still show here.
+            if not excess(v, share / 2) < 0.1:
+                return False
+        return any(excess(v, 1) > 1e3 for v in self.points())
+
     def orbits(self) -> Iterator[Orbit]:
         """The moves along which a variable could have been maximised out."""
+        if self.sample.dimension < 2:
+            return  # Nothing would be left to compare.
         spans = [span for span in self.map.spans if span.stop - span.start > 1]
         is_log = all(link.substitution is Substitution.LOG for link in self.map.links)
         if self.map.affine is not None and not self.map.affine[1].any():
@@ -156,7 +175,7 @@ class Comparison:
         theirs = (self.map.ours(self.theirs.image(x)) for x in their_points)
         points = chain(self.sample.inside(only_moderate=True), (v for v in theirs if np.isfinite(v).all()))
         # Far out, a point near the edge is so near it in direction that a solver loses its digits.
-        near = (v for v in points if v.any() and abs((v - self.sample.centre) / self.ours.unit).max() < 20)
+        near = (v for v in points if v.any() and self.sample.is_near(v))
         constant = _common_value(map(difference, islice(near, 36)))
         finite = [value for value in seen if np.isfinite(value)]
         return constant if finite and np.ptp(finite) > 1e-3 * self.sample.scale else None
@@ -171,7 +190,14 @@ class Comparison:
             directions[span, k] = 1
         ours = self.ours.best_on_ray(v) if orbit.is_scaling else self.ours.best_along(v, directions)
         if not self.theirs.program.is_dcp:
-            # No solver can move along the orbit, so the candidate must be constant on it.
+            # No solver can move along the orbit, so the candidate must be constant on it. A ray whose best
+            # point is 0 is left out, since a quotient is undefined there.
+            if (
+                orbit.is_scaling
+                and ours.x is not None
+                and abs(self.ours.image(ours.x) / self.ours.unit).max() < 1e-4
+            ):
+                return Solution(np.nan), Solution(np.nan)
             return ours, Solution(self.theirs(u), error=self.theirs.error(u) / 10)
         if orbit.is_scaling or self.map.affine is None:  # A shift of log u is a scaling of u.
             return ours, self.theirs.best_on_ray(u)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cvxpy as cp
 import numpy as np
 
 from divmin.crosscheck.compare import Comparison, Orbit
@@ -9,6 +10,8 @@ from divmin.crosscheck.links import Link, Substitution
 from divmin.crosscheck.report import numbers
 from divmin.crosscheck.translation import Translation
 from divmin.crosscheck.wording import Wording
+
+LONGEST_SUBJECT = 30
 
 
 def conventions(
@@ -43,11 +46,17 @@ def _map(wording: Wording, comparison: Comparison) -> list[str]:
             for x in comparison.sample.side.multipliers
         ]
     return [
-        f"the derived {wording.quoted(pair.ours.tree)} is your "
-        + _formula(link, wording.quoted(pair.theirs.tree))
+        f"{_subject(wording, pair.ours.tree)} is your {_formula(link, wording.quoted(pair.theirs.tree))}"
         for pair, link in pairs
         if not link.is_identity or is_indirect
     ]
+
+
+def _subject(wording: Wording, tree: cp.Expression) -> str:
+    text = wording.quoted(tree)
+    if len(text) <= LONGEST_SUBJECT:
+        return f"the derived {text}"
+    return f"an affine function of the derived {', '.join(map(wording.quoted, tree.variables()))}"
 
 
 def _formula(link: Link, u: str) -> str:

@@ -88,16 +88,17 @@ class Diagnoser:
         """The summands in which the mistake lies, if all others are right."""
         for ours, theirs in odd_summands(comparison):
             varying = [part for part in comparison.theirs.program.terms if part.variables]
-            if len(theirs) == len(varying) > 1:
+            # What the derived dual maximises out may be a constraint in the candidate, and no term at all.
+            if len(theirs) == len(varying) > 1 or not theirs and ours[-1] in comparison.ours.inner:
                 return None
             written = self.wording.total(theirs)
             ties = [self.wording.quoted(part.tree) for part in comparison.theirs.inner if part.is_constraint]
             if not theirs:
                 message = "Your objective lacks a term that the derived dual has."
             elif ties and theirs[-1] in comparison.theirs.inner:
-                message = f"The mistake lies in {written} or in {', '.join(ties[:3])}; the rest is right."
+                message = f"The mistake lies in {written} or in {', '.join(ties[:3])}."
             else:
-                message = f"The mistake lies in {written}, or in a term that is missing; the rest is right."
+                message = f"The mistake lies in {written}, or in something that is missing."
             cost = LOCATED + comparison.map.cost + 0.3 * max(len(ours) + len(theirs) - 2, 0)
             return Diagnosis(comparison, (Finding("conjugate", message),), cost)
         return None

@@ -29,6 +29,7 @@ class Substitution(Enum):
     LOG = "log({})"
     EXP = "exp({})"
     RECIPROCAL = "1/{}"
+    SQUARE = "square({})"
 
     def forward(self, u: Array) -> Array:
         return _FUNCTIONS[self][0](u)
@@ -42,6 +43,7 @@ _FUNCTIONS: dict[Substitution, tuple[Callable[[Array], Array], Callable[[Array],
     Substitution.LOG: (np.log, np.exp),
     Substitution.EXP: (np.exp, np.log),
     Substitution.RECIPROCAL: (np.reciprocal, np.reciprocal),
+    Substitution.SQUARE: (np.square, np.sqrt),
 }
 
 
@@ -195,6 +197,7 @@ class Linker:
         is_positive = bool(np.all(u(self.theirs.best) > 0))
         suggested = {
             Substitution.LOG: is_positive and atoms & {"log", "entr", "rel_entr", "kl_div"},
+            Substitution.SQUARE: is_positive and u.size == 1 and atoms & {"Power", "PowerApprox"},
             Substitution.EXP: atoms & {"exp", "log_sum_exp"},
             Substitution.RECIPROCAL: is_positive and not self.theirs.program.is_dcp,
         }

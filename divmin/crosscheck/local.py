@@ -65,10 +65,12 @@ class _Search:
 
     def along_line(self, start: float) -> None:
         """Bracket the peak on a geometric grid, and close in by Brent's method."""
-        grid = start + np.concatenate([-LADDER[::-1], [0], LADDER])
+        grid = np.unique(
+            np.concatenate([start - LADDER, [start], start + LADDER, start * 100.0 ** np.arange(-9, 10)])
+        )
         k = int(np.argmin([self.cost(np.array([t])) for t in grid]))
-        if self.best is not None:
-            low, high = grid[max(k - 1, 0)], grid[min(k + 1, grid.size - 1)]
+        if self.best is not None and 0 < k < grid.size - 1:
+            low, high = grid[k - 1], grid[k + 1]
             with suppress(ValueError):  # The values at the ends may tie with that in the middle.
                 optimize.brent(lambda t: self.cost(np.array([t])), brack=(low, grid[k], high), tol=1e-10)
 

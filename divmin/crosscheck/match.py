@@ -148,10 +148,14 @@ def _pairs(linker: Linker) -> Iterator[Pair]:
                 yield from _reordered(linker, v, u)
     yield from _combined(linker)
     scalars = [[each for each in side.variables if each.size == 1] for side in (ours, linker.theirs)]
-    if len(scalars[0]) > max(len(scalars[1]), 1):
-        yield from (_pair(linker, v, u) for v, u in product(scalars[0][:MOST_SPLIT], linker.theirs.entries))
-    if len(scalars[1]) > max(len(scalars[0]), 1):
-        yield from (_pair(linker, v, u) for v, u in product(ours.entries, scalars[1][:MOST_SPLIT]))
+    # One side may have a number for each entry of the other's vector, or for all but one.
+    surplus = len(scalars[0]) - len(scalars[1])
+    if surplus > 0:
+        entries = linker.theirs.entries(longest=surplus + 1)
+        yield from (_pair(linker, v, u) for v, u in product(scalars[0][:MOST_SPLIT], entries))
+    if surplus < 0:
+        entries = ours.entries(longest=1 - surplus)
+        yield from (_pair(linker, v, u) for v, u in product(entries, scalars[1][:MOST_SPLIT]))
 
 
 def _combined(linker: Linker) -> Iterator[Pair]:

@@ -212,9 +212,18 @@ class Program:
         heights = np.array([part.at(x, self.space) for part in self.terms])
         if np.any(breaches > OUTSIDE) or np.any(heights == -np.inf):
             return -np.inf
-        # A formula that is not DCP may jump at the edge of its domain, as λ exp(1/λ) does: no tolerance.
-        is_sharp = [not self.is_dcp and kind(part.tree) == "Inequality" for part in self.constraints]
-        return float(heights.sum()) if np.all(breaches <= np.where(is_sharp, 0, INSIDE)) else np.nan
+        return float(heights.sum()) if np.all(breaches <= self._tolerances) else np.nan
+
+    @cached_property
+    def _tolerances(self) -> Array:
+        """A quotient may jump at its domain's edge, as λ exp(1/λ) does. Bounds on its divisor get none."""
+        nodes = (node for part in self.parts for node in (part.tree, *(n for _, n, _ in subtrees(part.tree))))
+        divisors = {x.id for node in nodes if kind(node) == "DivExpression" for x in node.args[1].variables()}
+        is_sharp = [
+            kind(p.tree) == "Inequality" and any(x.id in divisors for x in p.variables)
+            for p in self.constraints
+        ]
+        return np.where(is_sharp, 0, INSIDE)
 
     def size(self, x: Array) -> float:
         """The sum of the magnitudes of the summands that vary."""

@@ -31,6 +31,8 @@ MOST_KEPT = 8
 SLACK, SLACK_IF_UNATTAINED = 1e-5, 1e-3
 # Beyond this multiple of its usual size, a value is out of a conic solver's reach.
 MODERATE = 1e4
+# Solves along orbits, and local searches, are trusted within this many units of the centre.
+NEAR = 20
 
 _kept: dict[str, Reference] = {}
 _lock = Lock()
@@ -144,6 +146,11 @@ class Sample:
     def is_moderate(self, value: float) -> bool:
         offset = self.side.solution.value if np.isfinite(self.side.solution.value) else 0
         return bool(abs(value - offset) <= MODERATE * self.scale)
+
+    def is_near(self, v: Array) -> bool:
+        """In the units of the optimum or the natural ones, whichever are larger."""
+        natural = np.linalg.norm(self.marginal.fibre.M * self.side.natural_unit, axis=1)
+        return bool(np.all(abs(v - self.centre) < NEAR * np.maximum(self.marginal.unit, natural)))
 
     def inside(self, only_moderate: bool) -> Iterator[Array]:
         """Points at which the function is known and finite."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -41,6 +41,16 @@ class Repairs:
     comparison: Comparison
     wording: Wording
     is_spent: Callable[[], bool]
+
+    def blind(self) -> Iterator[Repair]:
+        """The commonest edits of the whole candidate, for when no comparison can guide them."""
+        program = self.comparison.theirs.program
+        terms = [part for part in program.terms if part.variables]
+        yield from (self._scaled(part, (), part.tree, -1) for part in terms)
+        yield from self.stray_numbers(program.parts)
+        yield from self.usual_constraints()
+        yield from (self._scaled(part, (), part.tree, factor) for part in terms for factor in (2, 0.5))
+        yield from chain(self.norms(program.parts), self.matrices(program.parts), self.signs(program.parts))
 
     def norms(self, parts: Sequence[Part]) -> Iterator[Repair]:
         ours = [node for part in self.comparison.ours.program.parts for _, node in _nodes(part)]

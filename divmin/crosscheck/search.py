@@ -15,12 +15,16 @@ from divmin.crosscheck.diagnose import TWO_SLIPS, Diagnoser, Diagnosis
 from divmin.crosscheck.evidence import Optimum
 from divmin.crosscheck.links import Linker
 from divmin.crosscheck.match import Matching, given_matching, matchings
+from divmin.crosscheck.program import Program, Space
 from divmin.crosscheck.reference import Reference
+from divmin.crosscheck.repairs import Repairs
 from divmin.crosscheck.side import Side
 from divmin.crosscheck.wording import Wording
 
 # The work allowed to each search, in nominal milliseconds. One that runs out has found nothing.
 MATCH_WORK, DIAGNOSIS_WORK, OTHER_WORK = 450, 650, 250
+# The last resort is skipped once this much has been spent on a candidate.
+LAST_RESORT_WORK = 1300
 # This many matchings are searched under all their maps, and the rest under the likeliest few.
 THOROUGH, FEW_MAPS = 3, 6
 # The weight of the optimal points in ranking the maps, if the optimal values agree and if they do not.
@@ -73,10 +77,10 @@ class Search:
             self._comparisons[matching] = found if is_useful else []
         return self._comparisons[matching]
 
-    def agreement(self) -> Agreement | None:
+    def agreement(self, work: float = MATCH_WORK) -> Agreement | None:
         """The first agreement of the whole functions, or else the one that shares the most."""
         best: Agreement | None = None
-        is_spent = self._budget(MATCH_WORK)
+        is_spent = self._budget(work if self.optimum in (Optimum.EQUAL, Optimum.UNKNOWN) else OTHER_WORK)
         for k, matching in enumerate(self.matchings):
             if best and matching.rank <= best.comparison.matching.rank:
                 continue
@@ -92,7 +96,10 @@ class Search:
 
     def agreement_along_orbits(self, only: Comparison | None = None) -> Agreement | None:
         """Agreement once a scale or a common shift is maximised out on both sides."""
-        for comparison in self._within_budget([only] if only else self._likeliest(self.matchings[:10], 4)):
+        among = [only] if only else self._likeliest(self.matchings[:6], 4)
+        for comparison in self._within_budget(
+            among, MATCH_WORK if self.optimum is Optimum.EQUAL else OTHER_WORK
+        ):
             for orbit in comparison.orbits():
                 constant = comparison.constant_along(orbit, self.side.inside[:16])
                 if constant is not None and self._fits_optima(constant):
@@ -108,7 +115,10 @@ class Search:
     def diagnosis(self, among: Sequence[Matching], ceiling: float) -> Diagnosis | None:
         """The cheapest repairs, if any cost less than the ceiling."""
         is_spent, best = self._budget(DIAGNOSIS_WORK), None
-        useful = (each for each in among if self.comparisons(each))
+        # A slip moves the optimal point, so variables that are paired as they stand get an early turn.
+        direct = [each for each in among if not any(pair.cost for pair in each.pairs)]
+        ordered = dict.fromkeys([*among[:1], *sorted(direct, key=lambda each: -each.rank)[:1], *among])
+        useful = (each for each in ordered if self.comparisons(each))
         for _, matching in zip(range(THOROUGH), useful, strict=False):
             plainest = sorted(self.comparisons(matching), key=_unlikeliness)[: FEW_MAPS + 2]
             is_mended = best is not None and best.cost < TWO_SLIPS and not best.is_rewritten
@@ -117,6 +127,33 @@ class Search:
             if best and best.cost < SIMPLE_COST:
                 break
         return best
+
+    def repair_by_optimum(self) -> Diagnosis | None:
+        """One edit after which the optimum is right and the functions agree.
+
+        This needs no map beforehand, and a slip may hide the map by moving the optimal point.
+        """
+        comparison = next(self._likeliest(self.matchings, 1), None)
+        if comparison is None or self.side.space.is_large or self.side.space.work > LAST_RESORT_WORK:
+            return None
+        is_spent, target = self._budget(OTHER_WORK), self.reference.optimum
+        for repair in Repairs(comparison, self.wording, is_spent).blind():
+            program = self.side.program.edited(repair.old, repair.new)
+            if is_spent():
+                break
+            if (
+                not program.is_dcp
+                or not abs(program.space.compiled(program.parts).solve().value - target) <= self.reference.slack
+            ):
+                continue
+            fresh = Program(
+                tuple(replace(part) for part in program.parts),
+                Space(program.space.variables, np.ones(program.space.unit.size)),
+            )
+            search = replace(self, side=Side(fresh), optimum=Optimum.EQUAL)
+            found = search.agreement(OTHER_WORK) or search.agreement_along_orbits()
+            return found and Diagnosis(found.comparison, tuple(repair.findings()), 1.0, found.comparison)
+        return None
 
     def location(self) -> Diagnosis | None:
         """The summands that hold the mistake, under a map that costs less than a slip does."""
@@ -129,6 +166,8 @@ class Search:
         for comparison in self._within_budget(self._likeliest(among[:4], 3)):
             is_complete = comparison.is_whole or not comparison.theirs.is_free.any()
             if is_complete and not comparison.map.is_estimated and comparison.agrees_near_optimum():
+                if comparison.constant is None and not comparison.parts_abruptly():
+                    continue
                 diagnoser = Diagnoser(self.wording, self._budget(OTHER_WORK))
                 found = diagnoser.diagnose([comparison])
                 if found or comparison.constant is not None:
@@ -145,10 +184,13 @@ class Search:
         return not is_known or abs(gap - constant) <= 10 * self.reference.slack + 1e-3 * abs(constant)
 
     def _likeliest(self, among: Sequence[Matching], maps: int) -> Iterator[Comparison]:
-        return (each for matching in among for each in self.comparisons(matching)[:maps])
+        """The first map of each matching, then the second of each, and so on."""
+        return (
+            each for k in range(maps) for matching in among for each in self.comparisons(matching)[k : k + 1]
+        )
 
-    def _within_budget(self, items: Iterable[Comparison]) -> Iterator[Comparison]:
-        is_spent = self._budget(OTHER_WORK)
+    def _within_budget(self, items: Iterable[Comparison], work: float = OTHER_WORK) -> Iterator[Comparison]:
+        is_spent = self._budget(work)
         for item in items:
             yield item
             if is_spent():

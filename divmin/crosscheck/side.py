@@ -65,11 +65,14 @@ class Side:
         """For each entry of x, whether it belongs to a multiplier."""
         return np.isin(np.arange(self.space.unit.size), self.space.entries(self.multipliers))
 
+    def entries(self, longest: int) -> list[Feature]:
+        """The single entries of the vectors up to this length."""
+        return [each for each in self._entries if each.tree.args[0].size <= longest][:MOST_SPLIT]
+
     @cached_property
-    def entries(self) -> list[Feature]:
-        """The single entries of the short vectors, for when the other side has a multiplier for each."""
+    def _entries(self) -> list[Feature]:
         vectors = [x for x in self.multipliers if x.ndim == 1 and 1 < x.size <= MOST_SPLIT]
-        return [Feature(x[j], self.space, 0.01) for x in vectors for j in range(x.size)][:MOST_SPLIT]
+        return [Feature(x[j], self.space, 0.01) for x in vectors for j in range(x.size)]
 
     def combination(self, a: Feature, c: float, b: Feature) -> Feature:
         """The feature a + cb."""

@@ -31,8 +31,9 @@ def fitted_factors(comparison: Comparison) -> Iterator[dict[Part | None, float]]
             continue
         design = np.column_stack([*(columns[part] for part in group), *[np.ones_like(gap)] * constants])
         weights = np.linalg.lstsq(design / errors[:, None], gap / errors)[0]
-        if np.all(abs(design @ weights - gap) <= errors):
-            factors = 1 + weights[: len(group)]
+        factors = 1 + weights[: len(group)]
+        is_all_dropped = group == (None,) and abs(factors[0]) <= 1e-6
+        if np.all(abs(design @ weights - gap) <= errors) and not is_all_dropped:
             yield {p: simplified(f) if abs(f) > 1e-6 else 0.0 for p, f in zip(group, factors, strict=True)}
 
 

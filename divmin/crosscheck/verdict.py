@@ -10,10 +10,11 @@ import numpy as np
 
 from divmin.crosscheck import evidence
 from divmin.crosscheck.candidates import Candidate
-from divmin.crosscheck.compare import Orbit
+from divmin.crosscheck.compare import Comparison, Orbit
 from divmin.crosscheck.conventions import conventions
 from divmin.crosscheck.diagnose import LOCATED, Diagnosis, without_constant
 from divmin.crosscheck.evidence import Optimum, Witness
+from divmin.crosscheck.match import Matching
 from divmin.crosscheck.program import Program
 from divmin.crosscheck.reference import Reference
 from divmin.crosscheck.report import Check, Counterexample, Finding, Status
@@ -76,6 +77,11 @@ class CandidateCheck:
                 self._search.diagnosis(self._search.matchings, found.cost if found else HELPFUL_COST) or found
             )
         is_one_slip = found and found.mended and len(found.findings) == 1 and not found.is_rewritten
+        if not is_one_slip and (repaired := self._search.repair_by_optimum()):
+            assert repaired.mended is not None
+            mended, text = self._wording.problem(repaired.mended.theirs.program, self._wording.written_sign)
+            verdict = self._by_optimum(is_explained=True)
+            return replace(verdict, findings=repaired.findings, mended=mended, mended_text=text)
         if not is_one_slip and not self._wording.is_negated and (turned := self._with_wrong_sense()):
             return turned
         if not is_one_slip and np.isfinite(self.side.solution.value):
@@ -103,11 +109,13 @@ class CandidateCheck:
             found = None
         if not found and is_equal:
             found = search.slip_far_from_optimum(suspects)
+        # A rewrite shows only that the functions differ, as they do where a scale was optimised.
+        is_smooth = found and found.is_rewritten and not found.comparison.parts_abruptly()
+        if is_smooth and (scaled := search.agreement_along_orbits()):
+            return self._accepted(scaled)
         if found:
             return self._excused(found) or self._rejected(found) or self._by_optimum()
-        # A partial agreement may leave out a normaliser, but no more of what are plainly the same multipliers.
-        left_out = max((each.rank for each in plain), default=0) - shared
-        if agreement and (left_out <= 1 or not agreement.comparison.theirs.is_free.any()):
+        if agreement and _leaves_out_little(agreement.comparison, plain):
             return self._accepted(agreement)
         agreement = search.agreement_along_orbits() if is_equal else None
         return self._accepted(agreement) if agreement else self._by_optimum()
@@ -124,7 +132,11 @@ class CandidateCheck:
         # The dual of another formulation of the primal differs in the multipliers of its slacks alone.
         is_plain = matching.doubt < PLAIN or matching.is_given
         if not is_plain and (agreement := self._search.agreement_with_one_pair_less(matching)):
-            return self._accepted(agreement)
+            return (
+                self._accepted(agreement)
+                if _leaves_out_little(agreement.comparison, [])
+                else self._by_optimum()
+            )
         if found.mended is None:
             return None
         changed = set(comparison.theirs.program.parts) ^ set(found.mended.theirs.program.parts)
@@ -216,13 +228,13 @@ class CandidateCheck:
         reason = "The derived dual is one number, and it has that value."
         return self._answer("equivalent" if clauses else "correct", reason, clauses)
 
-    def _by_optimum(self) -> Check:
+    def _by_optimum(self, is_explained: bool = False) -> Check:
         """The verdict that the two optimal values support alone."""
-        unexplained = "No single slip explains it."
+        unexplained = "" if is_explained else " No single slip explains it."
         verdicts: dict[Optimum, tuple[Status, str]] = {
-            Optimum.ABOVE: ("wrong", f"It {self._beats} the primal optimum. {unexplained}"),
+            Optimum.ABOVE: ("wrong", f"It {self._beats} the primal optimum.{unexplained}"),
             Optimum.INFEASIBLE: ("wrong", "It is infeasible."),
-            Optimum.BELOW: ("loose", f"Its optimum is a valid bound, but short of the primal's. {unexplained}"),
+            Optimum.BELOW: ("loose", f"Its optimum is a valid bound, but short of the primal's.{unexplained}"),
         }
         status, reason = verdicts.get(self.optimum) or ("inconclusive", _INCONCLUSIVE[self.optimum])
         return self._answer(status, reason, conventions(self._wording), witness=self._optima[1])
@@ -274,3 +286,28 @@ class CandidateCheck:
         names = variable_names(self.side.space.variables, self.candidate.names, [*constants, *labels.values()])
         is_negated = self.candidate.is_maximised != (derived.sense > 0)
         return Wording(constants, labels | names, derived.sense, is_negated)
+
+
+def _leaves_out_little(comparison: Comparison, plain: Sequence[Matching]) -> bool:
+    """Whether a partial agreement covers all that are plainly the same multipliers, but for a normaliser.
+
+    It says nothing of other targets for those that it leaves out. A normaliser's target is 1, and stays so.
+    """
+    theirs, slopes = comparison.theirs, comparison.sample.side.slopes[0]
+    if not theirs.is_free.any():
+        return True
+    # Agreement in the normaliser alone does not vouch for another number of the candidate's.
+    space, is_shown = theirs.program.space, ~comparison.ours.is_free
+    has_hidden_number = any(x.size == 1 and theirs.is_free[space.slices[x.id]].any() for x in space.variables)
+    if (
+        has_hidden_number
+        and comparison.sample.dimension == 1
+        and is_shown.any()
+        and np.allclose(abs(slopes[is_shown]), 1)
+    ):
+        return False
+    is_paired = np.zeros(comparison.ours.is_free.size, bool)
+    for pair in (pair for matching in plain for pair in matching.pairs):
+        is_paired |= pair.ours.affine[0].any(axis=0)
+    targets = slopes[is_paired & comparison.ours.is_free]
+    return targets.size <= 1 and bool(np.allclose(abs(targets), 1))

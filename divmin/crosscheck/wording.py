@@ -129,7 +129,8 @@ class Wording:
         if not node.args or not node.variables():
             return node
         name, first = kind(node), node.args[0]
-        is_flattening = name == "reshape" and node.order == "C" and 1 in (node.ndim, first.ndim)
+        ranks = node.ndim, first.ndim
+        is_flattening = name == "reshape" and (max(ranks) < 2 or node.order == "C" and 1 in ranks)
         if name == "Promote" and is_spread:
             return cp.promote(
                 self._simplified(first) if not first.shape else self._as_leaf(first, ()), node.shape
@@ -139,6 +140,8 @@ class Wording:
         if name.startswith(("Pnorm", "Power")) and (order := _exponent(node)) not in (2, 0.5, -1):
             call = f"{'norm' if name.startswith('Pnorm') else 'power'}({self._source(first)}, {order:.6g})"
             return cp.Variable(node.shape, name=call)
+        if name in ("diag_vec", "diag_mat") and not node.k:
+            return cp.Variable(node.shape, name=f"diag({self._source(first)})")
         args = [self._simplified(arg, name in _ELEMENTWISE) for arg in node.args]
         if name == "AddExpression":
             args = [arg for arg in args if arg.variables() or not arg.is_zero()]

@@ -11,6 +11,7 @@ LOSS, PRIOR = RNG.standard_normal(4), RNG.dirichlet(np.full(4, 5))
 COST, SOURCE, SINK = RNG.random((3, 3)), *RNG.dirichlet(np.full(3, 5), 2)
 FACES, OFFSETS = np.vstack([RNG.standard_normal((2, 2)), np.eye(2), -np.eye(2)]), 1 + RNG.random(6)
 POINTS, RESPONSES = RNG.standard_normal((5, 2)), RNG.standard_normal(5)
+CENTRED = POINTS - POINTS.mean(axis=0) + 0.02
 
 
 def maximise(objective, *constraints):
@@ -97,7 +98,17 @@ def prices_as_one_vector():
     return minimise(np.array([10, -2, 3]) @ y, *rows, y[0] >= 0, y[1] <= 0)
 
 
+def empirical_likelihood():
+    p = cp.Variable(5)
+    return maximise(cp.sum(cp.log(5 * p)), cp.sum(p) == 1, CENTRED.T @ p == 0)
+
+
+def owen():
+    return minimise(-cp.sum(cp.log(1 + CENTRED @ cp.Variable(2, name="t"))))
+
+
 PAIRS = [
+    (empirical_likelihood, owen, "the scale of"),
     (kl_ball, entropic_value_at_risk, "1/t"),
     (pearson_ball, deviation_above, ""),
     (entropic_transport, sinkhorn, "0.37 * log("),
@@ -138,6 +149,21 @@ def test_a_dual_that_is_right_only_for_small_balls_is_refused():
     assert variance_bound(**data).solve("CLARABEL") == pytest.approx(pearson_ball(**data).solve("CLARABEL"))
     assert dm.check_dual(pearson_ball(**data), variance_bound(**data)).status in ("loose", "inconclusive")
     assert dm.check_dual(pearson_ball, variance_bound, data=data).status == "loose"
+
+
+def test_a_bound_that_is_tight_only_for_this_radius_is_not_accepted():
+    p, lam, eta = cp.Variable(4, nonneg=True), cp.Variable(nonneg=True), cp.Variable()
+    primal = maximise(LOSS @ p, cp.norm1(p - PRIOR) <= 0.01, cp.sum(p) == 1)
+    check = dm.check_dual(primal, minimise(0.01 * lam + eta + PRIOR @ (LOSS - eta), cp.abs(LOSS - eta) <= lam))
+    assert check.candidate_optimum == pytest.approx(check.optimum) and check.status in ("loose", "inconclusive")
+
+
+def test_a_slip_that_hides_the_map_is_still_named():
+    f, g = cp.Variable(3, name="f"), cp.Variable(3, name="g")
+    mass = cp.sum(cp.multiply(np.exp(-COST / 0.37), cp.exp(f[:, None] + g[None, :])))
+    check = dm.check_dual(entropic_transport(), maximise(0.37 * (SINK @ g - SOURCE @ f - mass)))
+    assert [each.kind for each in check.findings] == ["sign"] and check.status == "wrong"
+    assert check.mended.solve("CLARABEL") == pytest.approx(check.optimum, rel=1e-5)
 
 
 def test_a_printed_dual_holds_where_its_multiplier_tends_to_zero():
