@@ -65,7 +65,7 @@ def posterior(result: Result, m: int | None = None) -> Posterior:
     Args:
         m: the size of the sample whose means are the targets. A conditional model has one draw per input.
     """
-    point, form = solution(result), merged(result._verdict.form)
+    point, form = solution(result), merged(result.outcome.form)
     terms = tuple(term for term in form.terms if term.kept)
     own = form.own(form.variables[0])
     family = own and len(form.variables) == 1 and len(form.terms) == len(terms) + 1 and _family(own.function)

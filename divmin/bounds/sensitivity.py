@@ -89,17 +89,17 @@ def solution(result: Result) -> Point:
     """Every variable and multiplier of a result whose dual is the one that the paper studies."""
     if not isinstance(result, Result):
         raise ModelError(f"A {type(result).__name__} is not a result. Pass what problem.solve() returns.")
-    if transform := result._declaration.transform:
+    if transform := result.declaration.transform:
         raise ModelError(f"{transform.name} is minimised through the alpha divergence. Use dm.alpha here.")
-    return result._solution
+    return result.solution
 
 
 def _measured(result: Result, key: Any) -> tuple[Term, Norm, Point]:
     point = solution(result)
-    sheet = next((s for s in result._declaration.sheets if s.key is getattr(key, "key", key)), None)
+    sheet = next((s for s in result.declaration.sheets if s.key is getattr(key, "key", key)), None)
     if sheet is None:
         raise ModelError(f"{key!r} is no constraint or penalty of this problem. Pass the very object.")
-    term = next(term for term in result._verdict.form.terms if term.name is sheet.multiplier)
+    term = next(term for term in result.outcome.form.terms if term.name is sheet.multiplier)
     if not isinstance(term.function, Ball | NormPower):
         raise ModelError("This constraint has no norm. Write it as dm.norm(moment - b) <= eps.")
     return term, term.function.norm, point
@@ -107,11 +107,11 @@ def _measured(result: Result, key: Any) -> tuple[Term, Norm, Point]:
 
 def _reach(result: Result, term: Term, norm: Norm) -> float:
     """C = sup Σ pᵢ‖ψᵢ‖ over the allowed p ≥ 0, a Lipschitz constant of F. It is ∞ where none is known."""
-    form, total = merged(result._verdict.form), 0.0
+    form, total = merged(result.outcome.form), 0.0
     for x in term.args[0].variables:
         domain: Any = own.function.domain if (own := form.own(x)) else None
         box = domain.box if isinstance(domain, Simplex) else domain
-        if result._declaration.expectation or box is None or np.any(box.lower.value < 0):
+        if result.declaration.expectation or box is None or np.any(box.lower.value < 0):
             return np.inf
         features = term.args[0].matrix(x).T
         features = sparse.csr_array(features) if sparse.issparse(features) else features

@@ -15,8 +15,7 @@ from divmin.expressions import Array
 from divmin.functions import Ball, Box
 from divmin.language.parts import Constraint
 from divmin.problem import Result
-from divmin.problem.account import Shown
-from divmin.problem.result import account_of
+from divmin.problem.account import TextTable
 from divmin.report import figures, page
 from divmin.spec.document import at
 from divmin.spec.loading import Loaded, loaded
@@ -110,7 +109,7 @@ def path(arguments: Namespace) -> int:
         print(dumps({"constraint": constraint.name, "path": steps}))
     else:
         shown = table if len(table.columns) <= 5 + MOST_MULTIPLIERS else table.iloc[:, :5]
-        print(harmless("\n".join(Shown.of(shown, 2, "", len(shown)).lines())))
+        print(harmless("\n".join(TextTable.of(shown, 2, "", len(shown)).lines())))
     _warn(spec, results, arguments)
     return 0 if all(each.status.has_solution for each in results) else 1
 
@@ -129,7 +128,7 @@ def _options(arguments: Namespace) -> dict[str, Any]:
 
 
 def _show(spec: Loaded, result: Result, log: bool, replicates: int) -> None:
-    account = account_of(result, log, whole="--json gives them all.")
+    account = result.account(log, remedy="--json gives them all.")
     if replicates:
         account = replace(
             account, weights=[*account.weights, ("Replicates", f"{replicates:,}, each solved and checked.")]
@@ -172,7 +171,7 @@ def _with_radius(spec: Loaded, name: str | None) -> Constraint:
 
 def _radii(spec: Loaded, constraint: Constraint) -> list[float]:
     """From 0 to the radius at which the prior meets the constraint."""
-    residual = constraint.residual.affine(spec.problem._declaration.priors)
+    residual = constraint.residual.affine(spec.problem.declaration.priors)
     residual = residual if constraint.root is None else constraint.root(residual)
     distance = constraint.region.norm(residual) if isinstance(constraint.region, Ball) else abs(residual).max()
     return [float(f"{eps:.3g}") for eps in np.linspace(0, 1.005 * distance or 1, 11)]

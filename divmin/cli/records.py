@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from divmin.problem import Result
-from divmin.problem.result import balance_of
 from divmin.spec.loading import Loaded
 
 
@@ -29,7 +28,7 @@ def record(result: Result, spec: Loaded) -> dict[str, Any]:
         "multipliers": by_block(result, spec, "multiplier") if solved else None,
         "achieved": by_block(result, spec, "achieved") if solved else None,
         "effective_sample_size": result.effective_sample_size if solved else None,
-        "notes": balance_of(result).declaration.notes,
+        "notes": result.declaration.notes,
     }
 
 

@@ -8,7 +8,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from divmin.cvxpy_compat import DivExpression, Elementwise, Equality, Inequality, NegExpression, Promote, index
+from divmin.cvxpy_compat import (
+    DivExpression,
+    Elementwise,
+    Equality,
+    Inequality,
+    NegExpression,
+    Promote,
+    index,
+    stored_name,
+)
 from divmin.expressions import Shape
 
 _ENTRYWISE = (Elementwise, cp.AddExpression, NegExpression, cp.multiply, DivExpression, Equality, Inequality)
@@ -75,8 +84,7 @@ class Shaper:
             return cp.promote(x.args[0], shape)
         if type(x) is cp.Constant and isinstance(x.value, np.ndarray):
             if (id(x), shape) not in self._constants:
-                name = getattr(x, "_name", None)  # Constant.name() would print the values of one that has none.
-                self._constants[id(x), shape] = cp.Constant(x.value.reshape(shape), name=name)
+                self._constants[id(x), shape] = cp.Constant(x.value.reshape(shape), name=stored_name(x))
                 self._done[id(x)] = x, x
             return self._constants[id(x), shape]
         if isinstance(x, NegExpression):

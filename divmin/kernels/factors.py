@@ -69,16 +69,16 @@ class Factor:
         return f"<Factor of rank {self.rank:,} on {len(self.matrix):,} points, error {self.error:.2g}>"
 
     @cached_property
-    def _features(self) -> KernelFeatures:
+    def features(self) -> KernelFeatures:
         return KernelFeatures(Data("L", self.matrix))
 
     @property
-    def _rounding(self) -> Array:
+    def rounding(self) -> Array:
         """What is left of each k(xᵢ, xᵢ), with its last digit."""
         return self._residual + np.spacing(np.einsum("ij,ij->i", self.matrix, self.matrix))
 
     @property
-    def _note(self) -> str:
+    def note(self) -> str:
         if self.is_exact:
             return ""
         return (
@@ -100,7 +100,7 @@ class _Inputs(Factor):
         return False
 
     @property
-    def _rounding(self) -> Array:
+    def rounding(self) -> Array:
         return np.zeros(len(self.matrix))
 
 

@@ -184,15 +184,15 @@ class Coupling(Weights):
         assert isinstance(points, Grid)
         return points.shape
 
-    def _positions(self, key: Any) -> Array:
+    def positions(self, key: Any) -> Array:
         """P[row, column], by labels or positions, or P[mask] for a table of booleans."""
         if not isinstance(key, tuple):
             if np.shape(key) == self.shape and np.asarray(key).dtype == bool:
-                return super()._positions(self.support.table(key, "The mask").ravel() > 0)
+                return super().positions(self.support.table(key, "The mask").ravel() > 0)
             key = key, slice(None)
         if len(key) != 2:
             raise ModelError(f"There is no entry {key!r}. Write P[row, column].")
-        rows, columns = (self.marginal(axis)._positions(part) for axis, part in enumerate(key))
+        rows, columns = (self.marginal(axis).positions(part) for axis, part in enumerate(key))
         if any(isinstance(part, slice) for part in key) and rows.ndim:
             rows = rows[:, None]
         elif rows.ndim and columns.ndim and rows.size != columns.size:

@@ -57,7 +57,7 @@ def discrepancy(
     L = factor(kernel, everywhere)
     psi = FeatureMap(_Embedding(coordinates, L), L.matrix)
     return Length.measuring(
-        residual, Lp(2), KernelFeatures(FeatureValues("L", L.matrix, digest=None, psi=psi)).T, L._note
+        residual, Lp(2), KernelFeatures(FeatureValues("L", L.matrix, digest=None, psi=psi)).T, L.note
     )
 
 
@@ -84,7 +84,7 @@ def _of_density(p: Density, sample: Any, kernel: Kernel, weights: Any) -> Length
         )
     features = kernel.embed(points(sample, "The points of the sample"))
     residual = p.expect(kernel.embed) - _shares(sample, len(features), weights) @ features
-    return Length.measuring(residual, Lp(2), note=kernel._note)
+    return Length.measuring(residual, Lp(2), note=kernel.note)
 
 
 def _shares(sample: Any, size: int, weights: Any) -> Array:

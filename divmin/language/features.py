@@ -155,7 +155,7 @@ class FeatureValues(Borrowed):
 
 def linear_map_of(features: Any) -> LinearMap | None:
     """Features that are a map already, with a notation of their own: a kernel's factor, or a model's."""
-    made = features._features if isinstance(features, Factor) else features
+    made = features.features if isinstance(features, Factor) else features
     return made if isinstance(made, LinearMap) else None
 
 

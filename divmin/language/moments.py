@@ -113,13 +113,13 @@ class Moment(Residual, Operand):
 
     def __getitem__(self, key: Any) -> Moment:
         """Some of the entries, by label or by position."""
-        rows = self._positions(key)
+        rows = self.positions(key)
         picked = np.atleast_1d(rows)
         choice = Matrix(Data("S", sparse.eye_array(self.affine.size, format="csr")[picked]))
         names = None if self.labels is None else tuple(self.labels[j] for j in picked)
         return Moment(self.affine.through(choice), names, not rows.shape, self.unknowns)
 
-    def _positions(self, key: Any) -> Array:
+    def positions(self, key: Any) -> Array:
         keys, labels = key if isinstance(key, list) else [key], self.labels
         try:
             if labels is not None and any(isinstance(k, str) for k in keys):

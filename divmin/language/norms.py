@@ -109,7 +109,7 @@ def group_norm(
     size = _size(residual)
     given = list(groups.values() if isinstance(groups, Mapping) else groups)
     if all(isinstance(group, Iterable) and not isinstance(group, str) for group in given):
-        members = [residual._positions(list(group)) for group in given]
+        members = [residual.positions(list(group)) for group in given]
     elif len(given) == size:
         codes = pd.factorize(pd.Series(given), use_na_sentinel=False)[0]
         if isinstance(groups, Mapping | pd.Series):

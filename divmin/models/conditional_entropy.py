@@ -75,7 +75,7 @@ def _logistic(
     read = partial(_coefficients, design, parts, rows, balance, p, observed, weights)
     objective = sum((row for row in rows if isinstance(row, Objective)), objective)
     constraints = [row for row in rows if isinstance(row, Constraint)] + balance
-    kind = partial(Probabilities, _design=design, _read=read, _classes=classes, _outputs=outputs)
+    kind = partial(Probabilities, design=design, read=read, classes=classes, outputs=outputs)
     return Model(objective, constraints, kind, [_legend(classes), design.note])
 
 

@@ -52,7 +52,7 @@ def kernel_density(
     if eps is None:
         eps = np.sqrt(L.matrix[len(grid) :].var(axis=0).sum() / max(len(drawn) - 1, 1))
     p = Distribution(grid)
-    kind = partial(Estimate, _design=design, _factor=L, _box=box, _cells=cells)
+    kind = partial(Estimate, design=design, factor=L, box=box, cells=cells)
     return Model(kl(p), [mmd(p, drawn, L) <= eps], kind, ["q is flat on the grid, and b is the sample's law."])
 
 
@@ -60,30 +60,30 @@ def kernel_density(
 class Estimate(Fit):
     """The density exp(φ(x))/Z on its box, and 0 outside."""
 
-    _factor: Factor
-    _box: Array
-    _cells: int
+    factor: Factor
+    box: Array
+    cells: int
 
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the density at each point."""
         if self._warning:
             warnings.warn(self._warning, RuntimeWarning, stacklevel=2)
-        X = points(self._design.at(X if np.iterable(X) else [X]))
-        inside = np.all((self._box[:, 0] <= X) & (self._box[:, 1] >= X), axis=1)
-        return np.where(inside, self._factor.embed(X) @ self._phi - self._log_partition, -np.inf)
+        X = points(self.design.at(X if np.iterable(X) else [X]))
+        inside = np.all((self.box[:, 0] <= X) & (self.box[:, 1] >= X), axis=1)
+        return np.where(inside, self.factor.embed(X) @ self._phi - self._log_partition, -np.inf)
 
     def predict(self, X: Any) -> Array:
         """The density at each point."""
         return np.exp(self.score_samples(X))
 
     def _reviewed(self) -> Self:
-        notes = (*self._declaration.notes, self._warning)
-        return replace(self, _declaration=replace(self._declaration, notes=notes)) if self._warning else self
+        notes = (*self.declaration.notes, self._warning)
+        return replace(self, declaration=replace(self.declaration, notes=notes)) if self._warning else self
 
     @cached_property
     def _warning(self) -> str:
         """Set if the density between the midpoints is not what they suggest, as a second grid shows."""
-        others = self._factor.embed(_midpoints(self._box, self._cells + 1))
+        others = self.factor.embed(_midpoints(self.box, self.cells + 1))
         if abs(excess := self._log_integral(others) - self._log_partition) < MASS_ERROR:
             return ""
         return (
@@ -93,20 +93,20 @@ class Estimate(Fit):
 
     def _log_integral(self, features: Array) -> float:
         """log ∫ exp φ by the midpoint rule, from the features of the midpoints."""
-        return float(logsumexp(features @ self._phi) + np.log(np.prod(np.diff(self._box)) / len(features)))
+        return float(logsumexp(features @ self._phi) + np.log(np.prod(np.diff(self.box)) / len(features)))
 
     @property
     def _phi(self) -> Array:
-        return self._solution[self._declaration.sheets[0].multiplier]
+        return self.solution[self.declaration.sheets[0].multiplier]
 
     @cached_property
     def _log_partition(self) -> float:
-        return self._log_integral(self._factor.matrix[: self._cells ** len(self._box)])
+        return self._log_integral(self.factor.matrix[: self.cells ** len(self.box)])
 
     @property
-    def _shown(self) -> pd.DataFrame:
-        names = self._design.names or range(len(self._box))
-        return pd.DataFrame({"coordinate": names, "from": self._box[:, 0], "to": self._box[:, 1]})
+    def _parameter_table(self) -> pd.DataFrame:
+        names = self.design.names or range(len(self.box))
+        return pd.DataFrame({"coordinate": names, "from": self.box[:, 0], "to": self.box[:, 1]})
 
 
 def _midpoints(box: Array, cells: int) -> Array:

@@ -62,7 +62,7 @@ class Design:
         if kernel is None:
             return Design(support, matrix, psi)
         L = factor(kernel, matrix)
-        return Design(support, matrix, psi, L, None if isinstance(kernel, Factor) else L._rounding)
+        return Design(support, matrix, psi, L, None if isinstance(kernel, Factor) else L.rounding)
 
     @property
     def names(self) -> tuple[Any, ...] | None:
@@ -90,7 +90,7 @@ class Design:
     @cached_property
     def features(self) -> Features:
         """The rows xᵢ, or k(xᵢ, ·)."""
-        return self.factor._features if self.factor else Features(inputs.borrowed("x", self.matrix))
+        return self.factor.features if self.factor else Features(inputs.borrowed("x", self.matrix))
 
     @cached_property
     def ones(self) -> Ones:
@@ -101,7 +101,7 @@ class Design:
         if self.centre is not None:
             moved = listing(self.names[j] if self.names else j for j in np.flatnonzero(self.centre))
             return f"Features that lie far from 0 are centred in xᵢ, and w₀ is their intercept: {moved}."
-        return self.factor._note if self.factor else ""
+        return self.factor.note if self.factor else ""
 
     def at(self, X: Any, unseen_allowed: bool = False) -> Any:
         """The features of new inputs. The columns of a DataFrame are matched by name."""

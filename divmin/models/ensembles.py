@@ -69,7 +69,7 @@ def boosting(
     edges = replace(-(p * signs) @ Features(borrowed("h", votes.matrix)), labels=votes.names)
     weak = called("w", norm(edges, ord) <= eps, "edge")
     read = partial(_coefficients, weak)
-    kind = partial(Probabilities, _design=design, _read=read, _classes=classes, _kappa=2.0)
+    kind = partial(Probabilities, design=design, read=read, classes=classes, kappa=2.0)
     legend = "Each qᵢ is 1/m." if weights is None else "Each qᵢ is a share of the sample's weight."
     return Model(kl(p, counts / counts.sum()), [weak], kind, [coding(classes, -1), legend])
 

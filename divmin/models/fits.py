@@ -15,6 +15,7 @@ from divmin.expressions import Array, Number
 from divmin.language.parts import Constraint, Objective
 from divmin.models.design import Design, outcomes
 from divmin.problem import Problem, Result
+from divmin.problem.account import Account, TextTable
 from divmin.verify import Omitted
 
 MOST_ZEROS = 30
@@ -25,8 +26,18 @@ PESSIMISM = 100
 class Fit(Result):
     """The result of a model, which knows the inputs that it was fitted to."""
 
-    _design: Design
-    _is_model = True
+    design: Design
+
+    @property
+    def _parameter_table(self) -> pd.DataFrame:
+        """What a model prints in place of its targets and weights."""
+        return self.table
+
+    def _with_tables(self, account: Account, most_rows: int, remedy: str) -> Account:
+        if not self.status.has_solution:
+            return account
+        remedy = remedy or "The result's coef_ or representer_ has them all."
+        return replace(account, table=TextTable.of(self._parameter_table, 1, remedy, most_rows))
 
     def _reviewed(self) -> Self:
         """With what the solution shows about the model's own approximations."""
@@ -34,10 +45,10 @@ class Fit(Result):
 
     def _given(self, omitted: Omitted, why: str) -> Self:
         """With the checker's verdict once it knows what the kernel's factor leaves out."""
-        outcome = self._verdict.given(omitted)
+        outcome = self.outcome.given(omitted)
         if outcome.status is self.status:
             return self
-        return replace(self, _declaration=replace(self._declaration, obstacle=why), _verdict=outcome)
+        return replace(self, declaration=replace(self.declaration, obstacle=why), outcome=outcome)
 
 
 Fitted = TypeVar("Fitted", bound=Fit)
@@ -54,8 +65,8 @@ class Model(Problem, Generic[Fitted]):
         notes: Iterable[str] = (),
     ) -> None:
         super().__init__(objective, constraints)
-        declared = self._declaration
-        self._declaration = replace(declared, notes=(*declared.notes, *filter(None, notes)))
+        declared = self.declaration
+        self.declaration = replace(declared, notes=(*declared.notes, *filter(None, notes)))
         self._kind = kind
         self.unknowns, self.constraints = declared.unknowns, tuple(constraints)
 
@@ -69,14 +80,14 @@ class Model(Problem, Generic[Fitted]):
 
     def _fitted(self, result: Result) -> Fitted:
         fit = self._kind(**{each.name: getattr(result, each.name) for each in fields(result) if each.init})
-        if fit.status == "infeasible" and fit._design.is_cut:
+        if fit.status == "infeasible" and fit.design.is_cut:
             return fit._given(
                 Omitted(spares_witnesses=False),
                 "No function in the part of the kernel's space that rounding leaves meets the constraints, but "
                 "a fainter one might. Centre and scale X, or give a finite C. To ask about the rounded kernel, "
                 "give dm.kernels.factor(kernel, X) in its place.",
             )
-        return fit._reviewed() if fit._has_solution else fit
+        return fit._reviewed() if fit.status.has_solution else fit
 
 
 class Coefficients(NamedTuple):
@@ -95,20 +106,20 @@ class Coefficients(NamedTuple):
 class Linear(Fit):
     """A result that is a linear function of the features, or of a kernel's."""
 
-    _read: Callable[[Result], Coefficients]
-    _outputs: Sequence[Any] = field(default=("coefficient",))
+    read: Callable[[Result], Coefficients]
+    outputs: Sequence[Any] = field(default=("coefficient",))
 
     @property
     def coef_(self) -> Array:
         """w, with a row for each output."""
-        if self._design.factor:
+        if self.design.factor:
             raise AttributeError("With a kernel there is no coefficient for each feature. Read representer_.")
         return self._coefficients.w.T.copy()
 
     @property
     def intercept_(self) -> Array:
         """w₀, for each output."""
-        (w, intercept, *_), centre = self._coefficients, self._design.centre
+        (w, intercept, *_), centre = self._coefficients, self.design.centre
         return intercept.copy() if centre is None else intercept - centre @ w
 
     @property
@@ -121,14 +132,14 @@ class Linear(Fit):
     def _reviewed(self) -> Self:
         """Rounding errors eᵢ in K move the value by about ½ Σ eᵢaᵢ²/C, and usually by less."""
         a = self._coefficients.representer  # Read now, since a large X is not copied and may change.
-        if self._design.rounding is None or a is None:
+        if self.design.rounding is None or a is None:
             return self
-        doubt = float(np.sum(self._design.rounding @ a**2)) / (2 * self._coefficients.C)
+        doubt = float(np.sum(self.design.rounding @ a**2)) / (2 * self._coefficients.C)
         error = doubt / (PESSIMISM * abs(self.value)) if self.value else np.inf if doubt else 0.0
-        if error <= self._verdict.tol:
+        if error <= self.outcome.tol:
             return self
         why = (
-            f"Rounding in the Gram matrix, of up to {self._design.rounding.max():.1g}, could move the value "
+            f"Rounding in the Gram matrix, of up to {self.design.rounding.max():.1g}, could move the value "
             f"{self.value:.6g} by {doubt:.1g}. Centre and scale X, or lower C. To fit the rounded kernel "
             "all the same, give dm.kernels.factor(kernel, X) in its place."
         )
@@ -136,21 +147,21 @@ class Linear(Fit):
 
     def _scores(self, X: Any) -> Array:
         w, intercept, *_ = self._coefficients
-        return _squeezed(self._design.at(X) @ w + intercept)
+        return _squeezed(self.design.at(X) @ w + intercept)
 
     @cached_property
     def _coefficients(self) -> Coefficients:
-        return self._read(self)
+        return self.read(self)
 
     @property
-    def _shown(self) -> pd.DataFrame:
+    def _parameter_table(self) -> pd.DataFrame:
         """The coefficients. A long list leaves out those that are 0."""
-        (w, _, a, _), intercept, design = self._coefficients, self.intercept_, self._design
+        (w, _, a, _), intercept, design = self._coefficients, self.intercept_, self.design
         if design.factor and a is not None:
             title, values, names = "representer of", a, design.support.index
         else:
             title, values, names = "feature", w, design.names
-        table = pd.DataFrame(np.vstack([intercept, values]) + 0.0, columns=list(self._outputs))
+        table = pd.DataFrame(np.vstack([intercept, values]) + 0.0, columns=list(self.outputs))
         names = ["(intercept)", *(range(len(values)) if names is None else names)]
         table.insert(0, title, names, allow_duplicates=True)
         sizes = abs(values).max(axis=1)
@@ -161,12 +172,12 @@ class Linear(Fit):
 class Classifier(Linear):
     """A result that classifies. With two classes, a positive score stands for the second."""
 
-    _classes: pd.Index
+    classes: pd.Index
 
     @property
     def classes_(self) -> Array:
         """The labels, sorted."""
-        return self._classes.to_numpy(copy=True)
+        return self.classes.to_numpy(copy=True)
 
     def decision_function(self, X: Any) -> Array:
         """f(x) for each input, with a column for each class if there are more than two."""
@@ -186,11 +197,11 @@ class Classifier(Linear):
 class Probabilities(Classifier):
     """A classifier with p(y | x) ∝ exp(κ f_y(x)), or with log-odds κ f(x)."""
 
-    _kappa: float = 1.0
+    kappa: float = 1.0
 
     def predict_proba(self, X: Any) -> Array:
         """p(y | x), with a row for each input and a column for each of ``classes_``."""
-        scores = self._kappa * self._scores(X)
+        scores = self.kappa * self._scores(X)
         return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
 
 

@@ -57,7 +57,7 @@ def heteroscedastic_gp(
     penalties = [called(w, ridge(r @ design.features, price)) for w, r in zip("ac", errors, strict=True)]
     balances = [called(w, r @ design.ones == 0) for w, r in zip(("a₀", "c₀"), errors, strict=True) if intercept]
     read = partial(_coefficients, penalties, balances, errors, float(price.value))
-    kind = partial(Gaussians, _design=design, _read=read, _outputs=("a", "c"), _centre=centre, _spread=spread)
+    kind = partial(Gaussians, design=design, read=read, outputs=("a", "c"), centre=centre, spread=spread)
     legend = f"y is standardised by its mean {centre:.6g} and its standard deviation {spread:.6g}."
     return Model(penalties[0] + penalties[1], balances, kind, [legend if standardise else "", design.note])
 
@@ -83,8 +83,8 @@ class _SecondMoment(Vector):
 class Gaussians(Linear):
     """A Gaussian for each input, with mean −a(x)/(2c(x)) and variance −1/(2c(x))."""
 
-    _centre: float
-    _spread: float
+    centre: float
+    spread: float
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean of y, and its standard deviation if asked. Both are NaN where c(x) ≥ 0, with a warning."""
@@ -93,5 +93,5 @@ class Gaussians(Linear):
             message = f"At {improper:,} of the inputs c(x) ≥ 0, so there is no Gaussian. Try a smaller C."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         variance = -0.5 / np.where(c < 0, c, np.nan)
-        mean = self._centre + self._spread * a * variance
-        return (mean, self._spread * np.sqrt(variance)) if return_std else mean
+        mean = self.centre + self.spread * a * variance
+        return (mean, self.spread * np.sqrt(variance)) if return_std else mean

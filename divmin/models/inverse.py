@@ -31,7 +31,7 @@ def tikhonov(A: Any, b: Any, alpha: float = 1.0, *, D: Any = None) -> Model[Solu
     design = Design.of(A)
     x = Vector(design.matrix.shape[1])
     misfit = ridge(_residual(design, x, b), positive(alpha, "α").reciprocal)
-    return Model(_roughness(x, D) + misfit, [], partial(Solution, _design=design, _x=x))
+    return Model(_roughness(x, D) + misfit, [], partial(Solution, design=design, x=x))
 
 
 def morozov(A: Any, b: Any, eps: Any, *, D: Any = None) -> Model[Solution]:
@@ -42,7 +42,7 @@ def morozov(A: Any, b: Any, eps: Any, *, D: Any = None) -> Model[Solution]:
     design = Design.of(A)
     x = Vector(design.matrix.shape[1])
     return Model(
-        _roughness(x, D), [norm(_residual(design, x, b)) <= eps], partial(Solution, _design=design, _x=x)
+        _roughness(x, D), [norm(_residual(design, x, b)) <= eps], partial(Solution, design=design, x=x)
     )
 
 
@@ -67,29 +67,29 @@ def deconvolution(A: Any, b: Any, eps: Any, *, prior: Any = None, mass: float | 
     if prior is None and mass is None:
         flat = design.matrix @ np.ones(x.support.size)
         prior = fit / (flat @ flat) if (fit := flat @ design.responses(b, "b")) > 0 else 1.0
-    return Model(kl(x, prior), [norm(residual) <= eps], partial(Solution, _design=design, _x=x, _shape=shape))
+    return Model(kl(x, prior), [norm(residual) <= eps], partial(Solution, design=design, x=x, shape=shape))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution(Fit):
     """The x of an inverse problem."""
 
-    _x: Weights
-    _shape: tuple[int, ...] | None = None
+    x: Weights
+    shape: tuple[int, ...] | None = None
 
     @property
     def coef_(self) -> Array:
         """x."""
-        return self[self._x].reshape(self._shape or -1)
+        return self[self.x].reshape(self.shape or -1)
 
     def predict(self, A: Any) -> Array:
         """Ax, for new rows of A."""
-        return self._design.at(A) @ self[self._x]
+        return self.design.at(A) @ self[self.x]
 
     @property
-    def _shown(self) -> pd.DataFrame:
-        x = self[self._x]
-        return pd.DataFrame({"entry": self._design.names or range(x.size), "x": x})
+    def _parameter_table(self) -> pd.DataFrame:
+        x = self[self.x]
+        return pd.DataFrame({"entry": self.design.names or range(x.size), "x": x})
 
 
 def _residual(design: Design, x: Weights, b: Any) -> Moment:

@@ -35,7 +35,7 @@ class Machine(Classifier):
     @property
     def support_(self) -> Array:
         """The rows of the support vectors: those whose α is above a millionth of the largest."""
-        largest = self.alpha_.reshape(self._design.size, -1).max(axis=1)
+        largest = self.alpha_.reshape(self.design.size, -1).max(axis=1)
         return np.flatnonzero(largest > 1e-6 * largest.max())
 
     def decision_function(self, X: Any) -> Array:
@@ -47,7 +47,7 @@ class Machine(Classifier):
 
     def predict(self, X: Any) -> Array:
         """The label on whose side x lies, or the first of those with the most votes."""
-        if len(self._classes) == 2:
+        if len(self.classes) == 2:
             return super().predict(X)
         return self.classes_[self._votes(self._scores(X)).argmax(axis=1)]
 
@@ -57,7 +57,7 @@ class Machine(Classifier):
     @property
     def _sides(self) -> Array:
         """Indicators [side, machine, class]."""
-        return np.eye(len(self._classes))[np.transpose(_pairs(len(self._classes)))]
+        return np.eye(len(self.classes))[np.transpose(_pairs(len(self.classes)))]
 
 
 def svm(
@@ -90,7 +90,7 @@ def svm(
     margin = called("α", hinge(shortfall) * cost if cost else shortfall <= 0, "the margin")
     read = partial(_coefficients, design, sides * losses[:, None], w, margin, C, intercept)
     outputs = [f"{classes[a]} against {classes[b]}" for a, b in pairs]
-    kind = partial(Machine, _design=design, _read=read, _classes=classes, _outputs=outputs)
+    kind = partial(Machine, design=design, read=read, classes=classes, outputs=outputs)
     gram = "Kᵢⱼ is k(xᵢ, xⱼ)" if design.factor else "Kᵢⱼ is ⟨xᵢ, xⱼ⟩"
     notes = [coding(classes, -1), f"{gram}."] if len(pairs) == 1 else [_PAIRS, f"{gram} within a pair."]
     notes.append(design.note)

@@ -56,7 +56,7 @@ def crf(X: Sequence[Any], y: Sequence[Any], C: float = 1.0) -> Model[Tagger]:
     mismatch = mu @ PairFeatures(Data("ψ", psi)) - _path(codes, trellis) @ psi
     penalty = called("w", ridge(mismatch, positive(C, "C")))
     entropy = Objective((Part(PathEntropy(trellis), mu),), unknowns=(mu,))
-    kind = partial(Tagger, _design=design, _classes=classes, _penalty=penalty)
+    kind = partial(Tagger, design=design, classes=classes, penalty=penalty)
     return Model(entropy + penalty, [], kind, [_LEGEND])
 
 
@@ -70,23 +70,23 @@ class _Marginals(Vector):
 class Tagger(Fit):
     """A conditional random field. Its methods take a list of sequences, and answer for each."""
 
-    _classes: pd.Index
-    _penalty: Objective
+    classes: pd.Index
+    penalty: Objective
 
     @property
     def classes_(self) -> Array:
         """The labels, sorted."""
-        return self._classes.to_numpy(copy=True)
+        return self.classes.to_numpy(copy=True)
 
     @property
     def coef_(self) -> Array:
         """w_y, with a row for each label."""
-        return self._weights[: -len(self._classes)].T
+        return self._weights[: -len(self.classes)].T
 
     @property
     def transitions_(self) -> Array:
         """A[y′, y], the score of the label y after y′."""
-        return self._weights[-len(self._classes) :]
+        return self._weights[-len(self.classes) :]
 
     def predict(self, X: Sequence[Any]) -> list[Array]:
         """The most probable sequence of labels, by Viterbi's recursion."""
@@ -107,26 +107,26 @@ class Tagger(Fit):
             raise ModelError(
                 "X and y differ in their lengths. Give a label for each position of each sequence."
             )
-        if np.any((codes := self._classes.get_indexer(labels)) < 0):
+        if np.any((codes := self.classes.get_indexer(labels)) < 0):
             label = labels.tolist()[codes.argmin()]
-            raise ModelError(f"The label {label!r} is unknown. {did_you_mean(label, self._classes)}")
+            raise ModelError(f"The label {label!r} is unknown. {did_you_mean(label, self.classes)}")
         return float(scores @ _path(codes, T)) - PathPartition(T)(scores)
 
     def _scored(self, X: Sequence[Any]) -> tuple[Trellis, Array]:
         inputs, lengths = _stacked(X, "X")
-        T = Trellis(lengths, len(self._classes))
-        singles = (self._design.at(inputs, unseen_allowed=True) @ self.coef_.T)[T.order]
+        T = Trellis(lengths, len(self.classes))
+        singles = (self.design.at(inputs, unseen_allowed=True) @ self.coef_.T)[T.order]
         return T, T.joined(singles[: T.chains], singles[T.chains :, None] + self.transitions_)
 
     @property
     def _weights(self) -> Array:
-        return np.reshape(self[self._penalty], (-1, len(self._classes)))
+        return np.reshape(self[self.penalty], (-1, len(self.classes)))
 
     @property
-    def _shown(self) -> pd.DataFrame:
-        table = pd.DataFrame(self._weights, columns=self._classes)
-        names = self._design.names or range(self._design.matrix.shape[1])
-        table.insert(0, "feature", [*names, *(f"after {y}" for y in self._classes)], allow_duplicates=True)
+    def _parameter_table(self) -> pd.DataFrame:
+        table = pd.DataFrame(self._weights, columns=self.classes)
+        names = self.design.names or range(self.design.matrix.shape[1])
+        table.insert(0, "feature", [*names, *(f"after {y}" for y in self.classes)], allow_duplicates=True)
         return table
 
 

@@ -16,7 +16,6 @@ from divmin.language.lowering import Sheet
 from divmin.language.unknowns import Weights
 from divmin.plots.canvas import PRIOR, SOLUTION, TARGET, axes, checked, legend, text
 from divmin.problem import Result
-from divmin.problem.result import balance_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +29,7 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
     A few points get bars. Many are drawn along the support if that is a line, in order of weight if the
     prior is uniform, and otherwise as p against q. A Density on an interval is drawn as a curve.
     """
-    table, unknowns = checked(result).weights, balance_of(result).declaration.unknowns
+    table, unknowns = checked(result).weights, result.declaration.unknowns
     if unknowns and isinstance(unknowns[0], Masses):
         return _density(ax, unknowns[0], table)
     q, p, ax = table["prior"].to_numpy(float), table["weight"].to_numpy(float), axes(ax)
@@ -79,7 +78,7 @@ def balance(result: Result, *, ax: Axes | None = None) -> Axes:
     The standard deviation is under the prior, times the mass. Of many features the 30 worst are drawn.
     Without a solution there is only the "before".
     """
-    table = balance_of(checked(result)).table
+    table = checked(result).features.table
     scaled = (
         table[["before", "after", "lower", "upper"]].sub(table["target"], axis=0).div(table["unit"], axis=0)
     )
@@ -182,7 +181,7 @@ def _density(ax: Axes | None, masses: Masses, table: pd.DataFrame) -> Axes:
 
 def _line(result: Result, table: pd.DataFrame) -> Array | None:
     """The support, if it is distinct numbers."""
-    unknowns = balance_of(result).declaration.unknowns
+    unknowns = result.declaration.unknowns
     if not unknowns or not isinstance(unknowns[0], Weights):
         return None
     support = unknowns[0].support
@@ -192,7 +191,7 @@ def _line(result: Result, table: pd.DataFrame) -> Array | None:
 
 
 def _radius(result: Result, sheet: Sheet) -> float:
-    held = balance_of(result).region(sheet)
+    held = result.features.region(sheet)
     if isinstance(held, Box):
         return float(np.max(held.upper.value))
     return float(held.radius.value) if isinstance(held, Ball) else 0.0
@@ -200,7 +199,7 @@ def _radius(result: Result, sheet: Sheet) -> float:
 
 def _varied(results: list[Result]) -> tuple[int, Array]:
     """Which constraint's radius differs among the results, and its values."""
-    radii = [[_radius(each, sheet) for sheet in balance_of(each).declaration.sheets] for each in results]
+    radii = [[_radius(each, sheet) for sheet in each.declaration.sheets] for each in results]
     if len({len(each) for each in radii}) == 1:
         for k, column in enumerate(np.array(radii).T):
             if (column != column[0]).any():
@@ -211,11 +210,11 @@ def _varied(results: list[Result]) -> tuple[int, Array]:
 
 
 def _multipliers(ax: Axes, radii: Array, results: list[Result], k: int) -> None:
-    sheet = balance_of(results[0]).declaration.sheets[k]
+    sheet = results[0].declaration.sheets[k]
     prices = np.full((len(results), sheet.residual.affine.size), np.nan)
     for i, each in enumerate(results):
         if each.status == "verified":
-            prices[i] = balance_of(each).declaration.sheets[k].prices(balance_of(each).solution or {})
+            prices[i] = each.declaration.sheets[k].prices(each.features.solution or {})
     ax.axhline(0, color=PRIOR, linewidth=0.6)
     for j in np.sort(np.argsort(-abs(np.nan_to_num(prices)).max(axis=0))[:MOST_CURVES]):
         ax.plot(radii, prices[:, j], ".-", label=text(sheet.feature(j), 22))

@@ -16,7 +16,6 @@ from divmin.functions import Ball, Box
 from divmin.plots.canvas import PRIOR, REACHABLE, SOLUTION, TARGET, WITNESS, axes, checked, legend, text
 from divmin.problem import Result
 from divmin.problem.balance import Balance
-from divmin.problem.result import balance_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +46,7 @@ def polytope(
         features: two names or positions. By default, the two that count most in φ or in y.
         zoom: whether to show only the neighbourhood of the target.
     """
-    moments = balance_of(checked(result))
+    moments = checked(result).features
     plane = Plane(result, moments, _chosen(moments.table, features))
     ax = axes(ax, 5.2)
     ax.fill(*plane.reachable.T, facecolor=REACHABLE, edgecolor=PRIOR, linewidth=1, label="reachable moments")
@@ -135,8 +134,8 @@ class Plane:
         lower, upper, target, result = self["lower"], self["upper"], self["target"], self.result
         if np.isnan(lower).all():
             return None
-        sheet = balance_of(result).declaration.sheets[self["sheet"][0]]
-        ball = balance_of(result).region(sheet)
+        sheet = result.declaration.sheets[self["sheet"][0]]
+        ball = result.features.region(sheet)
         if self["sheet"][0] == self["sheet"][1] and isinstance(ball, Ball) and (upper > lower).all():
             directions = _circle(360) / (upper - lower)
             embedded = np.zeros((len(directions), sheet.multiplier.size))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -27,7 +27,7 @@ _LABEL_WIDTH, _TEXT_WIDTH = 15, 85
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
+class TextTable:
     """A table of text, cut to its first rows. ``rest`` says how to see the others, if there are any."""
 
     header: list[str]
@@ -36,10 +36,10 @@ class Shown:
     rest: str = ""
 
     @staticmethod
-    def of(table: pd.DataFrame, text_columns: int, whole: str, most: int = MOST_ROWS) -> Shown:
+    def of(table: pd.DataFrame, text_columns: int, remedy: str, most: int = MOST_ROWS) -> TextTable:
         rows = [[cell(value) for value in row] for row in table[:most].itertuples(index=False)]
-        rest = f"… and {len(table) - most:,} more rows. {whole}" if len(table) > most else ""
-        return Shown(list(map(str, table.columns)), rows, text_columns, rest)
+        rest = f"… and {len(table) - most:,} more rows. {remedy}" if len(table) > most else ""
+        return TextTable(list(map(str, table.columns)), rows, text_columns, rest)
 
     def lines(self) -> Iterator[str]:
         rows = [[" ".join(text.splitlines()) for text in row] for row in (self.header, *self.rows)]
@@ -70,9 +70,9 @@ class Account:
     verdict: Rows
     mathematics: Rows
     log: Rows = field(default_factory=list)
-    table: Shown | None = None
+    table: TextTable | None = None
     weights: Rows = field(default_factory=list)
-    listed: Shown | None = None
+    listed: TextTable | None = None
     histogram: Rows = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -84,7 +84,7 @@ class Account:
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
     @property
-    def _parts(self) -> list[Rows | Shown]:
+    def _parts(self) -> list[Rows | TextTable]:
         parts = (
             self.verdict,
             self.table,
@@ -104,8 +104,8 @@ def targets(balance: Balance) -> pd.DataFrame:
     return table.assign(multiplier=rows["multiplier"] if balance.solution else np.nan)
 
 
-def shown_targets(balance: Balance, whole: str, most: int) -> Shown | None:
-    """The same for reading: a bound has its sign, and rounding is not shown as a difference."""
+def targets_table(balance: Balance, remedy: str, most: int) -> TextTable | None:
+    """``targets`` as text: a bound has its sign, and rounding is not shown as a difference."""
     rows, table = balance.with_distances, targets(balance)
     if table.empty:
         return None
@@ -124,11 +124,29 @@ def shown_targets(balance: Balance, whole: str, most: int) -> Shown | None:
     if rows["witness"].any():
         table["witness"] = rows["witness"]
     if table["constraint"].nunique() == 1:
-        return Shown.of(table.drop(columns="constraint"), 1, whole, most)
-    return Shown.of(table, 2, whole, most)
+        return TextTable.of(table.drop(columns="constraint"), 1, remedy, most)
+    return TextTable.of(table, 2, remedy, most)
 
 
-def weight_rows(p: Array, q: Array, lower: Array, upper: Array) -> Rows:
+def with_weights(account: Account, balance: Balance) -> Account:
+    """The account with figures on the weights, and a list of them or else their histogram."""
+    if balance.solution is None:
+        return account
+    p = balance.solution[balance.p.variable]
+    q = np.broadcast_to(balance.declaration.priors.get(balance.p.variable, np.nan), p.size)
+    account = replace(account, weights=_weight_rows(p, q, *balance.p.bounds.ends))
+    if p.size > MOST_LISTED:
+        return replace(account, histogram=_histogram_rows(p))
+    weights = pd.DataFrame({"prior": q, "weight": p}, balance.p.describe(np.arange(p.size)))
+    return replace(account, listed=weights_table(weights.dropna(axis=1)))
+
+
+def weights_table(weights: pd.DataFrame) -> TextTable:
+    """Rows of ``result.weights``, each under the label of its point."""
+    return TextTable.of(weights.set_axis(weights.index.map(str)).reset_index(names="point"), 1, "")
+
+
+def _weight_rows(p: Array, q: Array, lower: Array, upper: Array) -> Rows:
     """The range of the weights, Kish's effective size and design effect, and how many sit at a bound."""
     said = f"{p.size:,} from {cell(p.min(), 4)} to {cell(p.max(), 4)}"
     if np.all(q >= 0) and q.any():
@@ -151,7 +169,7 @@ def weight_rows(p: Array, q: Array, lower: Array, upper: Array) -> Rows:
     return [*rows, ("At a bound", ", ".join(counts) + ".")] if counts else rows
 
 
-def histogram_rows(p: Array) -> Rows:
+def _histogram_rows(p: Array) -> Rows:
     if np.ptp(p) <= AT_A_BOUND * abs(p).max():
         return []
     counts, edges = np.histogram(p, BINS)

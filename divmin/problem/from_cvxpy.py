@@ -41,12 +41,12 @@ class _FromCvxpy(Problem):
     """Parameters are read anew at each solve, since a value such as a weight of 0 can call for another form."""
 
     def __init__(self, problem: cp.Problem) -> None:
-        self._declaration, self._source = declared(problem), problem
+        self.declaration, self._source = declared(problem), problem
 
     def solve(self, **options: Any) -> Result:
         checked = Options.of(**options)
         is_parametric = bool(parameters(*parts(self._source)))
-        declaration = declared(self._source, frozen=True) if is_parametric else self._declaration
+        declaration = declared(self._source, frozen=True) if is_parametric else self.declaration
         return solved(declaration, checked)
 
     solve.__doc__ = Problem.solve.__doc__

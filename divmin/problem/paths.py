@@ -36,7 +36,7 @@ def path(declaration: Declaration, constraint: object, radii: Iterable[Any], opt
         result = results[place] = solved(
             declarations[place], replace(options, clock=clock), _ahead(trail, eps), memo
         )
-        solution = result._verdict.solution
+        solution = result.outcome.solution
         if result.status is Status.VERIFIED and solution and (not trail or eps > trail[-1][0]):
             multipliers = {y: solution[y] for y in priced}
             trail = [*trail[-3:], (eps, multipliers)]

@@ -31,13 +31,13 @@ class Problem:
     """
 
     def __init__(self, objective: Any, constraints: Iterable[Constraint] = ()) -> None:
-        self._declaration = lowered(objective, constraints)
+        self.declaration = lowered(objective, constraints)
 
     @classmethod
     def _of(cls, declaration: Declaration) -> Self:
         """The problem that another front end has lowered."""
         problem = cls.__new__(cls)
-        problem._declaration = declaration
+        problem.declaration = declaration
         return problem
 
     @cached_property
@@ -74,11 +74,11 @@ class Problem:
             solver_options: passed to the conic solver.
         """
         options = Options.of(method, solver, tol, progress, time_limit, max_size, **solver_options)
-        return solved(self._declaration, options)
+        return solved(self.declaration, options)
 
     def path(self, constraint: Constraint, eps_values: Iterable[Any], **options: Any) -> list[Result]:
         """A result for each radius of one constraint. The options are those of ``solve``."""
-        return path(self._declaration, constraint, eps_values, Options.of(**options))
+        return path(self.declaration, constraint, eps_values, Options.of(**options))
 
     def derivation(self) -> Derivation:
         """The steps from min f(p) + g(Ap − b) to its dual and back, as the dualiser took them.
@@ -136,7 +136,7 @@ class Problem:
 
     @cached_property
     def _shown(self) -> Declaration:
-        return fitted(self._declaration)
+        return fitted(self.declaration)
 
     @cached_property
     def _reference(self) -> Reference:

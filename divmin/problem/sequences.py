@@ -36,6 +36,6 @@ def in_turn(declarations: Iterable[Declaration], count: int, arguments: dict[str
             result = solved(declaration, replace(options, clock=clock), start, memo)
         if result.status == "verified":
             if last is None and options.method in ("auto", "newton") and not declaration.transform:
-                continuation = Continuation.of(result._verdict)
-            last = result._verdict
+                continuation = Continuation.of(result.outcome)
+            last = result.outcome
         yield result

@@ -13,7 +13,6 @@ from divmin import plots
 from divmin.plots.canvas import plain
 from divmin.problem import Result
 from divmin.problem.account import MOST_LISTED
-from divmin.problem.result import balance_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 def of_result(result: Result) -> dict[str, list[tuple[str, str]]]:
     """The pictures of each part of the page that apply, with their captions, as addresses that hold them."""
-    balance = balance_of(result)
+    balance = result.features
     count = 0 if balance.declared.empty else len(balance.table)
     found: dict[str, list[tuple[str, str]]] = {"targets": [], "weights": [], "mathematics": []}
     if count > 0:

@@ -8,8 +8,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from divmin.problem import Problem, Result
-from divmin.problem.account import Shown
-from divmin.problem.result import account_of
+from divmin.problem.account import TextTable, weights_table
 from divmin.report import figures
 
 # The page lists this many features, and this many of the largest and of the smallest weights.
@@ -17,7 +16,7 @@ MOST_FEATURES, EXTREMES = 200, 5
 
 
 def page(problem: Problem, result: Result, title: str, inputs: Iterable[Path], log: bool = False) -> str:
-    account = account_of(result, log, MOST_FEATURES, "divmin solve --json gives them all.")
+    account = result.account(log, MOST_FEATURES, "divmin solve --json gives them all.")
     environment = Environment(
         loader=PackageLoader("divmin.report", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -36,7 +35,6 @@ def page(problem: Problem, result: Result, title: str, inputs: Iterable[Path], l
     )
 
 
-def _extremes(result: Result) -> Shown:
+def _extremes(result: Result) -> TextTable:
     table = result.weights.sort_values("weight", ascending=False)
-    table = pd.concat([table[:EXTREMES], table[-EXTREMES:]])
-    return Shown.of(table.set_axis(table.index.map(str)).reset_index(names="point"), 1, "")
+    return weights_table(pd.concat([table[:EXTREMES], table[-EXTREMES:]]))

@@ -54,8 +54,8 @@ class LoadedProblem(Problem):
                     self.blocks[constraint.name] = each.name
         with at("objective"):
             super().__init__(reduce(add, terms), constraints)
-        noted = dict.fromkeys((*table.reading.notes, *self._declaration.notes))
-        self._declaration = replace(self._declaration, notes=tuple(noted))
+        noted = dict.fromkeys((*table.reading.notes, *self.declaration.notes))
+        self.declaration = replace(self.declaration, notes=tuple(noted))
         self.constraints: Mapping[str, Constraint] = {each.name: each for each in constraints}
 
     @property
@@ -80,7 +80,7 @@ class LoadedProblem(Problem):
 
     def _replicated(self, name: str) -> Declaration:
         """The declaration with another prior. It keeps its variables, so that solves can share their work."""
-        spec, table, declared, p = self._spec, self._table, self._declaration, self.unknown
+        spec, table, declared, p = self._spec, self._table, self.declaration, self.unknown
         with at(f"objective: replicates: {name}"):
             prior = Prior.of(spec.objective[0], _mass(spec), table, name)
             prior.require_no_effect(_is_alone(spec))

@@ -25,7 +25,7 @@ F, Q, B = instance()
 
 def assert_both_sides_agree(problem):
     """Each side is solved by cvxpy, which optimises the variables that the evaluation finds by formula."""
-    duality = dualise(problem._declaration.form)
+    duality = dualise(problem.declaration.form)
     for side in duality.primal, duality.dual:
         emitted = emit(side)
         with warnings.catch_warnings(action="ignore"):

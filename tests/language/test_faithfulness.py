@@ -47,7 +47,7 @@ def test_a_quadratic_form_keeps_its_small_entries(P, storage):
 
 def test_a_singular_stiff_mahalanobis_norm():
     W = np.diag([1e30, 1, 0])
-    assert cost(dm.Problem(dm.mahalanobis_norm(dm.Vector(3), W))._declaration.form, [0, 3, 5]) == 3
+    assert cost(dm.Problem(dm.mahalanobis_norm(dm.Vector(3), W)).declaration.form, [0, 3, 5]) == 3
 
 
 def test_an_indefinite_quadratic_form_is_refused():

@@ -117,7 +117,7 @@ def test_a_vertex_of_a_polyhedron_is_its_own_qualification():
 
 def outcome_of(divergence, mean):
     p = dm.Distribution(3)
-    return p.variable, dm.Problem(divergence(p), [p.expect([0, 1, 2]) == mean]).solve()._verdict
+    return p.variable, dm.Problem(divergence(p), [p.expect([0, 1, 2]) == mean]).solve().outcome
 
 
 @pytest.mark.parametrize("weights", [[0.5, 0, 0.5], [0.5, 1e-17, 0.5]])
@@ -129,7 +129,7 @@ def test_an_interior_point_needs_room_above_rounding_at_a_steep_edge(weights):
 
 def test_an_interior_point_needs_room_in_a_curved_set():
     x = cp.Variable(2)
-    honest = dm.from_cvxpy(cp.Problem(cp.Minimize(x[0]), [cp.norm(x) <= 1])).solve()._verdict
+    honest = dm.from_cvxpy(cp.Problem(cp.Minimize(x[0]), [cp.norm(x) <= 1])).solve().outcome
     forged = replace(honest.certificate, interior={honest.form.variables[0]: np.array([0.6, 0.8])})
     assert (honest.status, verify(honest.form, forged).status) == ("verified", "degenerate")
 
@@ -138,16 +138,16 @@ def test_an_interior_point_needs_room_in_a_curved_set():
 def test_a_direction_that_touches_one_problem_does_not_touch_its_neighbour(divergence, status):
     p, b = dm.Distribution(3), cp.Parameter(value=2.0)
     problem = dm.Problem(divergence(p), [p.expect([0, 1, 2]) == b])
-    on_edge, b.value = problem.solve()._verdict, 2 - 1e-12
+    on_edge, b.value = problem.solve().outcome, 2 - 1e-12
     touching = Certificate(touching=on_edge.certificate.touching)
     assert on_edge.status == status and verify(on_edge.form, touching).faces == 1
-    assert verify(problem.solve()._verdict.form, touching).faces == 0
+    assert verify(problem.solve().outcome.form, touching).faces == 0
 
 
 def test_noise_in_a_touching_direction_forces_nothing():
     """The mean 2 forces the first weight to 0. A forged 10⁻²⁰ would force the second too, and lose log 2."""
     p = dm.Distribution(3)
-    honest = dm.Problem(dm.kl(p), [p.expect([0, 2, 2]) == 2]).solve()._verdict
+    honest = dm.Problem(dm.kl(p), [p.expect([0, 2, 2]) == 2]).solve().outcome
     s, (direction,) = honest.form.terms[0].name, honest.certificate.touching
     noisy = direction | {s: direction[s] - np.array([0, 1e-20, 0])}
     verdict = verify(honest.form, replace(honest.certificate, touching=(noisy,)))
