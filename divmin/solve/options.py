@@ -128,10 +128,9 @@ class Options:
 
     @property
     def fallbacks(self) -> list[Engine]:
-        """The solvers other than the first."""
-        first = self.engine.solver
-        others = [Engine(name, tight=True) for name in ("CLARABEL", "SCS") if name != first]
-        return [*others[:-1], Engine("HIGHS"), others[-1]]
+        """The solvers to try after the first. SCS is never one, since it prints even when told not to."""
+        others = Engine("CLARABEL", tight=True), Engine("HIGHS")
+        return [engine for engine in others if engine.solver != self.engine.solver]
 
 
 def _rows(form: Form) -> int:
