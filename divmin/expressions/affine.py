@@ -11,6 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from divmin.deadline import checkpoint
 from divmin.expressions.algebra import total
 from divmin.expressions.formula import Array, Formula, ones
 from divmin.expressions.leaves import Constant, Point, Variable
@@ -131,6 +132,7 @@ class Affine:
 
     def matrix(self, variable: Variable) -> Any:
         """The coefficient of the variable as one matrix, not copied if it is stored as one."""
+        checkpoint()
         parts = []
         for s in self._by_variable.get(variable, ()):
             matrices = [A.matrix for A in s.maps] or [sparse.eye_array(self.size, format="csr")]
@@ -167,6 +169,7 @@ class Affine:
         return only is not None and only.leaf is variable and not only.maps and only.factor == factor
 
     def conic(self, variables: Mapping[Variable, cp.Expression]) -> cp.Expression:
+        checkpoint()
         if not self.summands:
             return cp.Constant(np.zeros(self.size))
         parts = [

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from divmin.deadline import deadline
 from divmin.duality import Form, frozen, merged
 from divmin.expressions import Point
 from divmin.solve.emitted import emitted_values
@@ -19,6 +20,7 @@ from divmin.solve.search import Search
 from divmin.solve.strategies import FIRST, RETRIES, run
 from divmin.verify import Certificate, Checker, DualPoint, QualificationStatus, Status
 
+GRACE = 1.5  # Strategies stop at the time limit. What they found may be checked until this multiple of it.
 LONGEST_PUSH = 2.0**40
 
 
@@ -36,18 +38,25 @@ def solve(
         memo: a dictionary in which problems with the same features share what is worked out from them.
         reported: an increasing function of the cost, if the value that users read is that.
     """
+    form, memo = frozen(form), {} if memo is None else memo
+    options = options.resolved(merged(form))
+    checker, clock = Checker(form, options.tol, reported), options.clock
+    nothing = Certificate()
+    outcome = Outcome(form, checker.verdict(nothing), nothing, options.method, options.tol, note=options.note)
     try:
-        with np.errstate(all="ignore"):
-            outcome = _outcome(Checker(frozen(form), options.tol, reported), options, start, memo)
-        options.clock.report(str(outcome.status), 1)
+        with np.errstate(all="ignore"), deadline(clock.start + GRACE * clock.limit):
+            outcome = _searched(outcome, checker, options, start, memo)
+            radius = smallest_radius(form, outcome.certificate, outcome.verdict, options, memo)
+            outcome = replace(outcome, min_eps=radius)
+        clock.report(str(outcome.status), 1)
     finally:
         options.progress.clear()
-    return outcome
+    return replace(outcome, is_out_of_time=clock.expired)
 
 
-def _outcome(checker: Checker, options: Options, start: Point | None, memo: Memo | None) -> Outcome:
-    form, memo = checker.form, {} if memo is None else memo
-    options = options.resolved(merged(form))
+def _searched(blank: Outcome, checker: Checker, options: Options, start: Point | None, memo: Memo) -> Outcome:
+    """The outcome of running the strategies."""
+    form = checker.form
     rewritten = gathered(form)
     inner = checker if rewritten.form is form else Checker(rewritten.form, options.tol)
     search = Search.of(inner, options, memo, start)
@@ -61,32 +70,29 @@ def _outcome(checker: Checker, options: Options, start: Point | None, memo: Memo
     certificate, best = search.certificate, (on_face or search).best
     if on_face:
         certificate = replace(certificate, primal=on_face.certificate.primal, dual=on_face.certificate.dual)
+    redundancy = search.redundancy
     if rewritten.form is not form:
         certificate = _restored(certificate, rewritten)
-    solution = (certificate.primal or {}) | (certificate.dual or {})
-    if options.method == "conic" and search.is_closed and not on_face:
-        certificate = replace(certificate, emitted=emitted_values(form, solution))
-    verdict = checker.verdict(certificate)
+        if redundancy:
+            rows = search.formulation.declared_multipliers({}) | redundancy.rows
+            redundancy = redundancy._replace(rows=rewritten.multipliers(rows))
 
+    solution = (certificate.primal or {}) | (certificate.dual or {})
+    if search.is_closed and not on_face:
+        solution |= checker.dual(certificate.dual or {}).inside
+        if options.method == "conic":
+            certificate = replace(certificate, emitted=emitted_values(form, solution))
+    verdict = checker.verdict(certificate)
     if verdict.status is Status.DEGENERATE and on_face:
         solution |= _pushed(form, certificate, options.tol * (verdict.gap and verdict.gap.scale or 1))
-    redundancy = search.redundancy
-    if redundancy and rewritten.form is not form:
-        rows = search.formulation.declared_multipliers({}) | redundancy.rows
-        redundancy = redundancy._replace(rows=rewritten.multipliers(rows))
-    return Outcome(
-        form,
-        verdict,
-        certificate,
-        options.method,
-        options.tol,
-        solution if verdict.status.has_solution else None,
-        tuple(replace(attempt, dual=(), heading=None) for attempt in search.attempts),
-        (best.primal.route, best.dual.route) if best else ("", ""),
-        redundancy,
-        smallest_radius(form, certificate, verdict, options, memo),
-        is_out_of_time=options.clock.expired,
-        note=options.note,
+    return replace(
+        blank,
+        verdict=verdict,
+        certificate=certificate,
+        solution=solution if verdict.status.has_solution else None,
+        attempts=tuple(replace(attempt, dual=(), heading=None) for attempt in search.attempts),
+        routes=(best.primal.route, best.dual.route) if best else ("", ""),
+        redundancy=redundancy,
     )
 
 

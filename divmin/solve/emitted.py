@@ -1,6 +1,7 @@
 """The emitted cvxpy problems at the solution, for the checker to compare with its own values."""
 
-from divmin.duality import Form, dualise, evaluate_emitted
+from divmin.duality import Form, dualise
+from divmin.duality.evaluation import evaluation
 from divmin.expressions import Point
 from divmin.verify import EmittedValue
 
@@ -8,5 +9,5 @@ from divmin.verify import EmittedValue
 def emitted_values(form: Form, solution: Point) -> tuple[EmittedValue, EmittedValue]:
     """For the primal and the dual. The solution has every variable and every declared term's multiplier."""
     duality = dualise(form)
-    primal, dual = (EmittedValue(*evaluate_emitted(side, solution)) for side in (duality.primal, duality.dual))
+    primal, dual = (EmittedValue(*evaluation(side, solution)) for side in (duality.primal, duality.dual))
     return primal, dual

@@ -7,10 +7,14 @@ from divmin.expressions import Point
 
 
 class EmittedValue(NamedTuple):
-    """What cvxpy makes of an emitted problem at the solution. The violation is relative to its terms."""
+    """What cvxpy makes of an emitted problem at the solution.
+
+    The violation is relative to its terms, and the size is the objective's if nothing in it cancelled.
+    """
 
     objective: float
     violation: float
+    size: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

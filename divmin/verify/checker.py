@@ -13,7 +13,7 @@ from divmin.verify.certificate import Certificate, Omitted
 from divmin.verify.optimality import Gap, duality_gap
 from divmin.verify.points import DualPoint, PrimalPoint
 from divmin.verify.qualification import qualification_at
-from divmin.verify.tolerances import DEFAULT_TOL, EMITTED_AGREEMENT
+from divmin.verify.tolerances import DEFAULT_TOL, EMITTED_AGREEMENT, row_allowance
 from divmin.verify.verdict import Flaw, QualificationStatus, Status, Verdict
 from divmin.verify.witnesses import Face, descends, exposed_face, separates
 
@@ -139,11 +139,14 @@ class Checker:
 
     def _agrees_with_emitted(self, certificate: Certificate, gap: Gap) -> bool:
         leeway = EMITTED_AGREEMENT * max(self.tol, DEFAULT_TOL)
-        return all(
-            abs(self.form.sense * emitted.objective - value) <= leeway * gap.scale
-            and emitted.violation <= leeway
-            for emitted, value in zip(certificate.emitted or (), (gap.primal, gap.dual), strict=True)
-        )
+        for emitted, value in zip(certificate.emitted or (), (gap.primal, gap.dual), strict=True):
+            # The emitted dual works out again each multiplier that it eliminated, and rounds as it does so.
+            allowed = leeway * gap.scale + row_allowance(0) * emitted.size
+            if not (
+                abs(self.form.sense * emitted.objective - value) <= allowed and emitted.violation <= leeway
+            ):
+                return False
+        return True
 
 
 def _without_solution(

@@ -139,6 +139,12 @@ class DualPoint:
         pairs = zip(self.form.terms, given, strict=True)
         return tuple(term.function.conjugate.domain.retract(y) for term, y in pairs)
 
+    @property
+    def inside(self) -> Point:
+        """The point that is judged: the given one, with each multiplier in its domain."""
+        moved = (term.point_with(y) for term, y in zip(self.form.terms, self.multipliers, strict=True))
+        return self.point | {name: value for point in moved for name, value in point.items()}
+
     @cached_property
     def values(self) -> list[float]:
         """Each ⟨cᵢ, yᵢ⟩ and −fᵢ*(yᵢ), and the constants of the linear terms."""

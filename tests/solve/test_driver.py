@@ -3,9 +3,11 @@
 import copy
 import pickle
 import sys
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import count
 
 import cvxpy as cp
 import numpy as np
@@ -97,3 +99,21 @@ def test_threads_leave_the_output_and_the_warning_filters_alone():
 def test_a_value_that_overflows_raises_nothing():
     x = cp.Variable()
     assert dm.from_cvxpy(cp.Problem(cp.Minimize(cp.exp(x)), [x >= 1000])).solve().status == "unverified"
+
+
+def test_a_time_limit_reaches_into_the_building_of_a_model(monkeypatch):
+    """The clock advances by a second at each reading, so the count of readings stands for the time."""
+    p, X = dm.Distribution(5), np.random.default_rng(0).random((400, 5))
+    problem, readings = dm.Problem(dm.kl(p), [p.expect(row) <= 1 for row in X]), count(time.monotonic())
+    monkeypatch.setattr(time, "monotonic", lambda: next(readings))
+    start, result = time.monotonic(), problem.solve(time_limit=50)
+    assert time.monotonic() - start <= 100 and "Raise time_limit" in str(result)
+
+
+@pytest.mark.parametrize("bound", [1e6, 1e20])
+def test_an_idle_bound_has_a_multiplier_of_the_right_sign(bound):
+    x = cp.Variable(2)
+    below, above = x >= -bound, x <= bound
+    result = dm.from_cvxpy(cp.Problem(cp.Minimize(cp.sum_squares(x) + x[0] / 3), [below, above])).solve()
+    assert (result.status, result.value) == ("verified", pytest.approx(-1 / 36))
+    assert np.all(result[below] >= 0) and np.all(result[above] <= 0)

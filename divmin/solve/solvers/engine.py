@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.cvxpy_compat import QuietProblem
+from divmin.deadline import OutOfTime
 from divmin.errors import ModelError
 from divmin.solve.attempt import Clock, Stop
 
@@ -72,7 +73,7 @@ class Engine:
             return Run(Stop.OUT_OF_TIME)
         try:
             solved = self._solved(problem, clock)
-        except (KeyboardInterrupt, SystemExit):
+        except (KeyboardInterrupt, SystemExit, OutOfTime):
             raise
         except BaseException as failure:  # A panic in a solver written in Rust is not an Exception.
             return Run(Stop.FAILED, detail=type(failure).__name__)

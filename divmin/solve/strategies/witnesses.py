@@ -7,6 +7,7 @@ import numpy as np
 from divmin.expressions import Point
 from divmin.solve.outcome import Redundancy
 from divmin.solve.search import Search
+from divmin.solve.strategies import linear
 from divmin.solve.structure.split import WIDE_IF_SPARSE
 from divmin.solve.witnesses.interior import interior_point
 from divmin.solve.witnesses.programs import margin
@@ -31,7 +32,9 @@ def near_the_points(search: Search) -> None:
         if inside is None or not _offer_interior(search, point if inside is point else point | inside):
             _offer_interior(search, point)
         return
-    if split.size > SMALL and not _is_structured(search):
+    if split.is_wide and not search.primals and not search.options.is_large(search.formulation.form):
+        linear.feasibility(search)
+    if split.size > SMALL and not _is_structured(search) and not search.is_decided:
         _deep_point(search)
     if not search.is_decided and (search.primals or not _is_polyhedron(search) or _is_structured(search)):
         is_large = search.options.is_large(search.formulation.form)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
+from divmin.deadline import checkpoint
 from divmin.expressions import Array
 from divmin.solve.structure.units import EPSILON
 
@@ -25,6 +26,7 @@ class Implicit:
     accuracy: float
 
     def __matmul__(self, v: Array) -> Array:
+        checkpoint()
         return self.product(v)
 
     def diagonal(self) -> Array:
