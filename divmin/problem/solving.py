@@ -1,13 +1,18 @@
 """From a declaration to its result."""
 
+from dataclasses import replace
+
 from divmin.density import settled, shown
+from divmin.duality import Form
 from divmin.expressions import Point
+from divmin.language.coupling import Coupling
 from divmin.language.inputs import require_unchanged
 from divmin.language.lowering import Declaration
 from divmin.language.unknowns import Distribution, Measure
 from divmin.problem.result import Result
 from divmin.solve import Options, solve
 from divmin.solve.formulation import Memo
+from divmin.solve.min_radius import radius_of
 from divmin.solve.zeros import with_exact_zeros
 
 
@@ -23,7 +28,16 @@ def solved(
     for unknown in () if reported else declaration.unknowns:
         if isinstance(unknown, Distribution | Measure):
             outcome = with_exact_zeros(outcome, unknown.variable, options)
+    if outcome.min_eps is not None and _loosens_a_total(declaration, outcome.form):
+        outcome = replace(outcome, min_eps=None)
     return Result(declaration, outcome)
+
+
+def _loosens_a_total(declaration: Declaration, form: Form) -> bool:
+    """Whether a tolerance on the equalities would also free a mass that the form holds only through them."""
+    couplings = (each for each in declaration.unknowns if isinstance(each, Coupling))
+    has_ball = any(term.kept and radius_of(term) is not None for term in form.terms)
+    return not has_ball and any(each.has_implied_total(form) for each in couplings)
 
 
 def fitted(declaration: Declaration) -> Declaration:
