@@ -167,10 +167,12 @@ class Form:
         """The constraints alone, explicit or not: every function gives way to its domain."""
         terms = []
         for term in self.terms:
-            solid, equations = term.function.domain.hull or (term.function.domain, None)
+            domain = term.function.domain
+            keeps_its_hull = domain.is_own and term not in self.coupling
+            solid, equations = (None if keeps_its_hull else domain.hull) or (domain, None)
             terms.append(replace(term, function=solid))
             if equations:
-                level = Affine.of(term.function.domain.hull_level, equations.shape[0])
+                level = Affine.of(domain.hull_level, equations.shape[0])
                 rows = term.args[0].through(equations) - level
                 terms.append(Term(ORIGIN, (rows,), (term.multipliers[0].through(equations),)))
         return Form(tuple(term for term in terms if not term.function.is_zero))

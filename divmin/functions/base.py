@@ -223,6 +223,10 @@ class ConvexSet(Function):
         """The value that the map of the ``hull`` takes on the set, if that lies beside its kernel."""
         return literal(0)
 
+    def mobility(self, x: Array) -> Callable[[Array], Array] | None:
+        """For a set that is no box, a map from forces to moves in its hull, which are short near an edge."""
+        return None
+
     @property
     def may_open_gap(self) -> bool:
         """Whether it is curved and unbounded, so that without a qualification the two optima can differ."""

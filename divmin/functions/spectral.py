@@ -6,7 +6,6 @@ derivatives that Newton's method needs.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -22,9 +21,7 @@ from divmin.expressions.formula import squeezed
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Link, Reason, Scaled, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.matrices import LogDet, Semidefinite
-from divmin.functions.spectraplex import Spectraplex, symmetrised
-
-Product = Callable[[Array], Array]
+from divmin.functions.spectraplex import OwnCone, Product, Spectraplex, on_matrices, symmetrised
 
 # A Gibbs state's diagonal is raised by this share of itself, times √n. Where its least eigenvalues underflow,
 # rounding would otherwise leave it indefinite.
@@ -108,7 +105,7 @@ class MatrixEntropy(Spectral):
 
     @cached_property
     def domain(self) -> ConvexSet:
-        return Spectraplex(self.order, self.trace) if self.trace else Semidefinite(self.order, symmetric=True)
+        return Spectraplex(self.order, self.trace) if self.trace else OwnCone(self.order)
 
     @property
     def is_own(self) -> bool:
@@ -193,7 +190,7 @@ class TraceExp(Spectral):
                 rotated = rotated - mean[:, None, None] * np.eye(len(U))
             return U @ (differences * rotated) @ U.T
 
-        return partial(_on_matrices, move, self.of.order)
+        return partial(on_matrices, move, self.of.order)
 
     def conic_size(self, size: int) -> int:
         return self.of.conic_size(size)
@@ -281,7 +278,7 @@ class MatrixBurg(Spectral, LogDet):
 
     def hessian_at(self, s: Array) -> Product:
         X = self._inverse(s)
-        return partial(_on_matrices, lambda V: X @ V @ X, self.cone.order)
+        return partial(on_matrices, lambda V: X @ V @ X, self.cone.order)
 
     def _root(self, x: Array) -> Array | None:
         """The triangular R with RᵀR = σ sym X, if that is positive definite."""
@@ -323,10 +320,3 @@ def _majorant(x: cp.Expression, order: int) -> tuple[cp.Variable, Conic]:
     constraints += [cp.lambda_sum_largest(X, k) <= cp.sum(values[:k]) for k in range(1, order)]
     eigenvalues = Choice(values, lambda x: np.linalg.eigvalsh(symmetrised(x, order))[::-1], (x,))
     return values, Conic(cp.Constant(0), tuple(constraints), (eigenvalues,))
-
-
-def _on_matrices(move: Product, order: int, V: Array) -> Array:
-    """A map of stacks of symmetric matrices, applied to the symmetric parts of flat ones."""
-    stack = V.T.reshape(-1, order, order)
-    moved = move((stack + stack.swapaxes(1, 2)) / 2)
-    return ((moved + moved.swapaxes(1, 2)) / 2).reshape(V.T.shape).T

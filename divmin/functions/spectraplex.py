@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import cvxpy as cp
 import numpy as np
@@ -15,6 +16,22 @@ from divmin.expressions.tables import trace_map
 from divmin.functions.base import Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.matrices import Semidefinite
+
+Product = Callable[[Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class OwnCone(Semidefinite):
+    """X = Xᵀ ⪰ 0 as the domain of a divergence in X. Solvers move within it, and need no rows for symmetry."""
+
+    symmetric: bool = True
+
+    @property
+    def is_own(self) -> bool:
+        return True
+
+    def mobility(self, x: Array) -> Product:
+        return partial(on_matrices, partial(np.matmul, symmetrised(x, self.order)), self.order)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +64,20 @@ class Spectraplex(ConvexSet):
     @property
     def hull_level(self) -> Constant:
         return self.trace
+
+    @property
+    def is_own(self) -> bool:
+        return True
+
+    def mobility(self, x: Array) -> Product:
+        """V ↦ sym(X(V − ΛI)), with the Λ that keeps the trace."""
+        X = symmetrised(x, self.order)
+
+        def move(V: Array) -> Array:
+            XV = X @ V
+            return XV - np.trace(XV, axis1=1, axis2=2)[:, None, None] * (X / X.trace())
+
+        return partial(on_matrices, move, self.order)
 
     def retract(self, x: Array) -> Array:
         """Into the cone, and then along the ray to the right trace."""
@@ -117,6 +148,13 @@ def symmetrised(x: Array, order: int) -> Array:
     """(X + Xᵀ)/2, for a flat X."""
     X = np.reshape(x, (order, order))
     return X / 2 + X.T / 2
+
+
+def on_matrices(move: Product, order: int, V: Array) -> Array:
+    """The symmetric part of a map of stacks of symmetric matrices, for a flat V or a column for each."""
+    stack = V.T.reshape(-1, order, order)
+    moved = move((stack + stack.swapaxes(1, 2)) / 2)
+    return ((moved + moved.swapaxes(1, 2)) / 2).reshape(V.T.shape).T
 
 
 def _largest(S: Array) -> float:

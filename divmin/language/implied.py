@@ -12,6 +12,7 @@ from divmin.errors import ModelError
 from divmin.expressions import Affine, Array, Data, Summand, Variable, literal, nodes, rebuild
 from divmin.expressions.tables import InfiniteCosts, MarginalSums
 from divmin.functions import Box, Separable
+from divmin.functions.epigraphs import Epigraph
 from divmin.functions.forbidden import without
 
 # A marginal has the mass if it misses by no more than dividing its entries by their sum can leave.
@@ -53,9 +54,15 @@ def with_forbidden_pairs(form: Form, bounds: Term) -> Form:
     terms, constant, is_held = [], 0.0, False
     for term in form.terms:
         f = term.function
-        is_divergence = term.acts_on(x) and isinstance(f, Separable) and not isinstance(f, Box)
-        if is_divergence and isinstance(f, Separable) and (rest := without(f, forbidden)):
-            term, constant, is_held = replace(term, function=rest[0]), constant + rest[1], True
+        h = f.h if isinstance(f, Epigraph) else f
+        is_divergence = term.args[0].is_just(x) and not isinstance(h, Box)
+        if is_divergence and isinstance(h, Separable) and (rest := without(h, forbidden)):
+            is_held = True
+            if isinstance(f, Epigraph):
+                level = term.args[1] + Affine.of(literal(rest[1]), 1)
+                term = replace(term, function=replace(f, h=rest[0]), args=(term.args[0], level))
+            else:
+                term, constant = replace(term, function=rest[0]), constant + rest[1]
         terms.append(term)
     if not is_held:
         box = Box(literal(0), Data("u", np.where(forbidden, 0, np.inf)))

@@ -30,7 +30,7 @@ from divmin.expressions.tables import InnerProducts, trace_map
 from divmin.functions import ORIGIN
 from divmin.functions.matrices import Semidefinite
 from divmin.functions.spectral import MatrixBurg, MatrixEntropy, matrix_function
-from divmin.functions.spectraplex import Spectraplex, symmetrised
+from divmin.functions.spectraplex import OwnCone, Spectraplex, symmetrised
 from divmin.language import inputs
 from divmin.language.moments import Moment
 from divmin.language.parts import Objective, Part
@@ -161,7 +161,7 @@ def log_det_divergence(X: PSDMatrix, Q: Any = None) -> Objective:
     prior, n = _prior(X, Q, "dm.log_det_divergence"), X.order
     inverse = Derived(partial(_inverse, n), (prior,), partial(matrix_power, exponent=-1))
     constant = Affine.of(Derived(partial(_log_det, n), (prior,), log_det), 1)
-    barrier = MatrixBurg(Semidefinite(n, symmetric=True), n, float(_trace(n, prior.value)) / n)
+    barrier = MatrixBurg(OwnCone(n), n, float(_trace(n, prior.value)) / n)
     pairings = [Pairing(Affine.of(inverse), X.affine)]
     pairings += [Pairing(constant, Affine.of(literal(1)))] if constant.summands else []
     return Objective((Part(barrier, X, prior=prior.value),), tuple(pairings), (X,))

@@ -246,10 +246,16 @@ class Explanation:
             return None
         scores = self._scores(rows, np.sign(weights))
         least, most = self._reach(scores, -1), self._reach(scores, 1)
-        if not (np.isfinite(least) and np.isclose(least, most, rtol=1e-12, atol=0)):
-            return None
         sides = [side for sign in (1, -1) if (side := [row for row in rows if sign * row.weight > 0])]
         sums = [f"{self._names(side)} sum to {sum(map(_target, side)):.12g}" for side in sides]
+        are_bounds = all(isinstance(row.term.function, Box) and row.term.kept for row in rows)
+        if len(sides) == 2 and are_bounds and least == 0 and most == np.inf:
+            return (
+                f"The targets of {sums[1]}, and those of {sums[0]}. "
+                "But whatever counts towards the first counts at least as much towards the second."
+            )
+        if not (np.isfinite(least) and np.isclose(least, most, rtol=1e-12, atol=0)):
+            return None
         if len(sides) == 1:
             total = most * np.sign(weights[0])
             return (

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from divmin.density import settled, shown
-from divmin.duality import Form
+from divmin.duality import frozen
 from divmin.expressions import Point
 from divmin.language.coupling import Coupling
 from divmin.language.inputs import require_unchanged
@@ -24,20 +24,21 @@ def solved(
     if declaration.integral:
         return Result(*settled(declaration, options))
     reported = declaration.transform.value if declaration.transform else None
+    if _loosens_a_total(declaration):
+        options = replace(options, seeks_radius=False)
     outcome = solve(declaration.form, options, start, memo, reported)
     for unknown in () if reported else declaration.unknowns:
         if isinstance(unknown, Distribution | Measure):
             outcome = with_exact_zeros(outcome, unknown.variable, options)
-    if outcome.min_eps is not None and _loosens_a_total(declaration, outcome.form):
-        outcome = replace(outcome, min_eps=None)
     return Result(declaration, outcome)
 
 
-def _loosens_a_total(declaration: Declaration, form: Form) -> bool:
+def _loosens_a_total(declaration: Declaration) -> bool:
     """Whether a tolerance on the equalities would also free a mass that the form holds only through them."""
     couplings = (each for each in declaration.unknowns if isinstance(each, Coupling))
-    has_ball = any(term.kept and radius_of(term) is not None for term in form.terms)
-    return not has_ball and any(each.has_implied_total(form) for each in couplings)
+    if not any(each.has_implied_total(declaration.form) for each in couplings):
+        return False
+    return not any(term.kept and radius_of(term) is not None for term in frozen(declaration.form).terms)
 
 
 def fitted(declaration: Declaration) -> Declaration:

@@ -30,7 +30,7 @@ def smallest_radius(
     """The least feasible ε, as the radius of the one ball or as a bound on every equality."""
     is_infeasible = verdict.qualification is QualificationStatus.INFEASIBLE
     directions = [certificate.separation or {}] if is_infeasible else certificate.touching[: verdict.faces]
-    if verdict.qualification.holds or not directions:
+    if verdict.qualification.holds or not directions or not options.seeks_radius:
         return None
     form = constraints_of(form)
     relaxed = [term for term in form.terms if term.kept and radius_of(term) is not None]

@@ -32,6 +32,7 @@ class Options:
     Attributes:
         is_named: whether the user named a conic solver or gave it options.
         note: what "auto" chose, if it was asked to choose.
+        seeks_radius: whether the smallest feasible radius is looked for, where the qualification fails.
     """
 
     method: str
@@ -42,6 +43,7 @@ class Options:
     max_size: float | None = None
     is_named: bool = False
     note: str = ""
+    seeks_radius: bool = True
 
     @staticmethod
     def of(

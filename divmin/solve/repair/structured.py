@@ -1,11 +1,14 @@
 """Least-squares corrections of a primal point that take passes over the features, and never copy them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions import Array, Point
+from divmin.expressions import Array, Point, Variable
+from divmin.solve.structure.columns import Entangled, Weights
 from divmin.solve.structure.hessian import inverse_times
 from divmin.solve.structure.split import Split
 
@@ -51,6 +54,7 @@ def least_move(split: Split, point: Point, residual: Array, slack: Array, strict
         return None
     if strictly:
         weights = {x: (weights[x] / (unit * x.size)) ** 2 for x, _, _, unit in split.blocks}
+    weights = _with_mobilities(split, point, weights)
     give = np.where(split.pinned, 0, np.minimum(slack, 1e3 * split.unit)) ** 2
     if split.is_wide:
         accuracy = np.clip(1e-14 / np.max(abs(residual / split.unit), initial=1e-300), 1e-9, 0.1)
@@ -60,6 +64,20 @@ def least_move(split: Split, point: Point, residual: Array, slack: Array, strict
     else:
         return None
     return split.form.clipped({x: point[x] + A.move(weights[x], A.scores(y)) for x, _, A, _ in split.blocks})
+
+
+def _with_mobilities(split: Split, point: Point, weights: Point) -> Any:
+    """The entries of a matrix have no room of their own. Its set says how it may move as a whole."""
+    found: dict[Variable, Weights] = dict(weights)
+    for x, f, _, unit in split.blocks:
+        if mobility := f.domain.mobility(point[x]):
+            scale = unit * x.size
+            found[x] = Entangled(partial(_scaled, mobility, scale), np.broadcast_to(scale * unit, x.size))
+    return found
+
+
+def _scaled(mobility: Callable[[Array], Array], scale: Array | float, forces: Array) -> Array:
+    return np.mean(scale) * mobility(forces)
 
 
 def row_rooms(split: Split, z: Array) -> Array:

@@ -16,6 +16,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from divmin.expressions import Array, row_blocks
 from divmin.solve.attempt import Clock, Stop
+from divmin.solve.structure.table import Side
 
 EPSILON = float(np.finfo(float).eps)
 EASY_RANGE = 60  # Costs that differ by at most this many κ are scaled without a start.
@@ -30,13 +31,6 @@ FEW_ROWS, MOST_FACTORED = (
     100,
     4000,
 )  # Newton's matrix is always factored up to the first, never beyond the last.
-
-
-class Side(NamedTuple):
-    """A marginal r, held at the target a if the weight ρ is ∞, and otherwise charged ρ KL(r‖a)."""
-
-    target: Array
-    weight: float = np.inf
 
 
 class Scaled(NamedTuple):
@@ -54,11 +48,12 @@ class Transport:
     prior: Array
     temperature: float
     sides: tuple[Side, Side]
+    most_steps: int = MOST_STEPS
 
     def solve(self, clock: Clock) -> Scaled:
         """The plan, and the potentials u and v."""
         if self.cost.shape[0] > self.cost.shape[1]:  # Newton's matrix is that of the rows.
-            found = Transport(self.cost.T, self.prior.T, self.temperature, self.sides[::-1]).solve(clock)
+            found = replace(self, cost=self.cost.T, prior=self.prior.T, sides=self.sides[::-1]).solve(clock)
             return found._replace(plan=found.plan.T, potentials=found.potentials[::-1])
         spread = np.ptp(self.cost) / self.temperature / EASY_RANGE
         stages = int(np.ceil(np.log(max(spread, 1)) / np.log(COOLING)))
@@ -81,7 +76,7 @@ class Transport:
         kernel = _Kernel.of(self, storage, v)
         at = start = kernel.swept(kernel.at(np.zeros(len(storage))))
         newton, is_slow = _Newton(is_factored=len(storage) <= FEW_ROWS), False
-        for count in range(1, MOST_STEPS + 1):
+        for count in range(1, self.most_steps + 1):
             if not np.isfinite(at.error):
                 return kernel, at, Stop.FAILED, count
             if at.error <= tol or clock.expired:
@@ -94,7 +89,7 @@ class Transport:
             if abs(at.logs[0] - start.logs[0]).max() > FURTHEST:
                 kernel = _Kernel.of(self, storage, kernel.potentials(at)[1])
                 at = start = kernel.swept(kernel.at(np.zeros(len(storage))))
-        return kernel, at, Stop.STEP_LIMIT, MOST_STEPS
+        return kernel, at, Stop.STEP_LIMIT, self.most_steps
 
 
 class _Iterate(NamedTuple):

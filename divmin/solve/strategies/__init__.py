@@ -22,6 +22,7 @@ class Strategy(NamedTuple):
 
 
 FIRST = (
+    Strategy("Hall's condition", Goal.QUALIFICATION, scaling.hall),
     Strategy("the simplex method", Goal.PAIR, linear.simplex),
     Strategy("both sides by a conic solver", Goal.PAIR, conic.both_sides),
     Strategy("matrix scaling", Goal.PAIR, scaling.at_size),

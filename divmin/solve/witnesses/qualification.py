@@ -130,7 +130,12 @@ class WitnessSearch:
 
 
 def _leading(split: Split, guesses: list[Point]) -> list[Direction]:
-    directions = (Direction.along(split, split.joined(partial(Term.multiplier, point=y))) for y in guesses)
+    # The rows of a hull have the multiplier of their set, which a guess on the coupling rows may lack.
+    zeros = {
+        y: np.zeros(y.size) for term in split.coupling for each in term.multipliers for y in each.variables
+    }
+    rows = (split.joined(partial(Term.multiplier, point=zeros | y)) for y in guesses)
+    directions = (Direction.along(split, y) for y in rows)
     return [direction for direction in directions if direction.y.any()]
 
 
