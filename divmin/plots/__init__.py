@@ -2,5 +2,6 @@
 
 from divmin.plots.charts import balance, histogram, path, weights
 from divmin.plots.geometry import polytope
+from divmin.plots.heat import heatmap
 
-__all__ = ["balance", "histogram", "path", "polytope", "weights"]
+__all__ = ["balance", "heatmap", "histogram", "path", "polytope", "weights"]

@@ -15,6 +15,7 @@ from divmin.language.density import Masses
 from divmin.language.lowering import Sheet
 from divmin.language.unknowns import Weights
 from divmin.plots.canvas import PRIOR, SOLUTION, TARGET, axes, checked, legend, text
+from divmin.plots.heat import heatmap, is_table
 from divmin.problem import Result
 
 if TYPE_CHECKING:
@@ -27,9 +28,13 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
     """The prior q against the solution p, with the effective sample size (Σ pᵢ)²/Σ pᵢ².
 
     A few points get bars. Many are drawn along the support if that is a line, in order of weight if the
-    prior is uniform, and otherwise as p against q. A Density on an interval is drawn as a curve.
+    prior is uniform, and otherwise as p against q. A Density on an interval is drawn as a curve,
+    and a Coupling or a PSDMatrix as a heat map.
     """
-    table, unknowns = checked(result).weights, result.declaration.unknowns
+    unknowns = checked(result).declaration.unknowns
+    if unknowns and is_table(unknowns[0]):
+        return heatmap(result, ax=ax)
+    table = result.weights
     if unknowns and isinstance(unknowns[0], Masses):
         return _density(ax, unknowns[0], table)
     q, p, ax = table["prior"].to_numpy(float), table["weight"].to_numpy(float), axes(ax)
