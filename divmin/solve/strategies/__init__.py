@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from divmin.solve.search import Search
-from divmin.solve.strategies import conic, linear, scaling, smooth, witnesses
+from divmin.solve.strategies import barrier, conic, linear, scaling, smooth, witnesses
 
 
 class Goal(Enum):
@@ -34,6 +34,7 @@ FIRST = (
 RETRIES = (
     Strategy("matrix scaling after a conic solver", Goal.PAIR, scaling.scaling),
     Strategy("a ray", Goal.PAIR, witnesses.ray),
+    Strategy("the central path", Goal.PAIR, barrier.central_path),
     Strategy("Newton's method again", Goal.PAIR, smooth.again),
     Strategy("outliers cut down", Goal.PAIR, smooth.without_outliers),
     Strategy("a witness from the simplex method", Goal.QUALIFICATION, linear.feasibility),

@@ -11,7 +11,7 @@ from divmin.solve.structure.units import EPSILON
 # How far the point, and how far the rows, are moved towards their centres.
 DEPTHS = (
     (1e-3, 1e-3), (1e-7, 1e-3), (0.3, 0.3), (1e-6, 1e-6),
-    (1e-9, 1e-5), (1e-10, 0.3), (1e-9, 1e-9), (1e-11, 1e-11),
+    (1e-9, 1e-5), (1e-10, 0.3), (1e-9, 1e-9), (1e-11, 1e-11), (1e-4, 1e-4), (1e-5, 1e-5),
 )  # fmt: skip
 
 
