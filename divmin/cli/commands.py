@@ -13,7 +13,7 @@ from divmin.cli.terminal import complain, harmless, progress_bar, show_account
 from divmin.errors import ModelError, did_you_mean, listing
 from divmin.expressions import Array
 from divmin.functions import Ball, Box
-from divmin.language.parts import Constraint
+from divmin.language.parts import Constraint, Sublevel
 from divmin.problem import Result
 from divmin.problem.account import TextTable
 from divmin.report import figures, page
@@ -156,7 +156,10 @@ def _with_radius(spec: Loaded, name: str | None) -> Constraint:
     known = {
         key: each
         for key, each in spec.problem.constraints.items()
-        if isinstance(each.region, Ball) or isinstance(each.region, Box) and each.region.is_even
+        if isinstance(each, Sublevel)
+        or isinstance(each.region, Ball)
+        or isinstance(each.region, Box)
+        and each.region.is_even
     }
     if not known:
         raise ModelError("No constraint has a radius to vary. Give one a target or a sample.")
@@ -170,7 +173,9 @@ def _with_radius(spec: Loaded, name: str | None) -> Constraint:
 
 
 def _radii(spec: Loaded, constraint: Constraint) -> list[float]:
-    """From 0 to the radius at which the prior meets the constraint."""
+    """From 0 to the radius at which the prior meets the constraint. For a ball, up to twice its ρ."""
+    if isinstance(constraint, Sublevel):
+        return [float(f"{rho:.3g}") for rho in np.linspace(0, 2 * float(constraint.radius.value) or 1, 12)[1:]]
     residual = constraint.residual.affine(spec.problem.declaration.priors)
     residual = residual if constraint.root is None else constraint.root(residual)
     distance = constraint.region.norm(residual) if isinstance(constraint.region, Ball) else abs(residual).max()

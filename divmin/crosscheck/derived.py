@@ -78,6 +78,9 @@ def derive(declaration: Declaration) -> Derived:
         shape = () if sheet.residual.scalar else (sheet.residual.affine.size,)
         shape = sheet.key.shape if isinstance(sheet.key, cp.Constraint) else shape
         slots[id(sheet.key)] = Slot(y.label, shape, affine.conic(variables) if is_known else None)
+    for ball in declaration.balls:
+        y = renamed.get(ball.multiplier, ball.multiplier)
+        slots[id(ball.key)] = Slot(y.label, (), variables.get(y))
     keys = [key for key, _ in declaration.readers if isinstance(key, Constraint | cp.Constraint)]
     for_constraints = [
         slots.get(id(key)) or Slot(f"y{k}", getattr(key, "shape", ()), None) for k, key in enumerate(keys, 1)

@@ -110,6 +110,10 @@ class Box(Separable, ConvexSet):
             return values
         return np.where(x < self.lower.value, below, np.where(x > self.upper.value, above, values))
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return True
+
     def values(self, x: Array) -> Array:
         return np.zeros_like(x)
 
@@ -249,6 +253,10 @@ class BoxSupport(Separable):
         lower, upper = box.ends
         idle = np.where(box.has_lower, lower, np.where(box.has_upper, upper, 0))
         return Data("l", idle), Data("u", np.where(box.has_upper, upper, idle))
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return True
 
     def values(self, x: Array) -> Array:
         return x * self.derivative(x)

@@ -58,6 +58,14 @@ class Weighted(Separable):
         inner = self.h.gibbs if self.weights.is_scalar else None
         return inner and inner._replace(temperature=inner.temperature * self.weights)
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.h.is_piecewise_linear
+
+    @property
+    def cancellation(self) -> Array | float:
+        return self.weights.value * self.h.cancellation
+
     def values(self, x: Array) -> Array:
         return self.weights.value * self.h.values(x)
 
@@ -141,6 +149,14 @@ class Perspective(Separable):
         inner = self.h.gibbs
         return inner._replace(prior=self.scale) if inner and inner.prior is None else None
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.h.is_piecewise_linear
+
+    @property
+    def cancellation(self) -> Array | float:
+        return self.scale.value
+
     def values(self, x: Array) -> Array:
         return self.scale.value * self.h.values(x / self.scale.value)
 
@@ -204,6 +220,10 @@ class Restricted(Separable):
     @property
     def unit(self) -> float | None:
         return self.h.unit or self.box.unit
+
+    @property
+    def cancellation(self) -> Array | float:
+        return self.h.cancellation
 
     def values(self, x: Array) -> Array:
         return self.h.values(x)

@@ -31,7 +31,7 @@ from divmin.expressions import (
 from divmin.expressions.leaves import varies
 from divmin.expressions.phrases import DOT, call
 from divmin.functions.base import H_STAR, Conic, ConvexSet, Function, H, Reason, Statement
-from divmin.functions.boxes import Box, BoxSupport
+from divmin.functions.boxes import Box
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
 from divmin.functions.separable import Separable, summed_over
 
@@ -50,7 +50,7 @@ class Epigraph(ConvexSet):
 
     @property
     def is_polyhedral(self) -> bool:
-        return isinstance(self.h, Box | BoxSupport)
+        return self.h.is_piecewise_linear
 
     @property
     def may_open_gap(self) -> bool:
@@ -59,7 +59,10 @@ class Epigraph(ConvexSet):
     def retract(self, x: Array) -> Array:
         """Lower v. Near a steep edge it is shorter to nudge x inwards first."""
         (z, v), box = parted(x, self.sums), self.h.domain
-        z = box.retract(z)
+        inside = box.retract(z)
+        if np.array_equal(inside, z) and np.all(v <= -self._totals(z)):
+            return x
+        z = inside
         inwards = box.centre(abs(z) + 1) - z
         nudges = np.array(NUDGES if np.any(box.lower_edge + box.upper_edge) else (0,))
         levels = np.array([np.minimum(v, -self._totals(z + nudge * inwards)) for nudge in nudges])
@@ -83,16 +86,19 @@ class Epigraph(ConvexSet):
         """Half the slack goes to v, and x gets a radius within which h rises by less than the other half."""
         (z, v), h = parted(x, self.sums), self.h
         with np.errstate(all="ignore"):
-            slack = (-v - self._totals(z) - ROUNDING * (abs(v) + self.sums(abs(h.entries(z))))) / 2
+            entries = h.entries(z)
+            heights = self.sums(entries)
+            slack = (-v - heights - ROUNDING * (abs(v) + self.sums(abs(entries)))) / 2
             radius = np.minimum(h.domain.room(z) / 2, abs(z) + 1 + self.sums.T(abs(slack)))
             for _ in range(40):
-                fits = self.sums(np.maximum(h.entries(z - radius), h.entries(z + radius))) + v <= -slack
-                if np.all(fits | ~(slack > 0)):
+                rise = self.sums(np.maximum(h.entries(z - radius), h.entries(z + radius))) - heights
+                if np.all(np.isfinite(rise) | ~(slack > 0)):
                     break
-                radius = np.where(self.sums.T(fits), radius, radius / 3)
-        return np.r_[
-            np.where(self.sums.T(fits & (slack > 0)), radius, 0), np.nan_to_num(slack, nan=-1, neginf=-1)
-        ]
+                radius = np.where(self.sums.T(np.isfinite(rise)), radius, radius / 3)
+            # By convexity, a share of the radius brings no more than that share of the rise.
+            share = np.where(np.isfinite(rise) & (slack > 0), slack / np.maximum(rise, slack), 0)
+            radius = np.where(self.sums.T(share) > 0, radius * self.sums.T(share), 0)
+        return np.r_[radius, np.nan_to_num(slack, nan=-1, neginf=-1)]
 
     def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
         if (h := self.h.dilated(np.asarray(sizes[0]))) is None:
@@ -206,8 +212,8 @@ class Wedge(Cone):
 
     @property
     def is_polyhedral(self) -> bool:
-        """Unless h is an indicator, its perspective is steep where λ = 0, and so the wedge counts as curved."""
-        return isinstance(self.h, Box)
+        """Unless h is piecewise linear, its perspective is steep at λ = 0, so the wedge counts as curved."""
+        return self.h.is_piecewise_linear
 
     def retract(self, x: Array) -> Array:
         """Clip. A row on which the perspective is still infinite goes to λ = 0."""
@@ -215,6 +221,8 @@ class Wedge(Cone):
         scale = np.maximum(scale, 0)
         z = np.clip(z, *self._ends(scale))
         scale = np.where(np.isfinite(self.sums(perspective_values(self.h, z, self.sums.T(scale)))), scale, 0)
+        if np.all(scale > 0):
+            return np.r_[z, scale]
         apex = self.h.conjugate.domain.barrier_cone.retract(z)
         return np.r_[np.where(self.sums.T(scale) > 0, z, apex), scale]
 
@@ -260,8 +268,11 @@ def perspective_values(h: Separable, z: Array, scale: Array) -> Array:
     """The entries λ h(z/λ), forgiving the rounding of the division at an edge."""
     with np.errstate(all="ignore"):
         ratio = z / np.where(scale > 0, scale, 1)
-        inside = h.domain.retract(ratio)
-        values = scale * h.entries(np.where(abs(inside - ratio) <= ROUNDING * abs(ratio), inside, ratio))
+        if not np.array_equal(inside := h.domain.retract(ratio), ratio):
+            ratio = np.where(abs(inside - ratio) <= ROUNDING * abs(ratio), inside, ratio)
+        values = scale * h.entries(ratio)
+        if np.all(scale > 0):
+            return np.where(np.isnan(values), np.inf, values)
         limits = h.conjugate.domain.conjugate.entries(z)
     return np.where(scale > 0, np.where(np.isnan(values), np.inf, values), np.where(scale < 0, np.inf, limits))
 

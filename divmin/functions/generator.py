@@ -41,6 +41,7 @@ class Generator(Separable):
     interval: Box = EVERYTHING
     smooth: bool = True
     even: bool = False
+    piecewise_linear: bool = False
     formula: Printed | None = None
     slope_formula: Printed | None = None
     ratio_formula: Printed | None = None
@@ -80,6 +81,10 @@ class Generator(Separable):
     @property
     def gibbs(self) -> Gibbs | None:
         return self.exponential
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.piecewise_linear
 
     def values(self, x: Array) -> Array:
         return self.value(self.interval.retract(x))
@@ -174,6 +179,10 @@ class Bregman(Separable):
     @property
     def unit(self) -> float | None:
         return float(np.mean(abs(self.prior.value))) or None
+
+    @property
+    def cancellation(self) -> Array | float:
+        return abs(self.h.values(self.prior.value)) + abs(self.prior.value * self.tilt.value)
 
     def values(self, x: Array) -> Array:
         q = self.prior.value

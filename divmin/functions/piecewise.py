@@ -60,6 +60,14 @@ class Piecewise(Separable):
         prior[self.kept] = inner.prior.value
         return inner._replace(prior=Data(inner.prior.formula.text, prior))
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.first.is_piecewise_linear and self.second.is_piecewise_linear
+
+    @property
+    def cancellation(self) -> Array | float:
+        return self._joined(lambda f, _: f.cancellation)
+
     def values(self, x: Array) -> Array:
         return self._joined(lambda f, where: f.values(x[where]))
 

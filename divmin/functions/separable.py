@@ -56,6 +56,16 @@ class Separable(Function):
     @abstractmethod
     def domain(self) -> Box: ...
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        """Whether its epigraph is a polyhedron."""
+        return False
+
+    @property
+    def cancellation(self) -> Array | float:
+        """The size of the terms that cancel in each hᵢ and hᵢ* where those are near 0, as a divergence's do."""
+        return 0.0
+
     def entries(self, x: Array) -> Array:
         """hᵢ(xᵢ), which is +∞ outside the domain."""
         with np.errstate(all="ignore"):

@@ -49,6 +49,26 @@ class DivergenceBall:
     def is_term(self, term: Term) -> bool:
         return term.multipliers[-1].is_just(self.multiplier)
 
+    def is_priced(self, direction: Point | None) -> bool:
+        """Whether a witness against the qualification rests on this ball."""
+        return bool(direction and np.any(direction.get(self.multiplier, 0)))
+
+    @property
+    def bound(self) -> float:
+        """ρ as it was written."""
+        return self.key.sign * float(self.radius.value)
+
+    def raised(self, rise: float) -> float:
+        """The ρ that allows the first divergence so much more. What cancels to rounding is 0."""
+        transform = self.divergence.transform
+        level = float((transform.inverse(self.radius) if transform else self.radius).value)
+        level = level + rise if abs(level + rise) > 1e-12 * abs(level) else 0.0
+        return 0.0 + self.key.sign * (transform.value(level) if transform else level)
+
+    def achieved(self, point: Point) -> float:
+        """The value of what is bounded, as it was written."""
+        return self.key.sign * self.divergence.value(point)
+
     def price(self, point: Point) -> float:
         """∂value/∂ρ, for the bound as it was written."""
         transform = self.divergence.transform

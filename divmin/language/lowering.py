@@ -130,7 +130,8 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
     form = _with_distinct_symbols(Form(tuple(terms), objective.pairings, sense), len(terms) - len(rows))
 
     readers: list[tuple[object, Callable[[Point], Any]]] = [(unknown, unknown.read) for unknown in unknowns]
-    readers += [(sheet.key, sheet.read) for sheet in sheets] + [(ball.key, ball.price) for ball in balls]
+    prices = {sheet.key: sheet.read for sheet in sheets} | {ball.key: ball.price for ball in balls}
+    readers += [(key, prices[key]) for key in (*constraints, *(part.key for part in penalties))]
     bounded = [part for ball in balls for part in ball.divergence.parts]
     measured = (divergences + bounded)[::-1]
     priors = {part.residual.affine.variables[0]: part.prior for part in measured if part.prior is not None}

@@ -319,6 +319,7 @@ def as_bound(rho: Any, sign: int = 1) -> Constant:
     """A number or a Parameter, times the sign. It may be negative, as a bound on Σ p log p is."""
     what = "The bound ρ"
     bound = inputs.parameter(rho, "ρ", 1, what) or Data("ρ", np.array(inputs.scalar(rho, what)))
+    bound = replace(bound, meaning="is the bound on a divergence")
     return bound if sign > 0 else -bound
 
 

@@ -113,7 +113,7 @@ def balance(result: Result, *, ax: Axes | None = None) -> Axes:
 
 
 def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = None) -> Axes:
-    """The "value" or the "multipliers" of ``problem.path(...)`` against ε. The value's slope is −‖φ‖_*.
+    """The "value" or the "multipliers" of ``problem.path(...)`` against ε, or against a ball's ρ.
 
     Radii without a solution are marked on the axis. Of many multipliers the 10 largest are drawn.
     """
@@ -142,9 +142,9 @@ def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = No
                 label=status,
             )
     ax.set_xscale("log" if 0 < 200 * radii[0] < radii[-1] and np.median(radii) < radii[-1] / 8 else "linear")
-    ax.set(
-        xlabel="ε", ylabel="value" if show == "value" else "multiplier φ", title=f"The {show} along the path"
-    )
+    radius, multiplier = ("ε", "φ") if k < len(listed[0].declaration.sheets) else ("ρ", "of the ball")
+    ylabel = "value" if show == "value" else f"multiplier {multiplier}"
+    ax.set(xlabel=radius, ylabel=ylabel, title=f"The {show} along the path")
     legend(ax)
     return ax
 
@@ -203,8 +203,11 @@ def _radius(result: Result, sheet: Sheet) -> float:
 
 
 def _varied(results: list[Result]) -> tuple[int, Array]:
-    """Which constraint's radius differs among the results, and its values."""
-    radii = [[_radius(each, sheet) for sheet in each.declaration.sheets] for each in results]
+    """Which radius differs among the results, counting the sheets and then the balls, and its values."""
+    radii = [
+        [*(_radius(each, sheet) for sheet in each.declaration.sheets), *each.features.bounds]
+        for each in results
+    ]
     if len({len(each) for each in radii}) == 1:
         for k, column in enumerate(np.array(radii).T):
             if (column != column[0]).any():
@@ -215,7 +218,13 @@ def _varied(results: list[Result]) -> tuple[int, Array]:
 
 
 def _multipliers(ax: Axes, radii: Array, results: list[Result], k: int) -> None:
-    sheet = results[0].declaration.sheets[k]
+    declaration = results[0].declaration
+    if k >= len(declaration.sheets):
+        ball = declaration.balls[k - len(declaration.sheets)]
+        slopes = [each[ball.key] if each.status == "verified" else np.nan for each in results]
+        ax.plot(radii, slopes, ".-", label="∂value/∂ρ")
+        return
+    sheet = declaration.sheets[k]
     prices = np.full((len(results), sheet.residual.affine.size), np.nan)
     for i, each in enumerate(results):
         if each.status == "verified":

@@ -34,6 +34,7 @@ class Balance:
         form: the problem with its Parameters at the values that they had.
         targets: those of each sheet.
         witness: the direction that separates or touches, if no qualification holds.
+        bounds: the ρ of each bounded divergence.
     """
 
     declaration: Declaration
@@ -41,6 +42,7 @@ class Balance:
     targets: list[Array]
     solution: Point | None
     witness: Array | None
+    bounds: tuple[float, ...] = ()
 
     @cached_property
     def p(self) -> Weights:
@@ -88,7 +90,7 @@ class Balance:
 
     @cached_property
     def with_distances(self) -> pd.DataFrame:
-        """As ``declared``, and one row for each kernel's distance, which has no standard deviation."""
+        """As ``declared``, and one row for each kernel's distance and each ball, which have no deviation."""
         rows = []
         for k, sheet in enumerate(self.declaration.sheets):
             affine = sheet.residual.affine
@@ -100,6 +102,16 @@ class Balance:
                 row
                 | {"constraint": sheet.name, "feature": "distance", "sheet": k, "target": 0.0, "witness": 0.0}
             )
+        for ball, bound in zip(self.declaration.balls, self.bounds, strict=True):
+            row = {"constraint": ball.name, "feature": "divergence", "target": bound, "witness": 0.0}
+            row |= (
+                {"lower": -np.inf, "upper": bound} if ball.key.sign > 0 else {"lower": bound, "upper": np.inf}
+            )
+            if ball.divergence.unknowns[0] is self.p and len(ball.divergence.unknowns) == 1:
+                row["before"] = round(ball.achieved({self.p.variable: self.prior}), 14) + 0.0
+            if self.solution:
+                row |= {"after": ball.achieved(self.solution), "multiplier": ball.price(self.solution)}
+            rows.append(row)
         if not rows:
             return self.declared
         return pd.DataFrame([*self.declared.to_dict("records"), *rows], columns=_COLUMNS)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from divmin.duality import Form, Term, merged
 from divmin.errors import listing
 from divmin.expressions import Array, Point, RowSums
 from divmin.functions import Ball, Box, Edge
+from divmin.functions.epigraphs import Epigraph
+from divmin.language.balls import DivergenceBall
 from divmin.language.lowering import Declaration
 from divmin.problem.precision import is_within_float32
 from divmin.solve import Outcome
@@ -39,6 +41,10 @@ _TANGENT_TO_A_CONE = (
     "No feasible point lies strictly inside every cone, so the dual optimum may not be attained and there may "
     "be a duality gap."
 )
+_TANGENT_BALL = (
+    "No feasible point lies strictly inside the divergence's ball, so the dual optimum may not be attained: "
+    "λ may grow without bound, and the multipliers may mean nothing. Any larger ρ restores the qualification."
+)
 _FLOAT32 = (
     "The conflict is no larger than the rounding of float32, in which some of the input seems to have been "
     "held. Work the targets out in float64, or allow for the rounding with ε."
@@ -55,7 +61,8 @@ class Qualification:
         witness: if it holds, a feasible point inside every steep or open bound. If it fails, a direction y,
             signed like the multipliers, with ⟨y, b⟩ − ε‖y‖_* ≥ ⟨y, Ap⟩ for every p.
         min_eps: the smallest feasible ε, where one ball is too small or just large enough. Where only
-            equalities conflict, the smallest tolerance on all of them. None if it could not be enclosed.
+            equalities conflict, the smallest tolerance on all of them. Where a bounded divergence is at
+            fault, its tightest feasible ρ. None if it could not be enclosed.
         forced: the points that are forced onto a steep or open bound.
     """
 
@@ -88,12 +95,14 @@ class Explanation:
         status, min_eps = self.outcome.verdict.qualification, self.outcome.min_eps
         reasons = [_MEANINGS[status], *self._redundancy(), *self._faces()]
         if status is QualificationStatus.TANGENT and self._touches_a_cone:
-            reasons[0] = _TANGENT_TO_A_CONE
+            reasons[0] = _TANGENT_BALL if self._rests_on_a_ball else _TANGENT_TO_A_CONE
         if status is QualificationStatus.INFEASIBLE:
             reasons += self._conflict()
             if is_within_float32(self.outcome.form, self._direction or {}, self.declaration.priors):
                 reasons.append(_FLOAT32)
-        if min_eps is not None:
+        if min_eps is not None and self._rests_on_a_ball:
+            reasons.append(f"The tightest feasible bound ρ is {min_eps:.6g}.")
+        elif min_eps is not None:
             has_ball = any(term.kept and radius_of(term) for term in self._merged.coupling)
             what = "feasible ε" if has_ball else "tolerance ε on the equalities that would work"
             reasons.append(f"The smallest {what} is {min_eps:.6g}.")
@@ -110,10 +119,14 @@ class Explanation:
 
     @property
     def _direction(self) -> Point | None:
-        """The separation, or else the first touching direction."""
-        if self.outcome.verdict.qualification is QualificationStatus.INFEASIBLE:
-            return self.outcome.certificate.separation
-        return next(iter(self._touching), None)
+        return self.outcome.direction
+
+    @property
+    def _rests_on_a_ball(self) -> bool:
+        return any(ball.is_priced(self._direction) for ball in self.declaration.balls)
+
+    def _ball_of(self, term: Term) -> DivergenceBall | None:
+        return next((ball for ball in self.declaration.balls if ball.is_term(term)), None)
 
     @property
     def _touches_a_cone(self) -> bool:
@@ -139,11 +152,19 @@ class Explanation:
         """The coupling rows whose multiplier is not 0."""
         terms = (term for term in self._merged.coupling if term.name in multipliers)
         entries = ((term, term.multiplier(multipliers)) for term in terms)
-        return [Row(term, int(j), float(y[j])) for term, y in entries for j in np.flatnonzero(y)]
+        rows = []
+        for term, y in entries:
+            # A divergence ball counts as one row: its level if that has a multiplier, and else its domain.
+            places = np.flatnonzero(y)[-1:] if self._ball_of(term) else np.flatnonzero(y)
+            rows += [Row(term, int(j), float(y[j])) for j in places]
+        return rows
 
     def _name(self, row: Row) -> str:
         if sheet := self._sheets.get(row.term.name):
             return sheet.feature(row.place)
+        if ball := self._ball_of(row.term):
+            part = "bound on" if row.place == row.term.size - 1 else "domain of"
+            return f"the {part} the divergence in {ball.name}"
         arg, place = row.term.args[0], row.place
         if (
             any(isinstance(A, RowSums) for summand in arg.summands for A in summand.maps[-1:])
@@ -181,6 +202,8 @@ class Explanation:
             face = exposed_face(face, direction, None) or face
         for before, after in zip(self.outcome.form.terms, face.form.terms, strict=False):
             box, fixed = before.function.domain, after.function.domain
+            if isinstance(box, Epigraph) and isinstance(fixed, Epigraph) and after is not before:
+                box, fixed, before = box.h.domain, fixed.h.domain, replace(before, args=before.args[:1])
             if after is before or not (isinstance(box, Box) and isinstance(fixed, Box)):
                 continue
             edges = np.where(fixed.upper.value == box.lower.value, box.lower_edge, box.upper_edge)
@@ -203,7 +226,11 @@ class Explanation:
 
     def _conflict(self) -> Iterator[str]:
         rows = self._rows(self._direction or {})
-        if len(rows) > 1 and (totals := self._totals(rows)):
+        if (
+            len(rows) > 1
+            and not any(self._ball_of(row.term) for row in rows)
+            and (totals := self._totals(rows))
+        ):
             yield totals
             return
         if len(rows) > 1:

@@ -37,6 +37,10 @@ def legend(declaration: Declaration, duality: Duality, renamed: Mapping[Variable
     for x in form.variables:
         what = "unknown" if x in declared else "auxiliary unknown"
         entries[x.formula] = prose("{what}: {size}", what=what, size=_size(x))
+    for ball in declaration.balls:
+        entries[renamed.get(ball.multiplier, ball.multiplier).formula] = prose(
+            "multiplier of the bound in {name}: a number", name=ball.name
+        )
     for symbol, meaning in _constants(form, sheets):
         entries.setdefault(symbol, meaning)
     for term in duality.primal.terms:

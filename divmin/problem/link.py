@@ -60,6 +60,11 @@ class Link:
         parts = [
             part for part in self.declaration.divergences if self._p.variable in part.residual.affine.variables
         ]
+        if not parts:
+            # A ball that binds acts as its divergence would in the objective, with the factor λ.
+            for ball in self.declaration.balls:
+                if price := float(self.solution[ball.multiplier][0]):
+                    parts += [part.times(price) for part in ball.divergence.parts]
         match parts:
             case [Divergence() as only]:
                 if only.generator.conjugate.is_smooth:

@@ -95,6 +95,9 @@ class Result:
             }
             frames.append(pd.DataFrame(columns))
         names = ["constraint", "feature", "target", "achieved", "multiplier"]
+        for ball, bound in zip(self.declaration.balls, self._bounds, strict=True):
+            row = ball.name, "divergence", bound, ball.achieved(point), ball.price(point)
+            frames.append(pd.DataFrame([row], columns=names))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
 
     @property
@@ -182,6 +185,7 @@ class Result:
 
     def __post_init__(self) -> None:
         self._targets  # noqa: B018  Read now, since a Parameter may change later.
+        self._bounds  # noqa: B018
         residuals = tuple(sheet.residual.affine for sheet in self.declaration.sheets)
         if self.status.has_solution and has_borrowed(residuals):
             self._achieved  # noqa: B018  So may a large array.
@@ -227,7 +231,7 @@ class Result:
         """The features with their targets and sets, from which ``balance`` and the plots are made."""
         solution = self.solution if self.status.has_solution else None
         witness = None if self.qualification.holds else self.qualification.witness
-        return Balance(self.declaration, self.outcome.form, self._targets, solution, witness)
+        return Balance(self.declaration, self.outcome.form, self._targets, solution, witness, self._bounds)
 
     @cached_property
     def _achieved(self) -> list[Array]:
@@ -236,6 +240,10 @@ class Result:
     @cached_property
     def _targets(self) -> list[Array]:
         return [0.0 - sheet.residual.affine.offset({}) for sheet in self.declaration.sheets]
+
+    @cached_property
+    def _bounds(self) -> tuple[float, ...]:
+        return tuple(ball.bound for ball in self.declaration.balls)
 
     @cached_property
     def solution(self) -> Point:

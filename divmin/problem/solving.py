@@ -10,10 +10,13 @@ from divmin.language.inputs import require_unchanged
 from divmin.language.lowering import Declaration
 from divmin.language.unknowns import Distribution, Measure
 from divmin.problem.result import Result
-from divmin.solve import Options, solve
+from divmin.solve import Options, Outcome, solve
 from divmin.solve.formulation import Memo
 from divmin.solve.min_radius import radius_of
+from divmin.solve.rewrites.penalising import Penalised
+from divmin.solve.strategies.balls import least_value
 from divmin.solve.zeros import with_exact_zeros
+from divmin.verify import Status
 
 
 def solved(
@@ -30,7 +33,21 @@ def solved(
     for unknown in () if reported else declaration.unknowns:
         if isinstance(unknown, Distribution | Measure):
             outcome = with_exact_zeros(outcome, unknown.variable, options)
-    return Result(declaration, outcome)
+    return Result(declaration, _with_least_radius(declaration, outcome, options))
+
+
+def _with_least_radius(declaration: Declaration, outcome: Outcome, options: Options) -> Outcome:
+    """Where a witness against the qualification rests on one divergence ball, ``min_eps`` is its least ρ."""
+    priced = [ball for ball in declaration.balls if ball.is_priced(outcome.direction)]
+    if not priced:
+        return outcome
+    ball, rise = priced[0], None
+    if len(priced) == 1 and outcome.status is not Status.INFEASIBLE:
+        rise = 0.0
+    elif len(priced) == 1 and len(ball.divergence.parts) == 1:
+        found = (each for each in Penalised.each(outcome.form) if ball.is_term(each.ball))
+        rise = least_value(penalised, options, {}) if (penalised := next(found, None)) else None
+    return replace(outcome, min_eps=None if rise is None else ball.raised(rise))
 
 
 def _loosens_a_total(declaration: Declaration) -> bool:

@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from divmin.deadline import deadline
-from divmin.duality import Form, frozen, merged
+from divmin.duality import Form, frozen
 from divmin.expressions import Point
 from divmin.solve.emitted import emitted_values
 from divmin.solve.formulation import Memo
 from divmin.solve.min_radius import smallest_radius
 from divmin.solve.options import Options
 from divmin.solve.outcome import Outcome
+from divmin.solve.rewrites.penalising import for_newton
 from divmin.solve.rewrites.substitution import Rewritten, gathered
 from divmin.solve.search import Search
 from divmin.solve.strategies import FIRST, RETRIES, run
@@ -39,7 +40,7 @@ def solve(
         reported: an increasing function of the cost, if the value that users read is that.
     """
     form, memo = frozen(form), {} if memo is None else memo
-    options = options.resolved(merged(form))
+    options = options.resolved(for_newton(form))
     checker, clock = Checker(form, options.tol, reported), options.clock
     nothing = Certificate()
     outcome = Outcome(form, checker.verdict(nothing), nothing, options.method, options.tol, note=options.note)

@@ -13,6 +13,7 @@ from divmin.functions.norms import Lp
 from divmin.solve.attempt import Clock
 from divmin.solve.formulation import Memo
 from divmin.solve.options import Options
+from divmin.solve.rewrites.penalising import Penalised
 from divmin.solve.search import Search
 from divmin.solve.strategies import RADIUS, linear, run
 from divmin.solve.structure.flat import box_ends, consecutive, joined
@@ -32,6 +33,8 @@ def smallest_radius(
     directions = [certificate.separation or {}] if is_infeasible else certificate.touching[: verdict.faces]
     if verdict.qualification.holds or not directions or not options.seeks_radius:
         return None
+    if Penalised.each(form) and options.method == "newton":
+        return None  # Neither way to the least norm takes a divergence ball at that size.
     form = constraints_of(form)
     relaxed = [term for term in form.terms if term.kept and radius_of(term) is not None]
     if relaxed:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from divmin.duality import Form
 from divmin.expressions import Point
 from divmin.solve.attempt import Attempt
-from divmin.verify import Certificate, Omitted, Status, Verdict, verify
+from divmin.verify import Certificate, Omitted, QualificationStatus, Status, Verdict, verify
 
 
 class Redundancy(NamedTuple):
@@ -58,3 +58,10 @@ class Outcome:
         """The outcome once the checker knows what the form leaves out of the problem that it stands for."""
         verdict = verify(self.form, self.certificate, self.tol, omitted)
         return replace(self, verdict=verdict, solution=self.solution if verdict.status.has_solution else None)
+
+    @property
+    def direction(self) -> Point | None:
+        """The witness against the qualification: the separation, or else the first touching direction."""
+        if self.verdict.qualification is QualificationStatus.INFEASIBLE:
+            return self.certificate.separation
+        return next(iter(self.certificate.touching[: self.verdict.faces]), None)

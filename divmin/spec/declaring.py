@@ -15,7 +15,7 @@ from divmin.language import divergences
 from divmin.language.features import FeatureMap
 from divmin.language.lowering import Declaration
 from divmin.language.moments import Moment
-from divmin.language.parts import Constraint, Objective
+from divmin.language.parts import Constraint, Maximize, Objective
 from divmin.language.pointwise import Pointwise
 from divmin.language.unknowns import Distribution, Measure, Weights
 from divmin.problem import Problem, Result
@@ -40,7 +40,7 @@ class LoadedProblem(Problem):
 
     def __init__(self, spec: schema.Spec, table: Table, blocks: list[Block]) -> None:
         self._spec, self._table = spec, table
-        self.unknown, terms = _unknown_and_divergences(spec, table)
+        self.unknown, terms, balls = _unknown_and_divergences(spec, table)
         constraints: list[Constraint] = []
         self.blocks: dict[str, str] = {}
         for each in blocks:
@@ -52,8 +52,16 @@ class LoadedProblem(Problem):
                 for constraint in each.constraints(self.unknown):
                     constraints.append(constraint)
                     self.blocks[constraint.name] = each.name
+        for k, (section, divergence) in enumerate(zip(spec.ball, balls, strict=True)):
+            with at(block("ball", k, section.name, len(spec.ball))):
+                name = section.name or f"ball {k + 1}"
+                if name in self.blocks or name in self.blocks.values():
+                    raise ModelError(f"name: {name!r} is taken. Give each its own name.")
+                constraints.append(replace(divergence <= section.rho, name=name))
+                self.blocks[name] = name
         with at("objective"):
-            super().__init__(reduce(add, terms), constraints)
+            cost = reduce(add, terms)
+            super().__init__(cost if spec.objective[0].maximize is None else Maximize(-cost), constraints)
         noted = dict.fromkeys((*table.reading.notes, *self.declaration.notes))
         self.declaration = replace(self.declaration, notes=tuple(noted))
         self.constraints: Mapping[str, Constraint] = {each.name: each for each in constraints}
@@ -88,7 +96,7 @@ class LoadedProblem(Problem):
                 p = _unknown(spec, prior, table)
             (part,) = _divergence(prior, p, table).parts
         # A form lists its divergences first, and then the bounds of its unknown.
-        terms, bounds = list(declared.form.terms), len(spec.objective)
+        terms, bounds = list(declared.form.terms), len(declared.divergences)
         terms[0], terms[bounds] = (
             replace(terms[0], function=part.function),
             replace(terms[bounds], function=p.bounds),
@@ -116,10 +124,15 @@ def replicate_names(section: schema.Objective, grid: Grid) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _unknown_and_divergences(spec: schema.Spec, table: Table) -> tuple[Weights, list[Objective]]:
-    places = [block("objective", k, None, len(spec.objective)) for k in range(len(spec.objective))]
+def _unknown_and_divergences(
+    spec: schema.Spec, table: Table
+) -> tuple[Weights, list[Objective], list[Objective]]:
+    """The weights, the terms of the cost, and the divergence of each ball."""
+    count = len(spec.objective)
+    places = [block("objective", k, None, count) for k in range(count)]
+    places += [block("ball", k, each.name, len(spec.ball)) for k, each in enumerate(spec.ball)]
     priors = []
-    for place, section in zip(places, spec.objective, strict=True):
+    for place, section in zip(places, (*spec.objective, *spec.ball), strict=True):
         with at(f"{place}: prior"):
             priors.append(prior := Prior.of(section, _mass(spec), table))
             prior.require_no_effect(_is_alone(spec))
@@ -128,7 +141,7 @@ def _unknown_and_divergences(spec: schema.Spec, table: Table) -> tuple[Weights, 
     for place, prior in zip(places, priors, strict=True):
         with at(place):
             terms.append(_divergence(prior, p, table))
-    return p, terms
+    return p, terms[:count], terms[count:]
 
 
 def _mass(spec: schema.Spec) -> float | None:
@@ -137,7 +150,8 @@ def _mass(spec: schema.Spec) -> float | None:
 
 def _is_alone(spec: schema.Spec) -> bool:
     """Whether the objective is one divergence and nothing else."""
-    return len(spec.objective) == 1 and spec.objective[0].linear is None and not spec.penalty
+    first, *others = spec.objective
+    return not (others or first.given("linear", "maximize") or spec.penalty)
 
 
 def _unknown(spec: schema.Spec, prior: Prior, table: Table) -> Weights:
@@ -153,14 +167,19 @@ def _unknown(spec: schema.Spec, prior: Prior, table: Table) -> Weights:
 
 
 def _divergence(prior: Prior, p: Weights, table: Table) -> Objective:
+    """The section's divergence with its linear term, as a cost."""
     section, values = prior.section, dict[str, Any]()
-    for key in section.given("weights", "linear"):
+    for key in section.given("weights", "linear", "maximize", "minimize"):
         with at(key):
             values[key] = pointwise(getattr(section, key), table)
             v = values[key].values
             require_rows(np.isfinite(v), v, table, "Give finite numbers.")
             if key == "weights":
                 require_rows(v > 0, v, table, "Give positive weights.")
+    sign = -1 if "maximize" in values else 1
+    costs = [sign * _cost(values[key], p) for key in values if key != "weights"]
+    if isinstance(section, schema.Objective) and not section.has_divergence:
+        return Objective.of(costs[0])
     if (ends := section.given("lower", "upper")) and section.divergence != "bounded_logit":
         raise ModelError(
             f"{ends[0]}: {section.divergence} takes no {ends[0]}. To bound the weights, move it to [support]; "
@@ -172,9 +191,7 @@ def _divergence(prior: Prior, p: Weights, table: Table) -> Objective:
     if section.divergence == "neg_entropy" and arguments.pop() is not None:
         raise ModelError('prior: neg_entropy takes no prior. Remove it, or set divergence = "kl".')
     divergence = called(getattr(divergences, section.divergence), section.divergence, arguments, options)
-    if "linear" in values:
-        return section.factor * divergence + _cost(values["linear"], p)
-    return section.factor * divergence
+    return sum(costs, section.factor * divergence)
 
 
 def _cost(costs: Pointwise, p: Weights) -> Moment:

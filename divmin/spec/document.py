@@ -16,13 +16,14 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from divmin.errors import ModelError, did_you_mean
-from divmin.spec.schema import Constraint, Objective, Penalty, Sample, Section, Spec, Support
+from divmin.spec.schema import Ball, Constraint, Objective, Penalty, Sample, Section, Spec, Support
 
 _SECTIONS: dict[str, type[Section]] = {
     "support": Support,
     "objective": Objective,
     "constraint": Constraint,
     "penalty": Penalty,
+    "ball": Ball,
     "sample": Sample,
 }
 _REQUIRED = {"support": '[support], with data = "sample.csv" under it'}

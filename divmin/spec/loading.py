@@ -132,6 +132,8 @@ def _mentions(spec: schema.Spec) -> list[str]:
     texts = [support.where, support.lower, support.upper, *support.label, *support.categorical]
     for objective in spec.objective:
         texts += [objective.prior, objective.weights, objective.linear, *objective.replicates]
+        texts += [objective.maximize, objective.minimize]
+    texts += [text for ball in spec.ball for text in (ball.prior, ball.weights)]
     texts += [text for section, _, _ in _sections(spec) for _, text in section.named_features]
     return [text for text in texts if isinstance(text, str)]
 
@@ -152,11 +154,15 @@ def _columns_in_use(spec: schema.Spec, grid: Grid) -> Iterator[str]:
             yield from columns_in(getattr(spec.support, key), grid, (PRIOR,))
     for k, objective in enumerate(spec.objective):
         place = block("objective", k, None, len(spec.objective))
-        for key in ("prior", "weights", "linear"):
+        for key in ("prior", "weights", "linear", "maximize", "minimize"):
             with at(f"{place}: {key}"):
                 yield from columns_in(getattr(objective, key), grid)
         with at(f"{place}: replicates"):
             yield from (name for text in replicate_names(objective, grid) for name in columns_in(text, grid))
+    for k, ball in enumerate(spec.ball):
+        for key in ("prior", "weights"):
+            with at(f"{block('ball', k, ball.name, len(spec.ball))}: {key}"):
+                yield from columns_in(getattr(ball, key), grid)
     for section, place, _ in _sections(spec):
         with at(f"{place}: features"):
             yield from _formulas(section, grid).columns

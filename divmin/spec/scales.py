@@ -26,9 +26,9 @@ _HOMOGENEOUS = ("reverse_kl", "pearson", "neyman", "hellinger", "alpha", "tsalli
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """One objective's prior, as it is ``written`` and as it is ``used``. Both are None if it is uniform."""
+    """A section's prior, as it is ``written`` and as it is ``used``. Both are None if it is uniform."""
 
-    section: schema.Objective
+    section: schema.FromPrior
     mass: float | None
     written: Array | None
     used: Array | None
@@ -36,7 +36,7 @@ class Prior:
     is_replicate: bool = False
 
     @staticmethod
-    def of(section: schema.Objective, mass: float | None, table: Table, replicate: str | None = None) -> Prior:
+    def of(section: schema.FromPrior, mass: float | None, table: Table, replicate: str | None = None) -> Prior:
         """A ``replicate`` takes the place of the section's prior, also in the bounds."""
         if section.rescale and mass is None:
             raise ModelError('mass = "free" gives rescale no total. Give the mass, or remove rescale.')
@@ -69,8 +69,10 @@ class Prior:
     def require_no_effect(self, is_alone: bool) -> None:
         """Refuses a prior on another scale if the divergence feels that, which may turn on other terms."""
         divergence = self.section.divergence
-        is_blind = self.section.weights is None and (
-            divergence == "kl" or is_alone and divergence in _HOMOGENEOUS
+        is_blind = (
+            isinstance(self.section, schema.Objective)
+            and self.section.weights is None
+            and (divergence == "kl" or is_alone and divergence in _HOMOGENEOUS)
         )
         if self.is_far and self.used is self.written and not is_blind:
             self._refuse(f"The weights that {divergence} gives depend on that scale.")

@@ -149,15 +149,14 @@ class Sample(Source):
     weights: PerPoint | None = key("A weight for each row of the sample.")
 
 
-class Objective(Section):
-    """A divergence from a prior. Several are summed."""
+class FromPrior(Section):
+    """What objectives and balls share: a divergence of the weights from a prior."""
 
     divergence: Annotated[Divergence, ANY_CASE] = key("The divergence, by its name in divmin.", "kl")
     prior: PerPoint | None = key("The prior q. Uniform if absent.")
     rescale: bool | None = key(
         "true scales the prior to the mass. false takes it, and the bounds, as they stand, however far from it."
     )
-    replicates: Annotated[list[str], one_or_more(str)] = key("Further priors, each solved for as well.", [])
     weights: PerPoint | None = key("A positive factor for each point's term.")
     order: Finite | None = key("For alpha, tsallis, renyi, sharma_mittal and beta.")
     degree: Finite | None = key("For sharma_mittal.")
@@ -165,7 +164,41 @@ class Objective(Section):
     upper: Finite | None = key("For bounded_logit: the greatest ratio p/q.")
     W: Matrix | None = key("For mahalanobis: a positive definite matrix.")
     factor: Positive = key("Multiplies the divergence.", 1)
+
+
+class Objective(FromPrior):
+    """A divergence from a prior, a linear term, or both. Several are summed."""
+
+    replicates: Annotated[list[str], one_or_more(str)] = key("Further priors, each solved for as well.", [])
     linear: PerPoint | None = key("A cost c for each point, which adds the sum of c times p.")
+    maximize: PerPoint | None = key(
+        "A gain g for each point. The sum of g times p is maximised, less the divergence if one is named."
+    )
+    minimize: PerPoint | None = key("A cost c for each point. The sum of c times p alone is minimised.")
+
+    @property
+    def has_divergence(self) -> bool:
+        return bool(self.given("divergence")) or not self.given("maximize", "minimize")
+
+    @model_validator(mode="after")
+    def _has_one_linear_term(self) -> Self:
+        if len(terms := self.given("linear", "maximize", "minimize")) > 1:
+            raise ValueError(f"Both {terms[0]} and {terms[1]} are given. Remove one.")
+        if self.minimize is not None and self.has_divergence:
+            raise ValueError("minimize stands alone. To add a cost to a divergence, write linear.")
+        if not self.has_divergence and (idle := sorted(self.model_fields_set - {*terms})):
+            raise ValueError(
+                f"{idle[0]} belongs to a divergence, and {terms[0]} has none. Move it to [[ball]], "
+                "which bounds a divergence."
+            )
+        return self
+
+
+class Ball(FromPrior):
+    """The divergence from a prior is at most rho."""
+
+    name: Annotated[str, Field(min_length=1)] | None = key("Its name in results.")
+    rho: Finite = Field(description="The bound on the divergence.")
 
 
 class Distance(Section):
@@ -298,12 +331,15 @@ class Spec(Section):
         default_factory=lambda: [Objective()], description="KL from the uniform prior if absent."
     )
     constraint: Annotated[list[Constraint], one_or_more(Constraint)] = key("The constraints.", [])
+    ball: Annotated[list[Ball], one_or_more(Ball)] = key("The bounds on divergences.", [])
     penalty: Annotated[list[Penalty], one_or_more(Penalty)] = key("The penalties.", [])
 
     @model_validator(mode="after")
     def _has_one_prior_to_replicate(self) -> Self:
         if any(each.replicates for each in self.objective[1:]):
             raise ValueError("Only the first objective can have replicates. Put it first.")
+        if any(each.maximize is not None for each in self.objective[1:]):
+            raise ValueError("Only the first objective can have maximize. The others are subtracted from it.")
         return self
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from divmin.duality.form import Form, Pairing, Term
 from divmin.expressions import Array, Point
 from divmin.functions import Box, ConvexSet, Edge, Separable, restricted
+from divmin.functions.epigraphs import Epigraph
 from divmin.verify.optimality import sensitivity
 from divmin.verify.points import Argument, DualPoint, PrimalPoint, split_by_argument
 from divmin.verify.tolerances import (
@@ -101,6 +102,13 @@ def exposed_face(face: Face, multipliers: Point, feasible: PrimalPoint | None) -
                 y = np.where(rounding <= NEGLIGIBLE_SLACK * largest * abs(y), y, 0) if largest else y
             term, hardest = _on_bounds(term, domain, y)
             edge = max(edge, hardest)
+        elif isinstance(domain, Epigraph) and term.function is domain and not y[domain.sums.size :].any():
+            # With λ = 0 the direction does not see the graph of h. It pushes on the bounds of dom h alone.
+            inner, hardest = _on_bounds(
+                replace(term, function=domain.h), domain.h.domain, y[: domain.sums.size]
+            )
+            if inner.function is not domain.h:
+                term, edge = replace(term, function=replace(domain, h=inner.function)), max(edge, hardest)
         elif y.any() and not domain.is_polyhedral:
             is_curved = True
             if term.function is domain and (point := domain.exposed_point(y)) is not None:
@@ -139,4 +147,8 @@ def _size(direction: DualPoint) -> float:
         support = term.function.conjugate
         if not isinstance(support, ConvexSet):
             size += float(abs(support.entries(y)).sum() if isinstance(support, Separable) else abs(support(y)))
+        if isinstance(ball := term.function, Epigraph) and not ball.is_polyhedral:
+            # λ Σ h*(s/λ) is near 0 at the centre of a ball, as the difference of terms that are not.
+            cancelled = ball.sums(np.broadcast_to(ball.h.cancellation, ball.sums.size))
+            size += float(y[ball.sums.size :] @ cancelled)
     return size

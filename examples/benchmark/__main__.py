@@ -9,7 +9,7 @@ from pathlib import Path
 from measuring import Row
 from threadpoolctl import threadpool_limits
 
-MODULES = ("reweighting", "growth", "regression", "overhead", "models", "reading", "replicates")
+MODULES = ("reweighting", "growth", "regression", "overhead", "models", "reading", "replicates", "balls")
 HEADINGS = ("Task", "Against", "divmin", "Other", "Ratio", "Target", "Errors: divmin, other")
 
 

@@ -111,6 +111,7 @@ HELLINGER = Generator(
 
 SIGNED_TOTAL_VARIATION = Generator(
     smooth=False,
+    piecewise_linear=True,
     ratio_formula=lambda p, q: abs(p - q) / 2,
     value=lambda t: abs(t - 1) / 2,
     slope=lambda t: np.sign(t - 1) / 2,
@@ -121,6 +122,7 @@ SIGNED_TOTAL_VARIATION = Generator(
     Generator(
         interval=Box.between(-0.5, 0.5),
         smooth=False,
+        piecewise_linear=True,
         value=lambda s: s,
         slope=np.ones_like,
         curvature=np.zeros_like,
@@ -132,6 +134,7 @@ TOTAL_VARIATION = replace(SIGNED_TOTAL_VARIATION, interval=NONNEGATIVE).with_con
     Generator(
         interval=below(0.5, Edge.SOFT),
         smooth=False,
+        piecewise_linear=True,
         value=lambda s: np.maximum(s, -0.5),
         slope=lambda s: (s > -0.5).astype(float),
         curvature=np.zeros_like,

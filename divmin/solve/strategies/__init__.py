@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from divmin.solve.search import Search
-from divmin.solve.strategies import barrier, conic, linear, scaling, smooth, witnesses
+from divmin.solve.strategies import balls, barrier, conic, linear, scaling, smooth, witnesses
 
 
 class Goal(Enum):
@@ -24,10 +24,12 @@ class Strategy(NamedTuple):
 FIRST = (
     Strategy("Hall's condition", Goal.QUALIFICATION, scaling.hall),
     Strategy("the simplex method", Goal.PAIR, linear.simplex),
+    Strategy("Newton's method under a ball", Goal.PAIR, balls.newton),
     Strategy("both sides by a conic solver", Goal.PAIR, conic.both_sides),
     Strategy("matrix scaling", Goal.PAIR, scaling.at_size),
     Strategy("Newton's method", Goal.PAIR, smooth.newton),
     Strategy("Zhang's greedy algorithm", Goal.PAIR, smooth.greedy),
+    Strategy("the least divergence in a ball", Goal.QUALIFICATION, balls.least_divergence),
     Strategy("a witness near the points", Goal.QUALIFICATION, witnesses.near_the_points),
 )
 

@@ -21,7 +21,7 @@ STEPS_BEFORE_A_LOOK = 60  # On a large problem, infeasibility is looked for afte
 
 
 def newton(search: Search) -> None:
-    if search.options.method != "newton":
+    if search.options.method != "newton" or not search.formulation.is_smooth:
         return
     start = search.start and search.formulation.coupling_multipliers(search.start)
     if search.options.is_large(search.formulation.form):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from divmin.expressions import Point
+from divmin.solve.formulation import Formulation
 from divmin.solve.outcome import Redundancy
 from divmin.solve.search import Search
 from divmin.solve.strategies import linear
@@ -29,8 +30,8 @@ def near_the_points(search: Search) -> None:
             if split.size <= SMALL or _is_structured(search)
             else None
         )
-        if inside is None or not _offer_interior(search, point if inside is point else point | inside):
-            _offer_interior(search, point)
+        if inside is None or not offer_interior(search, point if inside is point else point | inside):
+            offer_interior(search, point)
         return
     if split.is_wide and not search.primals and not search.options.is_large(search.formulation.form):
         linear.feasibility(search)
@@ -59,7 +60,7 @@ def by_every_means(search: Search) -> None:
     if not search.is_decided and search.may_write_out:
         _deep_point(search)
     if not search.is_decided and (point := search.certificate.primal):
-        _offer_interior(search, point)
+        offer_interior(search, point)
 
 
 def ray(search: Search) -> None:
@@ -94,7 +95,7 @@ def _by_facial_reduction(search: Search, may_solve: bool, explicit: bool) -> Non
             break
     if proposal.point is not None and not search.is_decided:
         is_solution = near is not None and all(proposal.point[x] is near[x] for x in near)
-        _offer_interior(search, near if near and is_solution else proposal.point)
+        offer_interior(search, near if near and is_solution else proposal.point)
 
 
 def _by_one_program(search: Search) -> None:
@@ -109,17 +110,18 @@ def _by_one_program(search: Search) -> None:
 
 def _deep_point(search: Search) -> None:
     if (point := search.deep_point(is_dual=False)) is not None:
-        _offer_interior(search, point)
+        offer_interior(search, point)
 
 
-def _offer_interior(search: Search, point: Point) -> bool:
-    """With it, the rows are examined for redundancy, where that is cheap."""
+def offer_interior(search: Search, point: Point, rows: Formulation | None = None) -> bool:
+    """With it, the rows (or those of another formulation) are examined for redundancy, where that is cheap."""
     if not search.offer_interior(point):
         return False
-    split = search.formulation.constraints
+    formulation = rows or search.formulation
+    split = formulation.constraints
     two_sided = np.isfinite(split.joined(lambda term: term.function.domain.extent(term.size)))
     is_redundant = bool(two_sided.any())
-    if is_redundant and (split.size <= WIDE_IF_SPARSE or _is_structured(search)):
+    if is_redundant and (split.size <= WIDE_IF_SPARSE or formulation.is_smooth):
         spectrum = split.spectrum(two_sided)
         is_redundant = bool(spectrum.null.size) or not spectrum.is_settled
         if spectrum.null.size:

@@ -1,0 +1,172 @@
+"""Newton's method under one divergence ball: a search for the multiplier λ at which the ball is just met.
+
+With t = 1/λ, each trial minimises D(x) + t·cost(x), from the multipliers of the trials before it. D rises
+from its least value as t² at first, so the secant method is applied to log(D − least) against log t.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from divmin.duality import Form, Pairing, Term
+from divmin.expressions import Point, literal
+from divmin.functions.cones import ROUNDING
+from divmin.solve.attempt import Clock, Stop
+from divmin.solve.formulation import Formulation
+from divmin.solve.rewrites.penalising import Penalised
+from divmin.solve.solvers.newton import MOST_STEPS, Newton
+
+MOST_TRIALS = 60
+LONGEST_STRIDE = 30.0  # The most by which t grows at a time, so that each trial starts near its solution.
+ACCURACY = 1e-3  # The share of tol that the search may leave in the gap.
+FAINT = 1e-6  # The weight that stands for t = 0, where D alone does not determine x.
+SETTLED = (Stop.CONVERGED, Stop.STALLED)
+
+
+class Trial(NamedTuple):
+    """The minimiser of D + t·cost, the multipliers of its coupling rows, and its excess D − ρ."""
+
+    t: float
+    point: Point
+    multipliers: Point
+    excess: float
+    stop: Stop = Stop.CONVERGED
+
+
+class Root(NamedTuple):
+    """The trial at which the search ended, the one with the least D, and how many there were."""
+
+    last: Trial
+    deepest: Trial
+    trials: int
+    is_idle: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class BallNewton:
+    """Attributes:
+    formulation: of the penalised form at λ = 1.
+    thrifty: as for ``Newton``.
+    """
+
+    penalised: Penalised
+    formulation: Formulation
+    clock: Clock
+    tol: float
+    thrifty: bool = False
+    most_steps: int = MOST_STEPS
+
+    def solve(self) -> Root:
+        """If even the least D is not inside the ball, the search ends there, as ``stalled``."""
+        divergence_size, cost_size = self._sizes
+        natural = divergence_size / cost_size
+        deepest = self._trial(0.0 if self._is_alone else FAINT * natural, None)
+        if not (deepest.excess < 0 and deepest.stop in SETTLED):
+            stop = Stop.STALLED if deepest.stop is Stop.CONVERGED else deepest.stop
+            return Root(deepest._replace(stop=stop), deepest, 1)
+        room = -deepest.excess
+        accuracy = max(ACCURACY * self.tol, ROUNDING * divergence_size / room)
+        trials, inside, outside = [deepest], deepest, None
+        t = natural * min(np.sqrt(2 * room / divergence_size), 1)
+        while len(trials) < MOST_TRIALS and not self.clock.expired:
+            trials.append(trial := self._trial(t, _ahead(trials, t)))
+            if not np.isfinite(trial.excess):
+                break
+            inside, outside = (trial, outside) if trial.excess < 0 else (inside, trial)
+            self.clock.report(
+                f"λ = {1 / t:.6g}, excess {trial.excess:.0e}", 0.9 * len(trials) / (len(trials) + 4)
+            )
+            if outside and _mixing_error(inside, outside, room) <= accuracy:
+                return Root(_between(inside, outside, accuracy * room), deepest, len(trials))
+            if -inside.excess <= accuracy * room:
+                return Root(inside, deepest, len(trials))
+            if not outside and t > natural and -inside.excess / t <= ACCURACY * self.tol * cost_size:
+                return Root(inside, deepest, len(trials), is_idle=True)
+            t = _next(trials, inside, outside)
+        stop = Stop.OUT_OF_TIME if self.clock.expired else Stop.STEP_LIMIT
+        return Root(inside._replace(stop=stop), deepest, len(trials))
+
+    def _trial(self, t: float, start: Point | None) -> Trial:
+        split, form = self.formulation.split, self._weighted(t)
+        split = replace(split, form=form, units=replace(split.units, form=form))
+        newton = Newton(split, replace(self.clock, listener=Clock().listener), self.thrifty)
+        attempt = newton.solve(start, most_steps=self.most_steps)
+        if not attempt.primal:
+            return Trial(t, {}, {}, np.nan, attempt.stop)
+        point = form.clipped(attempt.primal[0 if self.thrifty else -1])
+        return Trial(t, point, attempt.dual[0], self.penalised.excess(point), attempt.stop)
+
+    def _weighted(self, t: float) -> Form:
+        """D + v + t·cost. The last pairing is v."""
+        form = self.formulation.form
+        terms = (term if self._is_ball(term) else _times(term, t) for term in form.terms)
+        costs = (Pairing(each.constant.times(t), each.affine) for each in form.pairings[:-1] if t)
+        return Form(tuple(terms), (*costs, form.pairings[-1]))
+
+    def _is_ball(self, term: Term) -> bool:
+        return term.name is self.penalised.ball.name
+
+    @cached_property
+    def _is_alone(self) -> bool:
+        """Whether D is the own term of the only variable."""
+        form = self.formulation.form
+        return all((own := form.own(x)) and self._is_ball(own) for x in form.variables)
+
+    @cached_property
+    def _sizes(self) -> tuple[float, float]:
+        """Typical values of D and of the cost."""
+        form, units = self.formulation.form, self.formulation.units
+        ball = Form(tuple(term for term in form.terms if self._is_ball(term)))
+        cost = Form(tuple(term for term in form.terms if not self._is_ball(term)), form.pairings[:-1])
+        for x in form.variables:
+            units.variable(x)
+        return replace(units, form=ball).value, replace(units, form=cost).value
+
+
+def _times(term: Term, t: float) -> Term:
+    return replace(term, function=term.function.times(literal(t)) if t else term.function.domain)
+
+
+def _ahead(trials: list[Trial], t: float) -> Point:
+    """The multipliers at t, on the line through the two nearest trials."""
+    first, *others = sorted(trials, key=lambda trial: abs(trial.t - t))
+    if not others or others[0].t == first.t:
+        return first.multipliers
+    return _mixed(first.multipliers, others[0].multipliers, (t - first.t) / (others[0].t - first.t))
+
+
+def _next(trials: list[Trial], inside: Trial, outside: Trial | None) -> float:
+    """A secant step from the last trial, kept within the bracket. The first step takes D to rise as t²."""
+    room, last = -trials[0].excess, trials[-1]
+
+    def height(trial: Trial) -> float:
+        return float(np.log1p(trial.excess / room))
+
+    slope = 2.0 if len(trials) == 2 else (height(last) - height(trials[-2])) / np.log(last.t / trials[-2].t)
+    t = last.t * np.exp(-height(last) / slope) if slope > 0 else np.nan
+    if outside is None:
+        return float(t if inside.t < t < LONGEST_STRIDE * inside.t else LONGEST_STRIDE * inside.t)
+    is_slow = len(trials) > 3 and abs(last.excess) > abs(trials[-3].excess) / 2
+    if inside.t < t < outside.t and not is_slow:
+        return float(max(t, outside.t / LONGEST_STRIDE**2))
+    return float(np.sqrt(max(inside.t, outside.t / LONGEST_STRIDE**2) * outside.t))
+
+
+def _mixing_error(inside: Trial, outside: Trial, room: float) -> float:
+    """The relative error of linear interpolation, which is of the second order."""
+    return min(-inside.excess * outside.excess / room**2, 1 - inside.t / outside.t)
+
+
+def _between(inside: Trial, outside: Trial, margin: float) -> Trial:
+    """The mixture whose excess would be −margin if D were linear. As D is convex, it is no greater."""
+    share = max((-margin - inside.excess) / (outside.excess - inside.excess), 0)
+    point, multipliers = (_mixed(inside[k], outside[k], share) for k in (1, 2))  # type: ignore[arg-type]
+    return Trial(inside.t + share * (outside.t - inside.t), point, multipliers, -margin)
+
+
+def _mixed(first: Point, second: Point, share: float) -> Point:
+    return {x: value + share * (second[x] - value) for x, value in first.items()}

@@ -1,0 +1,152 @@
+"""The verdicts on divergence balls, and Newton's method under one."""
+
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.special import rel_entr
+
+import divmin as dm
+from tests.language.test_balls import FEATURE, LOSSES, PRIOR, by_hand, entropic_risk
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+SMOOTH = {
+    "kl": dm.kl,
+    "reverse kl": dm.reverse_kl,
+    "pearson": dm.pearson,
+    "hellinger": dm.hellinger,
+    "jensen-shannon": dm.jensen_shannon,
+    "euclidean": dm.squared_euclidean,
+    "itakura-saito": dm.itakura_saito,
+    "fermi-dirac": dm.fermi_dirac,
+    "logit": partial(dm.bounded_logit, lower=0.1, upper=3),
+    "renyi": partial(dm.renyi, order=2),
+}
+every = pytest.mark.parametrize("divergence", SMOOTH.values(), ids=list(SMOOTH))
+
+
+def worst(constraints, **options):
+    """The result for the greatest mean loss, and the first constraint."""
+    p = dm.Distribution(5)
+    listed = constraints(p)
+    return dm.Problem(dm.Maximize(p.expect(LOSSES)), listed).solve(**options), listed[0]
+
+
+@every
+def test_a_ball_of_radius_zero_is_tangent(divergence):
+    result, _ = worst(lambda p: [divergence(p, PRIOR) <= 0])
+    assert (result.status, result.qualification.status) == ("degenerate", "tangent")
+    assert result.value == pytest.approx(PRIOR @ LOSSES) and result.qualification.min_eps == 0
+    assert "Any larger ρ" in str(result)
+
+
+def test_a_polyhedral_ball_needs_no_room():
+    result, _ = worst(lambda p: [dm.total_variation(p, PRIOR) <= 0])
+    assert result.status == "verified" and result.value == pytest.approx(PRIOR @ LOSSES)
+
+
+@pytest.mark.parametrize("method", ["conic", "newton"])
+@pytest.mark.parametrize("divergence", [dm.kl, dm.pearson, dm.hellinger])
+def test_an_idle_ball_has_no_price(divergence, method):
+    result, ball = worst(lambda p: [divergence(p, PRIOR) <= 1e4, p.expect(FEATURE) == 0], method=method)
+    assert result.status == "verified" and result[ball] == 0
+    assert result.value == pytest.approx(4 * 4 / 7)
+
+
+def test_a_tiny_ball_moves_the_mean_by_its_root():
+    result, _ = worst(lambda p: [dm.jensen_shannon(p) <= 1e-10])
+    assert result.status == "verified"
+    assert result.value - LOSSES.mean() == pytest.approx(8e-10**0.5 * LOSSES.std(), rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["conic", "newton"])
+def test_a_ball_that_is_too_small_tells_the_least_radius(method):
+    x = cp.Variable(5)
+    least = by_hand(cp.Minimize(cp.sum(cp.rel_entr(x, PRIOR))), [cp.sum(x) == 1, FEATURE @ x == 0.6])
+    result, _ = worst(lambda p: [2 * dm.kl(p, PRIOR) <= 1e-3, p.expect(FEATURE) == 0.6], method=method)
+    assert result.status == "infeasible" and result.value == -np.inf
+    assert result.qualification.min_eps == pytest.approx(2 * least, rel=1e-5)
+    assert "the bound on the divergence in constraint 1, constraint 2" in str(result.qualification)
+
+
+def test_two_balls_that_do_not_meet():
+    result, _ = worst(lambda p: [dm.kl(p, PRIOR) <= 1e-3, dm.hellinger(p, PRIOR[::-1]) <= 1e-3])
+    assert result.status == "infeasible"
+
+
+@pytest.mark.parametrize(
+    "divergence, status, qualification",
+    [
+        (dm.kl, "degenerate", "boundary"),
+        (dm.pearson, "verified", "relative"),
+        (dm.reverse_kl, "infeasible", "weakly_infeasible"),
+    ],
+)
+def test_a_forced_zero_is_judged_by_the_edge_of_the_divergence(divergence, status, qualification):
+    result, _ = worst(lambda p: [divergence(p, PRIOR) <= 5, p[0] == 0])
+    assert (result.status, result.qualification.status) == (status, qualification)
+    assert result.qualification.forced == (() if status == "verified" else (0,))
+
+
+@pytest.mark.parametrize(
+    "divergence, written",
+    [
+        (dm.kl, lambda x, q: cp.sum(cp.rel_entr(x, q))),
+        (dm.hellinger, lambda x, q: 2 - 2 * np.sqrt(q) @ cp.sqrt(x)),
+    ],
+)
+def test_zeros_in_the_prior(divergence, written):
+    x, q = cp.Variable(5, nonneg=True), np.array([0, 0.3, 0.3, 0.4, 0])
+    result, _ = worst(lambda p: [divergence(p, q) <= 0.1])
+    assert result.status == "verified"
+    assert result.value == pytest.approx(
+        by_hand(cp.Maximize(LOSSES @ x), [cp.sum(x) == 1, written(x, q) <= 0.1])
+    )
+
+
+@every
+def test_newton_agrees_with_a_conic_solver(divergence):
+    rng = np.random.default_rng(1)
+    losses, features = rng.standard_t(4, 40), rng.standard_normal((40, 3))
+    p = dm.Distribution(40, upper=0.04)
+    ball = divergence(p) <= 0.3 * dm.Problem(divergence(p), [p[:20] == 0.035]).solve().value
+    moments = dm.norm(p.expect(features) - features.mean(axis=0)) <= 0.02
+    problem = dm.Problem(p.expect(losses) + dm.norm(p[0] - 0.03) ** 2, [ball, moments])
+    result = problem.solve(method="newton")
+    assert result.status == "verified" and "CLARABEL" not in result.summary(log=True).upper()
+    assert result.value == pytest.approx(problem.primal.solve("CLARABEL"), rel=1e-5)
+
+
+def test_many_points():
+    losses = 1e3 + np.random.default_rng(0).standard_t(5, 200_000)
+    p = dm.Distribution(losses.size)
+    ball = dm.kl(p) <= 0.01
+    result = dm.Problem(dm.Maximize(p.expect(losses)), [ball]).solve()
+    value, slope = entropic_risk(losses - 1e3, 0.01)
+    assert (result.status, result.method) == ("verified", "newton")
+    assert (result.value - 1e3, result[ball]) == pytest.approx((value, slope), rel=1e-5)
+
+
+def test_the_table_and_the_ratio():
+    p = dm.Distribution(LOSSES)
+    ball = dm.kl(p) <= 0.1
+    result = dm.Problem(dm.Maximize(p.expect(lambda t: t)), [ball]).solve()
+    (row,) = result.table.itertuples()
+    assert (row.target, row.achieved, row.multiplier) == pytest.approx(
+        (0.1, rel_entr(result[p], 0.2).sum(), result[ball])
+    )
+    assert result.ratio([3.0]) == pytest.approx(np.exp(3 / result[ball]) / np.exp(LOSSES / result[ball]).mean())
+
+
+def test_check_dual_on_a_ball():
+    p = dm.Distribution(5)
+    problem = dm.Problem(dm.Maximize(p.expect(LOSSES)), [dm.kl(p) <= 0.1])
+
+    def candidate(price, rho=0.1):
+        level, heights = cp.Variable(), cp.Variable(5)
+        cone = cp.ExpCone(LOSSES - level, price * np.ones(5), heights)
+        return rho * price + level + cp.sum(heights) / 5 - price, [cone]
+
+    assert problem.check_dual(lambda price: candidate(price)).status == "correct"
+    assert problem.check_dual(lambda price: candidate(price, 0.2)).status != "correct"
