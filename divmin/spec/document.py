@@ -26,7 +26,10 @@ _SECTIONS: dict[str, type[Section]] = {
     "ball": Ball,
     "sample": Sample,
 }
-_REQUIRED = {"support": '[support], with data = "sample.csv" under it'}
+_REQUIRED = {
+    "support": '[support], with data = "sample.csv" under it',
+    "rho": "the bound on the divergence, as in rho = 0.1",
+}
 
 
 @contextmanager

@@ -38,7 +38,7 @@ def test_a_ball_of_radius_zero_is_tangent(divergence):
     result, _ = worst(lambda p: [divergence(p, PRIOR) <= 0])
     assert (result.status, result.qualification.status) == ("degenerate", "tangent")
     assert result.value == pytest.approx(PRIOR @ LOSSES) and result.qualification.min_eps == 0
-    assert "Any larger ρ" in str(result)
+    assert "Any larger ρ" in " ".join(str(result).split())
 
 
 def test_a_polyhedral_ball_needs_no_room():

@@ -166,7 +166,7 @@ def test_a_path_from_an_equality_uses_the_declared_norm(load):
     [
         (SUPPORT + MEAN + "esp = 1", "constraint: There is no key 'esp'. Did you mean 'eps'?"),
         (SUPPORT + MEAN.replace("constraint", "constraints"), "Did you mean 'constraint'?"),
-        (SUPPORT + 'prior = "q"', "support: There is no key 'prior'. It belongs in objective."),
+        (SUPPORT + 'prior = "q"', "support: There is no key 'prior'. It belongs in objective or ball."),
         (
             SUPPORT + '[objective]\ndivergence = "helinger"',
             "divergence: 'helinger' is not known. Did you mean 'hellinger'?",
