@@ -48,5 +48,6 @@ from .language.unknowns import Measure as Measure
 from .language.unknowns import Vector as Vector
 from .problem import Problem as Problem
 from .problem import Result as Result
+from .problem.conjugate import conjugate as conjugate
 from .problem.from_cvxpy import from_cvxpy as from_cvxpy
 from .spec import load as load

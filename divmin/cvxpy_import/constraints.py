@@ -16,9 +16,9 @@ from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import value_of
 from divmin.cvxpy_import.readings import Part, Use, refused
 from divmin.cvxpy_import.walk import Walk
-from divmin.cvxpy_import.weights import as_constant
+from divmin.cvxpy_import.weights import as_constant, is_parametric
 from divmin.duality import Term
-from divmin.expressions import Affine, Array, Point, RowSums, Variable, dense
+from divmin.expressions import ONE, Affine, Array, Point, RowSums, Variable, dense
 from divmin.functions import NONNEGATIVE, ORIGIN, Ball, Box
 from divmin.functions.cones import ExponentialCone, NormCone
 from divmin.functions.matrices import Semidefinite, Symmetric
@@ -197,7 +197,11 @@ def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], s
     uses = (
         excess.coefficient(level).summands for level in _pending_after(walk, known) if walk.can_spend(level)
     )
-    if (summand := next((use[0] for use in uses if len(use) == 1 and not use[0].maps), None)) is None:
+    summand = next((use[0] for use in uses if len(use) == 1 and not use[0].maps), None)
+    is_alone = summand is not None and (abs(summand.factor) == 1 or excess.size > 1)
+    if not is_alone and (parts := _weighted(walk, excess - Affine.of(beta), known)):
+        terms = terms_of(walk, parts)
+    elif summand is None:
         terms = [Term.of(NONPOSITIVE, excess - Affine.of(beta), "λ", 1, shape=shape)]
     else:
         assert isinstance(summand.leaf, Variable)
@@ -220,3 +224,20 @@ def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], s
     price = Affine.sum(beta.size, (arg.adjoint(beta, y) for arg, y in pairs))
     terms = [term.substitute({beta: Affine(beta.size)}) for term in terms]
     return Held(terms, Price(price, shape, factor=sign))
+
+
+def _weighted(walk: Walk, excess: Affine, known: int) -> Sequence[Part]:
+    """One number that is a weighted sum of an atom's entries, plus a rest, is at most 0: a single bound."""
+    for level in _pending_after(walk, known) if excess.size == 1 else ():
+        reading = walk.pending[level].reading
+        weights = excess.adjoint(level, Affine.of(ONE)).times(reading.sign)
+        if (
+            not (reading.weighted and walk.can_spend(level))
+            or is_parametric(weights)
+            or np.any(weights({}) <= 0)
+        ):
+            continue
+        walk.spend(level)
+        rest = excess - excess.coefficient(level)
+        return reading.weighted(as_constant(weights, walk.names, "wav"), walk.alias(-rest, ()))
+    return ()

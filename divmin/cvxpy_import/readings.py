@@ -36,6 +36,7 @@ class Reading:
     Attributes:
         bounded: parts that say g ≤ t.
         priced: terms that add up to ⟨w, g⟩ for weights w ≥ 0, or None if that takes the epigraph.
+        weighted: parts that say ⟨w, g⟩ ≤ t for weights w > 0, where one bound can say that.
         ball: the set that says g ≤ r for a constant r ≥ 0, where there is one.
     """
 
@@ -43,6 +44,7 @@ class Reading:
     priced: Callable[[Constant], Sequence[Use] | None] = lambda weights: None
     sign: int = 1
     ball: Callable[[Constant], tuple[ConvexSet, cp.Expression]] | None = None
+    weighted: Callable[[Constant, cp.Expression], Sequence[Part]] | None = None
 
 
 def entrywise(h: Separable, x: cp.Expression, summed: bool = False, sign: int = 1) -> Reading:
@@ -58,9 +60,12 @@ def entrywise(h: Separable, x: cp.Expression, summed: bool = False, sign: int = 
             return [idle]
         return [Use(h.times(weights).take(kept), (flat[np.flatnonzero(kept)],), (multiplier,)), idle]
 
+    def weighted(weights: Constant, t: cp.Expression) -> list[Use]:
+        return [Use(Epigraph(h.times(weights), RowSums(1, x.size)), (x, -t), (multiplier, "+λ"))]
+
     epigraph = Epigraph(h, RowSums(1 if summed else x.size, x.size))
     ball = (lambda radius: (Box(-radius, radius), x)) if h is ABSOLUTE and not summed else None
-    return Reading(lambda t: [Use(epigraph, (x, -t), (multiplier, "+λ"))], priced, sign, ball)
+    return Reading(lambda t: [Use(epigraph, (x, -t), (multiplier, "+λ"))], priced, sign, ball, weighted)
 
 
 def length(norm: Norm, x: cp.Expression, rows: int = 1) -> Reading:

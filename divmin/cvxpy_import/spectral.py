@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -66,7 +67,7 @@ def quad_form(atom: Any, names: Names) -> Reading | cp.Expression:
     def priced(weight: Constant) -> list[Use] | None:
         return norm_power(MahalanobisNorm(names.matrix(P, "PQ").entries), x, 2)(weight)
 
-    return Reading(lambda t: entrywise(SQUARE, factor() @ x, summed=True).bounded(t), priced, sign)
+    return replace(entrywise(SQUARE, factor() @ x, summed=True), priced=priced, sign=sign)
 
 
 def _symmetric(P: cp.Expression, sign: int) -> sparse.csr_array:

@@ -22,7 +22,8 @@ _MATRIX_SIGNS = "⪯⪰≺≻"
 class Relation(Formula):
     """a ≤ b, or a chain such as l ≤ x ≤ u with a sign between each two sides, wherever the proviso holds.
 
-    Its value is its violation, which is not positive where it holds.
+    Its value is its violation, which is not positive where it holds. After ∈ stands a set, whose value is its
+    point nearest to the left side.
     """
 
     sides: tuple[Formula, ...]
@@ -114,5 +115,5 @@ def _excess(left: Array, sign: str, right: Array, ndim: int) -> Array:
         excess = np.linalg.eigvalsh(difference)[..., -1]
         excess = np.where(asymmetry > 0, np.maximum(excess, asymmetry), excess)
     else:
-        excess = (abs(difference) if sign == "=" else difference).max(axis=tuple(range(-ndim, 0)))
+        excess = (abs(difference) if sign in "=∈" else difference).max(axis=tuple(range(-ndim, 0)))
     return np.where(excess == 0, np.finfo(float).tiny, excess) if sign in "<>≺≻" else excess

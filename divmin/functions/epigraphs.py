@@ -113,7 +113,7 @@ class Epigraph(ConvexSet):
         return Conic(cp.Constant(0), (totals <= signed(-1, x[1]), *constraints), choices)
 
     def notation(self, *x: Formula) -> Statement:
-        row, height = self._height(x[0])
+        row, height = self.height(x[0])
         value, level = height.value, x[1].entry(row)
         moved = total(term for term in level.terms if term.coefficient > 0 and varies(term))
         value, level = value + moved, level - moved
@@ -121,7 +121,7 @@ class Epigraph(ConvexSet):
         return Statement(ZERO, (bound, *height.conditions), height.variables)
 
     def relaxed_notation(self, x: Formula, *prices: Formula) -> Statement:
-        row, height = self._height(x)
+        row, height = self.height(x)
         return height._replace(value=over(row, prices[0].entry(row) * height.value))
 
     def reason(self, x: Formula, y: Formula) -> Reason:
@@ -129,7 +129,7 @@ class Epigraph(ConvexSet):
         text = "The support function of the epigraph of {h} is the perspective {p} of its conjugate:"
         return Reason(text, {"h": H, "p": scale * call(H_STAR, DOT / scale)})
 
-    def _height(self, x: Formula) -> tuple[Indices, Statement]:
+    def height(self, x: Formula) -> tuple[Indices, Statement]:
         """The index of a row, and the sum of h along it."""
         if (weight := _weight_of_squares(self.h, self.sums)) is not None:
             return (), Statement(weight.formula * squared_length(x))

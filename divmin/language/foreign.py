@@ -48,5 +48,10 @@ def declared(problem: cp.Problem, frozen: bool = False) -> Declaration:
     )
     readers = (*((x, unknown.read) for x, unknown in unknowns), *found.multipliers)
     return Declaration(
-        found.form, tuple(unknown for _, unknown in unknowns), sheets, readers, notes=found.notes
+        found.form,
+        tuple(unknown for _, unknown in unknowns),
+        sheets,
+        readers,
+        notes=found.notes,
+        style="lagrange",
     )

@@ -69,6 +69,7 @@ class Declaration:
         priors: the prior of each variable that has one.
         integral: the divergence of a density, for which the form is only a first discretisation.
         expectation: gives any moment of a density that has been solved for.
+        style: that in which the dual is shown and emitted.
         obstacle: why there is no verified solution, where the solvers are not the reason.
         linear_terms: how many of the form's first pairings were declared. A quadrature may add a constant.
         unsettled: the form as it was written, if that differs. It is the one in which to change a term.
@@ -84,6 +85,7 @@ class Declaration:
     integral: Integral | None = None
     expectation: Callable[[Residual], Any] | None = None
     obstacle: str = ""
+    style: str = "fenchel"
     divergences: tuple[Part, ...] = ()
     balls: tuple[DivergenceBall, ...] = ()
     linear_terms: int = 0

@@ -13,7 +13,10 @@ from divmin.duality import Duality, Term
 from divmin.duality.steps import Reflection
 from divmin.expressions import Affine, Formula, Shape, Symbol, Variable, inner, subscript, total
 from divmin.expressions.phrases import Sign, call, starred
-from divmin.functions import Function, Statement
+from divmin.functions import Box, Function, Statement
+from divmin.functions.entropy_balls import EntropyBall
+from divmin.functions.epigraphs import Epigraph
+from divmin.functions.quadratics import Quadratics
 from divmin.printing.page import Equation
 from divmin.printing.statement import letters, stated, statements, unused
 
@@ -43,10 +46,18 @@ class Board:
         """The function of each unknown itself, or of the unknown less a constant."""
         primal, found = self.duality.primal, defaultdict(list)
         for term in primal.terms:
-            if len(term.args) == 1 and (xs := term.args[0].variables) and term.args[0].linear.is_just(xs[0]):
+            is_bound = isinstance(term.function, Epigraph | EntropyBall | Quadratics)
+            if (
+                (len(term.args) == 1 or is_bound)
+                and (xs := term.args[0].variables)
+                and term.args[0].linear.is_just(xs[0])
+            ):
                 found[xs[0]].append(term)
         return {
-            x: primal.own(x) or min(found[x], key=lambda t: (t.function.domain is t.function, t.kept))
+            x: primal.own(x)
+            or min(
+                found[x], key=lambda t: (isinstance(t.function, Box), t.function.domain is t.function, t.kept)
+            )
             for x in primal.variables
             if x in found
         }

@@ -7,10 +7,12 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from divmin.duality import Duality
+from divmin.duality.presentation import Presentation
+from divmin.expressions import Symbol
 from divmin.expressions.latex import escape
 from divmin.printing import lecture, optimality
 from divmin.printing.board import Board
+from divmin.printing.lagrange import Lecture
 from divmin.printing.page import Aligned, Block, Legend, Prose, html_division, latex_document
 from divmin.printing.statement import Display
 
@@ -73,11 +75,23 @@ class Derivation:
         return self.latex()
 
 
-def derive(duality: Duality, legend: Legend, notes: Iterable[str] = ()) -> Derivation:
-    board = Board(duality)
-    parts: dict[str, Iterable[Block]] = {
-        "The primal": (*lecture.primal(board), *(Prose((note,)) for note in notes)),
-        "Split it into functions": lecture.split(board),
+def derive(shown: Presentation, legend: Legend, notes: Iterable[str] = ()) -> Derivation:
+    board = Board(shown.duality)
+    primal = (*lecture.primal(shown.primal), *(Prose((note,)) for note in notes))
+    parts = _lagrange(Lecture(shown), board) if shown.style == "lagrange" else _fenchel(shown, board)
+    steps = [
+        Step(f"{k}. {title}", tuple(block for block in blocks if block != Prose(())))
+        for k, (title, blocks) in enumerate(({"The primal": primal} | parts).items(), 1)
+    ]
+    formulas = (formula for step in steps for block in step.blocks for formula in block.formulas)
+    printed = {node.label for formula in formulas for node in formula.walk() if isinstance(node, Symbol)}
+    entries = [(x, meaning) for x, meaning in legend.entries if isinstance(x, Symbol) and x.label in printed]
+    return Derivation((Step("Symbols", (Legend(entries),)), *steps))
+
+
+def _fenchel(shown: Presentation, board: Board) -> dict[str, Iterable[Block]]:
+    return {
+        "Split it into functions": lecture.split(board, shown.stated),
         "Conjugate each function": lecture.conjugates(board),
         "The Lagrangian and the adjoint": lecture.lagrangian(board),
         "Minimise over the unknowns, and simplify": lecture.stationarity(board),
@@ -86,8 +100,15 @@ def derive(duality: Duality, legend: Legend, notes: Iterable[str] = ()) -> Deriv
         "The optimality conditions": optimality.optimality(board),
         "The constraint qualification": optimality.qualification(board),
     }
-    steps = [
-        Step(f"{k}. {title}", tuple(block for block in blocks if block != Prose(())))
-        for k, (title, blocks) in enumerate(parts.items(), 1)
-    ]
-    return Derivation((Step("Symbols", (legend,)), *steps))
+
+
+def _lagrange(told: Lecture, board: Board) -> dict[str, Iterable[Block]]:
+    return {
+        "The Lagrangian": told.lagrangian(),
+        "The infimum": told.infimum(),
+        "The dual function": told.dual_function(),
+        "The dual": told.dual(),
+        "Recover the primal solution": optimality.closed_forms(board),
+        "The KKT conditions": told.conditions(),
+        "The constraint qualification": optimality.qualification(board, "Slater's"),
+    }

@@ -2,25 +2,24 @@
 
 from collections.abc import Iterator
 
-from divmin.duality import Term
+from divmin.duality import Form, Term
 from divmin.duality.steps import Conjugation, Merging, Reflection, Stationarity, Vanishing
 from divmin.expressions import Formula, Symbol, compared, inner, total
 from divmin.expressions.phrases import Ranging, call, starred
-from divmin.functions import Function, Generator
+from divmin.functions import Box, Function, Generator
 from divmin.functions.base import H_STAR, H, Reason
 from divmin.printing.board import LAGRANGIAN, Board, applied, dummy, pairing
 from divmin.printing.page import Block, Equation, Equations, Prose, prose, series
 from divmin.printing.statement import display, paired
 
 
-def primal(board: Board) -> Iterator[Block]:
-    declared = board.records(Merging)[0].before
+def primal(declared: Form) -> Iterator[Block]:
     yield display(declared)
     if declared.sense < 0:
         yield prose("We minimise the negative of this objective, and change the sign back at the end.")
 
 
-def split(board: Board) -> Iterator[Block]:
+def split(board: Board, stated: Form) -> Iterator[Block]:
     form, names = board.duality.primal, board.names
     definitions = tuple(board.defined(f, term.function, board.dummies(term)[0]) for term, f in names.items())
     value = total((*(applied(f, term.args) for term, f in names.items()), *map(paired, form.pairings)))
@@ -31,7 +30,7 @@ def split(board: Board) -> Iterator[Block]:
     if definitions:
         yield prose("where")
         yield Equations(definitions)
-    absorbed = board.records(Merging)[0].absorbed
+    absorbed = [term for term in Merging(stated, form).absorbed if isinstance(term.function, Box)]
     if conditions := [c for term in absorbed for c in board.stated(term.function, term.args).conditions]:
         yield prose("We have folded in {c}, which saves carrying multipliers along.", c=series(conditions))
 

@@ -8,7 +8,7 @@ from divmin.expressions import Relation, compared
 from divmin.expressions.phrases import Listed, Phrase, Sign
 from divmin.functions import Box, ConvexSet
 from divmin.printing.board import Board, applied, formulas, pairing
-from divmin.printing.page import Block, Equation, Equations, prose
+from divmin.printing.page import Block, Equation, Equations, prose, series
 from divmin.printing.statement import tidied
 
 
@@ -33,6 +33,18 @@ def recovery(board: Board) -> Iterator[Block]:
     yield remarks
 
 
+def closed_forms(board: Board) -> Iterator[Block]:
+    """The unknowns at which the infimum is attained, as far as a formula gives them."""
+    terms = (term for term in board.names if term.args[0].variables and not term.function.conjugate.is_zero)
+    links = {term: link for term in terms if (link := _link(board, term))}
+    direct = {x: links[term] for x, term in board.own.items() if term in links}
+    if shown := list(direct.values() if len(direct) == len(board.duality.primal.variables) else links.values()):
+        yield prose("A solution minimises the Lagrangian at the optimal multipliers, so")
+        yield Equations(tuple(shown))
+    if rest := [x.formula for x in board.duality.primal.variables if x not in direct]:
+        yield prose("We find {x} by solving the conditions below.", x=series(rest))
+
+
 def optimality(board: Board) -> Iterator[Block]:
     terms = [term for term in board.names if not (isinstance(f := term.function, Box) and f.is_point)]
     opening = "The duality gap is a sum of Fenchel–Young gaps, none of them negative. "
@@ -45,11 +57,9 @@ def optimality(board: Board) -> Iterator[Block]:
         yield prose("For a constraint this is complementary slackness: if it is slack, its multiplier is 0.")
 
 
-def qualification(board: Board) -> Iterator[Block]:
+def qualification(board: Board, whose: str = "Fenchel's duality") -> Iterator[Block]:
     strict = [c for term in board.names for c in _interior(term)]
-    claim = (
-        "By Fenchel's duality theorem the optimal values agree, and the dual attains its own if that is finite"
-    )
+    claim = f"By {whose} theorem the optimal values agree, and the dual attains its own if that is finite"
     if not strict:
         yield prose(claim + ". No qualification is needed, as every function is finite everywhere.")
         return

@@ -38,6 +38,10 @@ class Block(ABC):
     @abstractmethod
     def html(self) -> str: ...
 
+    @property
+    def formulas(self) -> list[Formula]:
+        return []
+
 
 @dataclass(frozen=True)
 class Prose(Block):
@@ -73,6 +77,10 @@ class Prose(Block):
     @property
     def html(self) -> str:
         return f"<p>{self.spans}</p>"
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return [part for part in self.parts if isinstance(part, Formula)]
 
 
 def prose(template: str, **slots: Any) -> Prose:
@@ -117,6 +125,10 @@ class Aligned(Block):
         )
         grid = "display:grid;grid-template-columns:auto auto;justify-content:start;align-items:baseline"
         return f'<div style="{grid};gap:.3em;margin:.6em 0 .6em 2em;overflow:auto hidden">{cells}</div>'
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return [cell for row in self.rows for cell in row]
 
     @property
     def _body(self) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from divmin.duality import Duality, Form, Term
-from divmin.duality.steps import Merging
+from divmin.duality import Form, Term
+from divmin.duality.presentation import Presentation
 from divmin.errors import listing
 from divmin.expressions import (
     Data,
@@ -28,9 +28,9 @@ from divmin.language.lowering import Declaration, Sheet
 from divmin.printing.page import Legend, Prose, prose, series
 
 
-def legend(declaration: Declaration, duality: Duality, renamed: Mapping[Variable, Variable]) -> Legend:
-    """The unknowns, the constants and the multipliers. ``renamed`` leads to the variables of the duality."""
-    form = next(record.before for record in duality.records if isinstance(record, Merging))
+def legend(declaration: Declaration, shown: Presentation) -> Legend:
+    """The unknowns, the constants and the multipliers."""
+    form, renamed = shown.stated, shown.renamed
     sheets = {renamed.get(sheet.multiplier, sheet.multiplier): sheet for sheet in declaration.sheets}
     declared = {renamed.get(each.variable, each.variable): each for each in declaration.unknowns}
     entries = {}
@@ -43,14 +43,14 @@ def legend(declaration: Declaration, duality: Duality, renamed: Mapping[Variable
         )
     for symbol, meaning in _constants(form, sheets):
         entries.setdefault(symbol, meaning)
-    for term in duality.primal.terms:
+    for term in (*form.terms, *shown.ordinary.terms, *shown.folded.terms):
         for y in (y for each in term.multipliers for y in each.variables):
             entries.setdefault(y.formula, _multiplier(y, term, sheets.get(y)))
     return Legend(list(entries.items()))
 
 
 def _constants(form: Form, sheets: Mapping[Variable, Sheet]) -> Iterator[tuple[Formula, Prose]]:
-    silent = {node.entries for node in nodes(form) if isinstance(node, Ones)}
+    silent = {node.entries for node in nodes(form) if isinstance(node, Ones) and 1 in node.shape}
     for tree in (*form.terms, form.pairings):
         roles = dict(_roles(tree, sheets.get(tree.name) if isinstance(tree, Term) else None))
         for node in nodes(tree):

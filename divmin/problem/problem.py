@@ -11,8 +11,9 @@ from typing import Any, Self
 import cvxpy as cp
 
 from divmin.crosscheck import Check, Reference, check_dual, reference_of
-from divmin.duality import Duality, Form, distinctly_named, dualise, emit
-from divmin.expressions import Data, Variable, nodes, spelt
+from divmin.duality import emit
+from divmin.duality.presentation import Presentation, presented
+from divmin.expressions import Data, nodes, spelt
 from divmin.language.lowering import Declaration, lowered
 from divmin.language.parts import Constraint
 from divmin.printing import Derivation, Display, derive, display, html_division, latex_document, script
@@ -34,7 +35,7 @@ class Problem:
         self.declaration = lowered(objective, constraints)
 
     @classmethod
-    def _of(cls, declaration: Declaration) -> Self:
+    def of(cls, declaration: Declaration) -> Self:
         """The problem that another front end has lowered."""
         problem = cls.__new__(cls)
         problem.declaration = declaration
@@ -43,12 +44,12 @@ class Problem:
     @cached_property
     def primal(self) -> cp.Problem:
         """The primal as a plain cvxpy problem, in the user's units."""
-        return emit(self._duality.primal, shaped=True).problem
+        return emit(self._presentation.primal, shaped=True).problem
 
     @cached_property
     def dual(self) -> cp.Problem:
-        """The Fenchel dual as a plain cvxpy problem, derived by conjugation."""
-        return emit(self._duality.dual, shaped=True).problem
+        """The dual as a plain cvxpy problem. Where the printed form is not DCP, this is an equivalent one."""
+        return emit(self._presentation.dual, shaped=True).problem
 
     def solve(
         self,
@@ -80,12 +81,17 @@ class Problem:
         """A result for each radius of one constraint. The options are those of ``solve``."""
         return path(self.declaration, constraint, eps_values, Options.of(**options))
 
-    def derivation(self) -> Derivation:
-        """The steps from min f(p) + g(Ap − b) to its dual and back, as the dualiser took them.
+    def derivation(self, style: str | None = None) -> Derivation:
+        """The steps from the primal to its dual and back, as the dualiser took them.
 
+        The style is "fenchel", with conjugates and φ = ∂value/∂b, or "lagrange", with the ordinary Lagrangian
+        and the KKT conditions. A declared problem defaults to the first, and one from cvxpy to the second.
         Print it, show it in a notebook, or call its ``latex()`` or ``html()``.
         """
-        return derive(self._duality, legend(self._shown, self._duality, self._named[1]), self._notes)
+        is_default = style is None or style == self._shown.style
+        shown = self._presentation if is_default else presented(self._shown.form, str(style))
+        notes = [*remarks(map(display, (shown.primal, shown.dual))), *self._shown.notes]
+        return derive(shown, legend(self._shown, shown), notes)
 
     def latex(self, document: bool = False) -> str:
         """Both problems for a document that loads amsmath and amssymb, or else a whole ``document``."""
@@ -94,7 +100,7 @@ class Problem:
 
     def to_python(self) -> str:
         """The source of a cvxpy script that holds the data, defines ``primal`` and ``dual`` and solves both."""
-        constants = (node for node in nodes(self._duality.primal) if isinstance(node, Data))
+        constants = (node for node in nodes(self._presentation.primal) if isinstance(node, Data))
         sources = ((x.source.args[0] if isinstance(x.source, cp.reshape) else x.source, x) for x in constants)
         parameters = {source.id: spelt(x.label) for source, x in sources if isinstance(source, cp.Parameter)}
         sides = self._sides
@@ -132,7 +138,7 @@ class Problem:
 
     @cached_property
     def _sides(self) -> dict[str, Display]:
-        return {"Primal": display(self._duality.primal), "Dual": display(self._duality.dual)}
+        return {"Primal": display(self._presentation.primal), "Dual": display(self._presentation.dual)}
 
     @cached_property
     def _shown(self) -> Declaration:
@@ -143,13 +149,9 @@ class Problem:
         return Reference(self._shown)
 
     @cached_property
-    def _named(self) -> tuple[Form, dict[Variable, Variable]]:
-        return distinctly_named(self._shown.form)
-
-    @cached_property
-    def _duality(self) -> Duality:
-        """What every view shows. Where names clashed, its variables stand in for those of the declaration."""
-        return dualise(self._named[0])
+    def _presentation(self) -> Presentation:
+        """What every view shows."""
+        return presented(self._shown.form, self._shown.style)
 
 
 reference_of.register(Problem, lambda problem: problem._reference.renewed())

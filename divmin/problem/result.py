@@ -20,6 +20,7 @@ from divmin.language.unknowns import Distribution, Measure
 from divmin.problem.account import MOST_ROWS, Account, TextTable, targets, targets_table, with_weights
 from divmin.problem.balance import Balance
 from divmin.problem.explanation import Explanation, Qualification
+from divmin.problem.kkt import kkt_table
 from divmin.problem.link import Link, density_ratio
 from divmin.problem.summary import log_rows, mathematics_rows, verdict_rows
 from divmin.solve import Outcome
@@ -99,6 +100,13 @@ class Result:
             row = ball.name, "divergence", bound, ball.achieved(point), ball.price(point)
             frames.append(pd.DataFrame([row], columns=names))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
+
+    @property
+    def kkt(self) -> pd.DataFrame:
+        """Each optimality condition, in the letters of the Lagrange style, with its ``residual``."""
+        self._solution  # noqa: B018  Raises if there is none.
+        assert self._verdict.solution is not None
+        return kkt_table(self._verdict.form, self._verdict.solution)
 
     @property
     def balance(self) -> pd.DataFrame:

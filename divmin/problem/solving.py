@@ -29,7 +29,7 @@ def solved(
     reported = declaration.transform.value if declaration.transform else None
     if _loosens_a_total(declaration):
         options = replace(options, seeks_radius=False)
-    outcome = solve(declaration.form, options, start, memo, reported)
+    outcome = solve(declaration.form, options, start, memo, reported, declaration.style)
     for unknown in () if reported else declaration.unknowns:
         if isinstance(unknown, Distribution | Measure):
             outcome = with_exact_zeros(outcome, unknown.variable, options)

@@ -31,6 +31,7 @@ def solve(
     start: Point | None = None,
     memo: Memo | None = None,
     reported: Callable[[float], float] | None = None,
+    style: str = "fenchel",
 ) -> Outcome:
     """Solve and verify.
 
@@ -38,6 +39,7 @@ def solve(
         start: multipliers from which Newton's method may begin.
         memo: a dictionary in which problems with the same features share what is worked out from them.
         reported: an increasing function of the cost, if the value that users read is that.
+        style: that of the emitted problems, which a conic solve evaluates at its solution.
     """
     form, memo = frozen(form), {} if memo is None else memo
     options = options.resolved(for_newton(form))
@@ -46,7 +48,7 @@ def solve(
     outcome = Outcome(form, checker.verdict(nothing), nothing, options.method, options.tol, note=options.note)
     try:
         with np.errstate(all="ignore"), deadline(clock.start + GRACE * clock.limit):
-            outcome = _searched(outcome, checker, options, start, memo)
+            outcome = _searched(outcome, checker, options, start, memo, style)
             radius = smallest_radius(form, outcome.certificate, outcome.verdict, options, memo)
             outcome = replace(outcome, min_eps=radius)
         clock.report(str(outcome.status), 1)
@@ -55,7 +57,9 @@ def solve(
     return replace(outcome, is_out_of_time=clock.expired)
 
 
-def _searched(blank: Outcome, checker: Checker, options: Options, start: Point | None, memo: Memo) -> Outcome:
+def _searched(
+    blank: Outcome, checker: Checker, options: Options, start: Point | None, memo: Memo, style: str
+) -> Outcome:
     """The outcome of running the strategies."""
     form = checker.form
     rewritten = gathered(form)
@@ -82,7 +86,7 @@ def _searched(blank: Outcome, checker: Checker, options: Options, start: Point |
     if search.is_closed and not on_face:
         solution |= checker.dual(certificate.dual or {}).inside
         if options.method == "conic":
-            certificate = replace(certificate, emitted=emitted_values(form, solution))
+            certificate = replace(certificate, emitted=emitted_values(form, solution, style))
     verdict = checker.verdict(certificate)
     if verdict.status is Status.DEGENERATE and on_face:
         solution |= _pushed(form, certificate, options.tol * (verdict.gap and verdict.gap.scale or 1))

@@ -1,0 +1,132 @@
+"""The signs and the letters of the multipliers that are shown."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from divmin.duality.form import Form, Term
+from divmin.duality.restating import free_letter
+from divmin.expressions import Variable, spelt, subscript
+from divmin.functions import Box, Function, Separable
+from divmin.functions.boxes import BoxSupport
+from divmin.functions.cones import NormCone
+from divmin.functions.entropy_balls import EntropyBall
+from divmin.functions.epigraphs import Epigraph
+from divmin.functions.matrices import LogDet, Semidefinite
+from divmin.functions.quadratics import Quadratics
+
+# What a minus sign costs. One in the objective counts for a little more than one in an argument, and one that
+# makes a variable negative throughout, or leaves a condition with nothing on its right, for more than both.
+IN_OBJECTIVE, IN_ARGUMENT, IN_CONDITION = 3, 2, 6
+
+# The letters of the Lagrange style for each role: for the multipliers that the dual keeps, and for the others.
+_LETTERS = {
+    "inequality": ("λμτκ", "μτκζ"),
+    "equality": ("νηθξ", "ηθξω"),
+    "cone of matrices": ("ZYWΛ", "YWΛΘ"),
+    "matrix": ("UVYΦ", "VYΦΨ"),
+    "other": ("uyvω", "ysvω"),
+}
+# Multipliers with these letters were named by a front end, and any others by a model or its user.
+_GENERIC = set("φθηsSσzνξζΛλμτZYWΦ")
+
+
+def fixed_sign(term: Term, position: int) -> int:
+    """1 if the multiplier of this argument is ≥ 0 wherever the conjugate is finite, −1 if it is ≤ 0, else 0."""
+    f = term.function
+    if position:
+        return (
+            1
+            if isinstance(f, Epigraph | EntropyBall | Quadratics)
+            else -f.sign
+            if isinstance(f, NormCone)
+            else 0
+        )
+    return _orientation(f.conjugate) if isinstance(f, Separable | Semidefinite | LogDet) else 0
+
+
+def _orientation(f: Function) -> int:
+    """The sign that its domain gives to the argument of a function, or 0."""
+    domain = f.domain
+    if isinstance(domain, Semidefinite):
+        return domain.sign
+    if not isinstance(domain, Box) or domain.is_parametric or domain.is_point:
+        return 0
+    lower, upper = domain.ends
+    return 1 if np.all(lower == 0) else -1 if np.all(upper == 0) else 0
+
+
+def flipped(terms: list[Term], dual: Form, ordinary: bool) -> set[Variable]:
+    """The multipliers to negate, so that each is ≥ 0 if it has a sign, and else the dual has fewer minuses.
+
+    Unless the style is the ``ordinary`` Lagrangian's, those of the user's constraints stay ∂value/∂b.
+    """
+    cost = _cost_of_minuses(dual)
+    chosen = set()
+    for term in terms:
+        for position, multiplier in enumerate(term.multipliers if ordinary or not term.kept else ()):
+            (summand,) = multiplier.summands
+            y, sign = multiplier.variables[0], fixed_sign(term, position)
+            if sign and (ordinary or y in cost):
+                is_wrong = sign * summand.factor < 0
+            else:
+                is_wrong = cost[y] > 0 if cost[y] or not ordinary else summand.factor < 0
+            if is_wrong:
+                chosen.add(y)
+    return chosen
+
+
+def _cost_of_minuses(dual: Form) -> Counter[Variable]:
+    """For each variable, what its minus signs cost as it stands less what they would if it were negated."""
+    cost: Counter[Any] = Counter()
+    for each in dual.pairings:
+        sign = dual.sense * (-1 if all(s.factor < 0 for s in each.constant.summands) else 1)
+        for summand in each.affine.linear.summands:
+            cost[summand.leaf] -= IN_OBJECTIVE * int(np.sign(sign * summand.factor))
+    for term in dual.terms:
+        f, summands = term.function, term.args[0].summands
+        if isinstance(f, Box):
+            is_bare = len(summands) > 1 and not term.args[0].offset.summands
+            if is_bare and len({s.factor > 0 for s in summands}) == 1:
+                cost.update({s.leaf: IN_CONDITION for s in summands[-1:]})
+        elif not f.is_even:
+            orientation = _orientation(f) if len(term.args) == 1 else 0
+            price = IN_CONDITION * orientation if orientation else IN_ARGUMENT
+            for summand in term.args[0].linear.summands:
+                cost[summand.leaf] -= price * int(np.sign(summand.factor))
+    return cost
+
+
+def lagrange_letters(terms: list[Term], kept: set[Variable], taken: set[str]) -> dict[Variable, str]:
+    """λ for inequalities, ν for equalities and Z for semidefinite cones, numbered if there are several."""
+    groups: dict[tuple[bool, str], list[Variable]] = defaultdict(list)
+    roles = {y.variables[0]: _role(term, k) for term in terms for k, y in enumerate(term.multipliers)}
+    has_equality = any(role == "equality" and y in kept for y, role in roles.items())
+    for y, role in roles.items():
+        if y.label.rstrip("₀₁₂₃₄₅₆₇₈₉′") not in _GENERIC:
+            taken.add(spelt(y.label))
+        else:
+            groups[
+                y not in kept, "equality" if role == "other" and y in kept and not has_equality else role
+            ].append(y)
+    labels = {}
+    for (is_gone, role), group in sorted(groups.items()):
+        stems = {spelling.rstrip("0123456789_") for spelling in taken}
+        letter = free_letter(_LETTERS[role][is_gone], stems)
+        for k, y in enumerate(group, 1):
+            labels[y] = free_letter([letter.rstrip("′") + subscript(k) if len(group) > 1 else letter], taken)
+    return labels
+
+
+def _role(term: Term, position: int) -> str:
+    f, sign = term.function, fixed_sign(term, position)
+    if isinstance(f.domain, Semidefinite):
+        return "cone of matrices"
+    if isinstance(f, Box) and f.is_point:
+        return "equality"
+    if sign and (position or isinstance(f, Box | BoxSupport)):
+        return "inequality"
+    return "matrix" if len(term.multipliers[position].formula.shape) > 1 else "other"

@@ -1,0 +1,32 @@
+"""The optimality conditions with their values at a solution."""
+
+import numpy as np
+import pandas as pd
+
+from divmin.duality import Form, Term, frozen
+from divmin.duality.presentation import presented
+from divmin.expressions import Point
+from divmin.printing.kkt import kkt_conditions
+
+
+def kkt_table(form: Form, solution: Point) -> pd.DataFrame:
+    """Each condition as the Lagrange style prints it, and by how much its worst entry fails."""
+    shown = presented(frozen(form), "lagrange")
+    point = shown.carried(solution)
+    for x in [x for x in point if x.is_symmetric]:
+        matrix = point[x].reshape(x.formula.shape)
+        point[x] = ((matrix + matrix.T) / 2).ravel()
+    rows = []
+    for kind, relation, term in kkt_conditions(shown.stated):
+        residual = relation.violation(point) if term is None else _fenchel_young_gap(term, point)
+        rows.append((kind, relation.text, residual))
+    return pd.DataFrame(rows, columns=["kind", "condition", "residual"])
+
+
+def _fenchel_young_gap(term: Term, point: Point) -> float:
+    """|f(z) + f*(y) − ⟨y, z⟩|, which is 0 just if y ∈ ∂f(z). A step outside a domain counts by its length."""
+    f, z, y = term.function, term.argument(point), term.multiplier(point)
+    with np.errstate(all="ignore"):
+        z_in, y_in = f.domain.retract(z), f.conjugate.domain.retract(y)
+        gap = f(z_in) + f.conjugate(y_in) - y_in @ z_in
+    return float(max(abs(gap), abs(z - z_in).max(), abs(y - y_in).max()))
