@@ -16,6 +16,7 @@ from divmin.errors import ModelError
 from divmin.expressions.arrays import IdentityMatrix
 from divmin.expressions.formula import Array, Formula, Indices, Number, Shape, Symbol, squeezed
 from divmin.expressions.letters import spelt
+from divmin.expressions.trees import nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +197,9 @@ class Derived(Constant):
     @cached_property
     def expression(self) -> cp.Expression:
         is_arithmetic = self.function in (operator.neg, _product, _reciprocal)
+        if self.is_parametric and self.written:  # The function takes only arrays, so cvxpy calls it back.
+            shape = np.broadcast_shapes(*(operand.expression.shape for operand in self.operands))
+            return cp.CallbackParam(self._value_if_any, shape, name=spelt(self.formula.text))
         if self.is_parametric or is_arithmetic and self.is_scalar and np.isfinite(self.value):
             return self.function(*(operand.expression for operand in self.operands))
         return cp.Constant(self.value, name=spelt(self.formula.text))
@@ -205,6 +209,10 @@ class Derived(Constant):
         operands = [operand.formula for operand in self.operands]
         shape = max((operand.shape for operand in operands), key=len)
         return (self.written or self.function)(*(operand.reshaped(shape) for operand in operands))
+
+    def _value_if_any(self) -> Array | None:
+        sources = (node.source for node in nodes(self) if isinstance(node, Data) and node.is_parametric)
+        return None if any(source.value is None for source in sources) else self.value
 
     @cached_property
     def _fixed_value(self) -> Array:

@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.arrays import inner, matmul, outer, quadratic_form
+from divmin.expressions.arrays import Chain, inner, matmul, outer, quadratic_form, scalar_and_array
 from divmin.expressions.formula import Array, Formula, Index, Indices, ones, squeezed
 from divmin.expressions.leaves import ONE, Constant
 from divmin.expressions.phrases import Alias
@@ -174,7 +174,10 @@ class Root(Matrix):
     def notation(self, x: Formula) -> Formula:
         image = super().notation(x)
         if self.transposed:
-            return image
+            scalar, rooted = scalar_and_array(x)
+            chain = rooted.shown if isinstance(rooted, Alias) else rooted
+            is_squared = isinstance(chain, Chain) and chain.factors[0] == self.entries.formula
+            return scalar * matmul(self.square.formula, *chain.children[1:]) if is_squared else image
         return Alias(image, image, quadratic_form(x.reshaped(self.shape[1:]), self.square.formula))
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import cvxpy as cp
@@ -162,7 +163,9 @@ class Bregman(Separable):
     @cached_property
     def level(self) -> Constant:
         """h*(h′(q)) = q h′(q) − h(q)."""
-        return Data("level", self.prior.value * self.tilt.value - self.h.entries(self.prior.value))
+        return Derived(
+            partial(_level, self.h), (self.prior,), partial(entrywise, "level", numeric=partial(_level, self.h))
+        )
 
     @cached_property
     def conjugate(self) -> Separable:
@@ -238,11 +241,12 @@ class BregmanConjugate(Separable):
 
     @cached_property
     def domain(self) -> Box:
-        inner, tilt = self._h_star.domain, self.divergence.tilt.value
-        if inner.is_zero:
-            return inner
-        lower, upper = inner.ends
-        return Box.between(lower - tilt, upper - tilt, inner.lower_edge, inner.upper_edge)
+        inner, tilt = self._h_star.domain, self.divergence.tilt
+        lower, upper = (
+            Derived(operator.sub, (end, tilt)) if np.isfinite(end.value).all() else end
+            for end in (inner.lower, inner.upper)
+        )
+        return inner if inner.is_zero else Box(lower, upper, inner.lower_edge, inner.upper_edge)
 
     @property
     def is_smooth(self) -> bool:
@@ -274,6 +278,10 @@ class BregmanConjugate(Separable):
     @property
     def _h_star(self) -> Generator:
         return self.divergence.h.conjugate
+
+
+def _level(h: Generator, q: Array) -> Array:
+    return q * h.derivative(q) - h.entries(q)
 
 
 def _printed(function: Printed, x: Formula) -> Formula | None:

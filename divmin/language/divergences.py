@@ -6,6 +6,7 @@ p is an unknown or a moment. So may q be, wherever the divergence is convex in t
 from dataclasses import replace
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
 from divmin.errors import ModelError
@@ -119,7 +120,8 @@ def squared_euclidean(p: Moment, q: Any = None, *, weights: Any = None) -> Objec
     if q is None and isinstance(p, Vector):
         return divergence(powers.HALF_SQUARE, p, np.zeros(p.support.size), weights)
     h = powers.HALF_SQUARE if is_signed(p) else powers.NONNEGATIVE_HALF_SQUARE
-    if q is not None and isinstance(p, Weights) and np.any(prior(p, q, signed=True)[0] < 0):
+    is_given = q is not None and isinstance(p, Weights)
+    if isinstance(q, cp.Expression) or is_given and np.any(prior(p, q, signed=True)[0] < 0):
         h = powers.HALF_SQUARE
     return bregman_divergence(h, p, q, weights)
 

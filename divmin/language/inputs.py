@@ -66,7 +66,10 @@ def _hashed(tree: Any) -> list[Borrowed]:
 def numbers(value: Any, what: str) -> Any:
     """An array of floats. All but a large matrix is copied, so that later edits cannot change the model."""
     if isinstance(value, cp.Expression):
-        raise ModelError(f"{what} is a cvxpy expression. Give numbers here; a radius ε may be a Parameter.")
+        raise ModelError(
+            f"{what} is a cvxpy expression. Give numbers here; "
+            "features, priors, targets and radii may be Parameters."
+        )
     if sparse.issparse(value):
         matrix = sparse.csr_array(value, dtype=float, copy=value.nnz < COPIED_BELOW)
         if not matrix.has_canonical_format:  # SciPy would sort it in place later, which looks like a change.

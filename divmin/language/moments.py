@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -25,6 +26,7 @@ from divmin.expressions import (
 from divmin.functions import Box, ConvexSet
 from divmin.language import inputs
 from divmin.language.features import linear_map_of, require_no_dates
+from divmin.language.parameters import features_parameter
 from divmin.language.parts import Constraint, Objective, Operand, Residual
 from divmin.language.sources import Columns, Margins, Source
 from divmin.tables.frames import as_pandas
@@ -107,6 +109,9 @@ class Moment(Residual, Operand):
     def __matmul__(self, matrix: Any) -> Moment:
         if linear_map := linear_map_of(matrix):
             return self._through(linear_map.T)
+        if isinstance(matrix, cp.Expression):
+            rows = features_parameter(matrix, self.affine.size)
+            return Moment(self.affine.through(rows.T), None, matrix.ndim == 1, self.unknowns)
         if isinstance(frame := as_pandas(matrix), pd.DataFrame) and frame is not matrix:
             return replace(self @ inputs.numbers(frame, "The matrix after @"), labels=tuple(frame.columns))
         return self.__rmatmul__(matrix.T if hasattr(matrix, "T") else np.transpose(matrix))

@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
 from divmin.errors import ModelError
 from divmin.expressions import Array, Data, RowSums, literal
-from divmin.functions import Bregman, Generator, Separable, csiszar
+from divmin.functions import Bregman, Generator, Perspective, Separable, csiszar
 from divmin.functions.epigraphs import Homogenised
 from divmin.language import inputs
 from divmin.language.density import Density
 from divmin.language.integrals import bregman_integral, csiszar_integral
 from divmin.language.moments import Moment
+from divmin.language.parameters import prior_parameter
 from divmin.language.parts import Objective, Part, united
 from divmin.language.pointwise import Pointwise
 from divmin.language.support import Support
@@ -128,6 +130,8 @@ def csiszar_divergence(h: Separable, p: Moment, q: Any, weights: Any) -> Objecti
         return Objective((Part(joint, p, second=q),), unknowns=united(p, q))
     if isinstance(p, Density):
         return csiszar_integral(h, p, q, weights)
+    if isinstance(q, cp.Expression):
+        return _with_parameter(Perspective, h, p, q, weights, (0, np.inf))
     reference, note = _reference(p, q)
     return _summed(csiszar(h, Data("q", reference.values)), h, Family.CSISZAR, p, reference, weights, note)
 
@@ -141,12 +145,25 @@ def bregman_divergence(h: Generator, p: Moment, q: Any, weights: Any, default: f
         )
     if isinstance(p, Density):
         return bregman_integral(h, p, q, weights)
+    if isinstance(q, cp.Expression):
+        return _with_parameter(
+            Bregman, h, p, q, weights, (float(h.domain.lower.value), float(h.domain.upper.value))
+        )
     reference, note = _reference(p, q, signed=True, default=default)
     values = reference.values
     lower, upper = h.domain.ends
     remedy = f"This divergence needs a prior inside ({lower:g}, {upper:g})."
     inputs.require(np.isfinite(h.gradient(values)), values, "The prior", remedy, p.labels)
     return _summed(Bregman(h, Data("q", values)), h, Family.BREGMAN, p, reference, weights, note)
+
+
+def _with_parameter(
+    kind: Any, h: Separable, p: Moment, q: cp.Expression, weights: Any, ends: tuple[float, float]
+) -> Objective:
+    """A divergence whose prior is a Parameter, which must lie strictly between the ends."""
+    require_moment(p)
+    f = kind(h, prior_parameter(q, p.affine.size, isinstance(p, Distribution), ends))
+    return Objective((Part(_weighted(f, p, weights)[0], p),), unknowns=p.unknowns)
 
 
 def is_unknown(q: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
 from divmin.duality import Term
@@ -28,6 +29,7 @@ from divmin.functions import ORIGIN, Box
 from divmin.language import inputs
 from divmin.language.features import FeatureMap, FeatureValues, columns_of, linear_map_of
 from divmin.language.moments import ColumnMoment, Moment
+from divmin.language.parameters import features_parameter
 from divmin.language.pointwise import Pointwise
 from divmin.language.sources import Values, source_of
 from divmin.language.support import Support
@@ -76,6 +78,9 @@ class Weights(Moment):
 
     def moment(self, features: Any, values: Values | None = None) -> Moment:
         """Σ pᵢψ(tᵢ). If the features are a source, its ``values`` on the support may come with it."""
+        if isinstance(features, cp.Expression):
+            rows = features_parameter(features, self.support.size)
+            return Moment(self.affine.through(rows.T), None, features.ndim == 1, (self,))
         if linear := factor_on(self.support, features):
             return Moment(self.affine.through(linear.T), None, isinstance(linear, Ones), (self,))
         source = source_of(features, self.support)

@@ -18,8 +18,8 @@ from divmin.expressions import (
     symmetric_part,
     total,
 )
-from divmin.expressions.phrases import Listed, Phrase, Sign
-from divmin.functions import Box, ConvexSet, Function
+from divmin.expressions.phrases import Listed, Phrase, Ranging, Sign
+from divmin.functions import Box, ConvexSet, Function, Statement
 from divmin.functions.epigraphs import Epigraph
 from divmin.functions.matrices import Semidefinite, Symmetric
 from divmin.printing.board import formulas, pairing
@@ -53,9 +53,10 @@ def kkt_conditions(form: Form) -> list[Condition]:
                 image = reduce(lambda z, A: A.T.notation(z), summand.maps[::-1], slope)
                 balances[summand.leaf].append(summand.factor * image)  # type: ignore[index]
         conditions += _of_term(term, gradient is not None)
+    symmetric = _symmetric_by_domain(form)
     for x, parts in balances.items():
         balance = total(part.reshaped(x.formula.shape) for part in parts)
-        balance = symmetric_part(balance) if x in _symmetric_by_domain(form) else balance
+        balance = symmetric_part(balance) if x in symmetric else balance
         conditions.append(Condition(KINDS[0], compared(balance.unsigned, "=", 0)))
     return [each for kind in KINDS for each in dict.fromkeys(conditions) if each.kind == kind]
 
@@ -99,19 +100,22 @@ def _of_term(term: Term, has_gradient: bool) -> Iterator[Condition]:
         yield Condition(KINDS[2], relation(y[1], "≥"))
         yield Condition(KINDS[3], compared(y[1].entry(row) * (height.value + z[1].entry(row)), "=", 0))
         if not has_gradient:
-            yield _subgradient(term, y[0], y[1].entry(row) * height.value, z[0])
+            yield _subgradient(term, height._replace(value=y[1].entry(row) * height.value), 1)
     elif isinstance(f, ConvexSet) and not (support := f.conjugate.notation(*y)).variables:
         yield from (Condition(KINDS[2], facing(each)) for each in support.conditions)
         yield Condition(KINDS[3], compared(pairing(term.multipliers, term.args), "=", support.value))
     elif not has_gradient:
-        yield _subgradient(term, y[0] if len(y) == 1 else Listed(tuple(y), "()"), statement.value, *z)
+        yield _subgradient(term, statement, len(z))
 
 
-def _subgradient(term: Term, y: Formula, value: Formula, *at: Formula) -> Condition:
-    """y ∈ ∂f(z), with f written in letters of its own unless z is a variable."""
-    if len(at) == 1 and isinstance(at[0], Symbol):
-        return Condition(KINDS[0], Relation((y, Phrase((Sign("∂"), Listed((value,), "()")))), "∈"), term)
-    where = Listed(at, "()" if len(at) > 1 else "")
+def _subgradient(term: Term, f: Statement, count: int) -> Condition:
+    """y ∈ ∂f(z), for the first few arguments z. The conditions of f are part of it."""
+    ys, zs = formulas(term.multipliers[:count]), formulas(term.args[:count])
+    value = Ranging("min", Listed(f.variables), f.value) if f.variables else f.value
+    whole = Phrase((value, Sign(" on "), Listed(f.conditions))) if f.conditions else value
+    parts: tuple[Formula, ...] = (Sign("∂"), Listed((whole,), "()"))
+    if count > 1 or not isinstance(zs[0], Symbol):
+        parts += (Sign(" in "), Listed(tuple(zs), "()" if count > 1 else ""))
     return Condition(
-        KINDS[0], Relation((y, Phrase((Sign("∂"), Listed((value,), "()"), Sign(" in "), where))), "∈"), term
+        KINDS[0], Relation((Listed(tuple(ys), "()" if count > 1 else ""), Phrase(parts)), "∈"), term
     )

@@ -23,6 +23,7 @@ from divmin.expressions import (
 from divmin.functions import Ball, Box, Bregman, Perspective
 from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Weighted
+from divmin.functions.epigraphs import Epigraph
 from divmin.functions.norms import WeightedNorm
 from divmin.language.lowering import Declaration, Sheet
 from divmin.printing.page import Legend, Prose, prose, series
@@ -96,6 +97,9 @@ def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
 
 
 def _multiplier(y: Variable, term: Term, sheet: Sheet | None) -> Prose:
+    if sheet is None and isinstance(term.function, Epigraph) and y is not term.name:
+        bound = term.function.notation(*(arg.formula for arg in term.args)).conditions[0]
+        return prose("multiplier of {bound}: {size}", bound=bound, size=_size(y))
     if sheet is None:
         paired = series(arg.formula for arg in term.args)
         return prose("multiplier paired with {z}: {size}", z=paired, size=_size(y))

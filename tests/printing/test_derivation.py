@@ -14,6 +14,7 @@ import divmin as dm
 from divmin.printing import latex_document
 from tests.catalogue import DIVERGENCES, NORMS, instance
 from tests.cvxpy_import.textbook import PROBLEMS
+from tests.printing.test_gallery import PROBLEMS as GALLERY
 
 F, Q, B = instance()
 LABELS = [r"\input{x}$%#&_^~", "<script>alert(1)</script>", "a\nimport os", 'é北"`😀', "{p} − φ²", "lambda"]
@@ -135,7 +136,9 @@ def test_the_latex_compiles_and_fits_the_page(tmp_path):
         dm.models.svm(F, F[:, 0] > 0, kernel=dm.kernels.rbf(1)),
         dm.models.logistic(F, np.arange(12) % 3),
     ]
-    pages = [part for each in problems for part in (each.derivation().latex(), each.latex())]
+    problems += map(dm.from_cvxpy, GALLERY.values())
+    pages = [each.derivation(style).latex() for each in problems for style in ("fenchel", "lagrange")]
+    pages += [each.latex() for each in problems]
     pages += [r"\hfuzz=\maxdimen", *(labelled(label).derivation().latex() for label in LABELS)]
     (tmp_path / "all.tex").write_text(latex_document("\n\n".join(pages)), encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "all.tex"]

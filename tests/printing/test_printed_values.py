@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import divmin as dm
+from divmin.duality import emit, evaluate_emitted
 from divmin.expressions import Variable, spelt
+from divmin.printing import display
 from tests.catalogue import DIVERGENCES, NORMS, instance
 from tests.cvxpy_import.textbook import PROBLEMS
 from tests.cvxpy_import.trees import Trees
@@ -15,32 +17,34 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeW
 F, Q, B = instance()
 
 
-def assert_printed_is_emitted(display, emitted):
+def assert_printed_is_emitted(form):
     """A pull towards a random point moves the printed variables, and the others stay at their best."""
+    printed, emitted = display(form), emit(form, shaped=True).problem
     rng, by_name = np.random.default_rng(0), {x.name(): x for x in emitted.variables()}
     pairs = {}
-    for symbol in display.variables:
+    for symbol in printed.variables:
         name = spelt(symbol.label)
         if name not in by_name:  # In cvxpy Λ′ is Lambda_2.
             name = f"{spelt(symbol.label.rstrip('′'))}_{symbol.label.count('′') + 1}"
-        pairs[symbol] = by_name[name]
-    sign = 1 if isinstance(emitted.objective, cp.Minimize) else -1
+        pairs[symbol.source if isinstance(symbol.source, Variable) else symbol] = by_name[name]
     pull = sum(cp.sum_squares(x - rng.uniform(-1, 1, x.shape)) for x in pairs.values()) / 20
-    symmetry = [x == x.T for s, x in pairs.items() if isinstance(s.source, Variable) and s.source.is_symmetric]
-    pulled = cp.Problem(cp.Minimize(sign * emitted.objective.expr + pull), emitted.constraints + symmetry)
+    held = emitted.constraints + [x == x.T for key, x in pairs.items() if getattr(key, "is_symmetric", False)]
+    pulled = cp.Problem(cp.Minimize(form.sense * emitted.objective.expr + pull), held)
     pulled.solve("CLARABEL")
-    expected = sign * (pulled.solution.opt_val - getattr(pull, "value", 0))
-    # A solver may stop a little outside a domain, and x log x has no value there.
-    values = {s: np.where(abs(x.value) < 1e-8, abs(x.value), x.value) for s, x in pairs.items()}
-    point = {s.source if isinstance(s.source, Variable) else s: value for s, value in values.items()}
-    assert display.objective.evaluate(point) == pytest.approx(expected, rel=1e-4, abs=1e-4), display.text
-    assert [c.text for c in display.conditions if not c.violation(point) < 1e-4] == []
+    expected = form.sense * (pulled.solution.opt_val - getattr(pull, "value", 0))
+    point = {key: np.ravel(x.value) for key, x in pairs.items()}
+    if set(pairs) == set(form.variables):
+        # At the apex of a cone a perspective is 0/0, so take a step towards the solver's idea of the centre.
+        cp.Problem(cp.Minimize(0), held + emitted.objective.expr.domain).solve("CLARABEL")
+        point = {key: 0.99 * point[key] + 0.01 * np.ravel(x.value) for key, x in pairs.items()}
+        expected = evaluate_emitted(form, point)[0]
+    assert printed.objective.evaluate(point) == pytest.approx(expected, rel=1e-4, abs=1e-4), printed.text
+    assert [c.text for c in printed.conditions if not c.violation(point) < 1e-4] == []
 
 
 def assert_both_sides(problem):
-    sides = problem._sides
-    assert_printed_is_emitted(sides["Primal"], problem.primal)
-    assert_printed_is_emitted(sides["Dual"], problem.dual)
+    assert_printed_is_emitted(problem._presentation.primal)
+    assert_printed_is_emitted(problem._presentation.dual)
 
 
 @pytest.mark.parametrize("name", DIVERGENCES)
