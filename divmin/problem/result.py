@@ -104,9 +104,9 @@ class Result:
     @property
     def kkt(self) -> pd.DataFrame:
         """Each optimality condition, in the letters of the Lagrange style, with its ``residual``."""
-        self._solution  # noqa: B018  Raises if there is none.
-        assert self._verdict.solution is not None
-        return kkt_table(self._verdict.form, self._verdict.solution)
+        self.solution  # noqa: B018  Raises if there is none.
+        assert self.outcome.solution is not None
+        return kkt_table(self.outcome.form, self.outcome.solution)
 
     @property
     def balance(self) -> pd.DataFrame:
