@@ -101,8 +101,8 @@ def conjugation(board: Board, term: Term) -> Iterator[Block]:
         if f is term.function:
             yield Equations((board.defined(starred(board.names[term]), f.conjugate, y),))
             continue
-        letter, left, right = board.letter("FH"), x, y
-        if isinstance(f, Generator) and not board.stated(f.conjugate, y).variables:
+        letter, left, right = board.letter("FH"), x[:1], y[:1]
+        if isinstance(f, Generator) and not board.stated(f.conjugate, y[:1]).variables:
             letter, left, right = H, (dummy(board.letter("tτ"), ()),), (dummy(board.letter("uσ"), ()),)
         yield Equations((board.defined(letter, f, left), board.defined(starred(letter), f.conjugate, right)))
 

@@ -35,7 +35,9 @@ def assert_printed_is_emitted(form):
     point = {key: np.ravel(x.value) for key, x in pairs.items()}
     if set(pairs) == set(form.variables):
         # At the apex of a cone a perspective is 0/0, so take a step towards the solver's idea of the centre.
-        cp.Problem(cp.Minimize(0), held + emitted.objective.expr.domain).solve("CLARABEL")
+        cp.Problem(cp.Minimize(0), held + [c for c in emitted.objective.expr.domain if c.is_dcp()]).solve(
+            "CLARABEL"
+        )
         point = {key: 0.99 * point[key] + 0.01 * np.ravel(x.value) for key, x in pairs.items()}
         expected = evaluate_emitted(form, point)[0]
     assert printed.objective.evaluate(point) == pytest.approx(expected, rel=1e-4, abs=1e-4), printed.text
