@@ -8,8 +8,9 @@ import divmin as dm
 
 HEAD = """# Gallery
 
-`python docs/gallery.py` writes this page from the code. Each pair is what `dm.from_cvxpy(problem).latex()` gives.
-None is typed in, and [the same few rules](derivation.md#simplifications) give them all.
+`python docs/gallery.py` writes this page from the code. Each pair is what
+`dm.from_cvxpy(problem).latex()` gives. None is typed in, and
+[the same few rules](derivation.md#simplifications) give them all.
 """
 
 SETUP = """
@@ -59,14 +60,17 @@ PAIRS = {
         hinge = cp.sum(cp.pos(1 - cp.multiply(y, A @ x + t)))
         problem = cp.Problem(cp.Minimize(cp.sum_squares(x) / 2 + data("C", 2) * hinge))""",
     "Logistic regression": """
-        problem = cp.Problem(cp.Minimize(cp.sum(cp.logistic(-cp.multiply(y, A @ x))) + cp.sum_squares(x) / 2))""",
+        losses = cp.logistic(-cp.multiply(y, A @ x))
+        problem = cp.Problem(cp.Minimize(cp.sum(losses) + cp.sum_squares(x) / 2))""",
     "Projection on the simplex": "problem = cp.Problem(cp.Minimize(cp.sum_squares(p - b) / 2), simplex)",
     "Smallest enclosing ball": "problem = cp.Problem(cp.Minimize(t), [cp.norm(x - row) <= t for row in rows])",
     "Analytic centre": """
-        problem = cp.Problem(cp.Minimize(-cp.sum(cp.log(p))), [A.T @ p == data("d", rows.mean(axis=0)), q @ p == 1])""",
+        slacks = data("d", np.ones(5)) - data("F", rows - rows.mean(axis=0)) @ x
+        problem = cp.Problem(cp.Minimize(-cp.sum(cp.log(slacks))))""",
     "Geometric program": "problem = cp.Problem(cp.Minimize(cp.log_sum_exp(A @ x + b) + cp.norm1(x)))",
     "Maximum entropy": "problem = cp.Problem(cp.Minimize(-cp.sum(cp.entr(x))), [A @ x <= b, cp.sum(x) == 1])",
-    "Water filling": 'problem = cp.Problem(cp.Minimize(-cp.sum(cp.log(data("α", rng.random(5)) + p))), simplex)',
+    "Water filling": """
+        problem = cp.Problem(cp.Minimize(-cp.sum(cp.log(data("α", rng.random(5)) + p))), simplex)""",
     "Channel capacity": """
         channel = rng.dirichlet(np.ones(3), 5).T
         noise = data("c", -(channel * np.log(channel)).sum(axis=0))
