@@ -33,7 +33,7 @@ except ImportError as missing:
 __all__ = ["BoostingClassifier", "HeteroscedasticRegressor", "LogisticClassifier", "SupportVectorClassifier"]
 
 
-class _Estimator(BaseEstimator):
+class _EstimatorBase(BaseEstimator):
     tol: float
 
     def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
@@ -74,7 +74,7 @@ class _Estimator(BaseEstimator):
         return tags
 
 
-class _Classifier(ClassifierMixin, _Estimator):
+class _ClassifierBase(ClassifierMixin, _EstimatorBase):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A row of weight k counts as k copies of it."""
         X, y, weights = self._rows(X, y, sample_weight)
@@ -109,14 +109,14 @@ class _Classifier(ClassifierMixin, _Estimator):
         return self.result_.intercept_
 
 
-class _Probabilistic(_Classifier):
+class _ProbabilisticBase(_ClassifierBase):
     def predict_proba(self, X: Any) -> Array:
         """p(y | x), with a column for each of ``classes_``."""
         inputs = self._inputs(X)
         return self.result_.predict_proba(inputs)
 
 
-class LogisticClassifier(_Probabilistic):
+class LogisticClassifier(_ProbabilisticBase):
     """``dm.models.logistic``. C and the penalties "l2", "l1" and None are scikit-learn's."""
 
     def __init__(
@@ -135,7 +135,7 @@ class LogisticClassifier(_Probabilistic):
         )
 
 
-class SupportVectorClassifier(_Classifier):
+class SupportVectorClassifier(_ClassifierBase):
     """``dm.models.svm``. It is linear unless it is given a kernel, such as ``dm.kernels.rbf(gamma)``."""
 
     def __init__(
@@ -147,7 +147,7 @@ class SupportVectorClassifier(_Classifier):
         return models.svm(X, y, self.C, self.kernel, self.fit_intercept, sample_weight=weights)
 
 
-class BoostingClassifier(_Probabilistic):
+class BoostingClassifier(_ProbabilisticBase):
     """``dm.models.boosting``, for two classes. Its coefficients are those of the weak learners."""
 
     def __init__(
@@ -168,7 +168,7 @@ class BoostingClassifier(_Probabilistic):
         return tags
 
 
-class HeteroscedasticRegressor(RegressorMixin, _Estimator):
+class HeteroscedasticRegressor(RegressorMixin, _EstimatorBase):
     """``dm.models.heteroscedastic_gp``: a Gaussian for each input, whose mean and variance both vary."""
 
     def __init__(

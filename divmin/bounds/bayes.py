@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from divmin.bounds.sensitivity import solution
+from divmin.bounds.sensitivity import checked_solution
 from divmin.duality import Term, merged
 from divmin.errors import ModelError
 from divmin.expressions import Affine, Array, Variable, literal
@@ -46,7 +46,7 @@ class Posterior:
         return 0.0 - self._weight * sum(term.function.conjugate(y) for term, y in self._multipliers(phi))
 
     def __repr__(self) -> str:
-        return "\n".join(_prior(term, self._weight) for term in self._terms)
+        return "\n".join(_prior_text(term, self._weight) for term in self._terms)
 
     def _multipliers(self, phi: tuple[Any, ...]) -> list[tuple[Term, Array]]:
         if len(phi) != len(self._terms):
@@ -65,10 +65,15 @@ def posterior(result: Result, m: int | None = None) -> Posterior:
     Args:
         m: the size of the sample whose means are the targets. A conditional model has one draw per input.
     """
-    point, form = solution(result), merged(result.outcome.form)
+    point, form = checked_solution(result), merged(result.outcome.form)
     terms = tuple(term for term in form.terms if term.kept)
     own = form.own(form.variables[0])
-    family = own and len(form.variables) == 1 and len(form.terms) == len(terms) + 1 and _family(own.function)
+    family = (
+        own
+        and len(form.variables) == 1
+        and len(form.terms) == len(terms) + 1
+        and _exponential_family(own.function)
+    )
     if not family or form.gradient(form.variables[0]).summands:
         raise ModelError(
             "Only KL or entropy has a log-likelihood as its dual. It must be the one divergence of one unknown "
@@ -83,7 +88,7 @@ def posterior(result: Result, m: int | None = None) -> Posterior:
     return Posterior(mode, terms, form.variables[0], partition, float(m / (unit * rows)))
 
 
-def _family(f: Function) -> tuple[Callable[[Array], float], float, int | None] | None:
+def _exponential_family(f: Function) -> tuple[Callable[[Array], float], float, int | None] | None:
     """κM log Z as a function of the scores, κM, and the number of distributions, unless each entry is one."""
     if f is FERMI_DIRAC:
         return f.conjugate, 1.0, None
@@ -94,7 +99,7 @@ def _family(f: Function) -> tuple[Callable[[Array], float], float, int | None] |
     return lambda s: unit * float(logsumexp(sums.table(s / kappa), axis=1, b=q).sum()), unit, sums.rows
 
 
-def _prior(term: Term, weight: float) -> str:
+def _prior_text(term: Term, weight: float) -> str:
     f, name, law = term.function.conjugate, term.name.label, ""
     if isinstance(f, NormPower):
         rate = weight * float(f.factor.value)

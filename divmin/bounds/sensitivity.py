@@ -39,7 +39,7 @@ def stability(result: Result, term: Any, deviation: float) -> Stability:
 
     With δ from ``epsilon`` and b′ the population's moments, these are risk bounds at that confidence.
     """
-    found, norm, point = _measured(result, term)
+    found, norm, point = _norm_term(result, term)
     if (delta := inputs.scalar(deviation, "The deviation")) < 0:
         raise ModelError(f"The deviation is {delta:g}. Give a distance ≥ 0.")
     length, f, radius = norm.dual(found.multiplier(point)), found.function.conjugate, np.inf
@@ -48,7 +48,7 @@ def stability(result: Result, term: Any, deviation: float) -> Stability:
     elif isinstance(f, NormPower) and f.k > 1:
         weight, slope = (
             float(f.factor.value),
-            norm(found.args[0].offset({})) + delta + _reach(result, found, norm),
+            norm(found.args[0].offset({})) + delta + _lipschitz_constant(result, found, norm),
         )
         radius = (slope / (f.k * weight)) ** (1 / (f.k - 1))
         if f.k == 2 and _is_hilbert(norm, found.size):
@@ -63,7 +63,7 @@ def penalty_weight(result: Result, constraint: Any, k: float = 2) -> float:
 
     It is 0 if the constraint is slack. For k = 2 the dual's penalty is then λ‖φ‖_*² with λ = 1/(4c).
     """
-    found, norm, point = _measured(result, constraint)
+    found, norm, point = _norm_term(result, constraint)
     if not isinstance(ball := found.function, Ball):
         raise ModelError("This is a penalty already. Use dm.bounds.penalty_radius for its ε.")
     if (power := inputs.scalar(k, "k")) < 1:
@@ -79,13 +79,13 @@ def penalty_weight(result: Result, constraint: Any, k: float = 2) -> float:
 
 def penalty_radius(result: Result, penalty: Any) -> float:
     """The ε = ‖Ap − b‖ for which ``norm(r) <= ε`` has the solution that this penalty had."""
-    found, norm, point = _measured(result, penalty)
+    found, norm, point = _norm_term(result, penalty)
     if isinstance(found.function, Ball):
         raise ModelError("This is a constraint already. Use dm.bounds.penalty_weight for its weight.")
     return norm(found.argument(point))
 
 
-def solution(result: Result) -> Point:
+def checked_solution(result: Result) -> Point:
     """Every variable and multiplier of a result whose dual is the one that the paper studies."""
     if not isinstance(result, Result):
         raise ModelError(f"A {type(result).__name__} is not a result. Pass what problem.solve() returns.")
@@ -94,8 +94,8 @@ def solution(result: Result) -> Point:
     return result.solution
 
 
-def _measured(result: Result, key: Any) -> tuple[Term, Norm, Point]:
-    point = solution(result)
+def _norm_term(result: Result, key: Any) -> tuple[Term, Norm, Point]:
+    point = checked_solution(result)
     sheet = next((s for s in result.declaration.sheets if s.key is getattr(key, "key", key)), None)
     if sheet is None:
         raise ModelError(f"{key!r} is no constraint or penalty of this problem. Pass the very object.")
@@ -105,7 +105,7 @@ def _measured(result: Result, key: Any) -> tuple[Term, Norm, Point]:
     return term, term.function.norm, point
 
 
-def _reach(result: Result, term: Term, norm: Norm) -> float:
+def _lipschitz_constant(result: Result, term: Term, norm: Norm) -> float:
     """C = sup Σ pᵢ‖ψᵢ‖ over the allowed p ≥ 0, a Lipschitz constant of F. It is ∞ where none is known."""
     form, total = merged(result.outcome.form), 0.0
     for x in term.args[0].variables:

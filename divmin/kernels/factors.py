@@ -13,11 +13,11 @@ from scipy.linalg import solve_triangular
 
 from divmin.errors import ModelError
 from divmin.expressions import Array, Data, KernelFeatures
-from divmin.kernels.families import Named, inner_products
-from divmin.kernels.gram import Kernel, diagonal, gram, noise, points
+from divmin.kernels.families import NamedKernel, inner_products
+from divmin.kernels.gram import Kernel, diagonal, gram, indefiniteness, points
 from divmin.tables.snapshots import Snapshot
 
-CHECKED = 1_500
+MOST_POINTS_CHECKED = 1_500
 MOST_ENTRIES = 50_000_000
 
 
@@ -87,7 +87,7 @@ class Factor:
         )
 
 
-class _Inputs(Factor):
+class _LinearFactor(Factor):
     """The factor of the linear kernel, which is the points themselves. It has no landmarks and no error."""
 
     def embed(self, X: Any) -> Array:
@@ -117,25 +117,31 @@ def factor(kernel: Kernel, X: Any, *, rank: int | None = None, tol: float = 0.0)
     if not isinstance(tol, Real) or not 0 <= float(tol) < np.inf:
         raise ModelError(f"tol is {tol!r}. Give a number ≥ 0.")
     if isinstance(kernel, Factor) and rank is None and not tol:
-        return _extended(kernel, X)
-    if isinstance(kernel, Named) and kernel.formula is inner_products and rank is None and not tol and X.any():
-        return _Inputs(kernel, X.copy(), X[:0].copy(), np.empty((0, 0)), True, np.zeros(len(X)))
-    tested = slice(None, None, -(-len(X) // CHECKED))
+        return _on_other_points(kernel, X)
+    if (
+        isinstance(kernel, NamedKernel)
+        and kernel.formula is inner_products
+        and rank is None
+        and not tol
+        and X.any()
+    ):
+        return _LinearFactor(kernel, X.copy(), X[:0].copy(), np.empty((0, 0)), True, np.zeros(len(X)))
+    tested = slice(None, None, -(-len(X) // MOST_POINTS_CHECKED))
     K, residual = gram(kernel, X[tested], X[tested]), diagonal(kernel, X)
     scale = _scale(residual)
-    floor = max(4 * noise(K, scale[tested]), _precision(len(X))) * scale
+    floor = max(4 * indefiniteness(K, scale[tested]), _precision(len(X))) * scale
     if residual.max() <= 0:
         raise ModelError("The kernel is 0 at every point, so it tells none apart. Use another kernel.")
     column = (lambda j: K[j]) if len(K) == len(X) else (lambda j: gram(kernel, X[[j]], X)[0])
     priority = np.ones(len(X)) if rank or tol else 1 / scale
-    L, pivots = _cholesky(column, residual, priority, np.maximum(tol, floor), rank or len(X))
+    L, pivots = _pivoted_cholesky(column, residual, priority, np.maximum(tol, floor), rank or len(X))
     if np.any(residual < -np.maximum(1e3 * floor, 1e-6 * scale)):
         raise ModelError("The Gram matrix is indefinite. Use a positive semidefinite kernel.")
-    kept = kernel if isinstance(kernel, Named | Factor) else Snapshot(kernel)
+    kept = kernel if isinstance(kernel, NamedKernel | Factor) else Snapshot(kernel)
     return Factor(kept, L, X[pivots], L[pivots], bool(np.all(residual <= floor)), abs(residual))
 
 
-def _cholesky(
+def _pivoted_cholesky(
     column: Callable[[int], Array], residual: Array, priority: Array, floor: Array, rank: int
 ) -> tuple[Array, list[int]]:
     """Each step pivots where the diagonal of K − LLᵀ, which it updates in place, has the highest priority."""
@@ -159,7 +165,7 @@ def _cholesky(
     return np.ascontiguousarray(rows[: len(pivots)].T), pivots
 
 
-def _extended(made: Factor, X: Array) -> Factor:
+def _on_other_points(made: Factor, X: Array) -> Factor:
     """The same landmarks, with the rows and the error of other points."""
     L, whole = made.embed(X), diagonal(made.kernel, X)
     residual = abs(whole - np.einsum("ij,ij->i", L, L))

@@ -14,7 +14,7 @@ from divmin.kernels.gram import Kernel, points
 
 
 @dataclass(frozen=True, repr=False)
-class Named:
+class NamedKernel:
     """A kernel that prints as it was made, and takes points in any form."""
 
     name: str
@@ -32,7 +32,7 @@ class Named:
 
 def linear() -> Kernel:
     """k(x, y) = ⟨x, y⟩."""
-    return Named("linear()", inner_products)
+    return NamedKernel("linear()", inner_products)
 
 
 def polynomial(degree: int = 3, gamma: float = 1.0, coef0: float = 1.0) -> Kernel:
@@ -43,18 +43,22 @@ def polynomial(degree: int = 3, gamma: float = 1.0, coef0: float = 1.0) -> Kerne
         raise ModelError(
             f"coef0 is {coef0!r}. Give a number ≥ 0, as a negative one makes the kernel indefinite."
         )
-    name = f"polynomial(degree={degree}, gamma={_rate(gamma):g}, coef0={coef0:g})"
-    return Named(name, partial(_polynomial, degree=degree, gamma=gamma, coef0=coef0))
+    name = f"polynomial(degree={degree}, gamma={_checked_gamma(gamma):g}, coef0={coef0:g})"
+    return NamedKernel(name, partial(_polynomial, degree=degree, gamma=gamma, coef0=coef0))
 
 
 def rbf(gamma: float = 1.0) -> Kernel:
     """k(x, y) = exp(−γ‖x − y‖₂²). A bandwidth σ is γ = 1/(2σ²)."""
-    return Named(f"rbf(gamma={_rate(gamma):g})", partial(_decaying, gamma=gamma, metric="sqeuclidean"))
+    return NamedKernel(
+        f"rbf(gamma={_checked_gamma(gamma):g})", partial(_decaying, gamma=gamma, metric="sqeuclidean")
+    )
 
 
 def laplacian(gamma: float = 1.0) -> Kernel:
     """k(x, y) = exp(−γ‖x − y‖₁)."""
-    return Named(f"laplacian(gamma={_rate(gamma):g})", partial(_decaying, gamma=gamma, metric="cityblock"))
+    return NamedKernel(
+        f"laplacian(gamma={_checked_gamma(gamma):g})", partial(_decaying, gamma=gamma, metric="cityblock")
+    )
 
 
 def spline() -> Kernel:
@@ -63,7 +67,7 @@ def spline() -> Kernel:
     On the line k(x, y) = 1 + xy + m²(3M − m)/6, with m and M the smaller and larger of |x| and |y|.
     The last term is absent where x and y differ in sign.
     """
-    return Named("spline()", _spline)
+    return NamedKernel("spline()", _spline)
 
 
 def inner_products(X: Array, Y: Array) -> Array:
@@ -86,7 +90,7 @@ def _spline(X: Array, Y: Array) -> Array:
     return K
 
 
-def _rate(gamma: Any) -> float:
+def _checked_gamma(gamma: Any) -> float:
     if not isinstance(gamma, Real) or not 0 < float(gamma) < np.inf:
         raise ModelError(f"gamma is {gamma!r}. Give a positive number.")
     return float(gamma)

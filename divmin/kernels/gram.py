@@ -53,7 +53,7 @@ def diagonal(kernel: Kernel, X: Array) -> Array:
     return np.concatenate([np.diag(gram(kernel, block, block)) for block in blocks]).astype(float)
 
 
-def noise(K: Array, scale: Array) -> float:
+def indefiniteness(K: Array, scale: Array) -> float:
     """How far rounding has taken Kᵢⱼ/√(scaleᵢ scaleⱼ) from being positive semidefinite. Any more is refused."""
     precision = max(1e-10, 10 * float(np.finfo(K.dtype if K.dtype.kind == "f" else float).eps))
     K = K / np.outer(np.sqrt(scale), np.sqrt(scale))

@@ -15,7 +15,7 @@ from divmin.kernels import Factor
 from divmin.language.inputs import Borrowed, digest, require_finite
 from divmin.language.sources import Columns, Source, Values, levels_of
 from divmin.language.support import Support
-from divmin.tables.columns import Column, Kind, Levels
+from divmin.tables.columns import Column, ColumnKind, Levels
 from divmin.tables.labels import LevelLabel, lookup
 
 # So many points from each end of the support are kept, to try a user's function on them again.
@@ -168,7 +168,7 @@ def columns_of(values: Values) -> Columns | None:
 def require_no_dates(columns: Columns, remedy: str) -> None:
     """Dates have no unit as a number, and are seldom meant as levels, so the user must choose."""
     for name, values in columns.items():
-        if isinstance(values, Column) and values.kind is Kind.DATE:
+        if isinstance(values, Column) and values.kind is ColumnKind.DATE:
             raise ModelError(f"The feature {name!r} holds dates. {remedy}")
 
 

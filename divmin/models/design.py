@@ -56,7 +56,7 @@ class Design:
                 )
         require_no_dates(columns, DATES_AS_INPUTS)
         psi, matrix = FeatureMap.fitted(
-            _Inputs(tuple(columns) if isinstance(values, dict) else ()), rows, values
+            _FittedColumns(tuple(columns) if isinstance(values, dict) else ()), rows, values
         )
         support = Support(rows.size, index=rows.index)
         if kernel is None:
@@ -140,7 +140,7 @@ class Design:
 
 
 @dataclass(frozen=True)
-class _Inputs(Source):
+class _FittedColumns(Source):
     """The inputs themselves. Of a frame, these are the columns that the model was fitted with."""
 
     columns: tuple[Any, ...]
@@ -177,6 +177,6 @@ def positive(value: Any, name: str) -> Data:
     return Data(name, np.array(number))
 
 
-def price(C: Any, name: str = "C") -> Data | None:
+def factor_or_none(C: Any, name: str = "C") -> Data | None:
     """C, or None where it is ∞ and so turns a penalty into a constraint."""
     return None if np.isscalar(C) and np.inf == C else positive(C, name)

@@ -39,11 +39,11 @@ class Fit(Result):
         remedy = remedy or "The result's coef_ or representer_ has them all."
         return replace(account, table=TextTable.of(self._parameter_table, 1, remedy, most_rows))
 
-    def _reviewed(self) -> Self:
+    def _with_approximations_checked(self) -> Self:
         """With what the solution shows about the model's own approximations."""
         return self
 
-    def _given(self, omitted: Omitted, why: str) -> Self:
+    def _judged_again(self, omitted: Omitted, why: str) -> Self:
         """With the checker's verdict once it knows what the kernel's factor leaves out."""
         outcome = self.outcome.given(omitted)
         if outcome.status is self.status:
@@ -61,13 +61,13 @@ class Model(Problem, Generic[Fitted]):
         self,
         objective: Objective,
         constraints: Sequence[Constraint],
-        kind: Callable[..., Fitted],
+        make_fit: Callable[..., Fitted],
         notes: Iterable[str] = (),
     ) -> None:
         super().__init__(objective, constraints)
         declared = self.declaration
         self.declaration = replace(declared, notes=(*declared.notes, *filter(None, notes)))
-        self._kind = kind
+        self._make_fit = make_fit
         self.unknowns, self.constraints = declared.unknowns, tuple(constraints)
 
     def solve(self, **options: Any) -> Fitted:
@@ -79,15 +79,15 @@ class Model(Problem, Generic[Fitted]):
         return [self._fitted(result) for result in super().path(constraint, eps_values, **options)]
 
     def _fitted(self, result: Result) -> Fitted:
-        fit = self._kind(**{each.name: getattr(result, each.name) for each in fields(result) if each.init})
+        fit = self._make_fit(**{each.name: getattr(result, each.name) for each in fields(result) if each.init})
         if fit.status == "infeasible" and fit.design.is_cut:
-            return fit._given(
+            return fit._judged_again(
                 Omitted(spares_witnesses=False),
                 "No function in the part of the kernel's space that rounding leaves meets the constraints, but "
                 "a fainter one might. Centre and scale X, or give a finite C. To ask about the rounded kernel, "
                 "give dm.kernels.factor(kernel, X) in its place.",
             )
-        return fit._reviewed() if fit.status.has_solution else fit
+        return fit._with_approximations_checked() if fit.status.has_solution else fit
 
 
 class Coefficients(NamedTuple):
@@ -103,7 +103,7 @@ class Coefficients(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Linear(Fit):
+class LinearFit(Fit):
     """A result that is a linear function of the features, or of a kernel's."""
 
     read: Callable[[Result], Coefficients]
@@ -129,7 +129,7 @@ class Linear(Fit):
             raise AttributeError("The representer theorem needs one ℓ2 penalty on all features. Read coef_.")
         return _squeezed(a).copy()
 
-    def _reviewed(self) -> Self:
+    def _with_approximations_checked(self) -> Self:
         """Rounding errors eᵢ in K move the value by about ½ Σ eᵢaᵢ²/C, and usually by less."""
         a = self._coefficients.representer  # Read now, since a large X is not copied and may change.
         if self.design.rounding is None or a is None:
@@ -143,7 +143,7 @@ class Linear(Fit):
             f"{self.value:.6g} by {doubt:.1g}. Centre and scale X, or lower C. To fit the rounded kernel "
             "all the same, give dm.kernels.factor(kernel, X) in its place."
         )
-        return self._given(Omitted(error), why)
+        return self._judged_again(Omitted(error), why)
 
     def _scores(self, X: Any) -> Array:
         w, intercept, *_ = self._coefficients
@@ -169,7 +169,7 @@ class Linear(Fit):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Classifier(Linear):
+class Classifier(LinearFit):
     """A result that classifies. With two classes, a positive score stands for the second."""
 
     classes: pd.Index
@@ -194,7 +194,7 @@ class Classifier(Linear):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Probabilities(Classifier):
+class ProbabilisticClassifier(Classifier):
     """A classifier with p(y | x) ∝ exp(κ f_y(x)), or with log-odds κ f(x)."""
 
     kappa: float = 1.0
@@ -205,10 +205,10 @@ class Probabilities(Classifier):
         return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
 
 
-Named = TypeVar("Named", bound=Constraint | Objective)
+Row = TypeVar("Named", bound=Constraint | Objective)
 
 
-def called(symbol: str, row: Named, name: str = "") -> Named:
+def with_symbol(symbol: str, row: Row, name: str = "") -> Row:
     """The constraint or penalty, with a symbol for its multiplier in place of φ."""
     names: dict[str, Any] = {"symbol": symbol, "name": name}
     return replace(
@@ -216,7 +216,7 @@ def called(symbol: str, row: Named, name: str = "") -> Named:
     )
 
 
-def coding(classes: pd.Index, low: int) -> str:
+def coding_note(classes: pd.Index, low: int) -> str:
     """The note on how two classes became the numbers ``low`` and 1, unless they are those already."""
     first, second = classes.tolist()
     if [first, second] == [low, 1]:

@@ -16,7 +16,7 @@ from divmin.functions.gaussian import GaussianEntropy
 from divmin.kernels.gram import Kernel
 from divmin.language.unknowns import Vector
 from divmin.models.design import Design, positive
-from divmin.models.fits import Coefficients, Linear, Model, called
+from divmin.models.fits import Coefficients, LinearFit, Model, with_symbol
 from divmin.models.penalties import ridge
 from divmin.problem import Result
 
@@ -30,7 +30,7 @@ def heteroscedastic_gp(
     intercept: bool = True,
     standardise: bool = True,
     sample_weight: Any = None,
-) -> Model[Gaussians]:
+) -> Model[GaussianFit]:
     """Maximise Σ H(p(· | xᵢ)) while the moments of (y, y²) ⊗ k(x, ·) stay near the sample's, at a price ½C‖·‖².
 
     Each p(· | xᵢ) is Gaussian, so the unknowns are its moments μᵢ and Sᵢ. The dual is the MAP estimate
@@ -41,7 +41,7 @@ def heteroscedastic_gp(
         standardise: fits y less its mean, over its standard deviation. Predictions are in the units of y.
         sample_weight: a factor ωᵢ > 0 on each input's terms.
     """
-    design, price = Design.of(X, kernel), positive(C, "C")
+    design, factor = Design.of(X, kernel), positive(C, "C")
     y = design.responses(y)
     if (intercept or standardise) and not np.ptp(y):
         raise ModelError("y has one value throughout, so its likelihood has no maximum. Give a y that varies.")
@@ -54,12 +54,14 @@ def heteroscedastic_gp(
     mu = Vector(design.size, name="μ")
     S = _SecondMoment(mu, weights)
     errors = (mu - z) * weights, (S - z.map(np.square)) * weights
-    penalties = [called(w, ridge(r @ design.features, price)) for w, r in zip("ac", errors, strict=True)]
-    balances = [called(w, r @ design.ones == 0) for w, r in zip(("a₀", "c₀"), errors, strict=True) if intercept]
-    read = partial(_coefficients, penalties, balances, errors, float(price.value))
-    kind = partial(Gaussians, design=design, read=read, outputs=("a", "c"), centre=centre, spread=spread)
+    penalties = [with_symbol(w, ridge(r @ design.features, factor)) for w, r in zip("ac", errors, strict=True)]
+    balances = [
+        with_symbol(w, r @ design.ones == 0) for w, r in zip(("a₀", "c₀"), errors, strict=True) if intercept
+    ]
+    read = partial(_coefficients, penalties, balances, errors, float(factor.value))
+    make_fit = partial(GaussianFit, design=design, read=read, outputs=("a", "c"), centre=centre, spread=spread)
     legend = f"y is standardised by its mean {centre:.6g} and its standard deviation {spread:.6g}."
-    return Model(penalties[0] + penalties[1], balances, kind, [legend if standardise else "", design.note])
+    return Model(penalties[0] + penalties[1], balances, make_fit, [legend if standardise else "", design.note])
 
 
 def _coefficients(
@@ -80,7 +82,7 @@ class _SecondMoment(Vector):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Gaussians(Linear):
+class GaussianFit(LinearFit):
     """A Gaussian for each input, with mean −a(x)/(2c(x)) and variance −1/(2c(x))."""
 
     centre: float

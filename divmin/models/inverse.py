@@ -23,7 +23,7 @@ from divmin.models.fits import Fit, Model
 from divmin.models.penalties import ridge
 
 
-def tikhonov(A: Any, b: Any, alpha: float = 1.0, *, D: Any = None) -> Model[Solution]:
+def tikhonov(A: Any, b: Any, alpha: float = 1.0, *, D: Any = None) -> Model[InverseFit]:
     """Minimise ½‖Dx‖² + ‖Ax − b‖²/(2α), with D = I unless given. Then x = (AᵀA + αDᵀD)⁻¹Aᵀb.
 
     For D = I the dual is max ⟨φ, b⟩ − ½‖Aᵀφ‖² − ½α‖φ‖², and x = Aᵀφ.
@@ -31,10 +31,10 @@ def tikhonov(A: Any, b: Any, alpha: float = 1.0, *, D: Any = None) -> Model[Solu
     design = Design.of(A)
     x = Vector(design.matrix.shape[1])
     misfit = ridge(_residual(design, x, b), positive(alpha, "α").reciprocal)
-    return Model(_roughness(x, D) + misfit, [], partial(Solution, design=design, x=x))
+    return Model(_roughness(x, D) + misfit, [], partial(InverseFit, design=design, x=x))
 
 
-def morozov(A: Any, b: Any, eps: Any, *, D: Any = None) -> Model[Solution]:
+def morozov(A: Any, b: Any, eps: Any, *, D: Any = None) -> Model[InverseFit]:
     """Minimise ½‖Dx‖² subject to ‖Ax − b‖ ≤ ε, the size of the noise, with D = I unless given.
 
     For D = I the dual is max ⟨φ, b⟩ − ½‖Aᵀφ‖² − ε‖φ‖. The solution is Tikhonov's at α = ε/‖φ‖.
@@ -42,11 +42,13 @@ def morozov(A: Any, b: Any, eps: Any, *, D: Any = None) -> Model[Solution]:
     design = Design.of(A)
     x = Vector(design.matrix.shape[1])
     return Model(
-        _roughness(x, D), [norm(_residual(design, x, b)) <= eps], partial(Solution, design=design, x=x)
+        _roughness(x, D), [norm(_residual(design, x, b)) <= eps], partial(InverseFit, design=design, x=x)
     )
 
 
-def deconvolution(A: Any, b: Any, eps: Any, *, prior: Any = None, mass: float | None = None) -> Model[Solution]:
+def deconvolution(
+    A: Any, b: Any, eps: Any, *, prior: Any = None, mass: float | None = None
+) -> Model[InverseFit]:
     """Ruderman and Bialek's maximum entropy: minimise KL(x‖q) over x ≥ 0 subject to ‖Ax − b‖ ≤ ε.
 
     The solution is x = q exp(Aᵀφ), rescaled if it must have the total ``mass``.
@@ -67,11 +69,11 @@ def deconvolution(A: Any, b: Any, eps: Any, *, prior: Any = None, mass: float | 
     if prior is None and mass is None:
         flat = design.matrix @ np.ones(x.support.size)
         prior = fit / (flat @ flat) if (fit := flat @ design.responses(b, "b")) > 0 else 1.0
-    return Model(kl(x, prior), [norm(residual) <= eps], partial(Solution, design=design, x=x, shape=shape))
+    return Model(kl(x, prior), [norm(residual) <= eps], partial(InverseFit, design=design, x=x, shape=shape))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Solution(Fit):
+class InverseFit(Fit):
     """The x of an inverse problem."""
 
     x: Weights

@@ -16,8 +16,8 @@ from divmin.functions.norms import Lp
 from divmin.language.moments import Moment
 from divmin.language.norms import Length, norm
 from divmin.language.parts import Constraint
-from divmin.models.design import Design, price
-from divmin.models.fits import called
+from divmin.models.design import Design, factor_or_none
+from divmin.models.fits import with_symbol
 
 _ORDERS = {"l1": 1.0, "inf": np.inf}
 
@@ -32,15 +32,15 @@ class Group:
     C: Constant | None
     symbol: str = "w"
 
-    def holding(self, r: Moment) -> Constraint | Length:
+    def primal_term(self, r: Moment) -> Constraint | Length:
         """½C‖r‖₂², or ‖r‖_q′ ≤ 1/C, or r = 0."""
         if self.penalty is None or self.C is None:
-            return called(self.symbol, r == 0)
+            return with_symbol(self.symbol, r == 0)
         if isinstance(self.penalty, str):
-            return called(self.symbol, ridge(r, self.C))
+            return with_symbol(self.symbol, ridge(r, self.C))
         ball = norm(r, Lp(self.penalty).dual.p) <= 1
         assert isinstance(ball.region, Ball)
-        return called(self.symbol, replace(ball, region=Ball(ball.region.norm, self.C.reciprocal)))
+        return with_symbol(self.symbol, replace(ball, region=Ball(ball.region.norm, self.C.reciprocal)))
 
     def ridge_equivalent(self, w: Array, errors: Array) -> float | None:
         """The C with w = C Σ errorsᵢ xᵢ, at which "l2" has this solution. Only a Euclidean penalty has one."""
@@ -58,10 +58,10 @@ def ridge(r: Moment, C: Constant) -> Length:
     return penalty
 
 
-def groups(design: Design, penalty: Any, C: Constant | None) -> list[Group]:
+def penalty_groups(design: Design, penalty: Any, C: Constant | None) -> list[Group]:
     """One penalty for all the features, or a list of (columns, penalty) or (columns, penalty, C)."""
     listed = isinstance(penalty, list | tuple)
-    if design.factor and (listed or _kind(penalty) not in ("l2", 2)):
+    if design.factor and (listed or _penalty_kind(penalty) not in ("l2", 2)):
         raise ModelError(
             'A kernel has one norm, that of its Hilbert space. Use penalty="l2", or drop the kernel.'
         )
@@ -70,7 +70,7 @@ def groups(design: Design, penalty: Any, C: Constant | None) -> list[Group]:
             "With C = ∞ a kernel can fit any labels exactly, and has no best fit. Give a finite C."
         )
     if not listed:
-        return [Group(slice(None), design.features, _kind(penalty), C)]
+        return [Group(slice(None), design.features, _penalty_kind(penalty), C)]
     made = []
     for g, entry in enumerate(penalty, 1):
         if not isinstance(entry, list | tuple) or len(entry) not in (2, 3):
@@ -78,12 +78,12 @@ def groups(design: Design, penalty: Any, C: Constant | None) -> list[Group]:
                 f"Group {g} is {entry!r}. Write it as (columns, penalty) or (columns, penalty, C)."
             )
         columns, mark = _columns(design, entry[0]), subscript(g)
-        own = price(entry[2], "C" + mark) if len(entry) == 3 else C
+        own = factor_or_none(entry[2], "C" + mark) if len(entry) == 3 else C
         matrix = design.matrix[:, columns]
         features = Features(
             Data("x" + mark, matrix if sparse.issparse(matrix) else np.ascontiguousarray(matrix))
         )
-        made.append(Group(columns, features, _kind(entry[1]), own, "w" + mark))
+        made.append(Group(columns, features, _penalty_kind(entry[1]), own, "w" + mark))
     counts = np.zeros(design.matrix.shape[1], int)
     for group in made:
         np.add.at(counts, np.asarray(group.columns), 1)
@@ -93,7 +93,7 @@ def groups(design: Design, penalty: Any, C: Constant | None) -> list[Group]:
     return made
 
 
-def _kind(penalty: Any) -> str | float | None:
+def _penalty_kind(penalty: Any) -> str | float | None:
     if penalty is None or isinstance(penalty, str) and penalty == "l2":
         return penalty
     order = _ORDERS.get(penalty) if isinstance(penalty, str) else penalty

@@ -19,7 +19,7 @@ from divmin.language.sources import Columns, Source
 from divmin.language.support import Support
 from divmin.spec.expressions import FUNCTIONS, OPERATORS, SUMMARIES, Atom, Column, Expression
 from divmin.spec.table import Cells, Table
-from divmin.tables.columns import Kind, Levels
+from divmin.tables.columns import ColumnKind, Levels
 from divmin.tables.labels import lookup
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
@@ -106,7 +106,7 @@ class _Walk:
         if isinstance(atom := self._atom(node), Column):
             cells = self.table.column(atom.name)
             if node not in self.learnt:
-                self.learnt[node] = cells.kind is Kind.LEVEL
+                self.learnt[node] = cells.kind is ColumnKind.LEVEL
             return cells.levels if self.learnt[node] else cells.numbers()
         return self.number(node)
 

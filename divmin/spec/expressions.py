@@ -14,7 +14,7 @@ import numpy as np
 from divmin.errors import ModelError, did_you_mean
 from divmin.expressions import Array
 from divmin.spec.grid import Grid
-from divmin.tables.labels import tidy
+from divmin.tables.labels import tidied
 
 LONGEST = 1000
 DEEPEST = 50
@@ -79,13 +79,13 @@ class Expression:
     @staticmethod
     def parse(text: str, grid: Grid, extra: tuple[str, ...] = ()) -> Expression:
         """A column's whole name is that column, and ``column=level`` is the level's indicator."""
-        name, _, level = (text := tidy(text)).partition("=")
+        name, _, level = (text := tidied(text)).partition("=")
         atoms: dict[str, Atom] = {}
         extra = tuple(each for each in extra if grid.find(each) is None)
         if grid.find(text) is not None:
             source, atoms = "a", {"a": _column(text, grid)}
         elif level and not level.startswith("=") and grid.find(name) is not None:
-            source, atoms = "a == b", {"a": _column(name, grid), "b": tidy(level)}
+            source, atoms = "a == b", {"a": _column(name, grid), "b": tidied(level)}
         elif len(text) > LONGEST:
             raise ModelError(f"An expression has {len(text):,} characters, and the limit is {LONGEST:,}.")
         else:
@@ -172,7 +172,7 @@ def _skeleton(text: str, grid: Grid, extra: tuple[str, ...], atoms: dict[str, At
         elif kind in ("quoted", "column", "word"):
             atoms[placeholder] = _column(word, grid)
         else:
-            atoms[placeholder] = float(word) if kind == "number" else tidy(word)
+            atoms[placeholder] = float(word) if kind == "number" else tidied(word)
         parts.append(placeholder)
     return " ".join(parts)
 

@@ -13,8 +13,8 @@ from divmin.language.features import FeatureMap
 from divmin.language.sources import Margins, levels_of
 from divmin.spec.evaluation import Formulas
 from divmin.spec.table import Table
-from divmin.tables.columns import Column, Kind, Levels
-from divmin.tables.labels import LevelLabel, as_margins, by_label, positions, refuse_label, tidy
+from divmin.tables.columns import Column, ColumnKind, Levels
+from divmin.tables.labels import LevelLabel, as_margins, by_label, positions, refuse_label, tidied
 
 
 class Features:
@@ -25,11 +25,11 @@ class Features:
         values, named = formulas(support), dict[str, Any]()
         for target in targets:
             if isinstance(target, Mapping):
-                named |= as_margins({tidy(key): value for key, value in target.items()}, list(values))[1]
+                named |= as_margins({tidied(key): value for key, value in target.items()}, list(values))[1]
         source = Margins(formulas, {name: (name,) for name in named if isinstance(values[name], Column)})
         self._values = source.of(values)
         for name, column in self._values.items():
-            if isinstance(column, Column) and column.kind is Kind.DATE:
+            if isinstance(column, Column) and column.kind is ColumnKind.DATE:
                 raise ModelError(
                     f"{name!r} holds dates. For their mean, count days: \"{name} - '2024-01-01'\". "
                     f'For a share of each date, set categorical = ["{name}"] in [support].'
@@ -76,7 +76,7 @@ class Features:
 
     def positions(self, name: str) -> list[int]:
         """The feature of this name, or all the levels of it."""
-        if self._levels.get(name := tidy(name)):
+        if self._levels.get(name := tidied(name)):
             return [j for j, label in enumerate(self.labels) if getattr(label, "feature", None) == name]
         if (j := positions([name], self.labels)[0]) < 0:
             refuse_label(name, self.labels)

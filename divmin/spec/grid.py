@@ -23,8 +23,8 @@ from divmin.spec.schema import Source
 from divmin.spec.workbooks import read_sheet
 from divmin.tables.columns import NO_VALUE
 from divmin.tables.frames import as_pandas, is_numbered
-from divmin.tables.labels import tidy
-from divmin.tables.numerals import GLANCE, NUMBER_LIKE, NumberStyle, matches, proves_decimal
+from divmin.tables.labels import tidied
+from divmin.tables.numerals import FIRST_CELLS, NUMBER_LIKE, NumberStyle, matches, proves_decimal
 
 _ENCODINGS = 'Save it as CSV UTF-8, or name its code page: encoding = "cp1252" for a CSV from Western Windows.'
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
@@ -115,11 +115,11 @@ class Grid:
 
     @cached_property
     def header(self) -> list[str]:
-        return [tidy(name) for name in self.names]
+        return [tidied(name) for name in self.names]
 
     def find(self, name: str) -> int | None:
         """The column with this name, or else with this name in another case."""
-        alike = self._by_name.get((name := tidy(name)).casefold(), []) if name.strip() else []
+        alike = self._by_name.get((name := tidied(name)).casefold(), []) if name.strip() else []
         found = [j for j in alike if self.header[j] == name] or alike
         if len(found) > 1:
             raise ModelError(f"{self.name} has {len(found)} columns named {name!r}. Rename all but one.")
@@ -167,15 +167,15 @@ class Grid:
         if len(self.names) == 1 and re.search(rf"\W{re.escape(name)}|{re.escape(name)}\W", self.names[0]):
             return f"Its header is the one cell {reprlib.repr(self.names[0])}. Set delimiter to the mark in it."
         for column in self.columns:
-            for line, cell in zip(self.lines, column[:GLANCE], strict=False):
-                if tidy(cell).casefold() == tidy(name).casefold():
+            for line, cell in zip(self.lines, column[:FIRST_CELLS], strict=False):
+                if tidied(cell).casefold() == tidied(name).casefold():
                     return f"That name is on line {line}. If that line is the header, set skip = {line - 1}."
         return None
 
 
 def _shows_decimal(texts: Any, mark: str) -> bool:
     """Whether the column is mostly numbers, and some of them have this decimal mark beyond doubt."""
-    top = texts[:GLANCE]
+    top = texts[:FIRST_CELLS]
     if 2 * matches(top, NUMBER_LIKE).sum() < len(top):
         return False
     is_marked = pc.any(pc.match_substring(texts, mark)).as_py()
@@ -245,7 +245,7 @@ def _refuse_ragged(rows: Records, ragged: Array, names: list[str], source: Sourc
 def _require_no_totals(grid: Grid) -> None:
     for cell in (column.iloc[-1] for column in grid.columns):
         if (
-            _TOTAL.fullmatch(tidy(cell))
+            _TOTAL.fullmatch(tidied(cell))
             or _SUMMARY.fullmatch(cell)
             and any(map(_ends_in_summary, grid.columns))
         ):
@@ -266,7 +266,7 @@ def _ends_in_summary(column: pd.Series) -> bool:
 
 def _require_one_header_row(grid: Grid) -> None:
     """A first row with no number, and with words where all the rows below have numbers, is likely a header."""
-    tops = [pc.utf8_trim_whitespace(pa.array(column[:GLANCE])) for column in grid.columns]
+    tops = [pc.utf8_trim_whitespace(pa.array(column[:FIRST_CELLS])) for column in grid.columns]
     is_number = np.column_stack([matches(top, NUMBER_LIKE) for top in tops])
     is_empty = np.column_stack([matches(top, f"|{NO_VALUE}") for top in tops])
     is_numeric = (is_number | is_empty)[1:].all(axis=0) & (is_number[1:].sum(axis=0) > 1)

@@ -26,7 +26,7 @@ from divmin.spec.migration import with_old_defaults, with_old_features
 from divmin.spec.rows import columns_in, selected
 from divmin.spec.scales import PRIOR
 from divmin.spec.table import Reading, Table
-from divmin.tables.labels import tidy
+from divmin.tables.labels import tidied
 
 _TARGETS = ("target", "mean", "lower", "upper", "mean_lower", "mean_upper")
 
@@ -117,7 +117,7 @@ def _with_margins(spec: schema.Spec, folder: Path) -> schema.Spec:
                 raise ModelError(f"name: {name!r} is taken. Give each its own name.")
             names |= {name, f"{name}, lower", f"{name}, upper"}
             sections.append(with_margins(section, folder))
-            features = pd.Index([tidy(name) for name, _ in sections[-1].named_features])
+            features = pd.Index([tidied(name) for name, _ in sections[-1].named_features])
             if features.has_duplicates:
                 raise ModelError(
                     f"features: {features[features.duplicated()][0]!r} is listed twice. Remove one."
@@ -139,7 +139,7 @@ def _mentions(spec: schema.Spec) -> list[str]:
 
 
 def _formulas(section: schema.Distance, grid: Grid) -> Formulas:
-    return Formulas({tidy(name): Expression.parse(text, grid) for name, text in section.named_features})
+    return Formulas({tidied(name): Expression.parse(text, grid) for name, text in section.named_features})
 
 
 def _columns_in_use(spec: schema.Spec, grid: Grid) -> Iterator[str]:

@@ -9,7 +9,7 @@ from divmin.spec.document import at
 from divmin.spec.grid import Grid
 from divmin.spec.rows import selected
 from divmin.spec.table import Reading, Table
-from divmin.tables.labels import lookup, tidy
+from divmin.tables.labels import lookup, tidied
 
 Block = TypeVar("Block", bound=schema.Distance)
 _NAMES = ("variable", "level")
@@ -53,7 +53,7 @@ def _read(table: Table) -> dict[str, Any]:
         )
     (last,) = set(filled) - set(keys)
     values = table.column_at(last).numbers()
-    texts = (table.column_at(j).values.astype(object).fillna("").map(str).map(tidy) for j in keys)
+    texts = (table.column_at(j).values.astype(object).fillna("").map(str).map(tidied) for j in keys)
     margins: dict[str, dict[str, float]] = {}
     for row, (variable, level) in enumerate(zip(*texts, strict=True)):
         if not variable:

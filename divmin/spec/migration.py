@@ -6,7 +6,7 @@ from divmin.spec import schema
 from divmin.spec.evaluation import numbers
 from divmin.spec.expressions import Expression
 from divmin.spec.table import Table
-from divmin.tables.columns import Kind
+from divmin.tables.columns import ColumnKind
 
 Keys = TypeVar("Keys", bound=schema.Section)
 
@@ -40,7 +40,7 @@ def with_old_features(spec: schema.Spec, table: Table) -> schema.Spec:
 
 
 def _was_text(name: str, table: Table) -> bool:
-    return table.column(name).kind in (Kind.FLAG, Kind.DATE)
+    return table.column(name).kind in (ColumnKind.FLAG, ColumnKind.DATE)
 
 
 def _read_as_before(source: Any) -> Any:

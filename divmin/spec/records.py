@@ -16,7 +16,7 @@ from pyarrow import csv
 
 from divmin.errors import ModelError
 from divmin.expressions import Array
-from divmin.tables.labels import tidy
+from divmin.tables.labels import tidied
 
 # The header is looked for in this many lines from the top.
 HEAD = 100
@@ -67,7 +67,7 @@ def find_header(rows: Sequence[Sequence[str]], mentions: Iterable[str], is_first
     reach = {k: _reach(row) for k, row in enumerate(rows) if _reach(row)}
     if not reach:
         return Header(0, False, 0, 0, 0)
-    whole = {tidy(text).casefold() for text in mentions}
+    whole = {tidied(text).casefold() for text in mentions}
     words = "\n".join(_NOT_NAMES.sub(" ", text) for text in whole)
 
     def is_named(cell: str) -> bool:
@@ -76,7 +76,7 @@ def find_header(rows: Sequence[Sequence[str]], mentions: Iterable[str], is_first
         is_word = cell in words and re.search(r"[^\W\d]", cell)
         return bool(is_word and re.search(rf"(?<![\w.]){re.escape(cell)}(?![\w.])", words))
 
-    named = {k: sum(map(is_named, {tidy(cell).casefold() for cell in rows[k]} - {""})) for k in reach}
+    named = {k: sum(map(is_named, {tidied(cell).casefold() for cell in rows[k]} - {""})) for k in reach}
     usual = mode(reversed(reach.values()))
     # A title may be the name of a column too. It then stands apart, above a blank line.
     ranks = {k: (named[k], reach[k] >= usual, named[k] and k + 1 in reach, -k) for k in reach}

@@ -16,9 +16,9 @@ from divmin.errors import ModelError
 from divmin.expressions import Array
 from divmin.language.support import Support
 from divmin.spec.grid import Grid
-from divmin.tables.columns import Column, Kind, Levels
+from divmin.tables.columns import Column, ColumnKind, Levels
 from divmin.tables.frames import as_pandas
-from divmin.tables.labels import tidy
+from divmin.tables.labels import tidied
 from divmin.tables.numerals import NumberStyle
 
 _FORMATS = {
@@ -146,7 +146,7 @@ class Cells(Column):
         self._require_values(self.values.isna().to_numpy() if self._texts is None else self._blank)
         codes, cells = pd.factorize(self.values)
         spelt = (str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in cells)
-        return codes, [tidy(text) for text in spelt]
+        return codes, [tidied(text) for text in spelt]
 
     @cached_property
     def levels(self) -> Levels:
@@ -169,11 +169,11 @@ class Cells(Column):
     def typed(self) -> Any:
         """The values as what they plainly are, with NaN for those that are lacking, or else as they came."""
         kind = None if self._is_declared or self._texts is None else self._apparent_kind
-        if kind is Kind.NUMBER and not np.isnan(self._parsed[~self.lacking]).any():
+        if kind is ColumnKind.NUMBER and not np.isnan(self._parsed[~self.lacking]).any():
             return self._parsed
-        if kind is Kind.FLAG:
+        if kind is ColumnKind.FLAG:
             return self._flags if self.lacking.any() else self._flags == 1
-        if kind is Kind.DATE:
+        if kind is ColumnKind.DATE:
             try:
                 return self.moments().array
             except ModelError:
@@ -223,18 +223,18 @@ class Cells(Column):
     def _refuse_cell(self, row: int) -> NoReturn:
         if self.lacking[row]:
             self._require_values(self.lacking)
-        text, source = tidy(str(self.values.iloc[row])), self.table.grid.source
+        text, source = tidied(str(self.values.iloc[row])), self.table.grid.source
         remedies = [say for say, form in _FORMATS.items() if re.fullmatch(f"[-+]?{form}", text)]
         fault = "has no one reading as a number in this file" if remedies else "is not a finite number"
         if source.decimal and remedies:
             fault = f'does not go with decimal = "{source.decimal}"'
-        if self._apparent_kind is Kind.LEVEL:
+        if self._apparent_kind is ColumnKind.LEVEL:
             remedies.append(f"It holds levels, which are compared in quotes: {self.name} == {text[:60]!r}.")
         elif self._texts is None or not self._number_like[row]:
             listed = ", ".join(map(_quoted, [*(source.missing_values or ()), text]))
             remedies.append(f'Mend the cell, or set missing_values = [{listed}] and missing = "drop".')
         said = " ".join(remedies or ["Write it with plain digits and no unit."])
-        declare = "" if self._is_declared or self._apparent_kind is Kind.LEVEL else f" {self._declare}"
+        declare = "" if self._is_declared or self._apparent_kind is ColumnKind.LEVEL else f" {self._declare}"
         raise ModelError(
             f"The column {self.name!r} has {text[:60]!r} in {self.place(row)}, which {fault}. {said}{declare}"
         )
@@ -271,8 +271,8 @@ def _are_among(values: pd.Series, cells: list[str]) -> Array:
     if values.dtype.kind in "iuf":
         return values.isin(pd.to_numeric(pd.Series(cells), errors="coerce").dropna()).to_numpy(bool)
     codes, distinct = pd.factorize(values)
-    blanks = set(map(tidy, cells))
-    return np.array([*(tidy(str(each)) in blanks for each in distinct), False])[codes]
+    blanks = set(map(tidied, cells))
+    return np.array([*(tidied(str(each)) in blanks for each in distinct), False])[codes]
 
 
 def _natural(level: str) -> list[str]:

@@ -14,14 +14,22 @@ import pyarrow.compute as pc
 
 from divmin.errors import ModelError
 from divmin.expressions import Array
-from divmin.tables.numerals import DATE_LIKE, GLANCE, NUMBER_LIKE, NumberStyle, Texts, date_readings, matches
+from divmin.tables.numerals import (
+    DATE_LIKE,
+    FIRST_CELLS,
+    NUMBER_LIKE,
+    NumberStyle,
+    Texts,
+    date_readings,
+    matches,
+)
 
 # What R, pandas, Excel, SQL and Stata write for no value. Among words these are words: NA is also Namibia.
 NO_VALUE = r"(?i:NA|N/A|#N/A|NaN|NULL|<NA>|\.)"
 _STORED_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 
-class Kind(Enum):
+class ColumnKind(Enum):
     NUMBER = "numbers"
     FLAG = "true and false"
     DATE = "dates"
@@ -51,26 +59,26 @@ class Column:
     values: pd.Series
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> ColumnKind:
         """Text is numbers, flags or dates if all its values are, and is refused if it is half numbers."""
         if self._is_declared:
-            return Kind.LEVEL
+            return ColumnKind.LEVEL
         return self._apparent_kind or self._refuse_mixture()
 
     @property
     def holds_dates(self) -> bool:
         """Whatever it was declared to hold."""
-        return self._apparent_kind is Kind.DATE
+        return self._apparent_kind is ColumnKind.DATE
 
     @property
     def holds_levels(self) -> bool:
         """Whether it has no one number for each row."""
-        return self.kind in (Kind.LEVEL, Kind.DATE)
+        return self.kind in (ColumnKind.LEVEL, ColumnKind.DATE)
 
     @property
     def may_be_codes(self) -> bool:
         """Whether it holds whole numbers as text, which is how codes are often kept apart from amounts."""
-        is_text = self._texts is not None and self.kind is Kind.NUMBER
+        is_text = self._texts is not None and self.kind is ColumnKind.NUMBER
         return is_text and bool(matches(self._trimmed, r"\d+").all())
 
     @cached_property
@@ -80,18 +88,18 @@ class Column:
             return self.values.isna().to_numpy()
         if np.isfinite(self._parsed).all():
             return np.zeros(len(self.values), bool)
-        is_words = self._apparent_kind is Kind.LEVEL and not np.all(self._blank | self._marked)
+        is_words = self._apparent_kind is ColumnKind.LEVEL and not np.all(self._blank | self._marked)
         return self._blank if is_words else self._blank | self._marked
 
     def numbers(self) -> Array:
         """The values, with true as 1 and false as 0. A stored NaN or ∞ is left for the caller to judge."""
-        if self._apparent_kind is Kind.DATE:
+        if self._apparent_kind is ColumnKind.DATE:
             raise ModelError(f"The column {self.name!r} holds dates, not numbers. {self._count_days}")
-        if self._texts is None and self._apparent_kind is not Kind.LEVEL:
+        if self._texts is None and self._apparent_kind is not ColumnKind.LEVEL:
             return self._stored.to_numpy(dtype=float, na_value=np.nan)
         if self._texts is None:
             self._refuse_cell(0)
-        values = self._flags if self._apparent_kind is Kind.FLAG else self._parsed
+        values = self._flags if self._apparent_kind is ColumnKind.FLAG else self._parsed
         if (bad := np.isnan(values)).any():
             self._refuse_cell(int(np.argmax(bad)))
         return values
@@ -184,35 +192,35 @@ class Column:
         return np.where(true | false, true, np.nan)
 
     @cached_property
-    def _apparent_kind(self) -> Kind | None:
+    def _apparent_kind(self) -> ColumnKind | None:
         """None for a mixture of numbers and words."""
         if self._texts is None:
             if self._inferred in ("date", "datetime", "datetime64"):
-                return Kind.DATE
+                return ColumnKind.DATE
             if self._inferred == "boolean":
-                return Kind.FLAG
-            return Kind.NUMBER if self._inferred in _STORED_NUMBERS else Kind.LEVEL
+                return ColumnKind.FLAG
+            return ColumnKind.NUMBER if self._inferred in _STORED_NUMBERS else ColumnKind.LEVEL
         form = self._date_format
         if (
             form is None
-            and matches(self._texts[:GLANCE], NUMBER_LIKE).all()
+            and matches(self._texts[:FIRST_CELLS], NUMBER_LIKE).all()
             and np.isfinite(self._parsed).all()
         ):
-            return Kind.NUMBER
+            return ColumnKind.NUMBER
         filled = ~(self._blank | self._marked)
         distinct = pc.unique(pc.filter(self._trimmed, filled))
         if not len(distinct):
-            return Kind.LEVEL
+            return ColumnKind.LEVEL
         if matches(distinct, "(?i:true|false)").all():
-            return Kind.FLAG
+            return ColumnKind.FLAG
         if matches(distinct, DATE_LIKE).all() or form and date_readings(pd.Series(distinct.to_pylist()), form):
-            return Kind.DATE
+            return ColumnKind.DATE
         like = matches(distinct, NUMBER_LIKE)
         if like.all():
-            return Kind.NUMBER
+            return ColumnKind.NUMBER
         if 2 * like.sum() >= like.size or like.any() and 2 * self._number_like.sum() >= filled.sum():
             return None
-        return Kind.LEVEL
+        return ColumnKind.LEVEL
 
     @property
     def _number_like(self) -> Array:
@@ -224,7 +232,7 @@ class Column:
 
     def _refuse_cell(self, row: int) -> NoReturn:
         self._require_values(self.values.isna().to_numpy())
-        faults = {Kind.LEVEL: "holds text", Kind.NUMBER: "has cells that are no plain numbers"}
+        faults = {ColumnKind.LEVEL: "holds text", ColumnKind.NUMBER: "has cells that are no plain numbers"}
         fault = faults.get(self._apparent_kind, "mixes numbers with text")  # type: ignore[arg-type]
         raise ModelError(
             f"The column {self.name!r} {fault}, such as {self.values.iloc[row]!r} in {self.place(row)}. "

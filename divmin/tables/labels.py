@@ -33,26 +33,26 @@ class LevelLabel(str):
         return self.feature, self.level
 
 
-def tidy(text: str) -> str:
+def tidied(text: str) -> str:
     """The text without padding, with accents composed."""
     return unicodedata.normalize("NFC", text.strip())
 
 
-def plain(label: Any) -> str:
+def canonical(label: Any) -> str:
     """The label without what depends on how it was stored: spaces, a code's .0, midnight, the case of TRUE."""
-    text = re.sub(r"[ T]00:00:00\b|\s|(?<=\d)\.0+\b", "", tidy(str(label)))
+    text = re.sub(r"[ T]00:00:00\b|\s|(?<=\d)\.0+\b", "", tidied(str(label)))
     return re.sub(r"(?i)(?<![^=:])(true|false)(?![^:])", lambda flag: flag[0].lower(), text)
 
 
 def lookup(names: Sequence[Any], known: Sequence[Any]) -> Array:
-    """Where each name is among the known ones, or −1. An exact match comes before a ``plain`` one."""
+    """Where each name is among the known ones, or −1. An exact match comes before a ``canonical`` one."""
     exact = {name: j for j, name in enumerate(known)}
     found = np.array([exact.get(name, -1) for name in names], int)
     if (found < 0).any():
         alike: dict[str, int] = {}
-        for j, text in enumerate(map(plain, known)):
+        for j, text in enumerate(map(canonical, known)):
             alike[text] = -1 if text in alike else j
-        found[found < 0] = [alike.get(plain(names[k]), -1) for k in np.flatnonzero(found < 0).tolist()]
+        found[found < 0] = [alike.get(canonical(names[k]), -1) for k in np.flatnonzero(found < 0).tolist()]
     return found
 
 
@@ -73,14 +73,14 @@ def as_margins(given: Any, names: Sequence[Any]) -> tuple[Any, dict[Any, tuple[A
         given = {tuple(given.index.names): given}
     elif all(isinstance(key, tuple) and not _are_columns(key, names) for key in given.keys()):  # noqa: SIM118
         if not all(key[0] in names for key in given.keys()):  # noqa: SIM118
-            return (given, {}) if len(names) == 1 else _crossing({tuple(names): given}, names)
+            return (given, {}) if len(names) == 1 else _with_margins({tuple(names): given}, names)
         nested: dict[Any, dict[Any, Any]] = {}
         for (name, *level), value in given.items():
             nested.setdefault(name, {})[tuple(level)] = value
         given = nested
-    elif len(names) == 1 and all(key not in names and _CODE.fullmatch(plain(key)) for key in given.keys()):  # noqa: SIM118
+    elif len(names) == 1 and all(key not in names and _CODE.fullmatch(canonical(key)) for key in given.keys()):  # noqa: SIM118
         given = {names[0]: given}
-    return _crossing(given, names)
+    return _with_margins(given, names)
 
 
 def _are_columns(key: Any, names: Sequence[Any]) -> bool:
@@ -101,7 +101,7 @@ def _as_series(given: Any, names: Sequence[Any]) -> Any:
     return given
 
 
-def _crossing(given: Any, names: Sequence[Any]) -> tuple[dict[Any, Any], dict[Any, tuple[Any, ...]]]:
+def _with_margins(given: Any, names: Sequence[Any]) -> tuple[dict[Any, Any], dict[Any, tuple[Any, ...]]]:
     nested, margins = {}, {}
     for key, value in given.items():
         value = _as_series(value, names)
@@ -111,7 +111,7 @@ def _crossing(given: Any, names: Sequence[Any]) -> tuple[dict[Any, Any], dict[An
                 value = value.reorder_levels(list(columns))
             key = columns[0] if len(columns) == 1 else " * ".join(map(str, columns))
             margins[key] = columns
-        elif key not in names and "=" in str(key) and (stem := tidy(str(key).partition("=")[0])) in names:
+        elif key not in names and "=" in str(key) and (stem := tidied(str(key).partition("=")[0])) in names:
             margins[stem] = (stem,)
         if key in nested:
             raise ModelError(f"{key!r} is given twice. Remove one.")
@@ -145,7 +145,7 @@ def positions(names: Sequence[Any], labels: Sequence[Any]) -> Array:
     found = lookup(names, labels)
     levels = [j for j, label in enumerate(labels) if isinstance(label, LevelLabel)]
     if (lost := np.flatnonzero(found < 0)).size and levels:
-        spellings = [_spelt(names[k]) for k in lost.tolist()]
+        spellings = [_joined(names[k]) for k in lost.tolist()]
         bare = [labels[j].level for j in levels]
         is_unique = np.append(~pd.Index(bare).duplicated(keep=False), False)
         places = lookup(spellings, bare)
@@ -180,7 +180,7 @@ def _as_level(name: Any, labels: Sequence[Any]) -> LevelLabel | None:
         if str(name).startswith(f"{feature}="):
             return LevelLabel(feature, str(name)[len(feature) + 1 :])
     is_lone = len(features) == 1 and all(isinstance(label, LevelLabel) for label in labels)
-    return LevelLabel(features.pop(), _spelt(name)) if is_lone else None
+    return LevelLabel(features.pop(), _joined(name)) if is_lone else None
 
 
 def _flattened(given: Any, joint: str) -> Iterator[tuple[Any, Any]]:
@@ -188,10 +188,10 @@ def _flattened(given: Any, joint: str) -> Iterator[tuple[Any, Any]]:
     for name, value in given.items():
         if has_labels(value):
             for rest, number in _flattened(value, ":"):
-                yield _spelt(name) + joint + _spelt(rest), number
+                yield _joined(name) + joint + _joined(rest), number
         else:
             yield name, value
 
 
-def _spelt(key: Any) -> str:
+def _joined(key: Any) -> str:
     return ":".join(map(str, key)) if isinstance(key, tuple) else str(key)

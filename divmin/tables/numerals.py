@@ -19,7 +19,7 @@ Texts: TypeAlias = pa.Array | pa.ChunkedArray
 # What a reader would take for a number, even with a unit or in a format that is not read.
 NUMBER_LIKE = r"[-+−(]?[$€£¥]?[\s\pZ]?[-−]?[.,]?\p{Nd}[\p{Nd}.,．'’\s\pZ]*([eE][-+]?\d+)?[\s\pZ]?[%$€£¥)]?"
 # How many cells from the top show a column's style, before all of it is searched.
-GLANCE = 200
+FIRST_CELLS = 200
 
 _MARKS = {" ": "[ \u00a0\u202f]", "'": "['’]", ",": ",", ".": "[.]"}
 _OTHER = {".": ",", ",": "."}
@@ -70,7 +70,7 @@ class NumberStyle:
     def read(self, texts: Texts) -> Array:
         """The number in each cell, and NaN where there is none or it has two readings."""
         decimal = self.decimal or _OTHER.get(self.thousands or "")
-        if decimal is None and proves_decimal(texts[:GLANCE], ".").any():
+        if decimal is None and proves_decimal(texts[:FIRST_CELLS], ".").any():
             decimal = "."
         if self.thousands != "." and (decimal == "." or not _has(texts, ".")):
             try:
@@ -107,7 +107,7 @@ class NumberStyle:
 
 
 def _has(texts: Texts, mark: str) -> bool:
-    return any(pc.any(pc.match_substring(part, mark)).as_py() for part in (texts[:GLANCE], texts))
+    return any(pc.any(pc.match_substring(part, mark)).as_py() for part in (texts[:FIRST_CELLS], texts))
 
 
 def date_readings(texts: pd.Series, form: str | None = None) -> dict[str, Any]:

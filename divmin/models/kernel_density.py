@@ -28,7 +28,7 @@ MASS_ERROR = 0.01
 
 def kernel_density(
     sample: Any, kernel: Kernel, eps: Any = None, *, domain: Any = None, cells: int | None = None
-) -> Model[Estimate]:
+) -> Model[DensityEstimate]:
     """The flattest density on a box whose mean embedding is within ε of the sample's: MMD(p, sample) ≤ ε.
 
     The dual is the mean log-likelihood of p ∝ exp φ, less ε‖φ‖. Integrals are taken by the midpoint rule,
@@ -52,12 +52,14 @@ def kernel_density(
     if eps is None:
         eps = np.sqrt(L.matrix[len(grid) :].var(axis=0).sum() / max(len(drawn) - 1, 1))
     p = Distribution(grid)
-    kind = partial(Estimate, design=design, factor=L, box=box, cells=cells)
-    return Model(kl(p), [mmd(p, drawn, L) <= eps], kind, ["q is flat on the grid, and b is the sample's law."])
+    make_fit = partial(DensityEstimate, design=design, factor=L, box=box, cells=cells)
+    return Model(
+        kl(p), [mmd(p, drawn, L) <= eps], make_fit, ["q is flat on the grid, and b is the sample's law."]
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimate(Fit):
+class DensityEstimate(Fit):
     """The density exp(φ(x))/Z on its box, and 0 outside."""
 
     factor: Factor
@@ -76,7 +78,7 @@ class Estimate(Fit):
         """The density at each point."""
         return np.exp(self.score_samples(X))
 
-    def _reviewed(self) -> Self:
+    def _with_approximations_checked(self) -> Self:
         notes = (*self.declaration.notes, self._warning)
         return replace(self, declaration=replace(self.declaration, notes=notes)) if self._warning else self
 

@@ -16,9 +16,9 @@ from divmin.language.moments import Moment
 from divmin.language.parts import Constraint, Objective
 from divmin.language.priors import divergence
 from divmin.language.unknowns import Measure, Weights
-from divmin.models.design import Design, price
-from divmin.models.fits import Coefficients, Model, Probabilities, called, coding
-from divmin.models.penalties import Group, groups
+from divmin.models.design import Design, factor_or_none
+from divmin.models.fits import Coefficients, Model, ProbabilisticClassifier, coding_note, with_symbol
+from divmin.models.penalties import Group, penalty_groups
 from divmin.problem import Result
 
 
@@ -31,7 +31,7 @@ def logistic(
     *,
     intercept: bool = True,
     sample_weight: Any = None,
-) -> Model[Probabilities]:
+) -> Model[ProbabilisticClassifier]:
     """Maximise Σ H(p(· | xᵢ)), while the moments r = Σ (pᵢ − yᵢ) xᵢ stay near 0.
 
     The dual is scikit-learn's: maximise Σ log p(yᵢ | xᵢ) − R(w)/C. The free intercept is the multiplier
@@ -45,10 +45,12 @@ def logistic(
         sample_weight: a factor ωᵢ > 0 on each input's terms.
     """
     design = Design.of(X, kernel).centred() if intercept else Design.of(X, kernel)
-    return _logistic(design, y, groups(design, penalty, price(C)), intercept, design.weights(sample_weight))
+    return _logistic(
+        design, y, penalty_groups(design, penalty, factor_or_none(C)), intercept, design.weights(sample_weight)
+    )
 
 
-def gp_classification(X: Any, y: Any, kernel: Kernel) -> Model[Probabilities]:
+def gp_classification(X: Any, y: Any, kernel: Kernel) -> Model[ProbabilisticClassifier]:
     """The posterior mode under f ~ GP(0, k) and a logistic link: maximise Σ log p(yᵢ | f(xᵢ)) − ½‖f‖².
 
     It is kernel logistic regression with C = 1 and no intercept. ``decision_function`` gives the latent mode,
@@ -59,29 +61,31 @@ def gp_classification(X: Any, y: Any, kernel: Kernel) -> Model[Probabilities]:
             "A Gaussian process needs its covariance. Give a kernel, such as dm.kernels.rbf(gamma)."
         )
     design = Design.of(X, kernel)
-    return _logistic(design, y, groups(design, "l2", ONE), intercept=False)
+    return _logistic(design, y, penalty_groups(design, "l2", ONE), intercept=False)
 
 
 def _logistic(
-    design: Design, y: Any, parts: list[Group], intercept: bool, weights: Data | None = None
-) -> Model[Probabilities]:
+    design: Design, y: Any, groups: list[Group], intercept: bool, weights: Data | None = None
+) -> Model[ProbabilisticClassifier]:
     classes, codes = design.labels(y)
     p, objective, observed, mismatch = (
-        _two(design, codes, weights) if len(classes) == 2 else _many(design, classes, codes, weights)
+        _binary_entropy(design, codes, weights)
+        if len(classes) == 2
+        else _multinomial_entropy(design, classes, codes, weights)
     )
-    rows = [group.holding(mismatch(group.features)) for group in parts]
-    balance = [called("w₀", mismatch(design.ones) == 0, "intercept")] if intercept else []
+    rows = [group.primal_term(mismatch(group.features)) for group in groups]
+    balance = [with_symbol("w₀", mismatch(design.ones) == 0, "intercept")] if intercept else []
     outputs = ["coefficient"] if len(classes) == 2 else list(classes)
-    read = partial(_coefficients, design, parts, rows, balance, p, observed, weights)
+    read = partial(_coefficients, design, groups, rows, balance, p, observed, weights)
     objective = sum((row for row in rows if isinstance(row, Objective)), objective)
     constraints = [row for row in rows if isinstance(row, Constraint)] + balance
-    kind = partial(Probabilities, design=design, read=read, classes=classes, outputs=outputs)
-    return Model(objective, constraints, kind, [_legend(classes), design.note])
+    make_fit = partial(ProbabilisticClassifier, design=design, read=read, classes=classes, outputs=outputs)
+    return Model(objective, constraints, make_fit, [_legend(classes), design.note])
 
 
 def _coefficients(
     design: Design,
-    parts: list[Group],
+    groups: list[Group],
     rows: list[Any],
     balance: list[Constraint],
     p: Weights,
@@ -94,11 +98,11 @@ def _coefficients(
     errors = errors if weights is None else weights.value[:, None] * errors
     outputs = errors.shape[1]
     w = np.zeros((design.features.shape[1], outputs))
-    for group, row in zip(parts, rows, strict=True):
+    for group, row in zip(groups, rows, strict=True):
         w[group.columns] = np.reshape(result[row], (-1, outputs))
     w0 = np.ravel(result[balance[0]]) if balance else np.zeros(outputs)
     w0 = w0 - w0.mean() if outputs > 1 else w0
-    if len(parts) > 1 or (C := parts[0].ridge_equivalent(w, errors)) is None:
+    if len(groups) > 1 or (C := groups[0].ridge_equivalent(w, errors)) is None:
         return Coefficients(w, w0)
     return Coefficients(w, w0, C * errors, C or 1.0)
 
@@ -106,7 +110,7 @@ def _coefficients(
 Entropy = tuple[Weights, Objective, Data, Callable[[Features], Moment]]
 
 
-def _two(design: Design, codes: Array, weights: Data | None) -> Entropy:
+def _binary_entropy(design: Design, codes: Array, weights: Data | None) -> Entropy:
     """One weight for each input, the probability of the second class."""
     p, y = Measure(design.support, upper=1), Data("y", codes.astype(float))
     entropy = FERMI_DIRAC if weights is None else FERMI_DIRAC.times(weights)
@@ -114,7 +118,7 @@ def _two(design: Design, codes: Array, weights: Data | None) -> Entropy:
     return p, divergence(entropy, p, None, None), y, errors.__matmul__
 
 
-def _many(design: Design, classes: Any, codes: Array, weights: Data | None) -> Entropy:
+def _multinomial_entropy(design: Design, classes: Any, codes: Array, weights: Data | None) -> Entropy:
     p, delta = Conditional(design.support, classes), Data("δ", np.eye(len(classes))[codes].ravel())
     if weights is None:
         return p, neg_entropy(p), delta, partial(p.expect, observed=delta)
@@ -124,5 +128,5 @@ def _many(design: Design, classes: Any, codes: Array, weights: Data | None) -> E
 
 def _legend(classes: Any) -> str:
     if len(classes) == 2:
-        return coding(classes, 0)
+        return coding_note(classes, 0)
     return f"δᵢ is 1 where y is the class of input k, and else 0. The classes are {listing(classes)}."

@@ -17,7 +17,7 @@ from divmin.language.norms import norm
 from divmin.language.parts import Constraint
 from divmin.language.unknowns import Measure
 from divmin.models.design import Design
-from divmin.models.fits import Coefficients, Model, Probabilities, called, coding
+from divmin.models.fits import Coefficients, Model, ProbabilisticClassifier, coding_note, with_symbol
 from divmin.problem import Result
 from divmin.tables.snapshots import Snapshot
 
@@ -25,7 +25,7 @@ STUMPS_PER_FEATURE = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble(Design):
+class LearnerDesign(Design):
     """The features h(x) that weak learners make of the inputs."""
 
     learners: Callable[[Any], Any] = field(kw_only=True)
@@ -42,7 +42,7 @@ def boosting(
     *,
     ord: float | str = "inf",
     sample_weight: Any = None,
-) -> Model[Probabilities]:
+) -> Model[ProbabilisticClassifier]:
     """Minimise KL(p‖1/m) over weights p ≥ 0 on the examples, at which no learner has an edge: ‖Σ pᵢyᵢhᵢ‖∞ ≤ ε.
 
     The dual is the exponential loss, max 1 − (1/m) Σ exp(−yᵢ⟨w, hᵢ⟩) − ε‖w‖₁, and the log-odds are 2⟨w, h(x)⟩.
@@ -64,14 +64,14 @@ def boosting(
     votes = Design.of(outputs(X))
     if votes.size != raw.size:
         raise ModelError(f"The learners gave {votes.size:,} rows for {raw.size:,} inputs. Give one for each.")
-    design = Ensemble(raw.support, votes.matrix, votes.psi, learners=outputs)
+    design = LearnerDesign(raw.support, votes.matrix, votes.psi, learners=outputs)
     p, signs = Measure(raw.support), Data("y", 2.0 * codes - 1)
     edges = replace(-(p * signs) @ Features(borrowed("h", votes.matrix)), labels=votes.names)
-    weak = called("w", norm(edges, ord) <= eps, "edge")
+    weak = with_symbol("w", norm(edges, ord) <= eps, "edge")
     read = partial(_coefficients, weak)
-    kind = partial(Probabilities, design=design, read=read, classes=classes, kappa=2.0)
+    make_fit = partial(ProbabilisticClassifier, design=design, read=read, classes=classes, kappa=2.0)
     legend = "Each qᵢ is 1/m." if weights is None else "Each qᵢ is a share of the sample's weight."
-    return Model(kl(p, counts / counts.sum()), [weak], kind, [coding(classes, -1), legend])
+    return Model(kl(p, counts / counts.sum()), [weak], make_fit, [coding_note(classes, -1), legend])
 
 
 def _coefficients(edge: Constraint, result: Result) -> Coefficients:

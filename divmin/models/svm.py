@@ -13,8 +13,8 @@ from divmin.kernels.gram import Kernel
 from divmin.language.norms import hinge, norm
 from divmin.language.parts import Constraint
 from divmin.language.unknowns import Vector
-from divmin.models.design import Design, price
-from divmin.models.fits import Classifier, Coefficients, Model, called, coding
+from divmin.models.design import Design, factor_or_none
+from divmin.models.fits import Classifier, Coefficients, Model, coding_note, with_symbol
 from divmin.problem import Result
 
 _PAIRS = (
@@ -24,7 +24,7 @@ _PAIRS = (
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Machine(Classifier):
+class SupportVectorMachine(Classifier):
     """A support vector machine. With more than two classes there is one for each pair, and they vote."""
 
     @property
@@ -68,7 +68,7 @@ def svm(
     intercept: bool = True,
     *,
     sample_weight: Any = None,
-) -> Model[Machine]:
+) -> Model[SupportVectorMachine]:
     """Minimise ½‖w‖² + C Σ max(1 − yᵢ(⟨w, xᵢ⟩ + w₀), 0), with k(xᵢ, ·) for xᵢ if there is a kernel.
 
     The derived dual is max Σ αᵢ − ½ (y∘α)ᵀK(y∘α) over 0 ≤ α ≤ C, with Σ yᵢαᵢ = 0 if there is an intercept.
@@ -76,27 +76,27 @@ def svm(
     Where several intercepts are optimal, the predictions use the middle one. More than two classes
     are fitted one against one, as scikit-learn's SVC does. ``sample_weight`` multiplies each input's loss.
     """
-    design, cost = Design.of(X, kernel).centred() if intercept else Design.of(X, kernel), price(C)
+    design, cost = Design.of(X, kernel).centred() if intercept else Design.of(X, kernel), factor_or_none(C)
     classes, codes = design.labels(y)
     pairs = _pairs(len(classes))
     sides = np.column_stack([1.0 * (codes == a) - (codes == b) for a, b in pairs])
-    features, ones, signs = _side_by_side(design, sides)
+    features, ones, signs = _stacked_machines(design, sides)
     w, w0 = Vector(features.shape[1], name="w"), Vector(len(pairs), name="w₀")
     scores = features @ w + ones @ w0 if intercept else features @ w
-    objective, shortfall = called("v", norm(w) ** 2 / 2, "the regulariser"), ONE - scores * signs
+    objective, shortfall = with_symbol("v", norm(w) ** 2 / 2, "the regulariser"), ONE - scores * signs
     losses = np.ones(design.size) if (weights := design.weights(sample_weight)) is None else weights.value
     if weights is not None:
         shortfall = shortfall * Data("ω", np.broadcast_to(losses, sides.T.shape)[sides.T != 0])
-    margin = called("α", hinge(shortfall) * cost if cost else shortfall <= 0, "the margin")
+    margin = with_symbol("α", hinge(shortfall) * cost if cost else shortfall <= 0, "the margin")
     read = partial(_coefficients, design, sides * losses[:, None], w, margin, C, intercept)
     outputs = [f"{classes[a]} against {classes[b]}" for a, b in pairs]
-    kind = partial(Machine, design=design, read=read, classes=classes, outputs=outputs)
+    make_fit = partial(SupportVectorMachine, design=design, read=read, classes=classes, outputs=outputs)
     gram = "Kᵢⱼ is k(xᵢ, xⱼ)" if design.factor else "Kᵢⱼ is ⟨xᵢ, xⱼ⟩"
-    notes = [coding(classes, -1), f"{gram}."] if len(pairs) == 1 else [_PAIRS, f"{gram} within a pair."]
+    notes = [coding_note(classes, -1), f"{gram}."] if len(pairs) == 1 else [_PAIRS, f"{gram} within a pair."]
     notes.append(design.note)
     if isinstance(margin, Constraint):
-        return Model(objective, [margin], kind, notes)
-    return Model(objective + margin, [], kind, notes)
+        return Model(objective, [margin], make_fit, notes)
+    return Model(objective + margin, [], make_fit, notes)
 
 
 def _coefficients(
@@ -106,7 +106,7 @@ def _coefficients(
     machines = sides.shape[1]
     weights, a = result[w].reshape(machines, -1).T, sides.copy()
     a.T[sides.T != 0] *= result[margin].clip(0, C)
-    middles = [_middle(side, design.features(v)) for side, v in zip(sides.T, weights.T, strict=True)]
+    middles = [_middle_intercept(side, design.features(v)) for side, v in zip(sides.T, weights.T, strict=True)]
     return Coefficients(weights, np.array(middles) if intercept else np.zeros(machines), a)
 
 
@@ -115,7 +115,7 @@ def _pairs(count: int) -> list[tuple[int, int]]:
     return [(1, 0)] if count == 2 else list(combinations(range(count), 2))
 
 
-def _side_by_side(design: Design, sides: Array) -> tuple[KernelFeatures, Ones, Data]:
+def _stacked_machines(design: Design, sides: Array) -> tuple[KernelFeatures, Ones, Data]:
     """The features, the constant and the signs of the examples of each machine in turn."""
     entries, ones = design.features.entries, design.ones
     if sides.shape[1] > 1:
@@ -123,11 +123,11 @@ def _side_by_side(design: Design, sides: Array) -> tuple[KernelFeatures, Ones, D
         blocks = [sparse.csr_array(entries.value[each]) for each in rows]
         entries = Data(entries.formula.text, sparse.block_diag(blocks, format="csr"))
         ones = Ones(Data("e", np.repeat(np.eye(len(rows)), [each.size for each in rows], axis=0)))
-    kind = KernelFeatures if design.factor else LinearKernelFeatures
-    return kind(entries), ones, Data("y", sides.T[sides.T != 0])
+    features = KernelFeatures if design.factor else LinearKernelFeatures
+    return features(entries), ones, Data("y", sides.T[sides.T != 0])
 
 
-def _middle(side: Array, scores: Array) -> float:
+def _middle_intercept(side: Array, scores: Array) -> float:
     """As a function of w₀ the hinge loss starts with slope −Σ₊ ωᵢ, and gains ωᵢ at each kink yᵢ − scoreᵢ."""
     kinks, gains = (np.sign(side) - scores)[side != 0], abs(side[side != 0])
     order = np.argsort(kinks)

@@ -20,7 +20,7 @@ from divmin.language.inputs import height
 from divmin.language.parts import Objective, Part
 from divmin.language.unknowns import Vector
 from divmin.models.design import Design, positive
-from divmin.models.fits import Fit, Model, called
+from divmin.models.fits import Fit, Model, with_symbol
 from divmin.models.penalties import ridge
 from divmin.tables.frames import as_pandas
 
@@ -52,15 +52,15 @@ def crf(X: Sequence[Any], y: Sequence[Any], C: float = 1.0) -> Model[Tagger]:
     design = Design.of(pd.Categorical(inputs) if is_words else inputs)
     classes, codes = design.labels(labels)
     trellis = Trellis(lengths, len(classes))
-    psi, mu = _features(design.matrix, trellis), _Marginals(trellis.size, name="μ")
+    psi, mu = _features(design.matrix, trellis), _PairMarginals(trellis.size, name="μ")
     mismatch = mu @ PairFeatures(Data("ψ", psi)) - _path(codes, trellis) @ psi
-    penalty = called("w", ridge(mismatch, positive(C, "C")))
+    penalty = with_symbol("w", ridge(mismatch, positive(C, "C")))
     entropy = Objective((Part(PathEntropy(trellis), mu),), unknowns=(mu,))
-    kind = partial(Tagger, design=design, classes=classes, penalty=penalty)
-    return Model(entropy + penalty, [], kind, [_LEGEND])
+    make_fit = partial(Tagger, design=design, classes=classes, penalty=penalty)
+    return Model(entropy + penalty, [], make_fit, [_LEGEND])
 
 
-class _Marginals(Vector):
+class _PairMarginals(Vector):
     """Their constraints are the domain of their entropy."""
 
     terms: tuple[Term, ...] = ()
