@@ -27,12 +27,13 @@ from cvxpy.constraints import Equality, Inequality
 from cvxpy.expressions.leaf import Leaf
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
 from cvxpy.transforms import indicator
+from cvxpy.transforms.partial_optimize import PartialProblem
 
 __all__ = [
     "RSOC", "AffAtom", "Concatenate", "DivExpression", "Elementwise", "Equality", "Hstack", "HuberAtom",
-    "HuberPerspectiveAtom", "Inequality", "Leaf", "NegExpression", "PerspectiveAtom", "Promote", "QuietProblem",
-    "SuppFuncAtom", "Vstack", "Wrap", "diag_mat", "diag_vec", "dims_to_solver_cones", "given_name",
-    "import_path", "index", "indicator", "kind", "special_index", "stored_name", "supported_set",
+    "HuberPerspectiveAtom", "Inequality", "Leaf", "NegExpression", "PartialProblem", "PerspectiveAtom",
+    "Promote", "QuietProblem", "SuppFuncAtom", "Vstack", "Wrap", "diag_mat", "diag_vec", "dims_to_solver_cones",
+    "given_name", "import_path", "index", "indicator", "kind", "special_index", "stored_name", "supported_set",
 ]  # fmt: skip
 
 

@@ -99,7 +99,7 @@ def _divide(walk: Walk, atom: cp.Expression) -> Affine:
 def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
     constant, x, first = _factors(atom)
     if max(constant.ndim, x.ndim) > 2:
-        return _linear(walk, atom)
+        return walk(_by_entries(*atom.args)) if walk.names.is_parametric(constant) else _linear(walk, atom)
     if constant.size == 1:
         return _scaled(walk, walk.names.vector(constant, "cwav"), x, x.shape)
     if atom.size == 1:
@@ -114,6 +114,15 @@ def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
         A = walk.names.matrix(cp.reshape(constant, (constant.size, 1), order="C"), "avwc").T
     width = x.size // A.shape[1]
     return walk(x).through(A if width == 1 else Product(A, width, not first))
+
+
+def _by_entries(a: cp.Expression, b: cp.Expression) -> cp.Expression:
+    """a @ b as Σₖ aᵢₖbₖⱼ, for stacks of matrices. A vector is a row on the left, and a column on the right."""
+    left = (*a.shape, 1) if a.ndim > 1 else (1, a.size, 1)
+    right = (*b.shape[:-2], 1, *b.shape[-2:]) if b.ndim > 1 else (1, b.size, 1)
+    shape = np.broadcast_shapes(left, right)
+    a, b = (_spread(cp.reshape(x, own, order="C"), shape) for x, own in ((a, left), (b, right)))
+    return cp.sum(cp.multiply(*(cp.reshape(x, shape, order="C") for x in (a, b))), axis=len(shape) - 2)
 
 
 def _is_transpose(x: cp.Expression) -> bool:
@@ -141,8 +150,6 @@ def _add_up(walk: Walk, atom: cp.Expression) -> Affine:
 def _linear(walk: Walk, atom: cp.Expression) -> Affine:
     """Any other atom that is linear in one argument, through its matrix."""
     position = int(len(atom.args) == 2 and _factors(atom)[2])
-    if any(walk.names.is_parametric(arg) for k, arg in enumerate(atom.args) if k != position):
-        raise refused(atom, " of more than two dimensions with a Parameter")
     args = [arg if k == position else cp.Constant(value_of(arg)) for k, arg in enumerate(atom.args)]
     return walk(atom.args[position]).through(operation("S", jacobian(atom, args, position), atom))
 

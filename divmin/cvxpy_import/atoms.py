@@ -9,13 +9,15 @@ from typing import Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 
-from divmin.cvxpy_compat import HuberAtom
-from divmin.cvxpy_import import entropies, spectral
+from divmin.cvxpy_compat import HuberAtom, HuberPerspectiveAtom, PartialProblem, indicator
+from divmin.cvxpy_import import entropies, orderings, spectral
 from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import Names, value_of
+from divmin.cvxpy_import.orderings import with_axes_kept
 from divmin.cvxpy_import.readings import (
     ABSOLUTE,
     POSITIVE_PART,
+    Lifted,
     Reading,
     Use,
     entrywise,
@@ -37,11 +39,13 @@ from divmin.functions.generators.atoms import (
     monomial,
 )
 from divmin.functions.generators.entropies import BURG, FERMI_DIRAC, NEG_ENTROPY
+from divmin.functions.generators.lambert import XEXP
 from divmin.functions.mixed import Frobenius, MixedNorm
 from divmin.functions.norms import Absolute, Lp, Norm
 from divmin.functions.perspective import is_even_power
+from divmin.functions.power_cones import AntinormCone, RotatedCone
 
-Found: TypeAlias = Reading | cp.Expression | None
+Found: TypeAlias = Reading | Lifted | cp.Expression | None
 Elementwise = tuple[Separable, cp.Expression, int]
 
 
@@ -126,9 +130,10 @@ def _as_norm(atom: Any) -> tuple[Norm, cp.Expression] | None:
 def _norm(atom: Any, names: Names) -> Found:
     if found := _as_norm(atom):
         return length(*found)
-    if (p := _exponent(atom)) is None:
-        raise refused(atom, f" with p = {float(atom.p):g}, which is below 1")
     (x,) = atom.args
+    if (p := _exponent(atom)) is None:
+        cone = AntinormCone(float(atom.p), RowSums(atom.size, x.size))
+        return Reading(lambda t: [Use(cone, (in_rows(x, atom.axis), -t), ("−φ", "+λ"))], sign=-1)
     return cp.abs(x) if x.size == atom.size else length(Lp(p), in_rows(x, atom.axis), atom.size)
 
 
@@ -161,23 +166,34 @@ def _quad_over_lin(atom: Any, names: Names) -> Found:
     x, y = in_rows(x, atom.axis), cp.promote(cp.sum(y), (atom.size,))
     joint = Homogenised(SQUARE, RowSums(atom.size, x.size))
 
-    def bounded(t: cp.Expression) -> list[cp.Constraint]:
-        """‖(2x, y − t)‖ ≤ y + t, which is not monotone in y: a concave y needs a variable of its own."""
-        t, rows = cp.vec(t, order="C"), cp.reshape(x, (atom.size, -1), order="C")
-        u = y if y.is_affine() else cp.Variable(y.shape, name="u")
-        cone = cp.SOC(u + t, cp.hstack([2 * rows, cp.reshape(u - t, (-1, 1), order="C")]), axis=1)
-        return [cone] if u is y else [cone, u <= y]
-
-    return Reading(bounded, priced_as(lambda w: Use(joint.times(w), (x, y), ("−φ", "−λ"))))
+    cone = RotatedCone(joint.sums)
+    return Reading(
+        lambda t: [Use(cone, (y, t / 2, x), ("−λ", "−λ", "−φ"))],
+        priced_as(lambda w: Use(joint.times(w), (x, y), ("−φ", "−λ"))),
+    )
 
 
-def _maximum(atom: Any, names: Names) -> Found:
-    for x, floor in (atom.args, atom.args[::-1]) if len(atom.args) == 2 else ():
-        if not varies(floor) and not floor.is_zero():
-            return cp.pos(x - floor) + floor
-    if len(atom.args) == 2 and all(x.is_affine() and x.shape == atom.shape for x in atom.args):
-        return cp.pos(atom.args[0] - atom.args[1]) + atom.args[1]
-    return Reading(lambda t: [x <= t for x in atom.args])
+def _scaled_huber(atom: Any, names: Names) -> Found:
+    """t huber(x/t). Under a bound it is the least u²/t + 2M|x − u| over u."""
+    x, t = atom.args[0], cp.sum(atom.args[1])
+    if not varies(t):
+        if not names.is_parametric(t) and value_of(t) <= 0:
+            raise refused(atom, " with a constant scale that is not positive")
+        return t * cp.huber(x / t, atom.M)
+    if (threshold := names.vector(atom.M, "M")).equals(0):
+        return Lifted(0 * x, [t >= 0])
+    joint = Homogenised(Huber(threshold), RowSums(1, x.size))
+
+    def bounded(level: cp.Expression) -> list[cp.Constraint]:
+        u = cp.Variable(x.shape, name="u")
+        squares = cp.quad_over_lin(cp.reshape(u, (x.size, 1), order="C"), t, axis=1)
+        return [cp.reshape(squares, x.shape, order="C") + 2 * atom.M * cp.abs(x - u) <= level]
+
+    def priced(weights: Constant) -> list[Use] | None:
+        is_positive = weights.is_parametric or np.all(weights.value)
+        return [Use(joint.times(weights), (x, t), ("−φ", "−λ"))] if is_positive else None
+
+    return Reading(bounded, priced)
 
 
 def _max(atom: Any, names: Names) -> Found:
@@ -189,24 +205,9 @@ def _max(atom: Any, names: Names) -> Found:
     support = Simplex(NONNEGATIVE, RowSums(1, x.size), ONE).conjugate
     priced = priced_as(lambda w: Use(support, (x,), ("+φ",)), x)
     return Reading(
-        lambda t: [x <= _kept(t, atom)], lambda w: priced(w) if atom.size == 1 and w.equals(1) else None
+        lambda t: [x <= with_axes_kept(t, atom)],
+        lambda w: priced(w) if atom.size == 1 and w.equals(1) else None,
     )
-
-
-def _kept(t: cp.Expression, atom: Any) -> cp.Expression:
-    """The result of a reduction, with the reduced axes put back so that it broadcasts."""
-    if atom.size == 1:
-        return cp.sum(t)
-    axes = np.atleast_1d(atom.axis) % atom.args[0].ndim
-    return cp.reshape(t, tuple(1 if k in axes else n for k, n in enumerate(atom.args[0].shape)), order="C")
-
-
-def _sum_largest(atom: Any, names: Names) -> Found:
-    """The least ku + Σ max(x − u, 0) over u."""
-    (x,), u = atom.args, cp.Variable(atom.shape, name="u")
-    if atom.k >= x.size // atom.size:
-        return cp.sum(x, atom.axis, atom.keepdims)
-    return atom.k * u + cp.sum(cp.pos(x - _kept(u, atom)), atom.axis, atom.keepdims)
 
 
 def _log_sum_exp(atom: Any, names: Names) -> Found:
@@ -216,7 +217,7 @@ def _log_sum_exp(atom: Any, names: Names) -> Found:
     def term(weight: Constant) -> Use:
         return Use(f.times(weight), (in_rows(x, atom.axis),), ("+φ",))
 
-    return Reading(lambda t: [cp.sum(cp.exp(x - _kept(t, atom)), atom.axis) <= 1], priced_as(term, x))
+    return Reading(lambda t: [cp.sum(cp.exp(x - with_axes_kept(t, atom)), atom.axis) <= 1], priced_as(term, x))
 
 
 def _geo_mean(atom: Any, names: Names) -> Found:
@@ -238,6 +239,7 @@ def _geo_mean(atom: Any, names: Names) -> Found:
 _GENERATORS: dict[type, tuple[Separable, int]] = {
     cp.abs: (ABSOLUTE, 1),
     cp.exp: (EXP, 1),
+    cp.xexp: (XEXP, 1),
     cp.log: (BURG, -1),
     cp.log1p: (BURG, -1),
     cp.entr: (NEG_ENTROPY, -1),
@@ -251,14 +253,23 @@ _RULES: dict[type, Callable[[Any, Names], Found]] = {
     **dict.fromkeys((cp.rel_entr, cp.kl_div), entropies.relative_entropy),
     HuberAtom: lambda atom, _: 0 * atom.args[0],
     cp.quad_over_lin: _quad_over_lin,
-    cp.maximum: _maximum,
+    HuberPerspectiveAtom: _scaled_huber,
+    cp.maximum: orderings.maximum,
     cp.minimum: lambda atom, _: -cp.maximum(*(-x for x in atom.args)),
     cp.max: _max,
     cp.min: lambda atom, _: -cp.max(-atom.args[0], atom.axis, atom.keepdims),
-    cp.sum_largest: _sum_largest,
+    cp.sum_largest: orderings.sum_largest,
+    cp.dotsort: orderings.dotsort,
+    cp.cummax: orderings.cummax,
     cp.log_sum_exp: _log_sum_exp,
     cp.QuadForm: spectral.quad_form,
     cp.log_det: spectral.log_det,
     cp.lambda_max: spectral.lambda_max,
+    cp.lambda_sum_largest: spectral.lambda_sum_largest,
+    cp.tr_inv: spectral.tr_inv,
+    cp.von_neumann_entr: spectral.von_neumann_entr,
+    cp.MatrixFrac: spectral.matrix_frac,
+    PartialProblem: lambda atom, _: Lifted(atom.args[0].objective.expr, atom.args[0].constraints),
+    indicator: lambda atom, _: Lifted(cp.Constant(0), atom.args),
 }
 ATOMS = frozenset({*_GENERATORS, *_RULES})

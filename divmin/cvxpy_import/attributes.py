@@ -10,22 +10,27 @@ import numpy as np
 
 from divmin.cvxpy_compat import given_name
 from divmin.cvxpy_import.constraints import NONPOSITIVE, terms_of
-from divmin.cvxpy_import.names import value_of
-from divmin.cvxpy_import.readings import Part, Use
+from divmin.cvxpy_import.names import Names, value_of
+from divmin.cvxpy_import.readings import Part, Use, matrices_of
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import is_parametric
 from divmin.duality import Term
 from divmin.errors import ModelError
 from divmin.expressions import Data, Variable, dense, literal, rebuild
-from divmin.functions import NONNEGATIVE, Box, Separable
+from divmin.functions import NONNEGATIVE, ORIGIN, Box, Separable
 from divmin.functions.cones import ROUNDING
+from divmin.functions.eigenvalues import EigenvalueSet
+from divmin.functions.inverses import TraceInverse
 from divmin.functions.matrices import LogDet, Semidefinite, Symmetric
 
 _SIGNS = {"nonneg": NONNEGATIVE, "pos": NONNEGATIVE, "nonpos": NONPOSITIVE, "neg": NONPOSITIVE}
-_MATRICES = ("symmetric", "PSD", "NSD")
 
 
 def attributes(walk: Walk, x: cp.Variable) -> list[Term]:
+    return terms_of(walk, attribute_parts(walk.names, x))
+
+
+def attribute_parts(names: Names, x: cp.Variable) -> list[Part]:
     parts: list[Part] = []
     for name, value in x.attributes.items():
         if value is None or value is False:
@@ -33,33 +38,43 @@ def attributes(walk: Walk, x: cp.Variable) -> list[Term]:
         if name in _SIGNS:
             parts.append(Use(_SIGNS[name], (x,), ("−ν",)))
         elif name == "bounds":
-            parts += _bounds(walk, x, *value)
-        elif name in _MATRICES and x.ndim == 2:
-            n = x.shape[0]
-            if name != "symmetric":
-                parts.append(Use(Semidefinite(n, symmetric=True), (-x if name == "NSD" else x,), ("−Z",)))
-            elif n > 1:
-                parts.append(Use(Symmetric(n), (x,), ("−Z",)))
+            parts += _bounds(names, x, *value)
+        elif name in ("diag", "sparsity"):
+            parts += _zeros(x)
+        elif name == "symmetric":
+            parts += [Use(Symmetric(x.shape[-1]), (X,), ("−Z",)) for X in matrices_of(x) if X.size > 1]
+        elif name in ("PSD", "NSD"):
+            cone = Semidefinite(x.shape[-1], symmetric=True)
+            parts += [Use(cone, (-X if name == "NSD" else X,), ("−Z",)) for X in matrices_of(x)]
         else:
             label = given_name(x) or f"of shape {x.shape}"
-            fault = f"{name} and more than two dimensions" if name in _MATRICES else name
             raise ModelError(
-                f"divmin cannot dualise the variable {label}, which has the attribute {fault}. Use real "
-                "variables with nonneg, nonpos, bounds, symmetric, PSD or NSD, and constraints for the rest."
+                f"divmin cannot dualise the variable {label}, which has the attribute {name}. Use real, "
+                "continuous variables with the attributes that help(dm.from_cvxpy) lists."
             )
-    return terms_of(walk, parts)
+    return parts
 
 
-def _bounds(walk: Walk, x: cp.Variable, lower: Any, upper: Any) -> list[Part]:
+def _zeros(x: cp.Variable) -> list[Part]:
+    """M ∘ X = 0, where M is 1 outside the diagonal or the sparsity pattern."""
+    outside = np.ones(x.shape)
+    if x.attributes["diag"]:
+        outside -= np.eye(x.shape[-1])
+    else:
+        outside[tuple(x.sparse_idx)] = 0
+    return [Use(ORIGIN, (cp.multiply(outside, x),), ("−ν",))] if outside.any() else []
+
+
+def _bounds(names: Names, x: cp.Variable, lower: Any, upper: Any) -> list[Part]:
     ends = [end if isinstance(end, cp.Expression) else cp.Constant(end) for end in (lower, upper)]
-    if any(map(walk.names.is_parametric, ends)):
+    if any(map(names.is_parametric, ends)):
         return [ends[0] <= x, x <= ends[1]]
     low, high = (np.broadcast_to(dense(value_of(end, infinite=True)), x.shape).ravel() for end in ends)
     if np.any(low > high):
         return [ends[0] <= x, x <= ends[1]]
     box = Box(
         *(
-            literal(v[0]) if np.all(v == v[0]) else Data(walk.names.fresh(c), v.copy())
+            literal(v[0]) if np.all(v == v[0]) else Data(names.fresh(c), v.copy())
             for v, c in ((low, "l"), (high, "u"))
         )
     )
@@ -81,14 +96,16 @@ def is_implied(term: Term, nonnegative: set[Variable]) -> bool:
 
 def with_symmetry_absorbed(terms: list[Term], required: list[Term]) -> list[Term]:
     """All the terms, with a variable's symmetry moved into a cone or a determinant of that variable."""
-    symmetric = {
-        t.args[0].variables[0]: t for t in required if isinstance(t.function, Symmetric | Semidefinite)
-    }
+    cones = (t for t in required if isinstance(t.function, Symmetric | Semidefinite))
+    symmetric = {x: t for t in cones if (x := t.args[0].variables[0]).size == t.size}
     terms = [t for t in terms if not (isinstance(t.function, Symmetric) and _is_symmetric(t, list(symmetric)))]
     for x, attribute in symmetric.items():
+        if attribute.acts_on(x) and any(_requires_semidefinite(term, x) for term in terms):
+            required = [t for t in required if t is not attribute]
+            continue
         for k, term in enumerate(terms if attribute.acts_on(x) else ()):
             if term.acts_on(x) and isinstance(
-                getattr(term.function, "f", term.function), Semidefinite | LogDet
+                getattr(term.function, "f", term.function), Semidefinite | LogDet | TraceInverse
             ):
                 function = rebuild(
                     term.function, lambda f: replace(f, symmetric=True) if isinstance(f, Semidefinite) else None
@@ -99,6 +116,13 @@ def with_symmetry_absorbed(terms: list[Term], required: list[Term]) -> list[Term
                 )
                 break
     return terms + required
+
+
+def _requires_semidefinite(term: Term, x: Variable) -> bool:
+    """Whether the term's domain says that x is symmetric and x ⪰ 0."""
+    domain = term.function.domain
+    is_positive = isinstance(domain, EigenvalueSet) or isinstance(domain, Semidefinite) and domain.sign > 0
+    return is_positive and domain.hull is not None and term.args[0].is_just(x)
 
 
 def _is_symmetric(term: Term, symmetric: list[Variable]) -> bool:

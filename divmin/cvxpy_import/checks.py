@@ -9,7 +9,17 @@ import cvxpy as cp
 from divmin.cvxpy_compat import given_name
 from divmin.cvxpy_import.affine import AFFINE_ATOMS
 from divmin.cvxpy_import.atoms import ATOMS
-from divmin.cvxpy_import.graph import SHALLOW, heights, parameters, parts, postorder, settle, varies
+from divmin.cvxpy_import.composites import COMPOSITES
+from divmin.cvxpy_import.graph import (
+    SHALLOW,
+    heights,
+    parameters,
+    parts,
+    postorder,
+    settle,
+    varies,
+    with_inner_parts,
+)
 from divmin.cvxpy_import.readings import refused
 from divmin.errors import ModelError
 
@@ -39,7 +49,10 @@ def check(problem: cp.Problem) -> None:
 
 
 def check_atoms(*expressions: cp.Expression) -> None:
-    for node, height in heights(postorder(expressions)):
+    roots = with_inner_parts(expressions)
+    for node, height in heights(postorder(roots)):
+        if not isinstance(node, cp.Expression):
+            continue
         if height > SHALLOW:
             settle(node)
         if not node.args and node.is_complex():
@@ -53,16 +66,16 @@ def check_atoms(*expressions: cp.Expression) -> None:
                 "Compute it in NumPy, and give the result to one Parameter."
             )
     # From the root down, to name the atom that the user wrote and not one inside it.
-    for node in reversed(
-        list(postorder(expressions, lambda node: isinstance(node, cp.Expression) and varies(node)))
-    ):
-        if not isinstance(node, cp.Variable) and type(node) not in ATOMS and type(node) not in AFFINE_ATOMS:
+    known = {*ATOMS, *AFFINE_ATOMS, *COMPOSITES}
+    varying = postorder(roots, lambda node: not isinstance(node, cp.Expression) or varies(node))
+    for node in reversed(list(varying)):
+        if isinstance(node, cp.Expression) and not isinstance(node, cp.Variable) and type(node) not in known:
             raise refused(node)
 
 
 def rounded_exponents(problem: cp.Problem) -> Iterator[str]:
     """A remark for each power or norm whose exponent cvxpy has replaced by a fraction near it."""
-    for node in postorder(parts(problem)):
+    for node in postorder(with_inner_parts(parts(problem))):
         if isinstance(node, cp.PowerApprox | cp.PnormApprox) and node.approx_error > 1e-12:
             given, used = (
                 (node.p.value, node.p_used) if isinstance(node, cp.Power) else (node.original_p, node.p)

@@ -12,17 +12,16 @@ import numpy as np
 
 from divmin.cvxpy_compat import Equality, Inequality
 from divmin.cvxpy_import.affine import difference
+from divmin.cvxpy_import.cones import CONES
 from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import value_of
-from divmin.cvxpy_import.readings import Part, Use, refused
+from divmin.cvxpy_import.readings import Part, Use, matrices_of, refused
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import as_constant, is_parametric
 from divmin.duality import Term
-from divmin.expressions import ONE, Affine, Array, Point, RowSums, Variable, dense
+from divmin.expressions import ONE, Affine, Array, Point, Variable, dense
 from divmin.functions import NONNEGATIVE, ORIGIN, Ball, Box
-from divmin.functions.cones import ExponentialCone, NormCone
 from divmin.functions.matrices import Semidefinite, Symmetric
-from divmin.functions.norms import Lp
 
 NONPOSITIVE = Box.between(-np.inf, 0)
 
@@ -51,12 +50,14 @@ class Price:
 
 @dataclass(frozen=True, eq=False)
 class Prices:
-    """Reads the parts of a cone's multiplier, as a list."""
+    """Reads the parts of a cone's multiplier, as a list, or as one array of the ``stacked`` shape."""
 
     parts: tuple[Price, ...]
+    stacked: tuple[int, ...] | None = None
 
-    def __call__(self, point: Point) -> list[Any]:
-        return [price(point) for price in self.parts]
+    def __call__(self, point: Point) -> Any:
+        values = [price(point) for price in self.parts]
+        return values if self.stacked is None else np.reshape(values, self.stacked)
 
 
 Reader: TypeAlias = Price | Prices
@@ -92,7 +93,9 @@ def terms_of(walk: Walk, parts: Sequence[Part]) -> list[Term]:
 def epigraphs(walk: Walk, known: int = 0) -> list[Term]:
     """The terms that bound each pending atom after the first few, and the atoms that are found inside those."""
     terms = []
-    while len(walk.pending) > known:
+    while walk.required or len(walk.pending) > known:
+        required, walk.required = walk.required, []
+        terms += terms_of(walk, required)
         for level in _pending_after(walk, known):
             if atom := walk.pending.pop(level, None):
                 terms += terms_of(walk, atom.parts(walk, Affine.of(level)))
@@ -120,29 +123,19 @@ def _held(walk: Walk, constraint: Any, sense: int | None) -> Held:
         return _compared(walk, lower, upper, sense, equal=kind in (Equality, cp.Zero))
     if kind is cp.NonNeg:
         return _compared(walk, zero, constraint.args[0], sense)
-    if kind is cp.SOC:
-        t, X = constraint.args
-        by_columns = X.ndim == 2 and constraint.axis == 0
-        rows = X.T if by_columns else X
-        term = term_of(walk, Use(NormCone(Lp(2), RowSums(t.size, X.size)), (rows, t), ("−φ", "−λ")))
-        z, level = _prices(term, rows.shape, t.shape)
-        return Held([term], Prices((level, replace(z, transposed=by_columns))))
-    if kind is cp.ExpCone:
-        term = term_of(walk, Use(ExponentialCone(), tuple(constraint.args), ("−φ",) * 3))
-        prices = _prices(term, *(arg.shape for arg in constraint.args))
-        return Held([term], Prices(prices))
+    if kind in CONES:
+        use, positions, transposed = CONES[kind](constraint, walk.names)
+        term = term_of(walk, use)
+        # Each part of the multiplier is signed so that the whole lies in the dual cone.
+        prices = (Price(-term.multipliers[k], use.args[k].shape, transposed=k == transposed) for k in positions)
+        return Held([term], Prices(tuple(prices)))
     if kind is cp.PSD:
         (X,) = constraint.args
-        if X.ndim != 2:
-            raise refused(constraint, " on anything but one matrix")
-        term, part = term_of(walk, Use(Semidefinite(X.shape[0]), (X,), ("−Z",))), Symmetric(X.shape[0])
-        return Held([term], Price(-term.multipliers[0], X.shape, part.retract))
+        n = X.shape[-1]
+        terms = [term_of(walk, Use(Semidefinite(n), (each,), ("−Z",))) for each in matrices_of(X)]
+        blocks = tuple(Price(-term.multipliers[0], (n, n), Symmetric(n).retract) for term in terms)
+        return Held(terms, blocks[0] if X.ndim == 2 else Prices(blocks, X.shape))
     raise refused(constraint)
-
-
-def _prices(term: Term, *shapes: tuple[int, ...]) -> tuple[Price, ...]:
-    """The parts of a cone's multiplier, signed so that it lies in the dual cone."""
-    return tuple(Price(-y, shape) for y, shape in zip(term.multipliers, shapes, strict=True))
 
 
 def _compared(

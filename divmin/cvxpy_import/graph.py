@@ -5,6 +5,8 @@ from typing import Any
 
 import cvxpy as cp
 
+from divmin.cvxpy_compat import PartialProblem, PerspectiveAtom, SuppFuncAtom, supported_set
+
 # cvxpy recurses through a few frames for each level, so this many levels are far from Python's limit.
 SHALLOW = 24
 
@@ -18,7 +20,7 @@ def postorder(roots: Iterable[Any], is_wanted: Callable[[Any], bool] | None = No
             if id(node) not in seen:
                 seen.add(id(node))
                 if is_wanted is None or is_wanted(node):
-                    stack.append((node, iter(node.args)))
+                    stack.append((node, iter(_children(node))))
                     break
         else:
             if (node := stack.pop()[0]) is not None:
@@ -27,6 +29,18 @@ def postorder(roots: Iterable[Any], is_wanted: Callable[[Any], bool] | None = No
 
 def parts(problem: cp.Problem) -> list[Any]:
     return [problem.objective, *problem.constraints]
+
+
+def with_inner_parts(roots: Iterable[Any]) -> list[Any]:
+    """The roots, and what atoms hold beside their arguments: a perspective's function and a support's set."""
+    found = list(roots)
+    inner: list[Any] = []
+    for node in postorder(found):
+        if isinstance(node, PerspectiveAtom):
+            inner.append(node.f)
+        elif isinstance(node, SuppFuncAtom):
+            inner += supported_set(node)[1]
+    return found + with_inner_parts(inner) if inner else found
 
 
 def leaves(roots: Iterable[Any]) -> list[cp.Expression]:
@@ -52,7 +66,7 @@ def heights(nodes: Iterable[Any]) -> Iterator[tuple[Any, int]]:
     """Each of the nodes, which are in postorder, with the length of the longest way from it down to a leaf."""
     known: dict[int, int] = {}
     for node in nodes:
-        known[id(node)] = max((known[id(arg)] + 1 for arg in node.args), default=0)
+        known[id(node)] = max((known[id(arg)] + 1 for arg in _children(node)), default=0)
         yield node, known[id(node)]
 
 
@@ -62,10 +76,15 @@ def settle(expression: cp.Expression) -> None:
     expression.is_convex(), expression.is_concave(), expression.is_affine()
 
 
+def _children(node: Any) -> list[Any]:
+    """The arguments. Those of a partial minimisation are its objective and its constraints."""
+    return parts(node.args[0]) if type(node) is PartialProblem else node.args
+
+
 def _held_parameters(node: Any) -> list[cp.Parameter]:
     """Those that are not among the arguments: in a variable's bounds, an exponent or a threshold."""
     if isinstance(node, cp.Variable):
         return node.parameters()
-    if not (node.args and isinstance(node, cp.Expression)):
+    if not (node.args and isinstance(node, cp.Expression | cp.Constraint)):
         return []
     return [p for held in node.get_data() or () if isinstance(held, cp.Expression) for p in held.parameters()]

@@ -56,7 +56,7 @@ def relabelling(form: Form, users: set[Variable], names: Names) -> dict[int, Any
         if isinstance(leaf, Data):
             renamed[id(leaf)] = replace(leaf, label=label, meaning=_MEANINGS[letter])
         else:
-            renamed[id(leaf)] = replace(leaf, label=label, is_symmetric=leaf in symmetric)
+            renamed[id(leaf)] = replace(leaf, label=label, is_symmetric=leaf.is_symmetric or leaf in symmetric)
     return renamed
 
 

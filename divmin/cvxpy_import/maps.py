@@ -172,6 +172,16 @@ def operation(label: str, matrix: Any, atom: Any) -> Operation:
             Spelling(partial(_summed_along, axis), before, methodcaller("sum", axis=axis)),
             Spelling(partial(_placed, ones((before[axis],)), axis), after),
         )
+    elif (
+        isinstance(atom, cp.broadcast_to)
+        and len(squeezed(after)) == len(after) == 2
+        and len(squeezed(before)) == 1
+    ):
+        axis = int(before[-1] == 1)
+        spellings = (
+            Spelling(partial(_placed, ones((after[axis],)), axis), (prod(before),)),
+            Spelling(partial(_summed_along, axis), after, methodcaller("sum", axis=axis)),
+        )
     elif isinstance(atom, index | special_index) and len(before) <= 2 and len(after) <= 1:
         spellings = _indexing(matrix.indices, before)
     forward, backward = spellings or (None, None)

@@ -9,8 +9,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.cvxpy_compat import DivExpression, NegExpression, Promote, given_name
-from divmin.cvxpy_import.graph import leaves, parameters, postorder
+from divmin.cvxpy_compat import DivExpression, NegExpression, Promote, given_name, indicator
+from divmin.cvxpy_import.graph import leaves, parameters, postorder, varies, with_inner_parts
 from divmin.errors import ModelError
 from divmin.expressions import Constant, Data, Matrix, Shape, dense, literal, spelt, subscript
 from divmin.expressions.leaves import UNNAMED, Identity
@@ -28,7 +28,7 @@ class Names:
 
     def __init__(self, parts: Iterable[Any], frozen: bool) -> None:
         self.frozen = frozen
-        self.taken = {spelt(label) for leaf in leaves(parts) if (label := given_name(leaf))}
+        self.taken = {spelt(label) for leaf in leaves(with_inner_parts(parts)) if (label := given_name(leaf))}
         self.remarks: list[str] = []
         self._roots: dict[int, tuple[cp.Expression, Root]] = {}
         self._numbers: dict[str, int] = {}
@@ -157,12 +157,21 @@ def value_of(constant: cp.Expression, infinite: bool = False) -> Any:
     return value
 
 
+def has_infinity(expression: cp.Expression, names: Names) -> bool:
+    """Whether it is a constant with an infinite entry."""
+    if varies(expression) or names.is_parametric(expression):
+        return False
+    return bool(np.isinf(dense(value_of(expression, infinite=True))).any())
+
+
 def _evaluated(constant: cp.Expression) -> Any:
     """cvxpy's ``value``, without recursion. A variable counts as 1, since in a constant it has no say: x⁰."""
     values: dict[int, Any] = {}
-    for node in postorder([constant]):
+    for node in postorder([constant], lambda node: isinstance(node, cp.Expression)):
         if isinstance(node, cp.Variable) or not node.size:
             value = np.ones(node.shape)
+        elif isinstance(node, indicator):
+            value = node.value
         else:
             value = node.numeric([values[id(arg)] for arg in node.args]) if node.args else node.value
         values[id(node)] = sparse.csr_array(value) if isinstance(value, sparse.spmatrix) else value

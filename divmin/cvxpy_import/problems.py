@@ -10,6 +10,7 @@ import cvxpy as cp
 from divmin.cvxpy_compat import given_name
 from divmin.cvxpy_import.attributes import attributes, is_implied, nonnegative_by_domain, with_symmetry_absorbed
 from divmin.cvxpy_import.checks import check, rounded_exponents
+from divmin.cvxpy_import.composites import COMPOSITES
 from divmin.cvxpy_import.constraints import Held, Price, Reader, epigraphs, held, term_of
 from divmin.cvxpy_import.graph import leaves, parts
 from divmin.cvxpy_import.labels import relabelling
@@ -52,7 +53,7 @@ def converted(problem: cp.Problem, frozen: bool = False) -> Converted:
 
 def _converted(problem: cp.Problem, frozen: bool) -> Converted:
     names = Names(parts(problem), frozen)
-    walk = Walk(names)
+    walk = Walk(names, COMPOSITES)
     users = [(x, _variable(x, names)) for x in leaves(parts(problem)) if isinstance(x, cp.Variable)]
     for x, variable in users:
         walk.declare(x, Affine.of(variable))

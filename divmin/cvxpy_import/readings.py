@@ -29,6 +29,13 @@ class Use(NamedTuple):
 Part: TypeAlias = Use | cp.Constraint
 
 
+class Lifted(NamedTuple):
+    """An atom as the best value of an expression, over the new variables in it, under some constraints."""
+
+    expression: cp.Expression
+    parts: Sequence[Part]
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
     """What is known of the convex function g, which is the atom times ``sign``.
@@ -103,6 +110,11 @@ def in_rows(x: cp.Expression, axis: int | tuple[int, ...] | None) -> cp.Expressi
         return x
     axes = [k % x.ndim for k in np.atleast_1d(axis).tolist()]
     return cp.transpose(x, [*(k for k in range(x.ndim) if k not in axes), *axes[::-1]])
+
+
+def matrices_of(X: cp.Expression) -> list[cp.Expression]:
+    """X itself, or the matrices of a stack in its last two axes."""
+    return [X] if X.ndim == 2 else [X[place] for place in np.ndindex(X.shape[:-2])]
 
 
 def refused(part: object, detail: str = "") -> ModelError:

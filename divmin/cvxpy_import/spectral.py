@@ -11,14 +11,30 @@ import numpy as np
 from scipy import sparse
 
 from divmin.cvxpy_compat import Wrap, given_name
+from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.names import Names, value_of
-from divmin.cvxpy_import.readings import Part, Reading, Use, entrywise, norm_power, priced_as, refused
+from divmin.cvxpy_import.readings import (
+    Lifted,
+    Part,
+    Reading,
+    Use,
+    entrywise,
+    matrices_of,
+    norm_power,
+    priced_as,
+    refused,
+)
 from divmin.errors import ModelError
-from divmin.expressions import Array, Constant
+from divmin.expressions import Array, Constant, RowSums, dense
 from divmin.expressions.roots import INDEFINITE_BEYOND, rounding, semidefinite_root
+from divmin.functions.eigenvalues import of_eigenvalues
+from divmin.functions.epigraphs import Epigraph
 from divmin.functions.generators.atoms import SQUARE
+from divmin.functions.generators.entropies import NEG_ENTROPY
+from divmin.functions.inverses import FractionCone, TraceInverse
 from divmin.functions.matrices import LogDet, Semidefinite, Symmetric
 from divmin.functions.norms import MahalanobisNorm, Norm, Schatten
+from divmin.functions.spectral import MatrixEntropy
 
 # These two only choose between equal ways to write a quadratic form.
 # P is inverted if the rows of its factor are within this ratio of each other,
@@ -111,12 +127,80 @@ def log_det(atom: Any, names: Names) -> Reading:
     return Reading(bounded, priced_as(lambda w: Use(f.times(w), (X,), ("−Z",))), sign=-1)
 
 
-def lambda_max(atom: Any, names: Names) -> Reading:
-    """X ⪯ tI. As in cvxpy, an argument that could be asymmetric is required to be symmetric."""
+def lambda_max(atom: Any, names: Names) -> Reading | cp.Expression:
+    """X ⪯ tI."""
+    (X,) = atom.args
+    if X.ndim > 2:
+        return _of_each_matrix(atom)
+    return Reading(lambda t: [cp.sum(t) * np.eye(X.shape[0]) - X >> 0, *_symmetry(X)])
+
+
+def lambda_sum_largest(atom: Any, names: Names) -> Lifted | cp.Expression:
+    """The least ku + tr U with X ⪯ uI + U and U ⪰ 0. Its dual is Ky Fan's: 0 ⪯ Z ⪯ I with tr Z = k."""
+    (X,) = atom.args
+    if X.ndim > 2:
+        return _of_each_matrix(atom)
+    n = X.shape[0]
+    if atom.k >= n:
+        return Lifted(cp.trace(X), _symmetry(X))
+    u, U = cp.Variable(name="u"), cp.Variable((n, n), symmetric=True, name="U")
+    parts = [u * np.eye(n) + U - X >> 0, Use(Semidefinite(n, symmetric=True), (U,), ("−Z",)), *_symmetry(X)]
+    return Lifted(atom.k * u + cp.trace(U), parts)
+
+
+def tr_inv(atom: Any, names: Names) -> Reading:
+    """Under a bound it is the matrix fraction of I."""
+    (X,) = atom.args
+    n = X.shape[0]
+    f = TraceInverse(Semidefinite(n))
+    return Reading(
+        lambda t: [_fraction(cp.Constant(np.eye(n)), X, t)], priced_as(lambda w: Use(f.times(w), (X,), ("−W",)))
+    )
+
+
+def von_neumann_entr(atom: Any, names: Names) -> Reading:
+    """The entropy of the eigenvalues. It is exact, whatever quadrature cvxpy was asked to use."""
     (X,) = atom.args
     n = _order(atom, X)
-    symmetry = [Use(Symmetric(n), (X,), ("−W",))] if n > 1 and not X.is_symmetric() else []
-    return Reading(lambda t: [cp.sum(t) * np.eye(n) - X >> 0, *symmetry])
+    epigraph = of_eigenvalues(Epigraph(NEG_ENTROPY, RowSums(1, n)), n, symmetric=True)
+    return Reading(
+        lambda t: [Use(epigraph, (X, -t), ("+Z", "+λ"))],
+        priced_as(lambda w: Use(MatrixEntropy(n).times(w), (X,), ("+Z",))),
+        sign=-1,
+    )
+
+
+def matrix_frac(atom: Any, names: Names) -> Reading:
+    """With a constant P that is safely invertible, xᵀP⁻¹x is the square of a norm, and its dual has P."""
+    X, P = atom.args
+
+    def priced(weight: Constant) -> list[Use] | None:
+        if X.size > P.shape[0] or X.size == 1 or varies(P) or names.is_parametric(P) or not _is_definite(P):
+            return None
+        matrix = names.matrix(cp.Constant(dense(value_of(P)), name=given_name(P)), "PQ")
+        return norm_power(MahalanobisNorm(matrix.entries, inverted=True), X, 2)(weight)
+
+    return Reading(lambda t: [_fraction(X, P, t), *_symmetry(P)], priced)
+
+
+def _fraction(X: cp.Expression, P: cp.Expression, t: cp.Expression) -> Use:
+    n = P.shape[0]
+    return Use(FractionCone(n, X.size // n), (P, X, t), ("−W", "−φ" if X.size == n else "−Z", "−λ"))
+
+
+def _is_definite(P: cp.Expression) -> bool:
+    values = dense(value_of(P))
+    spectrum = np.linalg.eigvalsh(values)
+    return bool(np.array_equal(values, values.T) and spectrum[0] > INVERTIBLE**2 * spectrum[-1])
+
+
+def _symmetry(X: cp.Expression) -> list[Part]:
+    """As in cvxpy, an argument that could be asymmetric is required to be symmetric."""
+    return [Use(Symmetric(X.shape[0]), (X,), ("−W",))] if X.size > 1 and not X.is_symmetric() else []
+
+
+def _of_each_matrix(atom: Any) -> cp.Expression:
+    return cp.hstack([atom.copy([X]) for X in matrices_of(atom.args[0])])
 
 
 def _order(atom: cp.Expression, X: cp.Expression) -> int:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import cvxpy as cp
 
@@ -13,7 +13,7 @@ from divmin.cvxpy_import.affine import AFFINE_ATOMS
 from divmin.cvxpy_import.atoms import Found, read
 from divmin.cvxpy_import.graph import SHALLOW, postorder, varies
 from divmin.cvxpy_import.names import Names
-from divmin.cvxpy_import.readings import Part, Reading, refused
+from divmin.cvxpy_import.readings import Lifted, Part, Reading, refused
 from divmin.duality import Term
 from divmin.expressions import Affine, Variable
 from divmin.expressions.collapsing import MOST_MAPS, MOST_SUMMANDS, collapsed
@@ -25,6 +25,9 @@ LONG = 64
 HEAVY = 2_000
 # An atom is written out in this many places at most. Any further uses share one level.
 MOST_COPIES = 2
+
+
+Rule: TypeAlias = Callable[["Walk", Any], Affine]
 
 
 class Pending(NamedTuple):
@@ -52,11 +55,15 @@ class Walk:
 
     Attributes:
         pending: the atoms whose levels are not bounded yet.
-        definitions: the equations z = Ax + c of the variables that stand for long expressions.
+        definitions: the equations z = Ax + c of the variables that stand for long expressions, and
+            the terms that define a support function.
+        required: constraints that atoms have brought, which are not terms yet.
     """
 
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, composites: Mapping[type, Rule]) -> None:
         self.names = names
+        self.required: list[Part] = []
+        self._rules = {**AFFINE_ATOMS, **composites}
         self._leaves: dict[int, tuple[cp.Variable, Affine]] = {}
         self.pending: dict[Variable, Pending] = {}
         self.definitions: list[Term] = []
@@ -142,9 +149,10 @@ class Walk:
                 -Affine.of(-constant, expression.size) if is_negative else Affine.of(constant, expression.size)
             )
         if id(expression) not in self._readings:
-            self._readings[id(expression)] = read(expression, self.names)
+            self._readings[id(expression)] = found = read(expression, self.names)
+            self.required += found.parts if isinstance(found, Lifted) else ()
         match self._readings[id(expression)]:
-            case None if rule := AFFINE_ATOMS.get(type(expression)):
+            case None if rule := self._rules.get(type(expression)):
                 return rule(self, expression)
             case None:
                 raise refused(expression)
@@ -155,15 +163,16 @@ class Walk:
                 if self._copies[id(expression)] > MOST_COPIES:
                     self._pinned.add(level)
                 return Affine.of(level)
-            case rewritten:
+            case Lifted(rewritten) | rewritten:
                 return self(rewritten)
 
     def _leaf(self, variable: cp.Variable) -> Affine:
         """The user's variables are known beforehand, so any other was brought by the graph of an atom."""
         if id(variable) not in self._leaves:
-            self.declare(
-                variable, Affine.of(Variable(given_name(variable) or "t", variable.size, variable.shape))
-            )
+            is_symmetric = variable.ndim == 2 and variable.size > 1 and variable.is_symmetric()
+            label = given_name(variable)
+            label = label if label in ("t", "u", "U") else "u"
+            self.declare(variable, Affine.of(Variable(label, variable.size, variable.shape, is_symmetric)))
         return self._leaves[id(variable)][1]
 
     def _defined(self, affine: Affine) -> Affine:

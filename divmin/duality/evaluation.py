@@ -130,6 +130,8 @@ def _nonnegative_arguments(atom: Any) -> list[tuple[int, bool]]:
         return [(0, False), (1, True)]
     if isinstance(atom, cp.quad_over_lin):
         return [(1, True)]
+    if isinstance(atom, cp.Pnorm):
+        return [(0, atom.p < 0)] if atom.p < 1 else []
     return [(0, type(atom) is cp.log)] if type(atom) is cp.log or isinstance(atom, cp.entr | cp.GeoMean) else []
 
 
@@ -154,6 +156,11 @@ def _excess(constraint: Any, args: list[Array]) -> Array:
             slack = EPSILON * np.max(np.abs(args), axis=0)
             mean = (np.maximum(x, 0) + slack) ** share * (np.maximum(y, 0) + slack) ** (1 - share)
             return np.maximum(abs(z) - mean, -np.minimum(x, y))
+        case cp.PowConeND(axis=1):
+            (bases, z), shares = args, constraint.alpha.value
+            slack = EPSILON * np.maximum(abs(bases).max(axis=1), abs(z))
+            mean = np.prod((np.maximum(bases, 0) + slack[:, None]) ** shares, axis=1)
+            return np.maximum(abs(z) - mean, -bases.min(axis=1))
     raise NotImplementedError(f"No function emits a constraint of the kind {type(constraint).__name__}.")
 
 

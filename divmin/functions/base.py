@@ -215,7 +215,10 @@ class ConvexSet(Function):
 
     @property
     def hull(self) -> tuple[ConvexSet, LinearMap] | None:
-        """For a set in a slanted subspace: a solid set, and the map whose kernel cuts this from it."""
+        """For a set in a slanted subspace: a solid set, and the map whose kernel cuts this from it.
+
+        The map takes the first argument alone.
+        """
         return None
 
     @property

@@ -18,6 +18,7 @@ from scipy.special import exprel, logsumexp, softmax, xlogy
 from divmin.expressions import Array, Constant, Formula, Operation, Relation, literal, total
 from divmin.expressions.arrays import spectral, trace
 from divmin.expressions.formula import squeezed
+from divmin.expressions.leaves import Identity
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Link, Reason, Scaled, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.matrices import LogDet, Semidefinite
@@ -128,7 +129,7 @@ class MatrixEntropy(Spectral):
         return 10 * size + self.order**5 // 4
 
     def conic(self, *x: cp.Expression) -> Conic:
-        values, majorised = _majorant(x[0], self.order)
+        values, majorised = majorant(x[0], self.order)
         entropy = -cp.sum(cp.entr(values))
         cost = entropy - self.shift * cp.sum(values) if self.shift else entropy
         return Conic(cost, self.domain.conic(*x).constraints + majorised.constraints, majorised.choices)
@@ -196,7 +197,7 @@ class TraceExp(Spectral):
         return self.of.conic_size(size)
 
     def conic(self, *x: cp.Expression) -> Conic:
-        (values, majorised), c, tau = _majorant(x[0], self.of.order), self.of.shift, self.of.trace
+        (values, majorised), c, tau = majorant(x[0], self.of.order), self.of.shift, self.of.trace
         if tau is None:
             return majorised._replace(expression=cp.sum(cp.exp(values if c == 1 else values + (c - 1))))
         cost = cp.log_sum_exp(values)
@@ -206,7 +207,7 @@ class TraceExp(Spectral):
     def notation(self, *x: Formula) -> Statement:
         partition, c = trace(self._exponential(x[0])), self.of.shift
         if self.of.trace is None:
-            return Statement(float(np.exp(c - 1)) * partition)
+            return Statement(partition)
         tau = self.of.trace.formula
         level = () if self.of.trace.equals(1) else (-tau * np.log(tau),)
         return Statement(total((tau * np.log(partition), c * tau, *level)))
@@ -214,14 +215,19 @@ class TraceExp(Spectral):
     def gradient_notation(self, *x: Formula) -> Formula:
         E = self._exponential(x[0])
         if self.of.trace is None:
-            return float(np.exp(self.of.shift - 1)) * E
+            return E
         return self.of.trace.formula * E / trace(E)
 
     def reason(self, x: Formula, y: Formula) -> Reason:
         return Reason("The supremum is at a matrix logarithm, and leaves von Neumann's entropy:")
 
     def _exponential(self, x: Formula) -> Formula:
-        return matrix_function("exp", Semidefinite(self.of.order).written(x))
+        n = self.of.order
+        S = Semidefinite(n).written(x)
+        if self.of.trace is None:
+            identity = Identity("I", np.eye(n).ravel(), shape=(n, n)).formula if n > 1 else 1
+            S = S + (self.of.shift - 1) * identity
+        return matrix_function("exp", S)
 
     def _spectrum(self, s: Array) -> tuple[float, Array, Array, Array]:
         """The value, the eigenvalues of S and of the gradient, and the eigenvectors of both."""
@@ -312,7 +318,7 @@ def _x_log_x(X: Array) -> Array:
     return spectral(lambda values: xlogy(values.clip(0), values.clip(0)), X)
 
 
-def _majorant(x: cp.Expression, order: int) -> tuple[cp.Variable, Conic]:
+def majorant(x: cp.Expression, order: int) -> tuple[cp.Variable, Conic]:
     """Sorted numbers that majorise the eigenvalues of sym X. A symmetric convex function is least at those."""
     X = cp.reshape(x, (order, order), order="C")
     X, values = (X + X.T) / 2, cp.Variable(order, name="spectrum")

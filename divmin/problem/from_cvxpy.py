@@ -27,12 +27,14 @@ def from_cvxpy(problem: cp.Problem) -> Problem:
     These may be combined by the DCP rules, with Parameters, under Minimize or Maximize. Anything else raises a
     ``ModelError`` that names it.
 
-    Atoms: all affine ones; norm, pnorm (p ≥ 1), mixed_norm, normNuc, sigma_max, tv; sum_squares, quad_form,
-        quad_over_lin, square, power, sqrt, inv_pos, geo_mean; abs, pos, neg, maximum, minimum, max, min,
-        sum_largest, sum_smallest, huber; exp, log, log1p, logistic, log_sum_exp, entr, rel_entr, kl_div;
-        log_det, lambda_max, lambda_min.
-    Constraints: ==, <=, >=, >>, <<, SOC, ExpCone.
-    Attributes: nonneg, nonpos, pos, neg, bounds, symmetric, PSD, NSD.
+    Atoms: all affine ones; norm, pnorm, mixed_norm, normNuc, sigma_max, tv, std, var; sum_squares, quad_form,
+        quad_over_lin, square, power, sqrt, inv_pos, inv_prod, geo_mean, harmonic_mean; abs, pos, neg, scalene,
+        maximum, minimum, max, min, ptp, cummax, sum_largest, sum_smallest, cvar, dotsort, huber; exp, xexp,
+        log, log1p, logistic, log_sum_exp, entr, rel_entr, kl_div, log_normcdf, loggamma; log_det, tr_inv,
+        matrix_frac, lambda_max, lambda_min, lambda_sum_largest, lambda_sum_smallest, von_neumann_entr;
+        perspective, suppfunc, indicator, partial_optimize.
+    Constraints: ==, <=, >=, >>, <<, SOC, RSOC, ExpCone, PowCone3D, PowConeND.
+    Attributes: nonneg, nonpos, pos, neg, bounds, symmetric, PSD, NSD, diag, sparsity.
     """
     return _FromCvxpy(problem)
 

@@ -94,8 +94,9 @@ def _system(A: Any, c: Array, sets: Sequence[tuple[slice, ConvexSet]]) -> System
         level = domain.hull_level.value
         domain, subspace = domain.hull or (domain, None)
         if subspace:
-            equations.append(subspace.matrix @ A[rows])
-            constants.append(subspace(c[rows]) - level)
+            first = slice(rows.start, rows.start + subspace.shape[1])
+            equations.append(subspace.matrix @ A[first])
+            constants.append(subspace(c[first]) - level)
         if ends := box_ends(domain, rows.stop - rows.start):
             lower[rows], upper[rows] = ends
         else:

@@ -94,8 +94,10 @@ def _by_facial_reduction(search: Search, may_solve: bool, explicit: bool) -> Non
         if not search.offer_touching(direction.split.dual_point(direction.y)):
             break
     if proposal.point is not None and not search.is_decided:
-        is_solution = near is not None and all(proposal.point[x] is near[x] for x in near)
-        offer_interior(search, near if near and is_solution else proposal.point)
+        # A point found on a face leaves out the variables that no constraint mentions.
+        point = (near or {}) | proposal.point
+        is_solution = near is not None and all(point[x] is near[x] for x in near)
+        offer_interior(search, near if near and is_solution else point)
 
 
 def _by_one_program(search: Search) -> None:
