@@ -60,7 +60,8 @@ class Term:
         for affine, part in zip(self.multipliers, parts, strict=True):
             match affine.linear.summands:
                 case (only,) if not only.maps and isinstance(only.leaf, Variable):
-                    point[only.leaf] = (part - affine.offset({})) / only.factor
+                    linear = part - affine.offset({}) if affine.offset.summands else part
+                    point[only.leaf] = linear / only.factor
         return point
 
     def acts_on(self, variable: Variable) -> bool:

@@ -146,7 +146,7 @@ class Matrix(LinearMap):
     def magnitude(self, x: Array) -> Array:
         A = self.matrix
         if sparse.issparse(A):
-            return abs(A) @ x
+            return (A if A.data.min(initial=0) >= 0 else abs(A)) @ x
         if A.shape[0] >= A.shape[1]:
             return np.concatenate([abs(A[rows]) @ x for rows in row_blocks(*A.shape)])
         return np.sum([abs(A.T[rows]).T @ x[rows] for rows in row_blocks(*A.T.shape)], axis=0)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-SPARSE_ABOVE = 64
+SPARSE_ABOVE = 64  # Columns up to which SciPy's overhead outweighs what sparse storage saves,
+SPARSE_FROM_ROWS = 50_000  # unless the matrix is this tall and all its blocks are sparse.
 
 
 def dense(values: Any) -> Any:
@@ -13,7 +14,9 @@ def dense(values: Any) -> Any:
 
 
 def side_by_side(blocks: list[Any]) -> Any:
-    """[A B …], which is sparse only if it is wide and some block is sparse."""
+    """[A B …], which is sparse if it is tall and every block is, or if it is wide and some block is."""
+    if blocks[0].shape[0] >= SPARSE_FROM_ROWS and all(map(sparse.issparse, blocks)):
+        return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
     if sum(block.shape[1] for block in blocks) > SPARSE_ABOVE and any(map(sparse.issparse, blocks)):
         return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
     return np.hstack([dense(block) for block in blocks])
