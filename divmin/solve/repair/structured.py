@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from divmin.expressions import Array, Point, Variable
-from divmin.solve.structure.columns import Entangled, Weights
-from divmin.solve.structure.hessian import inverse_times
+from divmin.solve.structure.columns import WeightOperator, Weights
+from divmin.solve.structure.hessian import DenseHessian
 from divmin.solve.structure.split import Split
 
 # How far the rows are aimed inside their sets, in turn. At 0 a curved set can be missed by rounding.
@@ -58,9 +58,9 @@ def least_move(split: Split, point: Point, residual: Array, slack: Array, strict
     give = np.where(split.pinned, 0, np.minimum(slack, 1e3 * split.unit)) ** 2
     if split.is_wide:
         accuracy = np.clip(1e-14 / np.max(abs(residual / split.unit), initial=1e-300), 1e-9, 0.1)
-        y = basis @ inverse_times(split.implicit(weights, give, accuracy), basis.T @ residual)
+        y = basis @ split.operator(weights, give, accuracy).solve(basis.T @ residual)
     elif np.isfinite(gram := split.gram(weights) + basis.T @ sparse.diags_array(give) @ basis).all():
-        y = basis @ inverse_times(gram, basis.T @ residual)
+        y = basis @ DenseHessian(gram).solve(basis.T @ residual)
     else:
         return None
     return split.form.clipped({x: point[x] + A.move(weights[x], A.scores(y)) for x, _, A, _ in split.blocks})
@@ -72,7 +72,7 @@ def _with_mobilities(split: Split, point: Point, weights: Point) -> Any:
     for x, f, _, unit in split.blocks:
         if mobility := f.domain.mobility(point[x]):
             scale = unit * x.size
-            found[x] = Entangled(partial(_scaled, mobility, scale), np.broadcast_to(scale * unit, x.size))
+            found[x] = WeightOperator(partial(_scaled, mobility, scale), np.broadcast_to(scale * unit, x.size))
     return found
 
 

@@ -9,16 +9,29 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from divmin.expressions import Array
 from divmin.solve.solvers.penalties import Face, Piece
-from divmin.solve.structure.hessian import Implicit, inverse_times
-from divmin.solve.structure.units import EPSILON
+from divmin.solve.structure.hessian import DenseHessian, Hessian, HessianOperator
+from divmin.solve.structure.units import EPSILON, TINY
 
-RIDGE = 0.1
+ROUNDS = 30  # Of a proximal step and Newton steps, beyond one for each unknown. More means that it cycles.
+FACE_STEPS = 8  # Newton steps in a round, beyond one for each unknown that could be dropped.
+SETTLED = 1e-7  # A round that adds this share to the gain is the last.
+ROUGH_ROUNDS, ROUGH_FACE_STEPS, ROUGHLY_SETTLED = 4, 3, 0.03  # The same where each product is a pass.
+MOST_BACKTRACKS = 60  # Of a proximal step. Each at least multiplies the metric by the next constant.
+STABLE_CURVATURE = 1.5  # Relative to the metric. A gradient step descends for anything below 2.
+BLOCKED = 0.1  # A Newton step with room for less than this share of it suggests a singular H.
+RIDGE = 0.1  # Then this is added to the unit diagonal,
+RIDGE_DECAY = 30  # divided by this after each step that stays on its face,
+LEAST_RIDGE = 1e-7  # and dropped once it is below this.
+BOLD_LENGTHS = (1, 0.5, 0.1)  # Tried first, projected back onto the face, so that many entries drop at once.
+PAST_THE_EDGE = 1 + 1e-12  # A step goes this far towards the edge of a face, lest rounding leave it short.
+SHORTER_LENGTHS = 0.25 ** np.arange(12)  # Shares of that step, for an R that curves more than its model.
+GAIN_ROUNDINGS = 8  # The error that is allowed for in a gain.
 
 
 class State(NamedTuple):
@@ -32,31 +45,36 @@ class State(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ActiveSet:
-    H: Array | Implicit
+    H: Hessian
     pieces: list[tuple[slice, Piece]]
 
     def minimiser(self, start: Array, g: Array) -> Array | None:
-        """None if a written-out problem does not settle. An implicit one is only solved roughly."""
-        is_rough = isinstance(self.H, Implicit)
+        """None if a written-out problem does not settle. A matrix-free one is only solved roughly."""
+        is_rough = isinstance(self.H, HessianOperator)
+        if is_rough:
+            rounds, face_steps, enough = ROUGH_ROUNDS, ROUGH_FACE_STEPS, ROUGHLY_SETTLED
+        else:
+            rounds, face_steps, enough = ROUNDS + start.size, FACE_STEPS + start.size, SETTLED
         at, settled = State(start, g, self._penalty(start), 0.0), None
-        for _ in range(4 if is_rough else 30 + start.size):
+        for _ in range(rounds):
             before, at = at, self._proximal(at)
             face = self._face(at.v)
-            if settled and all(np.array_equal(a, b) for a, b in zip(face[:3], settled[:3], strict=True)):
+            if settled and face.is_same_as(settled):
                 return at.v
-            at, settled = self._on_faces(at, face, 3 if is_rough else start.size + 8)
-            if at.gain - before.gain <= (0.03 if is_rough else 1e-7) * at.gain + self._noise(at):
+            at, settled = self._on_faces(at, face, face_steps)
+            if at.gain - before.gain <= enough * at.gain + self._noise(at):
                 return at.v
         return at.v if is_rough else None
 
     def _proximal(self, at: State) -> State:
+        """A proximal gradient step, in a diagonal metric that is raised until it bounds the curvature."""
         D = self._metric
-        for _ in range(60):
+        for _ in range(MOST_BACKTRACKS):
             a = at.v - at.gradient / D
             v = self._each(lambda piece, place: piece.prox(a[place], D[place]))  # noqa: B023
             after = self._moved(at, v)
             ratio = (after.gradient - at.gradient) @ (v - at.v) / (D @ (v - at.v) ** 2)
-            if not ratio > 1.5:
+            if not ratio > STABLE_CURVATURE:
                 return after
             D = D * ratio
         return at
@@ -72,15 +90,19 @@ class ActiveSet:
             if room > 1 and not ridge:
                 return at, face
             face = self._face(at.v)
-            ridge = RIDGE if room < 0.1 and not ridge else ridge / 30 * (ridge > 1e-7) if room > 1 else ridge
+            if room < BLOCKED and not ridge:
+                ridge = RIDGE
+            elif room > 1:
+                ridge = ridge / RIDGE_DECAY if ridge > LEAST_RIDGE else 0.0
         return at, None
 
     def _newton(self, at: State, face: Face, ridge: float) -> tuple[State, float]:
         """A step on the face, and the share of it for which there was room, or ∞ if it stayed there."""
         move = self._direction(at, face, ridge)
         room = min(piece.room(at.v[place], move[place]) for place, piece in self.pieces)
-        longer = [length for length in (1, 0.5, 0.1) if length > room]
-        for length in *longer, *(min(room * (1 + 1e-12), 1) * 0.25 ** np.arange(12)):
+        beyond = [length for length in BOLD_LENGTHS if length > room]
+        within = min(room * PAST_THE_EDGE, 1) * SHORTER_LENGTHS
+        for length in *beyond, *within:
             target = at.v + length * move
             after = self._moved(at, self._each(lambda piece, j: piece.confined(at.v[j], target[j])))  # noqa: B023
             if after.gain >= at.gain - self._noise(at):
@@ -88,6 +110,7 @@ class ActiveSet:
         return at, np.inf
 
     def _direction(self, at: State, face: Face, ridge: float) -> Array:
+        """Newton's direction on the face. The unknowns are the leaders, after a first slot for what is held."""
         leaders, index = np.unique(np.where(face.pace != 0, face.leader, -1), return_inverse=True)
         held, H = int(leaders[0] < 0), self.H
 
@@ -98,22 +121,25 @@ class ActiveSet:
             return face.pace * np.append(np.zeros(held), u)[index]
 
         def product(v: Array) -> Array:
-            return H @ v + face.bend * v - face.normal * np.bincount(face.group, face.normal * v)[face.group]
+            return (
+                H @ v + face.diagonal * v - face.normal * np.bincount(face.group, face.normal * v)[face.group]
+            )
 
-        system: Any
-        if isinstance(H, Implicit):
-            diagonal = reduced(face.pace * (H.estimate + np.maximum(face.bend - face.normal**2, 0)))
-            system = Implicit(lambda u: reduced(product(whole(u))), diagonal, H.accuracy)
+        system: Hessian
+        if isinstance(H, HessianOperator):
+            diagonal = reduced(face.pace * (H.diagonal + np.maximum(face.diagonal - face.normal**2, 0)))
+            system = HessianOperator(lambda u: reduced(product(whole(u))), diagonal, H.accuracy)
         else:
-            system = self._written(H, face, leaders[held:])
-        return -whole(inverse_times(system, reduced(at.gradient + face.slope), ridge))
+            system = DenseHessian(self._on_face(H.matrix, face, leaders[held:]))
+        return -whole(system.solve(reduced(at.gradient + face.gradient), ridge))
 
     @staticmethod
-    def _written(H: Array, face: Face, leaders: Array) -> Array:
-        if face.bend.any():
+    def _on_face(H: Array, face: Face, leaders: Array) -> Array:
+        """The Hessian of the whole objective, with a row for each leader."""
+        if face.diagonal.any():
             H = (
                 H
-                + np.diag(face.bend)
+                + np.diag(face.diagonal)
                 - np.outer(face.normal, face.normal) * (face.group[:, None] == face.group)
             )
         if leaders.size == np.count_nonzero(face.pace):
@@ -138,9 +164,9 @@ class ActiveSet:
         return sum(piece(v[place]) for place, piece in self.pieces)
 
     def _noise(self, at: State) -> float:
-        return 8 * EPSILON * float(abs(at.penalty) + abs(at.gain) + abs(at.gradient) @ abs(at.v))
+        return GAIN_ROUNDINGS * EPSILON * float(abs(at.penalty) + abs(at.gain) + abs(at.gradient) @ abs(at.v))
 
     @cached_property
     def _metric(self) -> Array:
-        D = np.maximum(self.H.diagonal(), 1e-300)
+        D = np.maximum(self.H.diagonal, TINY)
         return self._each(lambda piece, place: piece.metric(D[place]))

@@ -16,9 +16,19 @@ from divmin.solve.solvers.subproblem import Subproblem
 from divmin.solve.structure.split import Split
 from divmin.solve.structure.units import EPSILON
 
+ARMIJO = 1e-4  # The share of the decrease that the slope promises which a step must deliver.
+CUT_RANGE = (0.3, 0.5)  # A step that fails is cut to the minimum of a parabola, kept within these shares.
+SHORTEST_STEP = 1e-12  # A direction that does not descend over this length is given up.
+FLATTER = 0.55  # A quadratic gains half of what its slope promises. Above this share, a longer step may pay,
+CLEAR_OF_NOISE = 1e4  # unless the gain is within so many times its rounding.
+STRETCH = 1.6  # Each longer step is this many times the last,
+LONGEST_STEP = 6  # until one exceeds this.
+COST_ROUNDINGS = 16  # The error that is allowed for in each term of the cost.
+SEPARATION = 1e-10  # The share of its terms by which a separation must clear 0 to end a run.
+
 
 class Iterate(NamedTuple):
-    """A dual point, its scores, what each conjugate makes of them and with which normalisers, and the cost."""
+    """A dual point y, its scores s = −Aᵀy − g, each f* with its derivatives at s, each Λ, and the cost."""
 
     y: Array
     scores: Point
@@ -48,11 +58,11 @@ class Cost:
         return {x: A.scores(-step) for x, _, A, _ in self.split.blocks}
 
     def search(
-        self, at: Iterate, step: Array, shifts: Point, slope: float, keen: bool = False
+        self, at: Iterate, step: Array, shifts: Point, slope: float, extrapolate: bool = False
     ) -> tuple[Iterate, float]:
         """Backtracking, with Armijo's condition relaxed by the rounding of the cost.
 
-        A ``keen`` search also tries longer steps, as a trial needs no pass over the features.
+        With ``extrapolate`` it also tries longer steps, as a trial needs no pass over the features.
         """
         blocks = (block for block in self.split.blocks if block.variable in at.levels)
         drifts = {x: A.level(at.links[x].weights, shifts[x]) for x, _, A, _ in blocks}
@@ -61,23 +71,27 @@ class Cost:
             y = self.subproblem.retract(aim := at.y + length * step)
             if length > 1 and np.any(y != aim):
                 return at
-            scores = {x: s + (shifts[x] if length == 1 else length * shifts[x]) for x, s in at.scores.items()}
+            scores = {x: _shifted(s, length, shifts[x]) for x, s in at.scores.items()}
             return self._of(y, scores, {x: at.levels[x] + length * drift for x, drift in drifts.items()})
 
         length, noise = 1.0, self.noise(at)
-        while (best := trial(length)).cost > at.cost + 1e-4 * length * slope + noise:
-            fitted = -slope * length / (2 * (best.cost - at.cost - length * slope))
-            del best
-            if (length := length * np.clip(np.nan_to_num(fitted), 0.3, 0.5)) < 1e-12:
+        best = trial(length)
+        while best.cost > at.cost + ARMIJO * length * slope + noise:
+            vertex = -slope * length / (2 * (best.cost - at.cost - length * slope))
+            length *= np.clip(np.nan_to_num(vertex), *CUT_RANGE)
+            if length < SHORTEST_STEP:
                 return at, 0.0
-        if keen and length == 1 and at.cost - best.cost > max(-0.55 * slope, 1e4 * noise):
-            while length < 6 and (longer := trial(1.6 * length)).cost < best.cost:
-                best, length = longer, 1.6 * length
+            del best  # Its vectors are freed before the next are made.
+            best = trial(length)
+        if extrapolate and length == 1 and at.cost - best.cost > max(-FLATTER * slope, CLEAR_OF_NOISE * noise):
+            while length < LONGEST_STEP and (longer := trial(STRETCH * length)).cost < best.cost:
+                best, length = longer, STRETCH * length
         return best, length
 
     def noise(self, at: Iterate) -> float:
+        """The rounding of the cost."""
         sizes = abs(at.y) @ (self.split.unit + abs(self.split.offset)) + self.split.units.value
-        return float(16 * EPSILON * (sizes + sum(abs(link.value) for link in at.links.values())))
+        return float(COST_ROUNDINGS * EPSILON * (sizes + sum(abs(link.value) for link in at.links.values())))
 
     def separates(self, at: Iterate) -> bool:
         """Whether the cost falls without end along y itself, so that there is no feasible point."""
@@ -85,7 +99,7 @@ class Cost:
         overlap = sum(term.function.domain.conjugate(part) for term, part in split.parts(at.y))
         for x, f, *_ in split.blocks if np.isfinite(overlap) else ():
             overlap += f.domain.conjugate(at.scores[x] + split.form.gradient(x)({}))
-        return bool(overlap - split.offset @ at.y < -1e-10 * abs(at.y) @ (split.unit + abs(split.offset)))
+        return bool(overlap - split.offset @ at.y < -SEPARATION * abs(at.y) @ (split.unit + abs(split.offset)))
 
     def _of(self, y: Array, scores: Point, guesses: Point) -> Iterate:
         links, levels = {}, {}
@@ -102,3 +116,11 @@ class Cost:
     def _strips(self) -> dict[Variable, Strips]:
         blocks = self.split.blocks
         return {x: Strips.of(f.conjugate, x.size) for x, f, *_ in blocks if isinstance(f.conjugate, Separable)}
+
+
+def _shifted(scores: Array, length: float, shifts: Array) -> Array:
+    if length == 1:
+        return scores + shifts
+    total = length * shifts
+    total += scores
+    return total

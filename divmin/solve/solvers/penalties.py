@@ -11,27 +11,33 @@ from divmin.expressions import Array
 from divmin.functions import Ball, Box, Function, NormPower, Separable
 from divmin.functions.norms import GroupNorm, Lp, Norm, WeightedNorm
 
+TIED = 1e-13  # Entries that have moved as one differ by less than this share, which is their rounding.
+
 
 class Face(NamedTuple):
     """R near a point, where it is smooth.
 
     Attributes:
         leader, pace: entry j moves by paceⱼ times the move of its leader, and is held if that is 0.
-        slope: the gradient of R.
-        bend, normal, group: its Hessian, which is diag(bend) less nnᵀ within each group.
+        gradient: that of R.
+        diagonal, normal, group: its Hessian, which is diag(diagonal) less nnᵀ within each group.
     """
 
     leader: Array
     pace: Array
-    slope: Array
-    bend: Array
+    gradient: Array
+    diagonal: Array
     normal: Array
     group: Array
 
+    def is_same_as(self, other: Face) -> bool:
+        pairs = (self.leader, other.leader), (self.pace, other.pace), (self.gradient, other.gradient)
+        return all(np.array_equal(mine, theirs) for mine, theirs in pairs)
+
     @staticmethod
-    def flat(leader: Array, pace: Array, slope: Array) -> Face:
+    def flat(leader: Array, pace: Array, gradient: Array) -> Face:
         zeros = np.zeros(pace.size)
-        return Face(leader, pace, slope, zeros, zeros, np.zeros(pace.size, int))
+        return Face(leader, pace, gradient, zeros, zeros, np.zeros(pace.size, int))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +52,9 @@ class Kinked:
     def __call__(self, v: Array) -> float:
         return float(v @ np.where(v > 0, self.right, self.left))
 
+    def taken(self, entries: Array) -> Kinked:
+        return Kinked(self.left[entries], self.right[entries], self.low[entries], self.high[entries])
+
     def metric(self, D: Array) -> Array:
         return D
 
@@ -55,7 +64,7 @@ class Kinked:
 
     def face(self, v: Array) -> Face:
         held = (v == 0) & (self.left < self.right) | (v <= self.low) | (v >= self.high)
-        return Face.flat(np.arange(v.size), 1.0 * ~held, np.where(v > 0, self.right, self.left))
+        return Face.flat(np.arange(v.size), (~held).astype(float), np.where(v > 0, self.right, self.left))
 
     def confined(self, v: Array, target: Array) -> Array:
         """The target, brought back to the closure of the face of v."""
@@ -93,10 +102,9 @@ class Lengths:
     def face(self, v: Array) -> Face:
         length = np.sqrt(self._products(v, v))
         inverse = np.where(length > 0, 1 / length, 0)
-        slope = self.w**2 * v * inverse
-        return Face(
-            np.arange(v.size), 1.0 * (length > 0), slope, self.w**2 * inverse, slope * inverse**0.5, self.group
-        )
+        gradient = self.w**2 * v * inverse
+        pace = (length > 0).astype(float)
+        return Face(np.arange(v.size), pace, gradient, self.w**2 * inverse, gradient * inverse**0.5, self.group)
 
     def confined(self, v: Array, target: Array) -> Array:
         return np.where(self._products(v, target) > 0, target, 0)
@@ -128,9 +136,11 @@ class Largest:
         return np.clip(a, -level / self.w, level / self.w)
 
     def face(self, v: Array) -> Face:
-        top, ties, entries = *self._top(v), np.arange(v.size)
+        top, ties = self._top(v)
+        entries = np.arange(v.size)
         pace = np.where(ties, np.sign(v) / self.w, 1.0)
-        return Face.flat(np.where(ties, top, entries), pace, (entries == top) * np.sign(v) * self.w)
+        gradient = np.where(entries == top, np.sign(v) * self.w, 0.0)
+        return Face.flat(np.where(ties, top, entries), pace, gradient)
 
     def confined(self, v: Array, target: Array) -> Array:
         top = self._top(v)[0]
@@ -144,7 +154,7 @@ class Largest:
         return min(_first(level - sign * sizes, sign * growth - rise) for sign in (1, -1))
 
     def _top(self, v: Array) -> tuple[int, Array]:
-        ties = abs(self.w * v) >= (1 - 1e-13) * self(v)
+        ties = abs(self.w * v) >= (1 - TIED) * self(v)
         return int(ties.argmax()), ties
 
 
@@ -152,11 +162,11 @@ Piece: TypeAlias = Kinked | Lengths | Largest
 
 
 class Model(NamedTuple):
-    """R(y + Δ) as a piece, plus ⟨slope, Δ⟩ + ½ Σ bendⱼΔⱼ² for what is smooth."""
+    """R(y + Δ) as a piece, plus ⟨gradient, Δ⟩ + ½ Σ diagonalⱼΔⱼ² for what is smooth."""
 
     piece: Piece
-    slope: Array | float = 0.0
-    bend: Array | float = 0.0
+    gradient: Array | float = 0.0
+    diagonal: Array | float = 0.0
 
 
 def free(size: int) -> Kinked:
@@ -167,7 +177,8 @@ def modelled(g: Function, y: Array) -> Model | None:
     """The conjugate of g near y, if it is of a kind that is known here."""
     R, size = g.conjugate, y.size
     if ends := _ends(g, size):
-        (lower, upper), (below, above) = ends, np.isfinite(ends)
+        lower, upper = ends
+        below, above = np.isfinite(ends)
         left = np.where(below, lower, np.where(above, upper, 0))
         low, high = np.where(below, -np.inf, 0), np.where(above, np.inf, 0)
         return Model(Kinked(left, np.where(above, upper, left), low, high))
@@ -178,7 +189,9 @@ def modelled(g: Function, y: Array) -> Model | None:
     if not isinstance(R, NormPower):
         return None
     norm, w = _unweighted(R.norm, np.full(size, float(R.factor.value) ** (1 / R.k)))
-    order = (2 if size == 1 else norm.p) if isinstance(norm, Lp) else None
+    order = None
+    if isinstance(norm, Lp):
+        order = 2 if size == 1 else norm.p  # On one entry all these norms are the same.
     if (R.k, order) == (2, 2):
         return Model(free(size), 2 * w**2 * y, 2 * w**2)
     if R.k != 1:
@@ -188,9 +201,9 @@ def modelled(g: Function, y: Array) -> Model | None:
         for k, members in enumerate(norm.groups):
             group[members] = k
         return Model(Lengths(w, group))
-    return (
-        Model(Lengths(w, np.zeros(size, int))) if order == 2 else Model(Largest(w)) if order == np.inf else None
-    )
+    if order == 2:
+        return Model(Lengths(w, np.zeros(size, int)))
+    return Model(Largest(w)) if order == np.inf else None
 
 
 def _ends(f: Function, size: int) -> tuple[Array, Array] | None:

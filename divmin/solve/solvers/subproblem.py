@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,9 +16,13 @@ from divmin.solve.attempt import Clock
 from divmin.solve.solvers.active_set import ActiveSet
 from divmin.solve.solvers.engine import Engine, reusable
 from divmin.solve.solvers.penalties import Kinked, Piece, free, modelled
-from divmin.solve.structure.hessian import Implicit, inverse_times
+from divmin.solve.structure.hessian import DenseHessian, Hessian
 from divmin.solve.structure.split import Split
 from divmin.solve.structure.units import EPSILON
+
+# A plain step must gain this share of what its quadratic model of R predicts. If not, it has met a kink.
+LEAST_GAIN = 0.8
+PENALTY_ROUNDINGS = 16  # The error that is allowed for in a difference of two values of R.
 
 
 class _Program(NamedTuple):
@@ -47,65 +51,65 @@ class Subproblem:
     def retract(self, y: Array) -> Array:
         return self.split.mapped(lambda term, part: term.function.conjugate.domain.retract(part), y)
 
-    def step(self, y: Array, z: Array, hessian: Array | Implicit) -> Array | None:
+    def step(self, y: Array, z: Array, hessian: Hessian) -> Array | None:
         """A plain Newton step where R is smooth along it, or else by active sets, or else by a conic solver."""
-        if isinstance(hessian, Implicit):
-            return self._active_step(y, z, hessian)
-        if not np.isfinite(hessian).all():
+        if not hessian.is_finite:
             return None
+        if not isinstance(hessian, DenseHessian):
+            return self._active_step(y, z, hessian)
         step = self._smooth_step(y, z, hessian)
         if step is None and not self.by_cones:
             step = self._active_step(y, z, hessian)
-        return self._conic_step(y, z, hessian) if step is None else step
+        return self._conic_step(y, z, hessian.matrix) if step is None else step
 
-    def _smooth_step(self, y: Array, z: Array, hessian: Array) -> Array | None:
+    def _smooth_step(self, y: Array, z: Array, hessian: DenseHessian) -> Array | None:
         split, basis = self.split, self.split.basis
         if split.pinned.all():
-            return basis @ inverse_times(hessian, basis.T @ (z - split.retract(z)))
+            return basis @ hessian.solve(basis.T @ (z - split.retract(z)))
         parts = [term.function.conjugate.derivatives(part) for term, part in split.parts(y)]
-        if len(known := [part for part in parts if part]) < len(parts):
+        known = [part for part in parts if part]
+        if len(known) < len(parts):
             return None
-        gradient = basis.T @ (np.concatenate([slope for slope, _ in known]) - z)
-        bend = known[0][1] if len(known) == 1 else block_diag(*(second for _, second in known))
-        if not np.isfinite(total := hessian + basis.T @ bend @ basis).all():
+        gradient = basis.T @ (np.concatenate([first for first, _ in known]) - z)
+        second = known[0][1] if len(known) == 1 else block_diag(*(second for _, second in known))
+        total = DenseHessian(hessian.matrix + basis.T @ second @ basis)
+        if not total.is_finite:
             return None
-        move = -inverse_times(total, gradient)
+        move = -total.solve(gradient)
         step, predicted = basis @ move, gradient @ move / 2
         before, after = self.penalty(y), self.penalty(y + step)
-        actual = after - before - z @ step + move @ hessian @ move / 2
-        return step if actual <= 0.8 * predicted + 16 * EPSILON * abs(before) else None
+        actual = after - before - z @ step + move @ (hessian @ move) / 2
+        rounding = PENALTY_ROUNDINGS * EPSILON * abs(before)
+        return step if actual <= LEAST_GAIN * predicted + rounding else None
 
-    def _active_step(self, y: Array, z: Array, hessian: Array | Implicit) -> Array | None:
+    def _active_step(self, y: Array, z: Array, hessian: Hessian) -> Array | None:
         """The unknowns are the whitened equalities, if any, and then the other rows of y as they are."""
         split = self.split
         models = [modelled(term.function, part) for term, part in split.parts(y)]
-        if len(known := [model for model in models if model]) < len(models):
+        known = [model for model in models if model]
+        if len(known) < len(models):
             return None
         kept = ~split.pinned | split.is_wide
         whitened = split.basis.shape[1] - kept.sum()
         pieces: list[tuple[slice, Piece]] = [(slice(0, whitened), free(whitened))]
-        slopes, bends = [], []
-        for (_, own), (piece, slope, bend) in zip(split.parts(kept), known, strict=True):
+        gradients, diagonals = [], [np.zeros(whitened)]
+        for (_, own), (piece, gradient, diagonal) in zip(split.parts(kept), known, strict=True):
             if isinstance(piece, Kinked):
-                slope = slope + np.where(own, 0, piece.left)
-                piece = Kinked(*(end[own] for end in astuple(piece)))
-            pieces.append((slice(pieces[-1][0].stop, pieces[-1][0].stop + own.sum()), piece))
-            slopes.append(np.broadcast_to(slope, own.size))
-            bends.append(np.broadcast_to(bend, own.size)[own])
-        scale, extra = (
-            np.append(np.ones(whitened), split.unit[kept]),
-            np.concatenate([np.zeros(whitened), *bends]),
-        )
-        if isinstance(H := hessian, Implicit):
-            diagonal = H.estimate * scale**2 + extra
-            hessian = Implicit(lambda v: scale * (H @ (scale * v)) + extra * v, diagonal, H.accuracy)
-        else:
-            hessian = H * np.outer(scale, scale) + np.diag(extra)
-        start, gradient = np.append(np.zeros(whitened), y[kept]), split.basis.T @ (np.concatenate(slopes) - z)
-        if (v := ActiveSet(hessian, pieces).minimiser(start, gradient * scale)) is None:
+                # On the rows that were whitened R is linear, so it goes into the gradient.
+                gradient = gradient + np.where(own, 0, piece.left)
+                piece = piece.taken(own)
+            start = pieces[-1][0].stop
+            pieces.append((slice(start, start + own.sum()), piece))
+            gradients.append(np.broadcast_to(gradient, own.size))
+            diagonals.append(np.broadcast_to(diagonal, own.size)[own])
+        scale = np.append(np.ones(whitened), split.unit[kept])
+        problem = ActiveSet(hessian.scaled(scale, np.concatenate(diagonals)), pieces)
+        origin = np.append(np.zeros(whitened), y[kept])
+        v = problem.minimiser(origin, scale * (split.basis.T @ (np.concatenate(gradients) - z)))
+        if v is None:
             return None
         step = split.basis @ np.append(v[:whitened], np.zeros(kept.sum()))
-        step[kept] = (v - start)[whitened:]
+        step[kept] = (v - origin)[whitened:]
         return step if np.isfinite(step).all() else None
 
     def _conic_step(self, y: Array, z: Array, hessian: Array) -> Array | None:

@@ -9,7 +9,10 @@ from scipy import sparse
 from divmin.duality.form import Form
 from divmin.expressions import Affine, Array, Data, LinearMap, Matrix, Summand, Variable
 from divmin.functions import Simplex
-from divmin.solve.structure.parts import COPIED_BELOW, Part, Recentred
+from divmin.solve.structure.parts import COPIED_BELOW, Part, Recentred, odd_stride
+
+SAMPLED_POINTS = 500  # Enough for a centre, which need not be exact.
+FAR_OFF = 4  # A feature whose median is so many mean deviations from 0 loses digits to it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,7 @@ def _centre(A: Matrix) -> Array:
     """The median of each row that lies far from 0, judged on a sample; 0 for the other rows."""
     if sparse.issparse(A.matrix):
         return np.zeros(A.shape[0])
-    sample = A.matrix[:, :: max(A.shape[1] // 500, 1) | 1]
+    sample = A.matrix[:, :: odd_stride(A.shape[1], SAMPLED_POINTS)]
     middle = np.median(sample, axis=1)
-    return np.where(abs(middle) > 4 * abs(sample - middle[:, None]).mean(axis=1), middle, 0)
+    deviation = abs(sample - middle[:, None]).mean(axis=1)
+    return np.where(abs(middle) > FAR_OFF * deviation, middle, 0)

@@ -11,17 +11,26 @@ import numpy as np
 from scipy import sparse
 
 from divmin.expressions import Array, Kronecker, RowSums, dense, row_blocks
-from divmin.solve.structure.parts import Part
+from divmin.solve.structure.parts import Part, odd_stride
+from divmin.solve.structure.units import TINY
+
+SAMPLED_SHARE = 16  # A sample has one point in so many, at which its Gram matrix costs about one pass,
+POINTS_PER_FEATURE = 100  # and at least so many for each feature, at which that errs by about a tenth.
+LEAST_SAVING = 3  # A sample that is not so many times smaller than the whole is not drawn.
+MOSTLY_SPARSE = 0.8  # With this share of sparse features, all are multiplied as sparse.
+LEAST_LEFT = 0.01  # Of a sum of squares once its mean is taken out. Less would lose over two digits.
+BATCH_ENTRIES = 2_000_000  # The scores that are held at once, for products with a W that is not diagonal.
+EVEN = 1e-14  # Weights that differ by no more than this share are one number, but for rounding.
 
 
-class Entangled(NamedTuple):
+class WeightOperator(NamedTuple):
     """A W that is not diagonal, known by its product with a vector or a matrix, and by its diagonal."""
 
     product: Callable[[Array], Array]
     diagonal: Array
 
 
-Weights: TypeAlias = Array | Entangled
+Weights: TypeAlias = Array | WeightOperator
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +55,16 @@ class Columns:
     def level(self, weights: Array, scores: Array) -> Array:
         """The weighted mean score of each row."""
         assert self.sums
+        if self.sums.rows == 1:
+            return (weights @ scores) * _inverse(self.sums(weights))
         return self.sums(weights * scores) * _inverse(self.sums(weights))
 
     def move(self, weights: Weights, scores: Array) -> Array:
         """W(s − Λ), with Λ such that the sums stay as they are."""
-        if isinstance(weights, Entangled):
+        if isinstance(weights, WeightOperator):
             return weights.product(scores)
-        return weights * self.levelled(weights, scores)
+        levelled = self.levelled(weights, scores)
+        return weights * scores if levelled is scores else np.multiply(weights, levelled, out=levelled)
 
     def levelled(self, weights: Array, scores: Array) -> Array:
         """s − Λ."""
@@ -60,28 +72,45 @@ class Columns:
 
     def gram(self, weights: Weights, basis: Array | None = None) -> Array:
         """Σ wᵢ(ψᵢ − ψ̄)(ψᵢ − ψ̄)ᵀ, with ψ̄ the weighted mean of its row if there are sums, in a basis."""
-        if isinstance(weights, Entangled):
-            return self._entangled_gram(weights, np.eye(self.width) if basis is None else basis)
+        if isinstance(weights, WeightOperator):
+            return self._operator_gram(weights, np.eye(self.width) if basis is None else basis)
         if basis is not None:
             return self._centred_gram(weights, basis)
         if _is_even(weights):
             return weights[0] * self._even_gram
         return self._plain_gram(weights)
 
-    def sketch(self, weights: Weights) -> Array:
-        """The Gram matrix of a systematic sample of the points, drawn in proportion to their weight."""
-        count = max(self.size // 16, 100 * self.width)
-        is_plain = self._run == 1 and not any(isinstance(part.F, Kronecker) for part in self.parts)
-        if isinstance(weights, Entangled) or not is_plain or 3 * count > self.size or _is_even(weights):
+    def can_sample(self, weights: Weights) -> bool:
+        """Whether the points can be sampled one by one, and are so many that it pays."""
+        has_rows = self._run == 1 and not any(isinstance(part.F, Kronecker) for part in self.parts)
+        is_tall = LEAST_SAVING * self._sample_size <= self.size
+        return has_rows and is_tall and not isinstance(weights, WeightOperator)
+
+    def sampled_gram(self, weights: Weights) -> Array:
+        """An estimate of the Gram matrix, from a systematic sample that is drawn in proportion to weight."""
+        if isinstance(weights, WeightOperator) or not self.can_sample(weights):
             return self.gram(weights)
-        ends = np.cumsum(weights)
-        drawn = np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))
-        parts = tuple(replace(part, F=part.F[drawn]) for part in self.parts)
-        return Columns(parts, count, self.sums and RowSums(1, count)).gram(np.full(count, ends[-1] / count))
+        if _is_even(weights):
+            return weights[0] * self._sampled_even_gram
+        ends, count = np.cumsum(weights), self._sample_size
+        share = ends[-1] / count
+        drawn = np.searchsorted(ends, (np.arange(count) + 0.5) * share)
+        del ends
+        return share * self.taken(drawn.clip(max=self.size - 1))._even_gram
+
+    @property
+    def sample(self) -> Array:
+        """The indices of evenly spaced points."""
+        return np.arange(0, self.size, odd_stride(self.size, self._sample_size))
+
+    def taken(self, points: Array) -> Columns:
+        """A copy of the columns of some points, which keep their own total."""
+        parts = tuple(replace(part, F=_rows(part.F, points)) for part in self.parts)
+        return Columns(parts, points.size, self.sums and RowSums(1, points.size))
 
     def diagonal(self, weights: Weights) -> Array:
         """Σ wᵢψᵢ², which is no less than the diagonal of the Gram matrix."""
-        w = weights.diagonal if isinstance(weights, Entangled) else weights
+        w = weights.diagonal if isinstance(weights, WeightOperator) else weights
         if self.sums and self.sums.rows > 1 and all(isinstance(part.F, Kronecker) for part in self.parts):
             w = w * (1 - w * self.sums.T(_inverse(self.sums(w))))
         return np.concatenate([part.squares(w) for part in self.parts] or [np.zeros(0)])
@@ -95,6 +124,15 @@ class Columns:
         return self._plain_gram(np.broadcast_to(1.0, self.size))
 
     @cached_property
+    def _sampled_even_gram(self) -> Array:
+        sample = self.taken(self.sample)
+        return sample._even_gram * (self.size / sample.size)
+
+    @property
+    def _sample_size(self) -> int:
+        return max(self.size // SAMPLED_SHARE, POINTS_PER_FEATURE * self.width, 1)
+
+    @cached_property
     def _places(self) -> list[tuple[Part, slice]]:
         ends = np.cumsum([part.width for part in self.parts], dtype=int)
         return [(part, slice(end - part.width, end)) for part, end in zip(self.parts, ends, strict=True)]
@@ -106,7 +144,7 @@ class Columns:
     def _plain_gram(self, weights: Array) -> Array:
         """In one pass, with the mean taken out afterwards, unless that would cancel too many digits."""
         stored = [part.F for part in self.parts]
-        if sum(part.width for part in self.parts if sparse.issparse(part.F)) > 0.8 * self.width:
+        if sum(part.width for part in self.parts if sparse.issparse(part.F)) > MOSTLY_SPARSE * self.width:
             return self._sparse_gram(weights)
         labels = {part.F.k if isinstance(part.F, Kronecker) and part.mix is None else 0 for part in self.parts}
         if labels == {self._run} and self._run > 1:
@@ -114,18 +152,16 @@ class Columns:
         if self._run > 1:
             return self._centred_gram(weights, None)
         total, first = np.zeros((self.width, self.width)), np.zeros(self.width)
-        order: Any = "F" if isinstance(stored[0], np.ndarray) and np.isfortran(stored[0]) else "C"
-        for rows in row_blocks(self.size, 2 * self.width):
+        is_unweighted = not weights.strides[0] and weights[0] == 1
+        for rows in row_blocks(self.size, self.width):
             roots = np.sqrt(weights[rows])
-            block = np.empty((roots.size, self.width), order=order)
-            for part, columns in self._places:
-                np.multiply(dense(part.block(rows)), roots[:, None], out=block[:, columns])
+            block = self._dense(rows) if is_unweighted else self._dense(rows) * roots[:, None]
             total += block.T @ block
             first += roots @ block if self.sums else 0
         centred = total - np.outer(first, first) * _inverse(weights.sum())
-        return (
-            centred if np.all(np.diag(centred) >= 0.01 * np.diag(total)) else self._centred_gram(weights, None)
-        )
+        if np.all(np.diag(centred) >= LEAST_LEFT * np.diag(total)):
+            return centred
+        return self._centred_gram(weights, None)
 
     def _centred_gram(self, weights: Array, basis: Array | None) -> Array:
         width, run = self.width if basis is None else basis.shape[1], self._run
@@ -170,8 +206,8 @@ class Columns:
             total += product.toarray()
         return total - np.outer(first, first) * _inverse(weights.sum())
 
-    def _entangled_gram(self, weights: Entangled, basis: Array) -> Array:
-        stride, rows = max(2_000_000 // self.size, 1), []
+    def _operator_gram(self, weights: WeightOperator, basis: Array) -> Array:
+        stride, rows = max(BATCH_ENTRIES // self.size, 1), []
         for start in range(0, basis.shape[1], stride):
             scores = np.column_stack([self.scores(y) for y in basis.T[start : start + stride]])
             rows += [self(move) @ basis for move in weights.product(scores).T]
@@ -182,9 +218,16 @@ class Columns:
         return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
 
+def _rows(F: Any, points: Array) -> Any:
+    is_by_rows = isinstance(F, np.ndarray) and F.flags.c_contiguous
+    return F.take(points, axis=0) if is_by_rows else F[points]
+
+
 def _is_even(weights: Array) -> bool:
-    return bool(weights[0] == weights[-1] and np.ptp(weights) <= 1e-14 * weights[0])
+    if not weights.strides[0]:
+        return bool(np.isfinite(weights[0]))
+    return bool(weights[0] == weights[-1] and np.ptp(weights) <= EVEN * weights[0])
 
 
 def _inverse(x: Array) -> Array:
-    return np.divide(1, x, out=np.zeros(np.shape(x)), where=x > 1e-300)
+    return np.divide(1, x, out=np.zeros(np.shape(x)), where=x > TINY)

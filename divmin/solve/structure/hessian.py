@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,41 +12,88 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from divmin.deadline import checkpoint
 from divmin.expressions import Array
-from divmin.solve.structure.units import EPSILON
+from divmin.solve.structure.units import EPSILON, TINY
 
-MOST_PRODUCTS = 300
-FEW = 60
+MOST_PRODUCTS = 300  # Conjugate gradients that need more are better restarted at the next Newton step.
+FEW_ROWS = 60  # Up to here an eigendecomposition is so cheap that no ridge is added to avoid it.
+LEAST_PIVOT = 1e-12  # Below it, a Cholesky factor of a matrix with unit diagonal keeps under four digits.
 
 
 @dataclass(frozen=True, eq=False)
-class Implicit:
-    """H, by its product with a vector and an estimate of its diagonal. Systems are solved to ``accuracy``."""
+class DenseHessian:
+    """H, written out. Systems are solved by Cholesky's method."""
+
+    matrix: Array
+
+    def __matmul__(self, v: Array) -> Array:
+        return self.matrix @ v
+
+    @property
+    def diagonal(self) -> Array:
+        return self.matrix.diagonal()
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.matrix).all())
+
+    def scaled(self, scale: Array, extra: Array) -> DenseHessian:
+        """S H S + diag(extra), for S = diag(scale)."""
+        return DenseHessian(self.matrix * np.outer(scale, scale) + np.diag(extra))
+
+    def solve(self, g: Array, ridge: float = 0.0) -> Array:
+        """H⁻¹g. The ridge is added once H has a unit diagonal, and eigenvalues are kept above rounding."""
+        if not g.any():
+            return np.zeros_like(g)
+        size = np.sqrt(np.maximum(self.diagonal, TINY))
+        equilibrated = self.matrix / np.outer(size, size)
+        is_large = g.size > FEW_ROWS
+        equilibrated.flat[:: g.size + 1] += max(ridge, EPSILON * g.size) if is_large else ridge
+        root, failed = lapack.dpotrf(equilibrated)
+        if not failed and (is_large or root.diagonal().min() ** 2 > LEAST_PIVOT):
+            return lapack.dpotrs(root, g / size)[0] / size
+        values, vectors = np.linalg.eigh(equilibrated)
+        return vectors @ (vectors.T @ (g / size) / np.maximum(values, 4 * EPSILON)) / size
+
+
+@dataclass(frozen=True, eq=False)
+class HessianOperator:
+    """H, by its product with a vector. Systems are solved by conjugate gradients.
+
+    Attributes:
+        diagonal: an estimate, which serves as the preconditioner.
+        accuracy: the relative residual at which a system counts as solved.
+    """
 
     product: Callable[[Array], Array]
-    estimate: Array
+    diagonal: Array
     accuracy: float
 
     def __matmul__(self, v: Array) -> Array:
         checkpoint()
         return self.product(v)
 
-    def diagonal(self) -> Array:
-        return self.estimate
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.diagonal).all())
+
+    def scaled(self, scale: Array, extra: Array) -> HessianOperator:
+        """S H S + diag(extra), for S = diag(scale)."""
+
+        def product(v: Array) -> Array:
+            return scale * self.product(scale * v) + extra * v
+
+        return HessianOperator(product, self.diagonal * scale**2 + extra, self.accuracy)
+
+    def solve(self, g: Array, ridge: float = 0.0) -> Array:
+        """H⁻¹g. A ridge that does not show at this accuracy keeps the steps finite if H is singular."""
+        if not g.any():
+            return np.zeros_like(g)
+        size = np.sqrt(np.maximum(self.diagonal, TINY))
+        ridge = max(ridge, self.accuracy**2 / 10, LEAST_PIVOT)
+        equilibrated = LinearOperator(
+            (g.size, g.size), lambda v: self.product(v / size) / size + ridge * v, dtype=float
+        )
+        return cg(equilibrated, g / size, rtol=self.accuracy, maxiter=MOST_PRODUCTS)[0] / size
 
 
-def inverse_times(H: Array | Implicit, g: Array, ridge: float = 0.0) -> Array:
-    """H⁻¹g, with a ridge added to the equilibrated H, whose eigenvalues are kept above what can be resolved."""
-    size = np.sqrt(np.maximum(H.diagonal(), 1e-300))
-    if not g.any():
-        return np.zeros_like(g)
-    if isinstance(H, Implicit):
-        ridge = max(ridge, H.accuracy**2 / 10, 1e-12)
-        scaled = LinearOperator(2 * g.shape, lambda v: H @ (v / size) / size + ridge * v, dtype=float)
-        return cg(scaled, g / size, rtol=H.accuracy, maxiter=MOST_PRODUCTS)[0] / size
-    scaled = H / np.outer(size, size)
-    scaled.flat[:: g.size + 1] += max(ridge, EPSILON * g.size * (g.size > FEW))
-    root, failed = lapack.dpotrf(scaled)
-    if not failed and (g.size > FEW or root.diagonal().min() ** 2 > 1e-12):
-        return lapack.dpotrs(root, g / size)[0] / size
-    values, vectors = np.linalg.eigh(scaled)
-    return vectors @ (vectors.T @ (g / size) / np.maximum(values, 4 * EPSILON)) / size
+Hessian: TypeAlias = DenseHessian | HessianOperator

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Any
 
 import cvxpy as cp
@@ -23,7 +24,33 @@ from divmin.expressions import (
 )
 from divmin.expressions.summation import weighted_sum
 
-COPIED_BELOW = 100_000
+COPIED_BELOW = 100_000  # A matrix with fewer entries fits the cache, and is simply multiplied out.
+SPARSE_BELOW = 0.11  # Indicators of ten levels or more are quicker to multiply by as a sparse matrix.
+PROBED_ROWS = 200  # About so many rows tell whether a dense matrix is that sparse.
+SPARSE_BLOCKS = 8  # Blocks of a sparse matrix are this much larger, as SciPy takes long to cut one.
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """A partition of the points, such as by the levels of one column: point i is in group ``codes[i]``."""
+
+    codes: Array
+    count: int
+
+    def totals(self, x: Array, roughly: bool = False) -> Array:
+        """The sum of x over each group. ``roughly`` lets the rounding grow with the size of the group."""
+        if roughly:
+            return np.bincount(self.codes, x, self.count)
+        return weighted_sum(self._indicators, x)
+
+    def spread(self, values: Array) -> Array:
+        """The value of each point's group."""
+        return values.take(self.codes)
+
+    @cached_property
+    def _indicators(self) -> Any:
+        n = self.codes.size
+        return sparse.csr_array((np.ones(n), self.codes, np.arange(n + 1)), shape=(n, self.count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +82,24 @@ class Part:
     @property
     def is_sparse(self) -> bool:
         return sparse.issparse(self.F.X if isinstance(self.F, Kronecker) else self.F)
+
+    @cached_property
+    def margins(self) -> tuple[Grouping, ...]:
+        """The categorical columns, if F is nothing but their indicators, side by side."""
+        F = self.F
+        if not sparse.issparse(F) or self.mix is not None or not F.nnz or F.nnz % F.shape[0]:
+            return ()
+        per_row = F.nnz // F.shape[0]
+        if np.any(np.diff(F.indptr) != per_row) or np.any(F.data != 1):
+            return ()
+        codes = F.indices.reshape(-1, per_row).T
+        starts = [0, *(int(column.min()) for column in codes[1:]), F.shape[1]]
+        margins = []
+        for column, (start, stop) in zip(codes, pairwise(starts), strict=True):
+            if column.max() >= stop:
+                return ()
+            margins.append(Grouping(np.ascontiguousarray(column - start if start else column), stop - start))
+        return tuple(margins)
 
     def totals(self, x: Array, roughly: bool = False) -> Array:
         """Σ xᵢψᵢ. ``roughly`` lets the rounding grow with the number of points."""
@@ -95,13 +140,17 @@ class Part:
         """Σ wᵢψᵢ², feature by feature."""
         if isinstance(F := self.F, Kronecker) and self.mix is None:
             return Part(F.X).squares(weights.reshape(-1, F.k)).ravel()
+        if self.margins:
+            return self.totals(np.ascontiguousarray(weights), roughly=True)
         blocks = row_blocks(len(weights), self.stored_width)
         return sum(((self.block(rows) ** 2).T @ weights[rows] for rows in blocks), np.zeros(()))
 
     @property
     def stored_width(self) -> int:
         """The entries of a typical row, as far as they decide the size of a block."""
-        return max(self.F.nnz // (8 * self.F.shape[0]), 1) if sparse.issparse(self.F) else self.F.shape[1]
+        if sparse.issparse(self.F):
+            return max(self.F.nnz // (SPARSE_BLOCKS * self.F.shape[0]), 1)
+        return self.F.shape[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,8 +193,15 @@ class Recentred(LinearMap):
         return x
 
 
+def odd_stride(size: int, count: int) -> int:
+    """The stride that takes about so many of the rows. It is odd, as data often alternate in pairs."""
+    return size // count | 1
+
+
 def _by_rows(F: Any) -> Any:
     """F in a form that gives up its rows quickly. Indicators that came as a large dense array turn sparse."""
-    if isinstance(F, np.ndarray) and F.size >= COPIED_BELOW and np.mean(F[:: len(F) // 200 | 1] != 0) < 0.11:
-        return sparse.vstack([sparse.csr_array(F[rows]) for rows in row_blocks(*F.shape)], format="csr")
+    if isinstance(F, np.ndarray) and F.size >= COPIED_BELOW:
+        probed = F[:: odd_stride(len(F), PROBED_ROWS)]
+        if np.mean(probed != 0) < SPARSE_BELOW:
+            return sparse.vstack([sparse.csr_array(F[rows]) for rows in row_blocks(*F.shape)], format="csr")
     return sparse.csr_array(F) if sparse.issparse(F) else F

@@ -12,8 +12,16 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 
 from divmin.expressions import Array
 
-MOST_PRODUCTS = 400
-MOST_REDUNDANCIES = 10
+RESOLVED = 1e-6  # Eigenvalues of a Gram matrix above this share of the largest have ten right digits.
+MOST_PRODUCTS = 400  # For one run of LSQR. Rows that need more are left unsettled.
+MOST_REDUNDANCIES = 10  # Each costs a run of LSQR.
+MOST_CONDITION = 1e8  # Beyond this, LSQR cannot tell a small singular value from 0.
+LSQR_ACCURACY = {"atol": 1e-17, "btol": 3e-15}  # LSQR is to go on until the residual is rounding.
+ROUNDING = 1e-15  # A vector whose image is this share of it is null as it stands.
+NULL = 1e-12  # The same for one that LSQR has stripped, with the error of that run.
+NULL_ENTRY = 1e-8  # Smaller entries of a stripped vector are that error too.
+NEW_DIRECTION = 1e-7  # The share of a null vector that must lie outside the span of those found before.
+LARGE_REMAINDER = 0.1  # A remainder above this share of the vector is accurate relative to its own size.
 
 
 class Spectrum(NamedTuple):
@@ -31,7 +39,9 @@ class Spectrum(NamedTuple):
             squares, vectors = np.linalg.eigh(gram)
             directions, sizes = directions @ vectors, np.sqrt(abs(squares))
             real = sizes > abs(directions.T) @ rounding
-            settled = real & (squares >= 1e-6 * (squares.max() if len(moved) > 1 else max(squares.max(), 1)))
+            is_first = len(moved) == 1
+            largest = max(squares.max(), 1) if is_first else squares.max()
+            settled = real & (squares >= RESOLVED * largest)
             moved.append(directions[:, settled])
             values.append(sizes[settled])
             directions = directions[:, ~settled]
@@ -65,7 +75,7 @@ class Spectrum(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class IterativeRank:
     """What a ``Spectrum`` tells, for thousands of rows, from products with M = W^½AᵀS alone.
 
     S = diag(``scale``) gives M columns of length at most 1. LSQR strips a random vector of its part in the
@@ -81,7 +91,7 @@ class Probe:
     def null(self) -> Array:
         """One combination of all the redundancies, or none."""
         rest = self._random[0]
-        y = self._spread(rest * self.scale * (abs(rest) > 1e-8))
+        y = self._spread(rest * self.scale * (abs(rest) > NULL_ENTRY))
         return y[:, None] / np.linalg.norm(y) if y.any() and self.is_settled else np.zeros((y.size, 0))
 
     @property
@@ -90,7 +100,7 @@ class Probe:
         found, rng = self.null, np.random.default_rng(1)
         while 0 < found.shape[1] < MOST_REDUNDANCIES:
             y = self.null_part(rng.standard_normal(self.rows.size))
-            if np.linalg.norm(rest := y - found @ (found.T @ y)) <= 1e-7 * np.linalg.norm(y):
+            if np.linalg.norm(rest := y - found @ (found.T @ y)) <= NEW_DIRECTION * np.linalg.norm(y):
                 break
             found = np.column_stack([found, rest / np.linalg.norm(rest)])
         return found
@@ -116,18 +126,20 @@ class Probe:
 
     def _stripped(self, v: Array) -> tuple[Array, float]:
         """The part of v with Mv = 0, and √(Σ 1/θ), which is ∞ if that was not reached."""
-        if np.linalg.norm(image := self.M @ v) <= 1e-15 * np.linalg.norm(v):
+        if np.linalg.norm(image := self.M @ v) <= ROUNDING * np.linalg.norm(v):
             return v, 0.0
-        run = lsqr(self.M, image, atol=1e-17, btol=3e-15, conlim=1e8, iter_lim=MOST_PRODUCTS)
+        run = lsqr(self.M, image, conlim=MOST_CONDITION, iter_lim=MOST_PRODUCTS, **LSQR_ACCURACY)
         rest, (size, condition) = v - run[0], run[5:7]
-        is_null = np.linalg.norm(self.M @ rest) <= 1e-12 * np.linalg.norm(v)
-        return rest, (condition / size if size else np.inf) if is_null else np.inf
+        is_null = np.linalg.norm(self.M @ rest) <= NULL * np.linalg.norm(v)
+        return rest, condition / size if is_null and size else np.inf
 
     def _refined(self, v: Array) -> Array:
         """A small remainder is stripped again, so that it is null relative to its own size."""
         rest = self._stripped(v)[0]
         share = np.linalg.norm(rest) / (np.linalg.norm(v) or 1)
-        return rest if share > 0.1 else self._stripped(rest)[0] if share > 1e-12 else np.zeros_like(v)
+        if share > LARGE_REMAINDER:
+            return rest
+        return self._stripped(rest)[0] if share > NULL else np.zeros_like(v)
 
     def _spread(self, values: Array) -> Array:
         whole = np.zeros(self.rows.size)

@@ -14,14 +14,22 @@ from scipy.sparse.linalg import LinearOperator
 from divmin.duality.form import Form, Term
 from divmin.expressions import Affine, Array, Point, Variable, dense
 from divmin.functions import EVERYTHING, Function, Simplex
+from divmin.solve.structure.cells import columns_of
 from divmin.solve.structure.columns import Columns, Weights
-from divmin.solve.structure.hessian import Implicit
+from divmin.solve.structure.hessian import HessianOperator
 from divmin.solve.structure.parts import Part
-from divmin.solve.structure.rank import Probe, Spectrum
-from divmin.solve.structure.units import Units
+from divmin.solve.structure.rank import IterativeRank, Spectrum
+from divmin.solve.structure.units import TINY, Units
 
-WIDE_IF_SPARSE = 300
-WIDE_IF_DENSE = 1200
+WIDE_IF_SPARSE = 300  # From so many mostly sparse rows, products beat a Gram matrix and its factor,
+WIDE_IF_DENSE = 1200  # and from so many rows of any kind.
+MOSTLY_SPARSE = 0.25  # Rows count as mostly sparse if a smaller share than this is dense.
+MOST_EXAMINED = 100  # In a wide split, the rank of up to so many rows is found from their Gram matrix.
+SPARSE_BASIS_ABOVE = 100  # Rows from which a basis may be stored as sparse,
+SPARSE_BASIS_SHARE = 0.05  # if fewer than this share of its entries are not 0.
+ILL_CONDITIONED = 1e4  # A basis whose vectors differ by this in length would cost A W Aᵀ half its digits.
+LEAST_DIAGONAL = 1e-14  # Of the mean, so that a preconditioner does not magnify an empty row's rounding.
+PLAINLY_INDEPENDENT = 1e-4  # The least eigenvalue, over the largest, at which a sample settles the rank.
 
 
 class Block(NamedTuple):
@@ -58,7 +66,7 @@ class Split:
             f = own.function if (own := self.form.own(x)) else EVERYTHING
             sums = f.domain.sums if isinstance(f.domain, Simplex) else None
             if (key := ("columns", x, self._args, sums and sums.rows)) not in self.memo:
-                self.memo[key] = Columns(tuple(Part.of(arg, x) for arg in self._args), x.size, sums)
+                self.memo[key] = columns_of(tuple(Part.of(arg, x) for arg in self._args), x.size, sums)
             columns = self.memo[key]
             blocks.append(Block(x, f, columns, self.units.variable(x)))
         return tuple(blocks)
@@ -73,7 +81,7 @@ class Split:
         if self.explicit or self.size <= WIDE_IF_SPARSE:
             return False
         parts = [part for block in self.blocks for part in block.columns.parts if not part.is_sparse]
-        return self.size > WIDE_IF_DENSE or sum(part.width for part in parts) < self.size / 4
+        return self.size > WIDE_IF_DENSE or sum(part.width for part in parts) < MOSTLY_SPARSE * self.size
 
     def joined(self, values: Callable[[Term], Any]) -> Array:
         return np.concatenate([np.broadcast_to(values(t), t.size) for t in self.coupling] or [np.zeros(0)])
@@ -111,17 +119,20 @@ class Split:
     def dual_point(self, y: Array) -> Point:
         return {name: value for term, part in self.parts(y) for name, value in term.point_with(part).items()}
 
-    def gram(self, weights: Mapping[Variable, Weights], roughly: bool = False) -> Array:
+    def gram(self, weights: Mapping[Variable, Weights]) -> Array:
         """Tᵀ A W Aᵀ T, in the basis T. If that is ill-conditioned it is applied first, which keeps digits."""
-        basis = self.basis
-        sizes = np.sqrt((basis**2).T @ self.unit**2)
-        if sizes.size and sizes.max() > 1e4 * sizes.min():
-            return self._gram(weights, dense(basis))
-        if roughly:
-            return basis.T @ sum(A.sketch(weights[x]) for x, _, A, _ in self.blocks) @ basis
-        return basis.T @ self._gram(weights, None) @ basis
+        if self._is_ill_conditioned:
+            return self._gram(weights, dense(self.basis))
+        return self.basis.T @ self._gram(weights, None) @ self.basis
 
-    def implicit(self, weights: Mapping[Variable, Weights], extra: Array, accuracy: float) -> Implicit:
+    def can_sample(self, weights: Mapping[Variable, Weights]) -> bool:
+        """Whether ``sampled_gram`` is a fair estimate of ``gram``, and cheaper."""
+        return self._has_sample(weights) and not self._is_ill_conditioned
+
+    def sampled_gram(self, weights: Mapping[Variable, Weights]) -> Array:
+        return self.basis.T @ self._sampled_gram(weights) @ self.basis
+
+    def operator(self, weights: Mapping[Variable, Weights], extra: Array, accuracy: float) -> HessianOperator:
         """A W Aᵀ + diag(extra), in the rows' units."""
 
         def product(v: Array) -> Array:
@@ -130,7 +141,7 @@ class Split:
             return sum(moves, extra * y) / self.unit
 
         diagonal = (self._diagonal(weights) + extra) / self.unit**2
-        return Implicit(product, np.maximum(diagonal, 1e-14 * diagonal.mean()), accuracy)
+        return HessianOperator(product, np.maximum(diagonal, LEAST_DIAGONAL * diagonal.mean()), accuracy)
 
     @cached_property
     def even_weights(self) -> Point:
@@ -150,18 +161,19 @@ class Split:
         """The diagonal of A W Aᵀ, or a bound on it if the split is wide."""
         return self._diagonal(weights) if self.is_wide else abs(np.diag(self._gram(weights, None)))
 
-    def spectrum(self, rows: Array, weights: Point | None = None) -> Spectrum | Probe:
+    def spectrum(self, rows: Array, weights: Point | None = None) -> Spectrum | IterativeRank:
         """What x can do to the chosen rows, by the entries that have weight."""
         if weights is not None:
             return self._spectrum(rows, weights)
+        # Weights that are one number are the same in every split. Others are known to be so only in this one.
         evenness = (self if w.strides[0] else w[0] for w in self.even_weights.values())
         key = ("spectrum", *(block.columns for block in self.blocks), *evenness, self.is_wide, rows.tobytes())
         if key not in self.memo:
-            self.memo[key] = self._spectrum(rows, self.even_weights)
+            self.memo[key] = self._sampled_spectrum(rows) or self._spectrum(rows, self.even_weights)
         return self.memo[key]
 
     @cached_property
-    def equalities(self) -> Spectrum | Probe:
+    def equalities(self) -> Spectrum | IterativeRank:
         return self.spectrum(self.pinned)
 
     @cached_property
@@ -170,7 +182,8 @@ class Split:
 
         A wide split has its rows as they are. Either way they are in their units.
         """
-        axes = sparse.diags_array(1 / self.unit, format="csc") if self.size > 100 else np.diag(1 / self.unit)
+        is_large = self.size > SPARSE_BASIS_ABOVE
+        axes = sparse.diags_array(1 / self.unit, format="csc") if is_large else np.diag(1 / self.unit)
         if self.is_wide:
             return axes
         assert isinstance(self.equalities, Spectrum)
@@ -178,12 +191,28 @@ class Split:
         if not sparse.issparse(axes):
             return np.hstack([whitened, axes[:, ~self.pinned]])
         basis = sparse.hstack([sparse.csc_array(whitened), axes[:, ~self.pinned]], format="csc")
-        return basis if basis.nnz < self.size**2 / 20 else basis.toarray()
+        return basis if basis.nnz < SPARSE_BASIS_SHARE * self.size**2 else basis.toarray()
 
-    def _spectrum(self, rows: Array, weights: Point) -> Spectrum | Probe:
-        if self.is_wide and rows.sum() > WIDE_IF_SPARSE // 3:
-            return self._probe(rows, weights)
-        directions = 1.0 * (np.arange(self.size)[:, None] == np.flatnonzero(rows))
+    def _sampled_spectrum(self, rows: Array) -> Spectrum | None:
+        """An estimate, if the rows are plainly independent on a sample. Then they are so on all the points."""
+        if self.is_wide or not rows.any() or not self._has_sample(self.even_weights):
+            return None
+        gram = self._sampled_gram(self.even_weights) / np.outer(self.unit, self.unit)
+        if not np.isfinite(gram).all():
+            return None
+        squares, vectors = np.linalg.eigh(gram[np.ix_(rows, rows)])
+        if squares.min() < PLAINLY_INDEPENDENT * max(squares.max(), 1):
+            return None
+        return Spectrum(self._axes(rows) @ vectors, np.sqrt(squares), np.zeros((self.size, 0)))
+
+    def _axes(self, rows: Array) -> Array:
+        """The columns of the identity that belong to the chosen rows."""
+        return np.equal.outer(np.arange(self.size), np.flatnonzero(rows)).astype(float)
+
+    def _spectrum(self, rows: Array, weights: Point) -> Spectrum | IterativeRank:
+        if self.is_wide and rows.sum() > MOST_EXAMINED:
+            return self._iterative_rank(rows, weights)
+        directions = self._axes(rows)
 
         def gram_along(directions: Array) -> Array:
             return self._gram(weights, directions / self.unit[:, None])
@@ -194,7 +223,7 @@ class Split:
             gram = (self._gram(weights, None) / np.outer(self.unit, self.unit))[np.ix_(rows, rows)]
         return Spectrum.of(gram, directions, self.rounding / self.unit, gram_along)
 
-    def _probe(self, rows: Array, weights: Point) -> Probe:
+    def _iterative_rank(self, rows: Array, weights: Point) -> IterativeRank:
         lengths = (np.sqrt(self._diagonal(weights)) / self.unit)[rows]
         scale, roots = 1 / np.where(lengths > 0, lengths, 1), {x: np.sqrt(w) for x, w in weights.items()}
         ends = np.cumsum([block.variable.size for block in self.blocks])
@@ -209,15 +238,29 @@ class Split:
         def backward(t: Array) -> Array:
             moves = []
             for (x, _, A, _), part in zip(self.blocks, np.split(t, ends[:-1]), strict=True):
-                moves.append(A(A.move(weights[x], part / np.maximum(roots[x], 1e-300)), roughly=True))
+                moves.append(A(A.move(weights[x], part / np.maximum(roots[x], TINY)), roughly=True))
             return (np.sum(moves, axis=0) / self.unit)[rows] * scale
 
-        return Probe(LinearOperator((ends[-1], scale.size), forward, backward, dtype=float), scale, rows)
+        return IterativeRank(
+            LinearOperator((ends[-1], scale.size), forward, backward, dtype=float), scale, rows
+        )
 
     def _gram(self, weights: Mapping[Variable, Weights], basis: Array | None) -> Array:
         size = self.size if basis is None else basis.shape[1]
         grams = (block.columns.gram(weights[block.variable], basis) for block in self.blocks if size)
         return sum(grams, np.zeros((size, size)))
+
+    def _has_sample(self, weights: Mapping[Variable, Weights]) -> bool:
+        return any(A.can_sample(weights[x]) for x, _, A, _ in self.blocks)
+
+    def _sampled_gram(self, weights: Mapping[Variable, Weights]) -> Array:
+        grams = (A.sampled_gram(weights[x]) for x, _, A, _ in self.blocks)
+        return sum(grams, np.zeros((self.size, self.size)))
+
+    @cached_property
+    def _is_ill_conditioned(self) -> bool:
+        lengths = np.sqrt((self.basis**2).T @ self.unit**2)
+        return bool(lengths.size and lengths.max() > ILL_CONDITIONED * lengths.min())
 
     def _diagonal(self, weights: Mapping[Variable, Weights]) -> Array:
         return sum((A.diagonal(weights[x]) for x, _, A, _ in self.blocks), np.zeros(self.size))

@@ -16,7 +16,12 @@ from divmin.functions.epigraphs import Epigraph
 from divmin.solve.structure.centring import Residue
 
 EPSILON = float(np.finfo(float).eps)
-UNEVEN = 1e3
+TINY = 1e-300  # Stands in for a 0 that is divided by. Its reciprocal is still finite.
+UNEVEN = 1e3  # Columns that differ by more than this factor are worth a unit each.
+LARGEST_RATIO = 1e50  # Between the units of two entries, so that their squares and products stay finite.
+LEAST_SPREAD = 1e-8  # Of the centre that was subtracted. A spread below that is mostly its rounding.
+ROW_ROUNDINGS = 256  # A generous count for a row in n unknowns is this plus √n,
+CENTRE_ROUNDINGS = 16  # and this for the subtraction of its centre.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +42,8 @@ class Units:
     def spread(self, affine: Affine) -> Array:
         """|A|σ, for variables of their typical size σ. For a moment, the mean distance from its centre."""
         if affine not in self._spreads:
-            typical = {x: np.full(x.size, self.variable(x)) for x in affine.variables}
-            spread = np.maximum(affine.linear.magnitude(typical), 1e-8 * _cancelled(affine))
+            typical = {x: np.broadcast_to(self.variable(x), x.size) for x in affine.variables}
+            spread = np.maximum(affine.linear.magnitude(typical), LEAST_SPREAD * _cancelled(affine))
             if not spread.all():
                 offset = abs(affine.offset({}))
                 spread = np.where(spread > 0, spread, np.where(offset > 0, offset, spread.max() or 1.0))
@@ -75,7 +80,7 @@ class Units:
             influence = self._influence(x)
             ratios = influence.max() / np.where(influence > 0, influence, influence.max() or 1)
             if ratios.max() > UNEVEN:
-                units[x], is_uneven = unit * np.minimum(ratios, 1e50), True
+                units[x], is_uneven = unit * np.minimum(ratios, LARGEST_RATIO), True
         return units if is_uneven else None
 
     def _influence(self, x: Variable) -> Array:
