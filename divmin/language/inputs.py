@@ -106,6 +106,8 @@ def require(ok: Any, values: Array, what: str, remedy: str, labels: Sequence[Any
 
 def require_finite(matrix: Any, what: str, columns: Sequence[Any] | None, rows: Any = None) -> None:
     if sparse.issparse(matrix):
+        if np.isfinite(matrix.data).all():
+            return
         entries = matrix.tocoo()
         bad = np.column_stack(entries.coords)[~np.isfinite(entries.data)]
     else:

@@ -14,6 +14,7 @@ from divmin.expressions import Array, Point, Variable
 from divmin.solve.solvers.conic import ConicPair
 from divmin.solve.solvers.newton import needs_matrix, obstacle
 from divmin.solve.structure.centring import centred
+from divmin.solve.structure.parts import COPIED_BELOW
 from divmin.solve.structure.split import Split
 from divmin.solve.structure.units import Units
 from divmin.verify.points import adjoint_sum, split_by_argument
@@ -85,4 +86,8 @@ class Formulation:
         for x in form.variables:
             if own := form.own(x):
                 point |= own.point_with(-balance.pop(x) if x in balance else np.zeros(x.size))
-        return self.merged.multipliers(point, of_domains)
+        # The multipliers of idle bounds are as many as the points, and all 0. Those are stored as one number.
+        return {
+            y: np.broadcast_to(0.0, y.size) if y.size >= COPIED_BELOW and not values.any() else values
+            for y, values in self.merged.multipliers(point, of_domains).items()
+        }

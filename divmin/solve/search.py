@@ -22,7 +22,6 @@ from divmin.solve.repair.system import System
 from divmin.solve.solvers.conic import ConicPair
 from divmin.solve.structure.flat import Flat
 from divmin.verify import Certificate, Checker, DualPoint, Gap, PrimalPoint, QualificationStatus
-from divmin.verify.qualification import qualification_at
 from divmin.verify.witnesses import Face, descends, exposed_face, separates
 
 KEPT = 3  # Feasible points of each side that are kept, to be paired with later ones.
@@ -213,11 +212,8 @@ class Search:
     def offer_interior(self, point: Point) -> bool:
         """Keep the point, or a correction of it, if it shows that a qualification holds."""
         for candidate in chain([point], self.repaired_primals(point)):
-            is_solution = self.best is not None and candidate is self.best.primal.checked.point
-            checked = (
-                self.best.primal.checked if self.best and is_solution else PrimalPoint(self.form, candidate)
-            )
-            if (found := qualification_at(checked)).holds:
+            checked, found = self.checker.interior(candidate)
+            if found.holds:
                 self.witnesses, self.qualification = replace(self.witnesses, interior=candidate), found
                 return True
             if checked.is_feasible:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,13 @@ def verify(
     return Checker(form, tol).verdict(certificate, omitted)
 
 
+class Interior(NamedTuple):
+    """A point that was offered as interior, and the qualification that it shows."""
+
+    checked: PrimalPoint
+    qualification: QualificationStatus
+
+
 @dataclass(frozen=True, eq=False)
 class Checker:
     """The judge of one form. It remembers its last evaluations, as a search asks about a point again.
@@ -38,7 +46,7 @@ class Checker:
     form: Form
     tol: float = DEFAULT_TOL
     reported: Callable[[float], float] | None = None
-    _last: dict[str, PrimalPoint | DualPoint] = field(default_factory=dict)
+    _last: dict[str, PrimalPoint | DualPoint | Interior] = field(default_factory=dict)
     _gaps: dict[tuple[PrimalPoint, DualPoint], Gap] = field(default_factory=dict)
 
     def verdict(self, certificate: Certificate, omitted: Omitted = NOTHING_OMITTED) -> Verdict:
@@ -57,6 +65,15 @@ class Checker:
             last = self._last["dual"] = DualPoint(self.form, point)
         return last
 
+    def interior(self, point: Point) -> Interior:
+        last = self._last.get("interior")
+        if not (isinstance(last, Interior) and last.checked.point is point):
+            checked = self._last.get("primal")
+            if not (isinstance(checked, PrimalPoint) and checked.point is point):
+                checked = PrimalPoint(self.form, point)
+            last = self._last["interior"] = Interior(checked, qualification_at(checked))
+        return last
+
     def gap(self, primal: PrimalPoint, dual: DualPoint) -> Gap:
         if (primal, dual) not in self._gaps:
             self._gaps.clear()
@@ -66,7 +83,7 @@ class Checker:
     def _verdict(self, certificate: Certificate, omitted: Omitted) -> Verdict:
         primal = None if certificate.primal is None else self.primal(certificate.primal)
         primal = primal if primal and primal.is_feasible else None
-        qualification = self._qualification(certificate, primal)
+        qualification = self._qualification(certificate)
         has_room = qualification.holds
         is_feasible = has_room or primal is not None
 
@@ -95,13 +112,10 @@ class Checker:
             Status.VERIFIED if qualification.holds else Status.DEGENERATE, qualification, gap, None, faces
         )
 
-    def _qualification(self, certificate: Certificate, primal: PrimalPoint | None) -> QualificationStatus:
+    def _qualification(self, certificate: Certificate) -> QualificationStatus:
         if certificate.interior is None:
             return QualificationStatus.UNDECIDED
-        is_the_solution = primal is not None and certificate.interior is primal.point
-        found = qualification_at(
-            primal if primal and is_the_solution else PrimalPoint(self.form, certificate.interior)
-        )
+        found = self.interior(certificate.interior).qualification
         return QualificationStatus.RELATIVE if found.holds and certificate.is_redundant else found
 
     def _face(self, certificate: Certificate, primal: PrimalPoint | None) -> tuple[Face, int]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from divmin.expressions import Array, nodes
 from divmin.functions import ConvexSet, Perspective, Separable
+from divmin.functions.strips import Strips
 from divmin.verify.points import Argument, DualPoint, PrimalPoint
 from divmin.verify.tolerances import LARGE_MASS, NEAR_ZERO, UNIT_ROUNDOFF, VALUE_ROUNDINGS
 
@@ -99,8 +100,10 @@ def _masses(primal: PrimalPoint) -> tuple[float, float]:
     for argument in primal.arguments:
         f, x = argument.term.function, argument.inside
         if isinstance(f, Separable) and not isinstance(f, ConvexSet) and argument.is_variable:
-            entries = x * f.second_derivative(x) * x
-            size = float(np.sum(entries, where=np.isfinite(entries)))
+            size = 0.0
+            for cut, piece in Strips.of(f, x.size).pieces:
+                entries = x[cut] * piece.second_derivative(x[cut]) * x[cut]
+                size += float(np.sum(entries, where=np.isfinite(entries)))
             mass += size
             declared += size if any(isinstance(node, Perspective) for node in nodes(f)) else 0.0
     return mass, declared

@@ -14,7 +14,8 @@ import numpy as np
 
 from divmin.duality.form import Form, Term
 from divmin.expressions import Affine, Array, Point, Variable
-from divmin.functions import Box, ConvexSet, Function
+from divmin.functions import Box, ConvexSet, Function, Separable
+from divmin.functions.strips import Strips
 from divmin.verify.tolerances import WORST_CANCELLATION, row_allowance
 
 
@@ -135,9 +136,7 @@ class DualPoint:
 
     @cached_property
     def multipliers(self) -> tuple[Array, ...]:
-        given = (np.nan_to_num(term.multiplier(self.point), copy=False) for term in self.form.terms)
-        pairs = zip(self.form.terms, given, strict=True)
-        return tuple(term.function.conjugate.domain.retract(y) for term, y in pairs)
+        return tuple(_multiplier(term, self.point) for term in self.form.terms)
 
     @property
     def inside(self) -> Point:
@@ -175,8 +174,8 @@ class DualPoint:
     @cached_property
     def backward_error(self) -> float:
         """A bound on the largest miss of an equation, relative to its own terms."""
-        # The terms without a matrix are often enough, and they need no pass over the features.
-        plain = [(arg, y) for arg, y in self._weighted_arguments if not any(s.maps for s in arg.summands)]
+        # The light terms are often enough, and they need no pass over the features.
+        plain = [(arg, y) for arg, y in self._weighted_arguments if is_light(arg)]
         error = self._relative_to(adjoint_sum(plain, absolute=True))
         return error if error <= self._share else self._relative_to(self.magnitude())
 
@@ -207,7 +206,7 @@ class DualPoint:
         return pairs
 
     def _relative_to(self, sizes: Point) -> float:
-        ratios = (_ratio(abs(residual), sizes.get(x, 0.0)) for x, residual in self.residual.items())
+        ratios = (_ratio(residual, sizes.get(x, 0.0)) for x, residual in self.residual.items())
         return max(ratios, default=0.0)
 
 
@@ -228,7 +227,11 @@ def adjoint_sum(pairs: Iterable[tuple[Affine, Array]], absolute: bool = False) -
             for A in reversed(summand.maps):
                 image = A.T.magnitude(image) if absolute else A.T(image)
             factor = abs(summand.factor) if absolute else summand.factor
-            totals[x] += image if factor == 1 else factor * image
+            if factor == -1:
+                totals[x] -= image
+            else:
+                totals[x] += image if factor == 1 else factor * image
+            del image  # It may be as long as the data, and so is the next.
     return totals
 
 
@@ -242,7 +245,21 @@ def split_by_argument(term: Term, values: Array) -> list[tuple[Affine, Array]]:
 
 def value_inside(f: Function, z: Array) -> float:
     """f(z), for a z that was moved into the domain."""
-    return 0.0 if isinstance(f, ConvexSet) else float(f(z))
+    if isinstance(f, ConvexSet):
+        return 0.0
+    return Strips.of(f, z.size)(z) if isinstance(f, Separable) else float(f(z))
+
+
+def is_light(affine: Affine) -> bool:
+    """Whether it has so few stored entries that a product with it is no pass over features."""
+    return affine.stored <= 2 * sum(x.size for x in affine.variables)
+
+
+def _multiplier(term: Term, point: Point) -> Array:
+    """The term's y, moved into dom f*. The zeros of an idle term are stored as one number."""
+    y = term.multiplier(point)
+    y = term.function.conjugate.domain.retract(y if np.isfinite(y).all() else np.nan_to_num(y))
+    return y if y.any() else np.broadcast_to(0.0, y.shape)
 
 
 def _offset(term: Term) -> Array:
@@ -255,6 +272,8 @@ def _largest(constants: Iterable[Array]) -> float:
 
 
 def _ratio(misses: Array, sizes: Array | float) -> float:
-    """The largest miss over its size. 0/0 is 0, and a miss that is not a number is infinite."""
-    worst = np.max(misses / np.maximum(sizes, np.finfo(float).tiny), initial=0)
+    """The largest |miss| over its size. 0/0 is 0, and a miss that is not a number is infinite."""
+    ratios = np.maximum(np.broadcast_to(sizes, misses.shape), np.finfo(float).tiny)
+    np.divide(misses, ratios, out=ratios)
+    worst = np.abs(ratios, out=ratios).max(initial=0)
     return float(np.inf if np.isnan(worst) else worst)

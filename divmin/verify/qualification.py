@@ -8,7 +8,7 @@ import numpy as np
 from divmin.expressions import Affine, Array, Point
 from divmin.functions import Box, ConvexSet, Edge
 from divmin.functions.epigraphs import Epigraph
-from divmin.verify.points import Argument, PrimalPoint, adjoint_sum, split_by_argument
+from divmin.verify.points import Argument, PrimalPoint, adjoint_sum, is_light, split_by_argument
 from divmin.verify.tolerances import MARGIN
 from divmin.verify.verdict import QualificationStatus
 
@@ -17,12 +17,11 @@ def qualification_at(point: PrimalPoint) -> QualificationStatus:
     """ "holds" if the point has room in every set, "relative" if it has room where it must."""
     if not point.is_feasible:
         return QualificationStatus.UNDECIDED
-    rooms = [_room(each) for each in point.arguments]
-    tight = [room <= MARGIN * each.allowance for each, room in zip(point.arguments, rooms, strict=True)]
+    tight = [MARGIN * each.allowance >= _room(each) for each in point.arguments]
     needed = [needs_room(each.term.function.domain, each.inside) for each in point.arguments]
     if any(np.any(needs & rows) for needs, rows in zip(needed, tight, strict=True)):
         return QualificationStatus.UNDECIDED
-    if any(needs.any() for needs in needed) and not _clears_rounding(point, rooms, needed, tight):
+    if any(needs.any() for needs in needed) and not _clears_rounding(point, needed, tight):
         return QualificationStatus.UNDECIDED
     pinned = (each.term.function.domain.pinned(each.term.size) for each in point.arguments)
     is_strict = all(np.all(fixed | ~rows) for fixed, rows in zip(pinned, tight, strict=True))
@@ -50,7 +49,7 @@ def _room(argument: Argument) -> Array:
     return np.broadcast_to(argument.term.function.domain.room(argument.inside), argument.term.size)
 
 
-def _clears_rounding(point: PrimalPoint, rooms: list[Array], needed: list[Array], tight: list[Array]) -> bool:
+def _clears_rounding(point: PrimalPoint, needed: list[Array], tight: list[Array]) -> bool:
     """Whether the room is more than the rounding of the tight rows could have made.
 
     A row that holds to r fixes xⱼ only to r/|Aᵢⱼ|. So weights of 10⁻¹⁷ beside a weight of 1 show nothing.
@@ -60,22 +59,22 @@ def _clears_rounding(point: PrimalPoint, rooms: list[Array], needed: list[Array]
         if rows.any():
             weights += split_by_argument(argument.term, rows / np.maximum(argument.allowance, 1e-150))
     # More rows only fix x better. So the rows with few stored entries are tried first, to spare a pass.
-    small = [(arg, w) for arg, w in weights if arg.stored <= 2 * sum(x.size for x in arg.variables)]
+    small = [(arg, w) for arg, w in weights if is_light(arg)]
     in_rows = {x for arg, _ in weights for x in arg.variables}
     if small and len(small) < len(weights):
         sharpness = adjoint_sum(small, absolute=True)
         is_covered = in_rows <= sharpness.keys() and all(each.all() for each in sharpness.values())
-        if is_covered and _has_room(point, rooms, needed, sharpness):
+        if is_covered and _has_room(point, needed, sharpness):
             return True
-    return _has_room(point, rooms, needed, adjoint_sum(weights, absolute=True))
+    return _has_room(point, needed, adjoint_sum(weights, absolute=True))
 
 
-def _has_room(point: PrimalPoint, rooms: list[Array], needed: list[Array], sharpness: Point) -> bool:
+def _has_room(point: PrimalPoint, needed: list[Array], sharpness: Point) -> bool:
     blur = {x: np.zeros(x.size) for x in point.form.variables if x not in sharpness}
     blur |= {x: np.divide(1, each, out=each, where=each > 0) for x, each in sharpness.items()}
-    for argument, room, needs in zip(point.arguments, rooms, needed, strict=True):
+    for argument, needs in zip(point.arguments, needed, strict=True):
         if needs.any():
-            drift = np.concatenate([arg.linear.magnitude(blur) for arg in argument.term.args])
-            if not np.all((room > MARGIN * drift) | ~needs):
+            least = MARGIN * np.concatenate([arg.linear.magnitude(blur) for arg in argument.term.args])
+            if not np.all((_room(argument) > least) | ~needs):
                 return False
     return True

@@ -206,6 +206,9 @@ class Newton:
             if (further := subproblem.step(y, self.split.arguments(point), curvature.hessian)) is None:
                 break
             y, point = y + further, curvature.moved(point, self._cost.shifts(further))
+        for x, link in run.at.links.items():
+            # An entry that a bound holds has moved only by the damping, which would leave dust for its 0.
+            np.copyto(point[x], link.point, where=link.weights == 0)
         run.at, run.predicted = run.at._replace(y=subproblem.retract(y)), point
         self.clock.report(f"Newton step {run.steps}, the last", NEWTONS_SHARE)
 

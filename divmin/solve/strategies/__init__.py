@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from divmin.solve.search import Search
-from divmin.solve.strategies import balls, barrier, conic, linear, scaling, smooth, witnesses
+from divmin.solve.strategies import balls, barrier, conic, linear, sampled, scaling, smooth, witnesses
 
 
 class Goal(Enum):
@@ -30,6 +30,7 @@ FIRST = (
     Strategy("Newton's method", Goal.PAIR, smooth.newton),
     Strategy("Zhang's greedy algorithm", Goal.PAIR, smooth.greedy),
     Strategy("the least divergence in a ball", Goal.QUALIFICATION, balls.least_divergence),
+    Strategy("a witness from a sample", Goal.QUALIFICATION, sampled.witness_from_a_sample),
     Strategy("a witness near the points", Goal.QUALIFICATION, witnesses.near_the_points),
 )
 

@@ -1,0 +1,67 @@
+"""A witness of the qualification for a large problem, at the cost of one pass over the features."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from divmin.expressions import Point
+from divmin.solve.search import Search
+from divmin.solve.solvers.newton import NEWTONS_SHARE
+from divmin.solve.structure.hessian import DenseHessian
+from divmin.solve.structure.split import Split
+from divmin.verify import QualificationStatus
+
+# The share of the centre in the witness. It lifts every weight clear of the rounding of a sum of 10⁷, and
+# its correction, which falls on one point in sixteen, still moves those by only a fraction of themselves.
+DEPTH = 1e-4
+
+
+def witness_from_a_sample(search: Search) -> None:
+    """Only for rows that are independent. Where it fails, the general search follows."""
+    formulation, solution = search.formulation, search.certificate.primal
+    if not (solution and search.is_closed and formulation.is_smooth):
+        return
+    split = formulation.constraints
+    if not search.options.is_large(formulation.form) or len(split.blocks) != 1 or split.is_wide:
+        return
+    if not split.can_sample(split.even_weights) or split.spectrum(np.ones(split.size, bool)).null.size:
+        return
+    search.options.clock.report("checking the constraint qualification", NEWTONS_SHARE)
+    key = ("sampled witness", split.blocks[0].columns)
+    for point in _candidates(split, solution, split.memo.get(key)):
+        if search.checker.interior(point).qualification is QualificationStatus.HOLDS:
+            search.offer_interior(point)
+            split.memo[key] = point
+            return
+
+
+def _candidates(split: Split, solution: Point, last: Point | None) -> Iterator[Point]:
+    """The last witness of a path, and then the solution, moved inwards unless it has room already."""
+    ((x, f, _, unit),) = split.blocks
+    if last:
+        yield last
+    if split.pinned.all() and np.all(f.domain.room(solution[x]) > DEPTH * unit):
+        yield solution
+    elif moved := _moved_inwards(split, solution):
+        yield moved
+
+
+def _moved_inwards(split: Split, solution: Point) -> Point | None:
+    """The solution mixed with the centre, and put back on the rows by least squares on a sample of points."""
+    ((x, f, A, unit),) = split.blocks
+    point = f.domain.centre(np.broadcast_to(unit, x.size)) - solution[x]
+    point *= DEPTH
+    point += solution[x]
+    z = split.arguments({x: point})
+    target = split.retract(z)
+    target += DEPTH * (split.mapped(lambda term, size: term.function.domain.centre(size), split.unit) - target)
+
+    chosen = A.sample
+    sample = A.taken(chosen)
+    largest = abs(point[chosen]) + np.broadcast_to(unit, x.size)[chosen]
+    weights = np.clip(np.broadcast_to(f.domain.room(point), x.size)[chosen], 0, largest)
+    gram = DenseHessian(sample.gram(weights))
+    if not gram.is_finite:
+        return None
+    point[chosen] += sample.move(weights, sample.scores(gram.solve(target - z)))
+    return {x: point}
