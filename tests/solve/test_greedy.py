@@ -36,7 +36,7 @@ def test_the_error_is_under_the_bound_of_theorem_20(seed):
     M = ((F**2).sum(axis=1).max() + 2 * lam) * (2 * radius) ** 2
     assert np.all(trace["curvature"] <= M)
     assert np.all((result.value - trace["dual"] <= 2 * M / (trace.index + 2))[1:])
-    assert np.all(trace["gap"].iloc[:-1] > 5e-8) and trace["gap"].iloc[-1] <= 1e-7
+    assert np.all(trace["gap"].iloc[:-1] > 1e-8) and trace["gap"].iloc[-1] <= 1e-7  # It stops at tol/10.
 
 
 @pytest.mark.parametrize(
