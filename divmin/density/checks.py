@@ -1,9 +1,11 @@
-"""What no finite problem can show: whether a witness or a tail still holds between and beyond the nodes."""
+"""What no finite problem can show: whether a witness or a tail still holds between and beyond the nodes.
+
+The answers go to the checker, and the thresholds are the checker's.
+"""
 
 from __future__ import annotations
 
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
@@ -12,138 +14,164 @@ from divmin.density.discretisation import Continuum
 from divmin.density.solution import Law
 from divmin.expressions import Array
 from divmin.functions import ConvexSet
-from divmin.quadrature import Mesh, Rule, summits
+from divmin.quadrature import Mesh, Rule, local_maxima
 from divmin.solve import Outcome
-from divmin.solve.structure.units import EPSILON
+from divmin.verify.tolerances import (
+    CONSTANT_FEATURE,
+    DEPENDENT_FEATURES,
+    FAINT_PRIOR,
+    FEATURE_ROUNDINGS,
+    HIDDEN_PEAK,
+    NEGLIGIBLE_MASS,
+    STEADY_MOMENT,
+    TAIL_SHARE,
+    UNIT_ROUNDOFF,
+)
 
-FAINT = 1e-290
-RUNGS = 4
-
-
-class Stage(NamedTuple):
-    """The optimum among the densities on one window, where it was pressed against the edge."""
-
-    width: float
-    value: float
-    law: Law
+HUGE = 1e200  # Beyond every finite bound, and still far from overflow.
+PER_OCTAVE = 16  # A prior's tail is sampled at distances that double every so many steps.
+DISTANCES = 2.0 ** np.arange(-60, 200, 1 / PER_OCTAVE)
+STRIDE = 4  # The power of the tail is read from four samples, so many steps apart.
+DEEP_TAIL = 200  # A prior that vanishes before it has fallen by e⁻²⁰⁰ has ended, and has not underflowed.
+POWER_ERROR = 2e-3  # Times k⁴, the error of the power k that is read in that way.
 
 
 def separates(continuum: Continuum, mesh: Mesh, y: Array) -> bool:
-    """Whether ⟨y, c(t)⟩ exceeds ⟨y, z⟩ at every t and every allowed z, so that no density is feasible.
+    """Whether ⟨y, c(t)⟩ exceeds ⟨y, z⟩ at every t and every allowed z, so that no density is feasible."""
+    support = sum(term.function.domain.conjugate(part) for term, part in continuum.parts(y))
+    return exceeds_throughout(continuum, mesh, y, support)
+
+
+def exceeds_throughout(continuum: Continuum, mesh: Mesh, y: Array, level: float) -> bool:
+    """Whether ⟨y, c(t)⟩ > level on the whole domain.
 
     The margin must exceed rounding in the window. Beyond it, features that cancel to rounding count as equal.
     """
-    support = sum(term.function.domain.conjugate(part) for term, part in continuum.parts(y))
     rows = np.flatnonzero(y)
 
-    def overlap(rule: Rule, caution: float = -1) -> Array:
+    def shortfall(rule: Rule, in_window: bool = False) -> Array:
         columns = continuum.columns(rule)[:, rows]
         with np.errstate(all="ignore"):
-            sizes = abs(continuum.columns.offset[rows]) + caution * np.nan_to_num(abs(columns), posinf=1e290)
-            return np.nan_to_num(
-                support - columns @ y[rows] + 256 * EPSILON * sizes @ abs(y[rows]), nan=-np.inf
-            )
+            sizes = np.nan_to_num(abs(columns), posinf=HUGE)
+            sizes = abs(continuum.columns.offset[rows]) + (sizes if in_window else -sizes)
+            rounding = FEATURE_ROUNDINGS * UNIT_ROUNDOFF * sizes @ abs(y[rows])
+            return np.nan_to_num(level - columns @ y[rows] + rounding, nan=-np.inf)
 
-    if not (rows.size and np.isfinite(support)) or mesh.probe().tabulated(overlap).max() >= 0:
+    if not (rows.size and np.isfinite(level)) or mesh.probe().tabulated(shortfall).max() >= 0:
         return False
     if unseen_rows(continuum, mesh)[rows].any():
         return False
+    shortfalls = (
+        shortfall(mesh.grid.rule, in_window=True),
+        mesh.probe(thorough=True).tabulated(shortfall),
+        shortfall(Rule.at(lowest_points(continuum, mesh, y))),
+    )
+    return all(each.max() < 0 for each in shortfalls)
+
+
+def lowest_points(continuum: Continuum, mesh: Mesh, y: Array) -> Array:
+    """The local minima of ⟨y, c(t)⟩ between the nodes, and the corners of the domain."""
+    rows = np.flatnonzero(y)
+
+    def depth(rule: Rule) -> Array:
+        with np.errstate(all="ignore"):
+            return -continuum.columns(rule)[:, rows] @ y[rows]
+
     corners = np.array(list(product(*((lo, np.clip(0, lo, hi), hi) for lo, hi in continuum.density.box))))
-    probe = mesh.probe(thorough=True)
-    peaks = [summits(grid, overlap)[1] for grid in (probe, mesh.finer)]
-    points = np.vstack([corners[np.isfinite(corners).all(axis=1)], *peaks])
-    overlaps = overlap(mesh.grid.rule, caution=1), probe.tabulated(overlap), overlap(Rule.at(points))
-    return all(each.max() < 0 for each in overlaps)
+    minima = [local_maxima(grid, depth).points for grid in (mesh.probe(thorough=True), mesh.finer)]
+    return np.vstack([corners[np.isfinite(corners).all(axis=1)], *minima])
 
 
 def hidden_peaks(law: Law, mesh: Mesh, accuracy: float) -> Array:
-    """Summits of the density that carry mass, and are much higher than the nodes beside them."""
-    nodes, tops, cells = summits(mesh.probe(thorough=True), law.scores)
-    if not len(tops):
-        return tops
-    seen, heights = (law.terms(Rule.at(points))[:, 0] for points in (nodes, tops))
+    """Local maxima of the density that carry mass, and are much higher than the nodes beside them."""
+    nodes, peaks, volumes = local_maxima(mesh.probe(thorough=True), law.scores)
+    if not len(peaks):
+        return peaks
+    seen, heights = (law.terms(Rule.at(points))[:, 0] for points in (nodes, peaks))
     spans = np.array([axis.span for axis in mesh.axes])
-    outside = np.any((tops < spans[:, 0]) | (tops > spans[:, 1]), axis=1)
+    is_outside = np.any((peaks < spans[:, 0]) | (peaks > spans[:, 1]), axis=1)
     with np.errstate(all="ignore"):
-        return tops[(heights > 100 * seen) & (heights * cells > accuracy) & (outside | (len(spans) == 1))]
+        is_hidden = (heights > HIDDEN_PEAK * seen) & (heights * volumes > accuracy)
+    # In the window of a box the probe is coarser than the rule, so what it misses there means nothing.
+    return peaks[is_hidden & (is_outside | (len(spans) == 1))]
 
 
 def outruns_prior(law: Law, rule: Rule) -> bool:
-    """Whether the tilt matters where the prior underflows.
-
-    Along rays from the mode, −log q is continued as the power of the distance that it had before.
-    """
-    continuum = law.continuum
-    if not continuum.integral.is_ratio:
+    """Whether the tilt matters where the prior underflows, at the nodes or along rays from the prior's mode."""
+    integral = law.continuum.integral
+    if not integral.is_ratio:
         return False
-    masses = law.terms(rule)[:, 0]
-    if masses[continuum.integral.reference(rule) < FAINT * rule.weights].sum() > 1e-20:
+    prior, masses = integral.reference(rule), law.terms(rule)[:, 0]
+    if masses[prior < FAINT_PRIOR * rule.weights].sum() > NEGLIGIBLE_MASS:
         return True
-    centre = rule.points[continuum.integral.reference(rule).argmax()]
-    (lo, hi), r = continuum.density.box.T, 2.0 ** np.arange(-60, 200, 1 / 16)
-    for direction in product((-1, 0, 1), repeat=centre.size):
-        points = centre + r[:, None] * direction
-        ray = Rule.at(points[np.all((lo < points) & (points < hi), axis=1)])
-        if ray.size < 2 or (q := continuum.integral.reference(ray))[-1] > FAINT or q.max() <= FAINT:
-            continue
-        last = np.flatnonzero(q > FAINT)[-1]
-        drops = np.log(q.max()) - np.log(np.maximum(q[: last + 1], FAINT))
-        if drops[last] > 200 and last >= 3 * RUNGS:
-            power = _growth(drops)
-            with np.errstate(all="ignore"):
-                room = continuum.integral.factor * drops[last] * (r[last : ray.size] / r[last]) ** power
-                if np.any(law.scores(ray)[last:] > 0.98 * room):
-                    return True
-    return False
+    mode = rule.points[prior.argmax()]
+    return any(_outruns_along(law, mode, np.array(way)) for way in product((-1, 0, 1), repeat=mode.size))
+
+
+def _outruns_along(law: Law, mode: Array, direction: Array) -> bool:
+    """Beyond the underflow, −log q is continued as the power of the distance that it had before."""
+    integral, (lo, hi) = law.continuum.integral, law.continuum.density.box.T
+    points = mode + DISTANCES[:, None] * direction
+    ray = Rule.at(points[np.all((lo < points) & (points < hi), axis=1)])
+    if ray.size < 2:
+        return False
+    q = integral.reference(ray)
+    if q[-1] > FAINT_PRIOR or q.max() <= FAINT_PRIOR:
+        return False
+    last = np.flatnonzero(q > FAINT_PRIOR)[-1]
+    drops = np.log(q.max()) - np.log(np.maximum(q[: last + 1], FAINT_PRIOR))
+    if not drops[last] > DEEP_TAIL or last < 3 * STRIDE:
+        return False
+    with np.errstate(all="ignore"):
+        continued = drops[last] * (DISTANCES[last : ray.size] / DISTANCES[last]) ** _tail_power(drops)
+        return bool(np.any(law.scores(ray)[last:] > TAIL_SHARE * integral.factor * continued))
+
+
+def _tail_power(drops: Array) -> float:
+    """The power k in −log q = a rᵏ + b log r + c, from the last values at the ``DISTANCES``.
+
+    Second differences in log r remove b and c. Within their error of a whole number, k is that number.
+    """
+    second = np.diff(drops[-1 - 3 * STRIDE :: STRIDE], 2)
+    if not (second > 0).all():
+        return 0.0
+    power = float(np.log2(second[1] / second[0]) * PER_OCTAVE / STRIDE)
+    return float(np.ceil(power)) if np.ceil(power) - power < POWER_ERROR * power**4 else power
 
 
 def holds_throughout(continuum: Continuum, mesh: Mesh, rule: Rule, outcome: Outcome) -> bool:
-    """Whether what is constant at the nodes is so on the whole domain, and not only where the mass is."""
+    """Whether each combination of features that is constant at the nodes is so on the whole domain."""
     is_redundant = outcome.redundancy is not None
     if not (is_redundant or outcome.verdict.faces) or not continuum.integral.is_steep:
         return True
     at_nodes = continuum.columns(rule)[:, :-1]
     spreads = abs(at_nodes).mean(axis=0) + abs(continuum.columns.offset[:-1])
     spreads = np.where(spreads > 0, spreads, 1)
-    ties = (
-        list(null_space(np.linalg.qr((at_nodes - at_nodes[0]) / spreads, mode="r"), rcond=1e-13).T / spreads)
-        if is_redundant
-        else []
-    )
-    ties += [continuum.multipliers(y) for y in outcome.certificate.touching[: outcome.verdict.faces]]
+    combinations = [continuum.multipliers(y) for y in outcome.certificate.touching[: outcome.verdict.faces]]
+    if is_redundant:
+        R = np.linalg.qr((at_nodes - at_nodes[0]) / spreads, mode="r")
+        combinations += list(null_space(R, rcond=DEPENDENT_FEATURES).T / spreads)
     probe = mesh.probe().rule
     columns = continuum.columns(probe.take(continuum.usable(probe)))[:, :-1]
-    sizes = abs(columns) + spreads
-    return all(np.all(abs((columns - at_nodes[0]) @ y) <= 1e-9 * sizes @ abs(y)) for y in ties)
+    allowed = CONSTANT_FEATURE * (abs(columns) + spreads)
+    return all(np.all(abs((columns - at_nodes[0]) @ y) <= allowed @ abs(y)) for y in combinations)
 
 
 def unseen_rows(continuum: Continuum, mesh: Mesh) -> Array:
     """The rows whose feature is 0 wherever it was evaluated, as the indicator of a bin between the nodes is."""
     seen = np.zeros(continuum.size, bool)
     for grid in (mesh.grid, mesh.probe(), mesh.finer):
-        for chunk in () if seen.all() else grid.chunks():
+        if seen.all():
+            break
+        for chunk in grid.chunks():
             seen |= np.any(continuum.columns(chunk.rule) != continuum.columns.offset, axis=0)[:-1]
     return ~seen
 
 
-def is_unopposed(continuum: Continuum, stages: list[Stage]) -> bool:
-    """Whether, between the last two windows, no row moved towards a bound and no penalised row moved at all."""
-    if len(stages) < 2:
-        return False
-    before, after = stages[-2].law, stages[-1].law
+def is_unopposed(before: Law, after: Law) -> bool:
+    """Whether, as the window widened, no row moved towards a bound and no penalised row moved at all."""
+    continuum = after.continuum
     drift = (after.residuals - before.residuals)[:-1]
-    drift = np.where(abs(drift) > 1e-6 * after.spreads[:-1], drift, 0)
+    drift = np.where(abs(drift) > STEADY_MOMENT * after.spreads[:-1], drift, 0)
     penalised = (part for term, part in continuum.parts(drift) if not isinstance(term.function, ConvexSet))
-    return not any(part.any() for part in penalised) and not continuum.excess(1e200 * np.sign(drift)).any()
-
-
-def _growth(drops: Array) -> float:
-    """The power k in −log q = a rᵏ + b log r + c, from the last values on a ladder of 16 rungs to an octave.
-
-    Second differences in log r remove b and c. Within their error of a whole number, k is that number.
-    """
-    second = np.diff(drops[-1 - 3 * RUNGS :: RUNGS], 2)
-    if not (second > 0).all():
-        return 0.0
-    power = float(np.log2(second[1] / second[0]) * 16 / RUNGS)
-    return float(np.ceil(power)) if np.ceil(power) - power < 2e-3 * power**4 else power
+    return not any(part.any() for part in penalised) and not continuum.excess(HUGE * np.sign(drift)).any()

@@ -17,9 +17,12 @@ from divmin.language.lowering import Declaration
 from divmin.quadrature import Mesh, Rule
 from divmin.quadrature.rules import Stencil, gauss
 
+LARGEST_FEATURE = 1e140  # Its square, times a weight, does not overflow.
+SCALES = 2.0 ** np.array([*range(0, 40), *range(40, 200, 4)])  # The widths that are tried for a first window.
+
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class FeatureColumns:
     """c(t) with ∫ p(t)c(t) dt = Ap + c for every density p, from affine expressions in its moments."""
 
     affines: tuple[Affine, ...]
@@ -72,12 +75,12 @@ class Continuum:
         return tuple(term for term in frozen(self.declaration.form).terms if term.kept)
 
     @cached_property
-    def columns(self) -> Columns:
+    def columns(self) -> FeatureColumns:
         """Each cⱼ, and last the linear cost ℓ."""
         cost = Affine(1)
         for pairing in frozen(self.declaration.form).pairings:
             cost += pairing.affine.times(float(pairing.constant({})[0]))
-        return Columns((*(term.args[0] for term in self.terms), cost))
+        return FeatureColumns((*(term.args[0] for term in self.terms), cost))
 
     @property
     def size(self) -> int:
@@ -132,7 +135,7 @@ class Continuum:
         with np.errstate(all="ignore"):
             rate = self.integral.on(rule).conjugate.second_derivative(np.zeros(rule.size))
             has_prior = self.integral.reference(rule) > 0 if self.integral.is_ratio else rule.weights > 0
-            return (abs(self.columns(rule)) < 1e140).all(axis=1) & has_prior & ~np.isnan(rate)
+            return (abs(self.columns(rule)) < LARGEST_FEATURE).all(axis=1) & has_prior & ~np.isnan(rate)
 
     def sketch(self, stencil: Stencil) -> Declaration:
         """The finite problem on the spanning mesh, for a problem that has no solution to fit a rule to."""
@@ -143,14 +146,13 @@ class Continuum:
     def spanning_mesh(self) -> Mesh:
         """The narrowest mesh on which each feature alone can reach its target."""
         box = self.density.box
-        ladder = 2.0 ** np.array([*range(0, 40), *range(40, 200, 4)]) if np.isinf(box).any() else ()
-        scale = next((scale for scale in ladder if self._spans(Mesh.over(box, scale / 2))), 2.0)
+        tried = SCALES if np.isinf(box).any() else ()
+        scale = next((scale for scale in tried if self._spans(Mesh.over(box, scale / 2))), 2.0)
         scales = np.full(len(box), scale)
-        for k in range(len(box)) if len(box) > 1 else ():
-            while scales[k] > 2 and self._spans(
-                Mesh.over(box, scales / np.where(np.arange(len(box)) == k, 4, 2))
-            ):
-                scales[k] /= 2
+        if len(box) > 1:  # One axis may need less than the others.
+            for k, halving in enumerate(1 + np.eye(len(box))):
+                while scales[k] > 2 and self._spans(Mesh.over(box, scales / halving / 2)):
+                    scales[k] /= 2
         return Mesh.over(box, scales)
 
     def _spans(self, mesh: Mesh) -> bool:

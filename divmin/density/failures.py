@@ -1,11 +1,13 @@
 """The outcomes for a density that has no solution, or none that could be shown."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from divmin.density import checks
 from divmin.density.discretisation import Continuum
+from divmin.density.solution import Law
 from divmin.duality import frozen
 from divmin.expressions import Array
 from divmin.language.lowering import Declaration
@@ -18,6 +20,14 @@ from divmin.verify.spreading import Window, verdict_on_spreading
 from divmin.verify.tolerances import RADIUS_TOL
 
 Solved = tuple[Declaration, Outcome]
+
+
+class Confined(NamedTuple):
+    """The optimum among the densities on one window, where its mass was pressed against the edge."""
+
+    width: float
+    value: float
+    law: Law
 
 
 def infeasible(continuum: Continuum, options: Options, mesh: Mesh, headings: list[Array]) -> Solved | None:
@@ -45,12 +55,13 @@ def infeasible(continuum: Continuum, options: Options, mesh: Mesh, headings: lis
 
 
 def unsolved(
-    continuum: Continuum, options: Options, stages: list[checks.Stage], why: str, last: Outcome | None
+    continuum: Continuum, options: Options, stages: list[Confined], why: str, last: Outcome | None
 ) -> Solved:
     """Unbounded if the value fell steadily to the end of the domain, and else unverified with the reason."""
     finite = continuum.sketch(gauss(8))
     windows = [Window(stage.width, stage.value) for stage in stages]
-    verdict = verdict_on_spreading(windows, checks.is_unopposed(continuum, stages))
+    is_unopposed = len(stages) > 1 and checks.is_unopposed(stages[-2].law, stages[-1].law)
+    verdict = verdict_on_spreading(windows, is_unopposed)
     values = ", ".join(f"{stage.value:.8g} at width {stage.width:.3g}" for stage in stages[-3:])
     if verdict.status is Status.UNBOUNDED:
         why = (

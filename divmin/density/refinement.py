@@ -9,12 +9,12 @@ import numpy as np
 
 from divmin.density import checks
 from divmin.density.discretisation import Continuum
-from divmin.density.failures import Solved, infeasible, unsolved
+from divmin.density.failures import Confined, Solved, infeasible, unsolved
 from divmin.density.solution import Law, Pdf
 from divmin.duality import frozen, merged
 from divmin.expressions import Array, Data, nodes
 from divmin.language.lowering import Declaration
-from divmin.quadrature import Mesh, Rule, Survey, surveyed
+from divmin.quadrature import Estimate, Mesh, Rule, refine
 from divmin.solve import Options, Outcome, solve
 from divmin.solve.attempt import Clock
 from divmin.solve.solvers.newton import Newton
@@ -22,22 +22,39 @@ from divmin.solve.structure.centring import centred
 from divmin.solve.structure.split import Split
 from divmin.solve.structure.units import Units
 from divmin.verify import Omitted
+from divmin.verify.tolerances import NEGLIGIBLE_MASS
 
-MOST_ROUNDS = 60
-SHARES = (0, 1e-3, 0.03, 0.3, 0.8, 0.97)
+# These steer the search. None decides a status.
+MOST_ROUNDS = 60  # Enough for the window to grow a panel at a time to the end of the domain.
+MOST_RESTARTS = 6
+NEWTON_STEPS = 80
+SHARES = (0, 1e-3, 0.03, 0.3, 0.8, 0.97)  # Continuation: the targets keep this share of the last miss.
+SMALL_SHARE = 0.1  # With less, the targets are nearly reached and the window need not grow.
+MET = 1e-9  # A miss below this share of a row's spread needs no continuation.
+ROUGH = 1e-5  # The accuracy of each step of the continuation, and the rounding at which it is hopeless.
+USABLE = 1e-3  # A law whose value is less certain than this is no place to continue from.
+PRESSED = 1e-3  # With more of its mass beyond the window, a law is pressed against the edge.
+SHAPE_ACCURACY = 1e-6  # To which the features alone are resolved, before there is a law.
+FINEST = 1e-14  # No sum over a rule is more accurate.
+SPARE_ON_INTERVAL, SPARE_ON_BOX = 1e4, 50  # How far below tol a rule aims. Nodes are dear on a box.
+NOISE = 1e-13  # A multiplier that moves the scores by less is rounding.
+IDLE = (1e-5, 1e-3, 1e-1)  # Shares of tol below which a multiplier is tried at 0, to tame a tail.
+CONIC_ZERO = 1e-10  # A conic solver takes a smaller mass for 0.
+FEWEST_NODES = 20
+SEEN_PRIOR = 1e-8  # The nodes that are kept must hold this share of the prior's largest mass.
 UNSEEN = (
     "A feature was 0 wherever it was evaluated. If it is not 0 on some narrow set, narrow the domain around "
     "that set, or use a Distribution on a grid. If it is 0 everywhere, leave it out."
 )
 
 
-def settled(declaration: Declaration, options: Options) -> Solved:
+def solve_density(declaration: Declaration, options: Options) -> Solved:
     """The finite problem on the last rule, and an outcome that is about the problem in the density."""
     options.resolved(merged(frozen(declaration.form)))
     return Refinement.of(declaration, options).run()
 
 
-def shown(declaration: Declaration) -> Declaration:
+def discretise(declaration: Declaration) -> Declaration:
     """The finite problem on a rule that fits the solution, less the masses that a conic solver takes for 0."""
     parameters = (
         node.source for node in nodes(declaration.form) if isinstance(node, Data) and node.is_parametric
@@ -48,20 +65,27 @@ def shown(declaration: Declaration) -> Declaration:
     finite, outcome = refinement.run()
     if outcome.solution is None:
         return replace(finite, notes=(finite.notes[0], *declaration.notes))
-    return refinement.continuum.on(*refinement.rule(negligible=1e-10))
+    return refinement.continuum.on(*refinement.rule(negligible=CONIC_ZERO))
 
 
 @dataclass(eq=False)
 class Refinement:
-    """The mesh, the last law that was found on it, and the windows against whose edge the mass was pressed."""
+    """The state of the iteration.
+
+    Attributes:
+        law: the last solution that was found on the mesh.
+        thorough: set once the mesh has settled under the quick comparison of rules.
+        stages: the solutions whose mass was pressed against the edge of their window.
+        directions: multipliers that may separate the targets from the domain.
+    """
 
     continuum: Continuum
     options: Options
     mesh: Mesh
     law: Law | None = None
     thorough: bool = False
-    stages: list[checks.Stage] = field(default_factory=list)
-    headings: list[Array] = field(default_factory=list)
+    stages: list[Confined] = field(default_factory=list)
+    directions: list[Array] = field(default_factory=list)
 
     @staticmethod
     def of(declaration: Declaration, options: Options) -> Refinement:
@@ -70,7 +94,7 @@ class Refinement:
 
     def run(self) -> Solved:
         axes = np.eye(self.continuum.size)
-        self.headings += [*axes, *-axes]
+        self.directions += [*axes, *-axes]
         failures = 0
         for count in range(1, MOST_ROUNDS + 1):
             if self.options.clock.expired:
@@ -80,22 +104,23 @@ class Refinement:
             rule = self.rule()[0]
             self.options.clock.report(f"Rule {count}: {rule.size:,} nodes on {self.mesh}")
             share = self._advance(rule)
-            if share != 0 and (found := infeasible(self.continuum, self.options, self.mesh, self.headings)):
+            if share != 0 and (found := infeasible(self.continuum, self.options, self.mesh, self.directions)):
                 return found
-            self.headings.clear()
+            self.directions.clear()
             if share is None:
-                if (failures := failures + 1) > 6 or len(self.stages) > 2:
+                failures += 1
+                if failures > MOST_RESTARTS or len(self.stages) > 2:
                     break
                 self._start_again(rule, widen=failures > 1)
                 continue
-            if share and self.law and (self.law.noise > 1e-5 or count > MOST_ROUNDS / 2):
+            if share and self.law and (self.law.noise > ROUGH or count > MOST_ROUNDS / 2):
                 break
-            before, survey = self.mesh, self._fit(share)
-            if not share and (survey.endless or survey.outside > 1e-3):
+            before, estimate = self.mesh, self._fit(share)
+            if not share and (estimate.is_endless or estimate.outside > PRESSED):
                 self._record(before)
-            if survey.endless and not share:
+            if estimate.is_endless and not share:
                 return self._unsolved("The tail is too heavy: it still carries mass at 10⁷⁷, where rules end.")
-            if survey.settled and not share and (found := self._judged(survey.outside)):
+            if estimate.has_converged and not share and (found := self._verdict(estimate.outside)):
                 return found
         if checks.unseen_rows(self.continuum, self.mesh).any():
             return self._unsolved(UNSEEN)
@@ -107,22 +132,24 @@ class Refinement:
 
     @property
     def _accuracy(self) -> float:
-        wanted = self.options.tol / (1e4 if len(self.mesh.axes) == 1 else 50)
-        return max(wanted, 1e-14, 8 * self.law.noise if self.law else 0)
+        wanted = self.options.tol / (SPARE_ON_INTERVAL if len(self.mesh.axes) == 1 else SPARE_ON_BOX)
+        return max(wanted, FINEST, 8 * self.law.noise if self.law else 0)
 
-    def rule(self, negligible: float = 1e-20) -> tuple[Rule, float]:
+    def rule(self, negligible: float = NEGLIGIBLE_MASS) -> tuple[Rule, float]:
         """The Gauss nodes without those whose mass is negligible, and the cost that those would have."""
         rule = self.mesh.grid.rule
         kept, rest = self.continuum.usable(rule), 0.0
         if self.law:
             terms = self.law.terms(rule)
             heavy = ~(abs(terms[:, :-1]).max(axis=1) < negligible)
-            kept &= heavy | (not self.continuum.integral.is_steep or heavy.sum() < 20)
+            if self.continuum.integral.is_steep and heavy.sum() >= FEWEST_NODES:
+                kept &= heavy
             prior = self.continuum.integral.reference(rule)
-            if self.continuum.integral.is_ratio and prior[kept].sum() < 1e-8 * prior.max():
+            if self.continuum.integral.is_ratio and prior[kept].sum() < SEEN_PRIOR * prior.max():
                 kept[prior.argmax()] = True  # The prior's total sets the unit of the value.
             rest = -self.law.scale * float(terms[~kept, -1].sum())
-        return rule.take(kept), rest if max(100 * negligible, 1e-15) < abs(rest) < np.inf else 0.0
+        matters = max(100 * negligible, FINEST / 10) < abs(rest) < np.inf
+        return rule.take(kept), rest if matters else 0.0
 
     def _advance(self, rule: Rule) -> float | None:
         """Solve on the rule, or else for targets that keep a share of the last miss. Returns that share."""
@@ -131,22 +158,28 @@ class Refinement:
             return None
         last = self.law or Law.on(continuum, rule, np.zeros(continuum.size))
         miss = continuum.excess(last.residuals[:-1])
-        self.headings.append(last.whitening.T @ last.whitening @ (miss / last.spreads[:-1]) / last.spreads[:-1])
-        is_met = np.all(abs(miss) <= 1e-9 * last.spreads[:-1])
-        for share in SHARES[: 1 if is_met else None] if np.isfinite(miss).all() else ():
+        self.directions.append(
+            last.whitening.T @ last.whitening @ (miss / last.spreads[:-1]) / last.spreads[:-1]
+        )
+        if not np.isfinite(miss).all():
+            return None
+        is_met = np.all(abs(miss) <= MET * last.spreads[:-1])
+        for share in SHARES[:1] if is_met else SHARES:
             form = centred(merged(frozen(continuum.on(rule, shift=share * miss).form)))
             newton = Newton(Split(form, Units(form)), Clock(self.options.clock.remaining))
-            attempt = newton.solve(continuum.dual_point(last.y), most_steps=80)
+            attempt = newton.solve(continuum.dual_point(last.y), most_steps=NEWTON_STEPS)
             if not attempt.dual:
                 continue
             law = Law.on(continuum, rule, continuum.multipliers(attempt.dual[0]))
             off = abs(continuum.excess(law.residuals[:-1] - share * miss))
-            worth = abs(law.y) @ off / law.scale
-            if np.all(off <= 1e-5 * law.spreads[:-1]) and worth < 1e-3 and law.noise < 1e-3:
-                self.law = law.without_noise(1e-13)
-                self.headings.append(law.y)
+            weighted_residual = abs(law.y) @ off / law.scale
+            if np.all(off <= ROUGH * law.spreads[:-1]) and weighted_residual < USABLE and law.noise < USABLE:
+                self.law = law.without_noise(NOISE)
+                self.directions.append(law.y)
                 return share
-            self.headings += [law.y, *([continuum.multipliers(attempt.heading)] if attempt.heading else [])]
+            self.directions.append(law.y)
+            if attempt.heading:
+                self.directions.append(continuum.multipliers(attempt.heading))
         return None
 
     def _start_again(self, rule: Rule, widen: bool) -> None:
@@ -156,72 +189,77 @@ class Refinement:
             return
         flat = Law.on(self.continuum, rule, np.zeros(self.continuum.size))
         for _ in range(12):
-            if (survey := surveyed(self.mesh, flat.terms, 1e-6, thorough=True, grow=False)).settled:
+            estimate = refine(self.mesh, flat.terms, SHAPE_ACCURACY, thorough=True, grow=False)
+            if estimate.has_converged:
                 break
-            self.mesh = survey.mesh
+            self.mesh = estimate.mesh
 
-    def _fit(self, share: float) -> Survey:
-        """Fit the mesh to the law for as long as the law is nearly right. Returns the first survey."""
+    def _fit(self, share: float) -> Estimate:
+        """Refines the mesh for the present law, while that has a mass near 1. Returns the first estimate."""
         assert self.law
-        exact = not share
-        survey = first = self._survey(self.law, share)
-        if exact and (survey.outside > self._accuracy or not survey.total[0] < 10):
-            for threshold in (1e-5, 1e-3, 1e-1):
+        estimate = first = self._estimate(self.law, share)
+        if not share and (estimate.outside > self._accuracy or not estimate.total[0] < 10):
+            for threshold in IDLE:
                 law = self.law.without_noise(threshold * self.options.tol)
-                if not np.array_equal(law.y, self.law.y) and self._is_tame(trial := self._survey(law)):
-                    self.law, survey, first = law, trial, trial
+                if not np.array_equal(law.y, self.law.y) and self._is_tame(trial := self._estimate(law)):
+                    self.law, estimate, first = law, trial, trial
                     break
-        for _ in range(60):
-            is_near = self._is_tame(survey._replace(outside=0) if 0 < share < 0.1 else survey)
-            if survey.settled or not is_near or not survey.mesh.is_affordable:
+        for _ in range(MOST_ROUNDS):
+            is_near = self._is_tame(estimate._replace(outside=0) if 0 < share < SMALL_SHARE else estimate)
+            if estimate.has_converged or not is_near or not estimate.mesh.is_affordable:
                 break
-            self.mesh = survey.mesh
-            survey = self._survey(self.law, share)
-        self.mesh = survey.mesh
+            self.mesh = estimate.mesh
+            estimate = self._estimate(self.law, share)
+        self.mesh = estimate.mesh
         return first
 
     @staticmethod
-    def _is_tame(survey: Survey) -> bool:
-        return bool(0.1 < survey.total[0] < 10 and survey.outside < 0.03)
+    def _is_tame(estimate: Estimate) -> bool:
+        """Whether the mass is within a factor of 10 of 1, and nearly all in the window."""
+        return bool(0.1 < estimate.total[0] < 10 and estimate.outside < 0.03)
 
-    def _survey(self, law: Law, share: float = 0) -> Survey:
-        """Moved targets need less accuracy, and a wider window only if they could hardly be moved."""
-        accuracy = max(self._accuracy, 1e-5 * bool(share))
-        return surveyed(self.mesh, law.terms, accuracy, self.thorough, grow=not 0 < share < 0.1)
+    def _estimate(self, law: Law, share: float = 0) -> Estimate:
+        """One round of refinement for the law, which is rough if the targets were moved by a share."""
+        accuracy = max(self._accuracy, ROUGH) if share else self._accuracy
+        return refine(self.mesh, law.terms, accuracy, self.thorough, grow=not 0 < share < SMALL_SHARE)
 
     def _record(self, mesh: Mesh) -> None:
         assert self.law
         self.stages = [stage for stage in self.stages if stage.width < mesh.width / 1.5]
-        self.stages.append(checks.Stage(mesh.width, self.law.audit(mesh.grid).value, self.law))
+        self.stages.append(Confined(mesh.width, self.law.errors_on(mesh.grid).value, self.law))
 
-    def _judged(self, outside: float) -> Solved | None:
+    def _verdict(self, outside: float) -> Solved | None:
         """The verdict on the settled rule, checked on the whole domain. None if the mesh has more to learn."""
         assert self.law
-        continuum, options, tol = self.continuum, self.options, self.options.tol
         if (peaks := checks.hidden_peaks(self.law, self.mesh, self._accuracy)).size:
             before = self.mesh
             for peak in peaks:
                 self.mesh = self.mesh.cut_at(peak)
-            if not (survey := self._survey(self.law)).settled:
-                self.mesh = survey.mesh
+            if not (estimate := self._estimate(self.law)).has_converged:
+                self.mesh = estimate.mesh
                 return None
             self.mesh = before
         if not self.thorough:
             self.thorough = True
-            if not (survey := self._fit(0)).settled:
+            if not (estimate := self._fit(0)).has_converged:
                 return None
-            outside = survey.outside
+            outside = estimate.outside
         self.stages.clear()
+        return self._solve_on_last_rule(self.law.y, outside)
+
+    def _solve_on_last_rule(self, start: Array, outside: float) -> Solved:
+        """The checker judges the finite problem, and is told how far an independent rule disagrees with it."""
+        continuum, options, tol = self.continuum, self.options, self.options.tol
         rule, rest = self.rule()
         finite = continuum.on(rule, rest)
         method = "newton" if options.method == "auto" else options.method
         inner = replace(options, method=method, tol=tol / 100 if method == "greedy" else tol)
-        outcome = solve(finite.form, inner, continuum.dual_point(self.law.y))
+        outcome = solve(finite.form, inner, continuum.dual_point(start))
         if outcome.solution is None or outcome.verdict.gap is None:
             return self._unsolved("The rule settled, but the problem on it was not solved to tol.", outcome)
-        y = np.where(self.law.y == 0, 0, continuum.multipliers(outcome.solution))
+        y = np.where(start == 0, 0, continuum.multipliers(outcome.solution))
         law, finer = Law.on(continuum, rule, y), self.mesh.finer
-        value, gap, residual = law.audit(finer)
+        value, gap, residual = law.errors_on(finer)
         change, residual = abs(value - outcome.verdict.gap.primal) / law.scale, residual + outside
         report = (
             f"On an independent rule of {finer.size:,} nodes the value moves by {change:.1e}, the gap is "

@@ -7,17 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from divmin.density.discretisation import Columns, Continuum
+from divmin.density.discretisation import Continuum, FeatureColumns
 from divmin.errors import ModelError, NoSolutionError
 from divmin.expressions import ONE, Array, Point, RowSums
 from divmin.functions import Normalised
 from divmin.language import inputs
 from divmin.language.parts import Residual
-from divmin.quadrature import Grid, Mesh, Rule, adapted
-from divmin.solve.structure.units import EPSILON
+from divmin.quadrature import Grid, Mesh, Rule, integrate
+from divmin.verify.tolerances import LARGE_MASS, UNIT_ROUNDOFF
+
+EPSILON = 2 * UNIT_ROUNDOFF
+MOVABLE = 1e-9  # A mass whose rate of change is below this share of the largest is at its bound.
+LEAST_VARIANCE = 1e-14  # A smaller eigenvalue of the features' covariance is rounding.
+MOMENT_ACCURACY = 1e-10  # For a moment that is read afterwards. It is well below any tol.
 
 
-class Audit(NamedTuple):
+class PairErrors(NamedTuple):
     """The dual value on one rule, and the relative errors of the density and its multipliers as a pair."""
 
     value: float
@@ -54,14 +59,16 @@ class Law:
             levels = scores - f.gradient(masses)
             level = levels[np.argmax(np.where(np.isfinite(levels), rates, 0))]
             free = f.conjugate.link(scores - level)
+            # One Newton step on Σ p = 1 takes the level to full precision.
             level += (free.point.sum() - 1) / free.weights.sum()
-            unit = np.sum(masses**2 / rates, where=rates > 1e-9 * rates.max())
+            # The scale is the checker's: the value, or near 0 the size of the terms that cancel in it.
+            unit = np.sum(masses**2 / rates, where=rates > MOVABLE * rates.max())
             spreads = abs(masses) @ abs(columns)
-            scale = max(abs(value + _penalty(continuum, y)), min(1.0, unit), 1e-6 * unit)
+            scale = max(abs(value + _penalty(continuum, y)), min(1.0, unit), LARGE_MASS * unit)
             means, spreads = masses @ columns, np.where(spreads > 0, spreads, 1)
             table = np.nan_to_num(np.sqrt(abs(masses))[:, None] * ((columns - means) / spreads)[:, :-1])
             values, vectors = np.linalg.eigh(np.nan_to_num(table.T @ table))
-            whitening = (vectors / np.sqrt(np.maximum(values, 1e-14))).T
+            whitening = (vectors / np.sqrt(np.maximum(values, LEAST_VARIANCE))).T
         return Law(continuum, y, float(level), means, spreads, float(scale), whitening)
 
     @property
@@ -75,7 +82,7 @@ class Law:
         return self._scores(self.continuum.columns(rule))
 
     def terms(self, rule: Rule) -> Array:
-        """The terms of ∫ p, of ∫ p c in its spread, and of ∫ f* in the scale. A lost score carries nothing."""
+        """The terms of ∫ p, of ∫ p c in its spread, and of ∫ f* in the scale; 0 where a score is not finite."""
         columns = self.continuum.columns(rule)
         scores, conjugate = self._scores(columns), self.continuum.integral.on(rule).conjugate
         table = np.empty((rule.size, self.spreads.size + 2), order="F")
@@ -83,10 +90,11 @@ class Law:
             table[:, 0], table[:, -1] = conjugate.gradient(scores), conjugate.entries(scores) / self.scale
             np.multiply(columns, table[:, :1], out=table[:, 1:-1])
             table[:, 1:-1] /= self.spreads
-        table[~np.isfinite(scores) | np.isnan(table[:, -1]) & ~(table[:, 0] > 1e-300)] = 0
+        has_underflowed = np.isnan(table[:, -1]) & ~(table[:, 0] > np.finfo(float).tiny)
+        table[~np.isfinite(scores) | has_underflowed] = 0
         return table
 
-    def audit(self, grid: Grid) -> Audit:
+    def errors_on(self, grid: Grid) -> PairErrors:
         """Both sides on a rule. Since p = (f*)′(s), the gap is Λ(1 − ∫ p) + Σ g(z) + g*(y) − ⟨y, z⟩."""
         continuum, y = self.continuum, self.y
         with np.errstate(all="ignore"):
@@ -98,10 +106,10 @@ class Law:
             rounding = 4 * EPSILON * abs(continuum.columns.offset) + self.noise * self.spreads
             beyond = np.maximum(abs(excess) - rounding[:-1], 0)
             whitened = np.linalg.norm(self.whitening @ (excess / self.spreads[:-1])) - 4 * self.noise
-            worth = min(abs(y) @ beyond / self.scale, whitened)
-            misses = [abs(mass - 1), worth, *(beyond / self.spreads[:-1])]
+            weighted_residual = min(abs(y) @ beyond / self.scale, whitened)
+            misses = [abs(mass - 1), weighted_residual, *(beyond / self.spreads[:-1])]
         errors = np.nan_to_num([gap, np.max(misses)], nan=np.inf, posinf=np.inf)
-        return Audit(float(-self.level - conjugate - penalty), *errors.tolist())
+        return PairErrors(float(-self.level - conjugate - penalty), *errors.tolist())
 
     def without_noise(self, threshold: float) -> Law:
         """Multipliers that move the scores by less than this are set to 0, lest they decide the far tail."""
@@ -113,19 +121,19 @@ class Law:
         """∫ p ψ for any moment of the density, on a mesh that is fitted to it."""
         if any(unknown is not self.continuum.density for unknown in moment.unknowns):
             raise ModelError(f"{moment!r} is not a moment of this problem's density.")
-        columns = Columns((moment.affine,))
+        columns = FeatureColumns((moment.affine,))
 
-        def terms(rule: Rule, sizes: Any = 1.0) -> Array:
+        def terms(rule: Rule, sizes: Array | float = 1.0) -> Array:
             masses = self.terms(rule)[:, :1]
             with np.errstate(all="ignore"):
                 return np.hstack([masses, np.where(masses > 0, masses * columns(rule) / sizes, 0)])
 
         sizes = abs(terms(mesh.grid.rule)[:, 1:]).sum(axis=0)
         sizes = np.where(sizes > 0, sizes, 1)
-        survey = adapted(mesh, lambda rule: terms(rule, sizes), max(1e-10, 4 * self.noise))
-        if not survey.settled or survey.endless or not np.isfinite(survey.total).all():
+        estimate = integrate(mesh, lambda rule: terms(rule, sizes), max(MOMENT_ACCURACY, 4 * self.noise))
+        if not estimate.has_converged or estimate.is_endless or not np.isfinite(estimate.total).all():
             raise NoSolutionError("The integral of this moment does not settle. It may not exist.")
-        return moment.labelled(survey.total[1:] * sizes)
+        return moment.labelled(estimate.total[1:] * sizes)
 
     def _scores(self, columns: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -144,7 +152,8 @@ class Pdf:
             raise ModelError(f"t has shape {t.shape}. Give {len(p.box)} coordinates in its last axis.")
         points, (lo, hi) = t.reshape(-1, len(p.box)), p.box.T
         values = np.where(np.isnan(points).any(axis=1), np.nan, 0.0)
-        if (inside := ((lo <= points) & (points <= hi) & np.isfinite(points)).all(axis=1)).any():
+        inside = ((lo <= points) & (points <= hi) & np.isfinite(points)).all(axis=1)
+        if inside.any():
             nudged = np.clip(points[inside], np.nextafter(lo, hi), np.nextafter(hi, lo))
             values[inside] = self._law.terms(Rule.at(nudged))[:, 0]
         values = values.reshape(t.shape if p.is_interval else t.shape[:-1])

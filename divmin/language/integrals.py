@@ -16,7 +16,7 @@ from divmin.functions.generators import entropies
 from divmin.language import inputs
 from divmin.language.density import Density, Integral, evaluated
 from divmin.language.parts import Objective, Residual
-from divmin.quadrature import Mesh, Rule, adapted
+from divmin.quadrature import Mesh, Rule, integrate
 from divmin.quadrature.rules import lobatto
 from divmin.tables.snapshots import Snapshot
 
@@ -151,7 +151,7 @@ def _mass(p: Density, prior: Sampler) -> tuple[float, Mesh | None]:
     if len(p.box) == 1 and not mesh.probe().tabulated(prior).any():
         dense = mesh.widened(mesh.axes[0].count).sampled(lobatto(3, 20_000))
         mesh = mesh.cut_at(dense.rule.points[dense.tabulated(prior).argmax()])
-    survey = adapted(mesh, lambda rule: (rule.weights * prior(rule))[:, None], 1e-9)
-    if survey.endless or survey.outside > 0.5 or not np.isfinite(survey.total[0]):
+    estimate = integrate(mesh, lambda rule: (rule.weights * prior(rule))[:, None], 1e-9)
+    if estimate.is_endless or estimate.outside > 0.5 or not np.isfinite(estimate.total[0]):
         return np.inf, None
-    return float(survey.total[0]), survey.mesh if survey.total[0] else None
+    return float(estimate.total[0]), estimate.mesh if estimate.total[0] else None

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from divmin.density import settled, shown
+from divmin.density import discretise, solve_density
 from divmin.duality import frozen
 from divmin.expressions import Point
 from divmin.language.coupling import Coupling
@@ -25,7 +25,7 @@ def solved(
     """Every front end and model comes this way."""
     require_unchanged(declaration.form)
     if declaration.integral:
-        return Result(*settled(declaration, options))
+        return Result(*solve_density(declaration, options))
     reported = declaration.transform.value if declaration.transform else None
     if _loosens_a_total(declaration):
         options = replace(options, seeks_radius=False)
@@ -60,4 +60,4 @@ def _loosens_a_total(declaration: Declaration) -> bool:
 
 def fitted(declaration: Declaration) -> Declaration:
     """The declaration as it is shown and emitted. For a density that is on the rule that fits its solution."""
-    return shown(declaration) if declaration.integral else declaration
+    return discretise(declaration) if declaration.integral else declaration

@@ -1,7 +1,8 @@
 """Composite Gauss rules on intervals and boxes, and their adaptation to an integrand."""
 
-from divmin.quadrature.adaptation import Integrand, Survey, adapted, summits, surveyed
+from divmin.quadrature.adaptation import Estimate, Integrand, integrate, refine
+from divmin.quadrature.maxima import local_maxima
 from divmin.quadrature.mesh import Mesh
 from divmin.quadrature.rules import Grid, Rule
 
-__all__ = ["Grid", "Integrand", "Mesh", "Rule", "Survey", "adapted", "summits", "surveyed"]
+__all__ = ["Estimate", "Grid", "Integrand", "Mesh", "Rule", "integrate", "local_maxima", "refine"]

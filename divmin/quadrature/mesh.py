@@ -10,15 +10,25 @@ import numpy as np
 from divmin.expressions import Array
 from divmin.quadrature.rules import CLOSE, Grid, Line, Stencil, gauss, lobatto
 
+# The edges of the panels towards an infinite end. They stop at 10⁷⁷, whose fourth power nearly overflows.
 TAIL = 2.0 ** np.array([0, 1, 2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256])
-DEPTHS = np.array([1e-20, 1e-60, 1e-150, 1e-300])
+DEPTHS = np.array([1e-20, 1e-60, 1e-150, 1e-300])  # How near an anchor a pole is looked for, in panel widths.
+GRADED = 4.5  # A panel whose ends differ by more than this factor is integrated, and cut, in log |offset|.
+DEEPEST_CUT = 1e-20  # One cut comes no nearer to an anchor than this share of the panel.
+NEAREST_CUT = 1e-280  # Nearer to an anchor than this, the weights of the nodes would underflow.
+NARROWEST = 1e-14  # Relative to its offset, a narrower panel has too few floats for its nodes.
+
+# Numbers of nodes, in one, two and three dimensions. Each keeps a step to about a second.
+MOST_NODES = (20_000, 1_000_000, 2_500_000)
+FINE_NODES = (1e5, 1e6, 1e6)
+PROBE_NODES = (2e3, 2e4, 5e4)
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
     """Panels from anchor + start to anchor + stop, in order. The anchors are 0 and the finite ends.
 
-    A panel that spans more than a factor of 4 is integrated in log |offset|, where powers are smooth.
+    A panel that spans a large factor is integrated in log |offset|, where powers are smooth.
     """
 
     ends: tuple[float, float]
@@ -58,7 +68,7 @@ class Axis:
         start, stop, x = self.start[panels, None], self.stop[panels, None], stencil.nodes
         with np.errstate(all="ignore"):
             rate = np.log(stop / start)
-            graded = np.isfinite(rate) & (abs(rate) > np.log(4.5))
+            graded = np.isfinite(rate) & (abs(rate) > np.log(GRADED))
             offsets = np.where(graded, start * np.exp(rate * x), start * (1 - x) + stop * x)
             weights = stencil.weights * np.where(graded, offsets * rate, stop - start)
         index = np.repeat(panels, x.size)
@@ -90,13 +100,13 @@ class Axis:
         )
 
     def halved(self, chosen: Array) -> Axis:
-        """A panel at an anchor is cut ever nearer to it, so that a pole is reached in a few rounds."""
+        """The chosen panels cut in two. One at an anchor is cut ever nearer to it, to reach a pole quickly."""
         near, far = np.sort(abs(np.array([self.start, self.stop])), axis=0)
-        middle = np.where(far > 4.5 * near, np.sqrt(near) * np.sqrt(far), (near + far) / 2)
+        middle = np.where(far > GRADED * near, np.sqrt(near) * np.sqrt(far), (near + far) / 2)
         outer = np.array([far[self.window][self.anchor[self.window] == a].max(initial=0) for a in self.anchor])
-        inner = far * np.clip(far / np.maximum(outer, far), 1e-20, 0.5)
+        inner = far * np.clip(far / np.maximum(outer, far), DEEPEST_CUT, 0.5)
         cuts = np.where(near > 0, middle, inner)
-        usable = chosen & (cuts > 1e-280) & (far - near > 1e-14 * far)
+        usable = chosen & (cuts > NEAREST_CUT) & (far - near > NARROWEST * far)
         return self._cut(np.flatnonzero(usable), (np.sign(self.start + self.stop) * cuts)[usable])
 
     def cut_at(self, place: float) -> Axis:
@@ -138,17 +148,17 @@ class Mesh:
 
     @property
     def is_affordable(self) -> bool:
-        return self.grid.size <= (20_000, 1_000_000, 2_500_000)[len(self.axes) - 1]
+        return self.grid.size <= MOST_NODES[len(self.axes) - 1]
 
     @property
     def width(self) -> float:
         return max(axis.span[1] - axis.span[0] for axis in self.axes)
 
     def fine_stencil(self, thorough: bool) -> Stencil:
-        """If ``thorough``, each panel is cut into as many pieces as about 10⁵ or 10⁶ nodes allow."""
+        """If ``thorough``, each panel is cut into as many pieces as ``FINE_NODES`` allows."""
         dimensions, order = len(self.axes), self.order + 4
         panels = np.prod([len(axis.window) for axis in self.axes]) ** (1 / dimensions)
-        pieces = int((1e5 if dimensions == 1 else 1e6) ** (1 / dimensions) / (panels * order))
+        pieces = int(FINE_NODES[dimensions - 1] ** (1 / dimensions) / (panels * order))
         return lobatto(order, max(pieces, 1) if thorough else 1)
 
     def sampled(self, stencil: Stencil) -> Grid:
@@ -156,7 +166,7 @@ class Mesh:
 
     def probe(self, thorough: bool = False) -> Grid:
         """A few nodes in every panel of the whole domain."""
-        budget = (1e5, 1e6, 1e6) if thorough else (2e3, 2e4, 5e4)
+        budget = FINE_NODES if thorough else PROBE_NODES
         each = budget[len(self.axes) - 1] ** (1 / len(self.axes))
         lines = []
         for axis in self.axes:

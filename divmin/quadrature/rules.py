@@ -13,8 +13,9 @@ from scipy.special import eval_legendre, roots_jacobi, roots_legendre
 
 from divmin.expressions import Array
 
-CHUNK = 50_000
-CLOSE = 1e-6
+CHUNK = 50_000  # Nodes that are evaluated at once, which bounds the memory.
+CLOSE = 1e-6  # An offset below this share of its anchor loses six digits or more when the two are added.
+INSET = 1e-14  # How far inside a panel its end nodes lie, so that they are never on a pole.
 
 
 class Stencil(NamedTuple):
@@ -32,10 +33,10 @@ def gauss(order: int) -> Stencil:
 
 @cache
 def lobatto(order: int, pieces: int = 1) -> Stencil:
-    """It has nodes just inside both ends, so it sees a jump or a pole that hides from a Gauss rule."""
+    """A composite Gauss–Lobatto rule. Its end nodes see a jump or a pole that hides from a Gauss rule."""
     x = np.concatenate([[-1], roots_jacobi(order - 2, 1, 1)[0] if order > 2 else [], [1]])
     w = 1 / (order * (order - 1) * eval_legendre(order - 1, x) ** 2)
-    x = np.clip((x + 1) / 2, 1e-14 * pieces, 1 - 1e-14 * pieces)
+    x = np.clip((x + 1) / 2, INSET * pieces, 1 - INSET * pieces)
     return Stencil((np.arange(pieces)[:, None] + x).ravel() / pieces, np.tile(w, pieces) / pieces)
 
 

@@ -22,7 +22,7 @@ from divmin.solve.strategies import FIRST, RETRIES, run
 from divmin.verify import Certificate, Checker, DualPoint, QualificationStatus, Status
 
 GRACE = 1.5  # Strategies stop at the time limit. What they found may be checked until this multiple of it.
-LONGEST_PUSH = 2.0**40
+LONGEST_PUSH = 2.0**40  # Further along a witness, rounding would swamp the multipliers.
 
 
 def solve(

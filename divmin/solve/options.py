@@ -20,9 +20,9 @@ from divmin.solve.solvers.newton import needs_matrix, obstacle
 from divmin.verify.tolerances import DEFAULT_TOL
 
 METHODS = ("auto", "conic", "newton", "greedy")
-NEWTON_ABOVE = 60_000
-CONIC_LIMIT = 5_000_000
-NEWTON_LIMIT = 25_000_000
+NEWTON_ABOVE = 60_000  # Up to this size a conic solve takes about a second, and it solves both sides.
+CONIC_LIMIT = 5_000_000  # About 2 GB in a conic solver.
+NEWTON_LIMIT = 25_000_000  # Entries of Newton's matrix, which take 200 MB.
 
 
 @dataclass(frozen=True)

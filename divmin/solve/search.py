@@ -25,17 +25,17 @@ from divmin.verify import Certificate, Checker, DualPoint, Gap, PrimalPoint, Qua
 from divmin.verify.witnesses import Face, descends, exposed_face, separates
 
 KEPT = 3  # Feasible points of each side that are kept, to be paired with later ones.
-Side = TypeVar("Side", PrimalPoint, DualPoint)
+Checked = TypeVar("Checked", PrimalPoint, DualPoint)
 
 
-class Found(NamedTuple, Generic[Side]):
+class Found(NamedTuple, Generic[Checked]):
     """A feasible point, and the attempt that brought it."""
 
-    checked: Side
+    checked: Checked
     route: str
 
 
-class Pair(NamedTuple):
+class PrimalDualPair(NamedTuple):
     primal: Found[PrimalPoint]
     dual: Found[DualPoint]
     gap: Gap
@@ -62,7 +62,7 @@ class Search:
     candidates: list[Attempt] = field(default_factory=list)
     primals: list[Found[PrimalPoint]] = field(default_factory=list)
     duals: list[Found[DualPoint]] = field(default_factory=list)
-    best: Pair | None = None
+    best: PrimalDualPair | None = None
     witnesses: Certificate = field(default_factory=Certificate)
     qualification: QualificationStatus = QualificationStatus.UNDECIDED
     face: Face | None = None
@@ -270,4 +270,4 @@ class Search:
                 return
             gap = self.checker.gap(primal.checked, dual.checked)
             if self.best is None or gap.relative <= self.checker.tol or gap.width < self.best.gap.width:
-                self.best = Pair(primal, dual, gap)
+                self.best = PrimalDualPair(primal, dual, gap)

@@ -9,7 +9,7 @@ from divmin.expressions import Affine, Array, Point
 from divmin.functions import Box, ConvexSet, Edge
 from divmin.functions.epigraphs import Epigraph
 from divmin.verify.points import Argument, PrimalPoint, adjoint_sum, is_light, split_by_argument
-from divmin.verify.tolerances import MARGIN
+from divmin.verify.tolerances import MARGIN, TINY
 from divmin.verify.verdict import QualificationStatus
 
 
@@ -57,7 +57,7 @@ def _clears_rounding(point: PrimalPoint, needed: list[Array], tight: list[Array]
     weights: list[tuple[Affine, Array]] = []
     for argument, rows in zip(point.arguments, tight, strict=True):
         if rows.any():
-            weights += split_by_argument(argument.term, rows / np.maximum(argument.allowance, 1e-150))
+            weights += split_by_argument(argument.term, rows / np.maximum(argument.allowance, TINY))
     # More rows only fix x better. So the rows with few stored entries are tried first, to spare a pass.
     small = [(arg, w) for arg, w in weights if is_light(arg)]
     in_rows = {x for arg, _ in weights for x in arg.variables}

@@ -50,6 +50,39 @@ cancellation as the checker's functions do, and a wrong formula is out by far mo
 RADIUS_TOL = 1e-5
 """A smallest feasible radius is reported only if a point and a direction enclose it this closely."""
 
+TINY = 1e-150
+"""Stands in for 0 in a divisor. The product of two such quotients still does not overflow."""
+
+# A density's features and prior are black boxes. These decide what their values at the nodes may support.
+
+FEATURE_ROUNDINGS = 512
+"""A feature is taken to be out by 512u of its size, as it may be a long formula in library functions."""
+
+DEPENDENT_FEATURES = 1e-13
+"""A combination of features is constant at the nodes if its relative singular value is below this."""
+
+CONSTANT_FEATURE = 1e-9
+"""Such a combination is constant elsewhere too if it moves by less than this share of its terms. A null vector
+is known only to about that, once the features are nearly collinear."""
+
+HIDDEN_PEAK = 100
+"""A peak of the density was missed by the rule if it is this many times as high as the nodes beside it.
+A lower one shows as a disagreement of two rules."""
+
+FAINT_PRIOR = 1e-290
+"""Below this a prior is about to underflow, and its values say nothing of its tail."""
+
+NEGLIGIBLE_MASS = 1e-20
+"""So little mass shows in no integral, as it is below the rounding of 1."""
+
+TAIL_SHARE = 0.98
+"""Where a prior underflows, the tilt may cancel only this share of −log q. The rest allows for the error of
+continuing −log q as a power."""
+
+STEADY_MOMENT = 1e-6
+"""Between two windows a moment has not moved if it changed by less than this share of its mean absolute value,
+which is the accuracy of the rules there."""
+
 WIDEST_WINDOW = 1e76
 """A density is followed out to this width, beyond which a fourth power overflows."""
 

@@ -19,6 +19,7 @@ from divmin.verify.points import Argument, DualPoint, PrimalPoint, split_by_argu
 from divmin.verify.tolerances import (
     MARGIN,
     NEGLIGIBLE_SLACK,
+    TINY,
     TOUCHING_ROUNDINGS,
     UNIT_ROUNDOFF,
     row_allowance,
@@ -87,7 +88,7 @@ def exposed_face(face: Face, multipliers: Point, feasible: PrimalPoint | None) -
     rounding = TOUCHING_ROUNDINGS * UNIT_ROUNDOFF * _size(direction)
     if direction.value < -rounding:
         return None
-    sharpness = {x: 1 / np.maximum(r, 1e-150) * (r > 0) for x, r in direction.allowance().items()}
+    sharpness = {x: 1 / np.maximum(r, TINY) * (r > 0) for x, r in direction.allowance().items()}
     terms: list[Term] = []
     further: list[Term] = []
     edge, is_curved = face.edge, face.is_curved

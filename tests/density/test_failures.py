@@ -88,10 +88,12 @@ def test_the_least_radius():
 
 
 def test_a_rule_that_is_too_coarse_is_caught_by_the_finer_one(monkeypatch):
-    honest = refinement.surveyed
+    honest = refinement.refine
     monkeypatch.setattr(Mesh, "order", 3)
     monkeypatch.setattr(
-        refinement, "surveyed", lambda mesh, *a, **k: honest(mesh, *a, **k)._replace(mesh=mesh, settled=True)
+        refinement,
+        "refine",
+        lambda mesh, *a, **k: honest(mesh, *a, **k)._replace(mesh=mesh, has_converged=True),
     )
     result = solved(UNIT, lambda t: np.sin(9 * t), 0.4)
     assert result.status == "unverified" and "independent rule" in str(result)

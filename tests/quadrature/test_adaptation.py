@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.special import beta
 
-from divmin.quadrature import Mesh, adapted
+from divmin.quadrature import Mesh, integrate
 
 
 def survey(domain, function):
     def terms(rule):
         return (rule.weights * rule.sample(lambda t: function(t[:, 0]), positive=True))[:, None]
 
-    return adapted(Mesh.over(np.array([domain], float)), terms, 1e-11)
+    return integrate(Mesh.over(np.array([domain], float)), terms, 1e-11)
 
 
 @pytest.mark.parametrize(
@@ -26,8 +26,8 @@ def survey(domain, function):
 )
 def test_an_integral(domain, function, integral):
     found = survey(domain, function)
-    assert found.settled and found.total[0] == pytest.approx(integral, rel=1e-9)
+    assert found.has_converged and found.total[0] == pytest.approx(integral, rel=1e-9)
 
 
 def test_a_divergent_integral_is_endless():
-    assert survey((1, np.inf), lambda t: 1 / t).endless
+    assert survey((1, np.inf), lambda t: 1 / t).is_endless

@@ -20,16 +20,18 @@ AIM = 6 * UNIT_ROUNDOFF  # Well inside the checker's allowance, as its sums are 
 MOST_STEPS = 8
 FEW_STEPS = 3  # Large curved sets are reached in these, or else by a step towards a deep point.
 WAKING_STEP = 4  # From this step on, entries may leave their bounds.
-NOISE_LEVELS = (
-    1e-9,
-    1e-6,
-    1e-3,
-    1,
-)  # Shares of the largest entry below which an entry may be noise.
+NOISE_LEVELS = (1e-9, 1e-6, 1e-3, 1)  # Shares of the largest entry below which an entry may be noise.
 FACTOR_NOISE = (1e-6, 0)  # The same for the eigenvalues of a semidefinite unknown.
 CANCELLED = 1e-7  # An entry that one step shrinks by this factor was meant to be 0.
 QUICK_DENSE_WORK = 2e7  # Flops up to which a dense factorisation beats a sparse one.
-MOST_DENSE_WORK = 1e9
+MOST_DENSE_WORK = 1e9  # The same for rows that the sparse one did not resolve.
+SHARES_OF_DEEP = 10.0 ** np.arange(-14, -2, 0.5)  # A larger share of the deep point would open the gap.
+LEAST_GIVE = (
+    1e-3  # Each entry and curved row may move by this share of its size, or the step would be singular.
+)
+WAKING_ROOM = 1e-4  # The room of an entry at its bound. It is less still, so that the others move first.
+DEPENDENT_ROWS = 1e-14  # A singular value below this share of the largest is rounding.
+RIDGES = 1e-8, 1e-15  # They damp singular values below the root of their product, 3·10⁻¹².
 
 
 def corrections(system: System, v: Array, clock: Clock, thorough: bool = False) -> Iterator[Array]:
@@ -52,7 +54,7 @@ def towards(system: System, v: Array, deep: Array, clock: Clock) -> Iterator[Arr
     for zeros in islice(_noise(deep), 3):
         start = corrected(system, v, zeros, clock, inwards=False)
         step = corrected(system, deep, zeros, clock) - start
-        for theta in 10.0 ** np.arange(-14, -2, 0.5):
+        for theta in SHARES_OF_DEEP:
             z = system.A @ (start + theta * step) + system.c
             if all(np.array_equal(domain.retract(z[rows]), z[rows]) for rows, domain in system.curved):
                 yield corrected(system, start + theta * step, zeros, clock, inwards=False)
@@ -66,7 +68,8 @@ def _noise(v: Array) -> Iterator[Array]:
     count = 0
     for level in NOISE_LEVELS:
         small = abs(v) <= level * abs(v).max(initial=0)
-        if count < (count := int(small.sum())):
+        if small.sum() > count:
+            count = int(small.sum())
             yield small
 
 
@@ -88,12 +91,13 @@ def corrected(system: System, v: Array, zeros: Array, clock: Clock, inwards: boo
         for rows, domain in system.curved:
             inside = domain.retract(z[rows])
             unit = size[rows] + 1e-2 * size[rows].max()
-            if inwards and np.any((excess := abs(inside - z[rows])) > AIM * size[rows]):
+            excess = abs(inside - z[rows])
+            if inwards and np.any(excess > AIM * size[rows]):
                 unit += excess.max()
                 is_done, depth = False, min(2 * 3**step * np.max(excess / unit), 0.5)
                 inside = inside + depth * (domain.centre(unit) - inside)
             target[rows], used[rows] = inside if inwards else z[rows], True
-            give[rows] = np.clip(np.nan_to_num(domain.room(inside)), 1e-3 * unit, unit)
+            give[rows] = np.clip(np.nan_to_num(domain.room(inside)), LEAST_GIVE * unit, unit)
         if is_done or not used.any():
             break
         weights = _weights(system, v, size, used, may_wake=step >= WAKING_STEP) * ~zeros
@@ -112,8 +116,8 @@ def _weights(system: System, v: Array, size: Array, used: Array, may_wake: bool)
     floor, ceiling = system.bounds[:2]
     room = np.minimum(v - floor, ceiling - v)
     if may_wake:
-        room = np.where(floor < ceiling, room + 1e-4 * visible, 0)
-    return np.minimum(np.maximum(abs(v), 1e-3 * visible), np.maximum(room, 0))
+        room = np.where(floor < ceiling, room + WAKING_ROOM * visible, 0)
+    return np.minimum(np.maximum(abs(v), LEAST_GIVE * visible), np.maximum(room, 0))
 
 
 def _least_change(A: Any, residual: Array, size: Array, weights: Array, give: Array, step: int) -> Array:
@@ -144,9 +148,9 @@ def least_norm(M: Any, r: Array, is_hard: bool) -> Array:
     work = m * n * min(m, n)
     is_quick = work <= QUICK_DENSE_WORK or not sparse.issparse(M)
     if is_quick or work <= MOST_DENSE_WORK and (is_hard or M.nnz > 0.2 * m * n):
-        return linalg.lstsq(dense(M), r, cond=1e-14, lapack_driver="gelsy", check_finite=False)[0]
-    # The two ridges damp singular values below the root of their product, 3·10⁻¹².
-    system = sparse.block_array([[1e-8 * sparse.eye_array(n), M.T], [M, -1e-15 * sparse.eye_array(m)]])
+        return linalg.lstsq(dense(M), r, cond=DEPENDENT_ROWS, lapack_driver="gelsy", check_finite=False)[0]
+    upper, lower = RIDGES
+    system = sparse.block_array([[upper * sparse.eye_array(n), M.T], [M, -lower * sparse.eye_array(m)]])
     try:
         return splu(system.tocsc()).solve(np.concatenate([np.zeros(n), r]))[:n]
     except RuntimeError:  # SuperLU found the matrix singular.

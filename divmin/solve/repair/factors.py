@@ -13,12 +13,13 @@ from divmin.solve.attempt import Clock
 from divmin.solve.repair.system import System
 from divmin.verify.tolerances import UNIT_ROUNDOFF
 
-AIM = 4 * UNIT_ROUNDOFF
+AIM = 4 * UNIT_ROUNDOFF  # Well inside the checker's allowance.
 MOST_STEPS = 40  # Where the equalities only touch the cone, each step gains a factor of 4 and no more.
 MOST_WORK = 1e9  # Flops for one step.
+SINGULAR = 1e-13  # The Jacobian is singular, as RQ gives the same X for each orthogonal Q.
 
 
-class Block(NamedTuple):
+class MatrixBlock(NamedTuple):
     """The entries of v that are a matrix in the cone, once they are multiplied by their coefficients."""
 
     columns: Array
@@ -58,7 +59,7 @@ def through_factors(system: System, v: Array, noise: float, clock: Clock) -> Arr
         parts = [_jacobian(A, block, R) for block, R in zip(blocks, factors, strict=True)]
         J = np.hstack([A[:, is_other] * weights, *parts])
         scale += abs(J).max(axis=1, initial=0)
-        step = linalg.lstsq(J / scale[:, None], residual / scale, cond=1e-13, lapack_driver="gelsy")[0]
+        step = linalg.lstsq(J / scale[:, None], residual / scale, cond=SINGULAR, lapack_driver="gelsy")[0]
         move, *moves = np.split(step, np.cumsum([weights.size, *(R.size for R in factors)])[:-1])
         v[is_other] = np.clip(rest + weights * move, floor, ceiling)
         factors = [R + _size(R) * dR.reshape(R.shape) for R, dR in zip(factors, moves, strict=True)]
@@ -67,17 +68,17 @@ def through_factors(system: System, v: Array, noise: float, clock: Clock) -> Arr
     return system.clipped(np.where(A[is_zero].any(axis=0), 0, v))
 
 
-def _blocks(system: System) -> list[Block]:
+def _blocks(system: System) -> list[MatrixBlock]:
     blocks = []
     for rows, cone in system.curved:
         part = system.A[rows]
         is_selection = np.all(np.diff(part.indptr) == 1) and np.unique(part.indices).size == part.shape[0]
         if isinstance(cone, Semidefinite) and is_selection and not system.c[rows].any():
-            blocks.append(Block(part.indices, cone.sign * part.data, cone.order))
+            blocks.append(MatrixBlock(part.indices, cone.sign * part.data, cone.order))
     return blocks
 
 
-def _keeps_symmetry(system: System, blocks: list[Block]) -> Array:
+def _keeps_symmetry(system: System, blocks: list[MatrixBlock]) -> Array:
     """The rows that every symmetric matrix meets."""
     generic = np.random.default_rng(0).uniform(1, 2, system.A.shape[1])
     for block in blocks:
@@ -86,14 +87,14 @@ def _keeps_symmetry(system: System, blocks: list[Block]) -> Array:
     return (system.A @ generic == 0) & (system.c == 0)
 
 
-def _factor(block: Block, v: Array, noise: float) -> Array:
+def _factor(block: MatrixBlock, v: Array, noise: float) -> Array:
     X = (v[block.columns] * block.coefficients).reshape(block.order, block.order)
     values, vectors = np.linalg.eigh((X + X.T) / 2)
     is_real = X.diagonal() > noise * X.diagonal().max()
     return (vectors * np.sqrt(abs(values)) * is_real[:, None])[:, values > max(noise * values[-1], 0)]
 
 
-def _jacobian(A: Array, block: Block, R: Array) -> Array:
+def _jacobian(A: Array, block: MatrixBlock, R: Array) -> Array:
     """∂⟨Aₖ, RRᵀ⟩/∂R = (Aₖ + Aₖᵀ)R, for steps that are measured by the size of R."""
     matrices = (A[:, block.columns] / block.coefficients).reshape(-1, block.order, block.order)
     return ((matrices + matrices.swapaxes(1, 2)) @ R * _size(R)).reshape(len(A), -1)

@@ -14,6 +14,9 @@ from divmin.solve.structure.split import Split
 
 # How far the rows are aimed inside their sets, in turn. At 0 a curved set can be missed by rounding.
 DEPTHS = (1e-15, 1e-13, 1e-11, 1e-9)
+MOST_SLACK = 1e3  # In units. An idle row's room is cut to this, to keep the Gram matrix well scaled.
+AIM = 1e-14  # In units, the residual that conjugate gradients should leave.
+TIGHTEST, LOOSEST = 1e-9, 0.1  # The range of their relative accuracy.
 
 
 def corrected_points(split: Split, point: Point) -> Iterator[Point]:
@@ -26,7 +29,8 @@ def corrected_points(split: Split, point: Point) -> Iterator[Point]:
         moved = least_move(split, point, target - z, row_rooms(split, target), strictly=False)
         if moved is None:
             return
-        yield (point := moved)
+        point = moved
+        yield point
 
 
 def centres(split: Split) -> tuple[Point, Array]:
@@ -55,9 +59,10 @@ def least_move(split: Split, point: Point, residual: Array, slack: Array, strict
     if strictly:
         weights = {x: (weights[x] / (unit * x.size)) ** 2 for x, _, _, unit in split.blocks}
     weights = _with_mobilities(split, point, weights)
-    give = np.where(split.pinned, 0, np.minimum(slack, 1e3 * split.unit)) ** 2
+    give = np.where(split.pinned, 0, np.minimum(slack, MOST_SLACK * split.unit)) ** 2
     if split.is_wide:
-        accuracy = np.clip(1e-14 / np.max(abs(residual / split.unit), initial=1e-300), 1e-9, 0.1)
+        worst = np.max(abs(residual / split.unit), initial=AIM)
+        accuracy = np.clip(AIM / worst, TIGHTEST, LOOSEST)
         y = basis @ split.operator(weights, give, accuracy).solve(basis.T @ residual)
     elif np.isfinite(gram := split.gram(weights) + basis.T @ sparse.diags_array(give) @ basis).all():
         y = basis @ DenseHessian(gram).solve(basis.T @ residual)

@@ -9,7 +9,7 @@ from divmin.functions import Box
 from divmin.functions.boxes import BoxSupport
 from divmin.solve.structure.units import Units
 
-CLEARANCE = 2e-10
+CLEARANCE = 2e-10  # Twice the tolerance of a conic solver on its tight settings.
 
 
 def hardened(form: Form, units: Units) -> Form | None:

@@ -21,9 +21,11 @@ from divmin.functions import (
 )
 from divmin.solve.witnesses.separation import NEGLIGIBLE, Direction
 
+SUM_ROUNDING = 1e-14  # Bounds that add up to the mass within this share of it leave no room.
+
 
 @dataclass(frozen=True, eq=False)
-class Face:
+class TermFace:
     """The face of one term's domain.
 
     Attributes:
@@ -40,7 +42,7 @@ class Face:
     exact: bool = True
 
 
-def exposed(direction: Direction, near: Point) -> list[Face]:
+def exposed(direction: Direction, near: Point) -> list[TermFace]:
     """The faces that are smaller than their sets. ``near`` is a feasible point, as far as one is known."""
     split = direction.split
     pushes = [(split.form.own(x), margin) for x, margin in direction.margins.items()]
@@ -49,14 +51,14 @@ def exposed(direction: Direction, near: Point) -> list[Face]:
     return [face for term, y in pushes if term and y.any() and (face := _face(term, y, near))]
 
 
-def on_faces(form: Form, faces: list[Face]) -> Form:
+def on_faces(form: Form, faces: list[TermFace]) -> Form:
     """The form with its functions confined to the faces, where that leaves it the same problem."""
     for face in faces:
         form = replace(form, terms=tuple(_confined(term, face) for term in form.terms))
     return form
 
 
-def _confined(term: Term, face: Face) -> Term:
+def _confined(term: Term, face: TermFace) -> Term:
     f, smaller = term.function, face.set
     if term.args is not face.term.args:
         return term
@@ -69,7 +71,7 @@ def _confined(term: Term, face: Face) -> Term:
     return term
 
 
-def _face(term: Term, y: Array, near: Point) -> Face | None:
+def _face(term: Term, y: Array, near: Point) -> TermFace | None:
     domain = term.function.domain
     if isinstance(domain, Ball) and domain.norm.is_maximum:
         domain = Box.between(-domain.extent(y.size), domain.extent(y.size))
@@ -79,21 +81,23 @@ def _face(term: Term, y: Array, near: Point) -> Face | None:
         face = _box_face(term, domain.box, y)
         if face and isinstance(face.set, Box):
             least, most = (domain.sums(end) - domain.mass.value for end in face.set.ends)
-            slack = 1e-14 * abs(domain.mass.value)
+            slack = SUM_ROUNDING * abs(domain.mass.value)
             y = np.where(y != 0, y, domain.sums.T(1.0 * (most <= slack) - (least >= -slack)))
             face = _box_face(term, domain.box, y)
         return face and replace(face, set=replace(domain, box=face.set))  # type: ignore[arg-type]
     smooth = None if domain.is_polyhedral else domain.conjugate.derivatives(y)
     point = smooth[0] if smooth else domain.retract(term.argument(near))
     nothing = np.zeros(y.size, bool)
-    return Face(term, Box.between(point, point), nothing, curved=not domain.is_polyhedral, exact=bool(smooth))
+    return TermFace(
+        term, Box.between(point, point), nothing, curved=not domain.is_polyhedral, exact=bool(smooth)
+    )
 
 
-def _box_face(term: Term, box: Box, y: Array) -> Face | None:
+def _box_face(term: Term, box: Box, y: Array) -> TermFace | None:
     lower, upper = (np.broadcast_to(end, y.shape) for end in box.ends)
     down, up = (y < 0) & np.isfinite(lower) & (lower < upper), (y > 0) & np.isfinite(upper) & (lower < upper)
     if not (down | up).any():
         return None
     edges = np.where(down, box.lower_edge, np.where(up, box.upper_edge, Edge.SOFT))
     face = Box.between(np.where(up, upper, lower), np.where(down, lower, upper), box.lower_edge, box.upper_edge)
-    return Face(term, face, edges > Edge.SOFT, Edge(int(edges.max())))
+    return TermFace(term, face, edges > Edge.SOFT, Edge(int(edges.max())))

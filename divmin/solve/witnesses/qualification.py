@@ -22,8 +22,10 @@ from divmin.solve.witnesses.interior import interior_point
 from divmin.solve.witnesses.programs import margin
 from divmin.solve.witnesses.separation import Direction, axes, leanings, mismatch
 
-MOST_AXES = 400
-MOST_REDUCTIONS = 12
+MOST_AXES = 400  # Up to so many rows, each is tried alone as a direction. That costs a pass for each.
+MOST_REDUCTIONS = 12  # Real problems need one or two. More suggest that rounding is being chased.
+FEW_ROWS = (2, 3, 4, 6)  # Sizes of a conflict that a reader can take in.
+MOST_ENTRIES = 2e5  # In a larger problem a shorter conflict is not worth further programs.
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +122,9 @@ class WitnessSearch:
         """A separation by few rows: the program is tried again on those that weigh most."""
         best, split = direction.pruned(), direction.split
         order = np.argsort(-abs(best.y) * split.unit)
-        for count in (2, 3, 4, 6) if self.may_solve and split.form.size < 2e5 else ():
+        if not self.may_solve or split.form.size >= MOST_ENTRIES:
+            return best
+        for count in FEW_ROWS:
             if count < np.count_nonzero(best.y) and best.reach != 0:
                 rows = np.isin(np.arange(split.size), order[:count])
                 for _, y in margin(split, self.clock, rows):
@@ -130,6 +134,7 @@ class WitnessSearch:
 
 
 def _leading(split: Split, guesses: list[Point]) -> list[Direction]:
+    """The directions of dual points from the origin."""
     # The rows of a hull have the multiplier of their set, which a guess on the coupling rows may lack.
     zeros = {
         y: np.zeros(y.size) for term in split.coupling for each in term.multipliers for y in each.variables
@@ -159,6 +164,7 @@ def _refinements(direction: Direction, near: Point) -> Iterator[Direction]:
 
 
 def _telling(directions: list[Direction], near: Point) -> Direction | None:
+    """The first direction that separates, or else the first that exposes a face."""
     separating = (direction for direction in directions if direction.separates)
     touching = (direction for direction in directions if direction.touches and exposed(direction, near))
     return next(separating, None) or next(touching, None)

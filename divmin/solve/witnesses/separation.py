@@ -16,8 +16,13 @@ from divmin.expressions import Array, Point
 from divmin.functions import Simplex
 from divmin.solve.structure.split import Split
 
-NEGLIGIBLE = 1e-6
-MOST_TRIALS = 50
+NEGLIGIBLE = 1e-6  # In units, a multiplier or a margin that a solver cannot tell from 0.
+NOISE = 1e-9  # A multiplier that is dropped without a trial.
+MOST_TRIALS = 50  # Rows that are left out in turn to shorten a conflict. Each costs a pass.
+LEAK_PRICE = 1e8  # Scores outside their domain outweigh any margin of ordinary size.
+IN_NULL_SPACE = 1e-8  # A row with a smaller entry in each null vector takes part in no dependency.
+ROOM_SHARES = (1e-3, 0.5, 1e-8)  # Guesses at the room below which an entry is on its way to a bound.
+FLAT = 1e-13  # A row whose variance has fallen to this share is constant on the entries that have room.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +61,9 @@ class Direction:
         """A leak beyond rounding counts heavily against it, as the checker would refuse it."""
         reach, leak = self._reach
         rows = sum(term.function.conjugate(part) for term, part in self.split.parts(self.y))
-        return rows - self.split.offset @ self.y + reach + 1e8 * max(leak - self._noise(generous=True), 0)
+        return (
+            rows - self.split.offset @ self.y + reach + LEAK_PRICE * max(leak - self._noise(generous=True), 0)
+        )
 
     @property
     def separates(self) -> bool:
@@ -91,13 +98,14 @@ class Direction:
 
     def pruned(self) -> Direction:
         """A separating direction that uses as few rows as dropping them one by one can find."""
-        best = Direction.along(self.split, self.y * (abs(self.y) * self.split.unit > 1e-9))
-        best, top = best if best.separates else self, np.argmax(abs(self.y) * self.split.unit)
-        if (alone := Direction.along(self.split, axis(self.split, int(top), np.sign(self.y[top])))).separates:
+        sizes = abs(self.y) * self.split.unit
+        largest = int(np.argmax(sizes))
+        alone = Direction.along(self.split, axis(self.split, largest, np.sign(self.y[largest])))
+        if alone.separates:
             return alone
-        for j in sorted(np.flatnonzero(best.y), key=lambda j: abs(self.y[j]) * self.split.unit[j])[
-            :MOST_TRIALS
-        ]:
+        cleaned = Direction.along(self.split, self.y * (sizes > NOISE))
+        best = cleaned if cleaned.separates else self
+        for j in sorted(np.flatnonzero(best.y), key=lambda j: sizes[j])[:MOST_TRIALS]:
             fewer = Direction.along(self.split, np.where(np.arange(self.y.size) == j, 0, best.y))
             best = fewer if fewer.separates else best
         return best
@@ -125,10 +133,10 @@ def mismatch(split: Split, point: Point) -> Direction:
         return direction
     null = split.equalities.null_basis
     order = np.argsort(abs(direction.y) * split.unit)
-    order = order[abs(null[order]).max(axis=1, initial=0) > 1e-8]
+    order = order[abs(null[order]).max(axis=1, initial=0) > IN_NULL_SPACE]
     kinds = np.round(null[order] / np.linalg.norm(null[order], axis=1, keepdims=True), 6) + 0.0
     for j in order[np.sort(np.unique(kinds, axis=0, return_index=True)[1])][:MOST_TRIALS]:
-        if null.shape[1] > 1 and abs(null[j]).max() > 1e-8:
+        if null.shape[1] > 1 and abs(null[j]).max() > IN_NULL_SPACE:
             without = null @ np.linalg.svd(null[j : j + 1])[2][1:].T
             fewer = Direction.along(split, without @ (without.T @ residual) / split.unit)
             null, direction = (without, fewer) if fewer.separates else (null, direction)
@@ -141,9 +149,9 @@ def leanings(split: Split, guesses: list[Direction], rooms: Point) -> Iterator[D
     Such a y is t·n + O(1) for a normal n of the face that is in the way, and the entries off that face have
     been pushed to their bounds. So n is the part of y on which the entries that still have room all tie.
     """
-    for share in (1e-3, 0.5, 1e-8):
+    for share in ROOM_SHARES:
         ties = {x: w * (rooms[x] > share * w) for x, w in split.even_weights.items()}
-        flat = split.variances(ties) < 1e-13 * split.even_diagonal
+        flat = split.variances(ties) < FLAT * split.even_diagonal
         for guess in guesses:
             if flat.any():
                 yield Direction.along(split, np.sign(guess.y) * flat / split.unit)

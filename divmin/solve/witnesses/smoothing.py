@@ -21,9 +21,11 @@ from divmin.solve.structure.split import Block, Split
 from divmin.solve.structure.units import Units
 from divmin.verify import DualPoint
 
-MOST_RAISES = 3
-MOST_STAGES = 20
-MOST_BOUNDED_ROWS = 100
+MOST_RAISES = 3  # Of the radius. If a few directions do not reach it, many will be needed.
+JUST_ABOVE = 1 + 1e-7  # Well within the accuracy to which a radius is reported.
+MOST_STAGES = 20  # Each raises the penalty tenfold, so these outlast double precision.
+MOST_BOUNDED_ROWS = 100  # For a maximum norm each row becomes two inequalities, which the active set pays for.
+NEWTON_STEPS = 60
 Candidates = Iterator[tuple[list[Point], Point]]
 
 
@@ -49,7 +51,7 @@ class Smoothing:
             least = DualPoint(formulation.merged.declared, formulation.declared_multipliers(y)).value
             if not 0 < least < np.inf:
                 return
-            wider = replace(self._distance, function=Ball(self.norm, literal(least * (1 + 1e-7))))
+            wider = replace(self._distance, function=Ball(self.norm, literal(least * JUST_ABOVE)))
             form = Form((*self._fixed, wider))
             attempt = self._solved(form, units := units or Units(form, dict(self._sizes)), None)
             yield self._points(attempt), y
@@ -108,7 +110,7 @@ class Smoothing:
         split = Split(form, units, self.formulation.memo)
         if split.is_wide and needs_matrix(form):
             return Attempt("Newton", Stop.FAILED)
-        return Newton(split, self.clock).solve(start, most_steps=60)
+        return Newton(split, self.clock).solve(start, most_steps=NEWTON_STEPS)
 
 
 def _entropy(block: Block) -> Term | None:
