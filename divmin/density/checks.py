@@ -61,25 +61,25 @@ def exceeds_throughout(continuum: Continuum, mesh: Mesh, y: Array, level: float)
         return False
     if unseen_rows(continuum, mesh)[rows].any():
         return False
+    corners = np.array(list(product(*((lo, np.clip(0, lo, hi), hi) for lo, hi in continuum.density.box))))
+    corners = corners[np.isfinite(corners).all(axis=1)]
     shortfalls = (
         shortfall(mesh.grid.rule, in_window=True),
         mesh.probe(thorough=True).tabulated(shortfall),
-        shortfall(Rule.at(lowest_points(continuum, mesh, y))),
+        shortfall(Rule.at(np.vstack([corners, local_minima(continuum, mesh, y)]))),
     )
     return all(each.max() < 0 for each in shortfalls)
 
 
-def lowest_points(continuum: Continuum, mesh: Mesh, y: Array) -> Array:
-    """The local minima of ⟨y, c(t)⟩ between the nodes, and the corners of the domain."""
+def local_minima(continuum: Continuum, mesh: Mesh, y: Array) -> Array:
+    """The local minima of ⟨y, c(t)⟩ on the whole domain, between the nodes too."""
     rows = np.flatnonzero(y)
 
     def depth(rule: Rule) -> Array:
         with np.errstate(all="ignore"):
             return -continuum.columns(rule)[:, rows] @ y[rows]
 
-    corners = np.array(list(product(*((lo, np.clip(0, lo, hi), hi) for lo, hi in continuum.density.box))))
-    minima = [local_maxima(grid, depth).points for grid in (mesh.probe(thorough=True), mesh.finer)]
-    return np.vstack([corners[np.isfinite(corners).all(axis=1)], *minima])
+    return np.vstack([local_maxima(grid, depth).points for grid in (mesh.probe(thorough=True), mesh.finer)])
 
 
 def hidden_peaks(law: Law, mesh: Mesh, accuracy: float) -> Array:

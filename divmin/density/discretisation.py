@@ -137,10 +137,10 @@ class Continuum:
             has_prior = self.integral.reference(rule) > 0 if self.integral.is_ratio else rule.weights > 0
             return (abs(self.columns(rule)) < LARGEST_FEATURE).all(axis=1) & has_prior & ~np.isnan(rate)
 
-    def sketch(self, stencil: Stencil) -> Declaration:
-        """The finite problem on the spanning mesh, for a problem that has no solution to fit a rule to."""
+    def rough_rule(self, stencil: Stencil) -> Rule:
+        """A rule on the spanning mesh, for a problem that has no solution to fit a rule to."""
         rule = self.spanning_mesh.sampled(stencil).rule
-        return self.on(rule.take(np.isfinite(self.columns(rule)).all(axis=1)))
+        return rule.take(np.isfinite(self.columns(rule)).all(axis=1))
 
     @cached_property
     def spanning_mesh(self) -> Mesh:

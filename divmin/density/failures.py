@@ -11,7 +11,7 @@ from divmin.density.solution import Law
 from divmin.duality import frozen
 from divmin.expressions import Array
 from divmin.language.lowering import Declaration
-from divmin.quadrature import Mesh
+from divmin.quadrature import Mesh, Rule
 from divmin.quadrature.rules import gauss, lobatto
 from divmin.solve import Options, Outcome, solve
 from divmin.solve.formulation import Formulation
@@ -20,6 +20,9 @@ from divmin.verify.spreading import Window, verdict_on_spreading
 from divmin.verify.tolerances import RADIUS_TOL
 
 Solved = tuple[Declaration, Outcome]
+
+PIECES = (13, 3, 2)  # Of each panel, in one to three dimensions, for the finite problem that is reported.
+MOST_EXCHANGES = 10  # Each takes a solve and a search of the whole domain.
 
 
 class Confined(NamedTuple):
@@ -30,35 +33,56 @@ class Confined(NamedTuple):
     law: Law
 
 
-def infeasible(continuum: Continuum, options: Options, mesh: Mesh, headings: list[Array]) -> Solved | None:
-    """If one of the directions separates the targets from the whole domain. ε_min must agree on two rules."""
-    directions = (_bounded(continuum, heading) for heading in headings)
-    if (y := next((y for y in directions if checks.separates(continuum, mesh, y)), None)) is None:
+def infeasible(continuum: Continuum, options: Options, mesh: Mesh, directions: list[Array]) -> Solved | None:
+    """The outcome "infeasible", if one of the directions separates the targets from the whole domain."""
+    bounded = (_bounded(continuum, direction) for direction in directions)
+    y = next((y for y in bounded if checks.separates(continuum, mesh, y)), None)
+    if y is None:
         return None
-    sketches = [
-        continuum.sketch(lobatto(3, pieces)) for pieces in ((8, 13), (2, 3), (1, 2))[len(mesh.axes) - 1]
-    ]
-    rough, outcome = (solve(each.form, replace(options, method="newton")) for each in sketches)
+    rule = continuum.rough_rule(lobatto(3, PIECES[len(mesh.axes) - 1]))
+    finite, options = continuum.on(rule), replace(options, method="newton")
+    form = frozen(finite.form)
     with np.errstate(all="ignore"):
-        separation = Formulation.of(outcome.form, {}).declared_multipliers(
-            continuum.dual_point(y), of_domains=True
-        )
+        separation = Formulation.of(form, {}).declared_multipliers(continuum.dual_point(y), of_domains=True)
     certificate = Certificate(separation=separation)
-    verdict = verify(outcome.form, certificate, options.tol)
+    verdict = verify(form, certificate, options.tol)
     if verdict.status is not Status.INFEASIBLE:
         return None
-    first, second = rough.min_eps, outcome.min_eps
-    least = second if first and second and abs(first - second) < RADIUS_TOL * second else None
+    least = _least_radius(continuum, options, mesh, rule)
     note = f"The witness separates on the whole domain. Ranges are quoted for t in {continuum.spanning_mesh}."
-    finite = replace(sketches[-1], notes=(*sketches[-1].notes, note))
-    return finite, Outcome(outcome.form, verdict, certificate, outcome.method, options.tol, min_eps=least)
+    outcome = Outcome(form, verdict, certificate, options.method, options.tol, min_eps=least)
+    return replace(finite, notes=(*finite.notes, note)), outcome
+
+
+def _least_radius(continuum: Continuum, options: Options, mesh: Mesh, rule: Rule) -> float | None:
+    """The smallest feasible radius by an exchange method, or None if it is not enclosed from both sides.
+
+    Masses at any nodes bound it from above. Their multipliers bound it from below if no other point beats the
+    best node in that direction. The points that do are added to the nodes.
+    """
+    for _ in range(MOST_EXCHANGES):
+        outcome = solve(continuum.on(rule).form, options)
+        if not outcome.min_eps or outcome.radius_direction is None:
+            return None
+        y = continuum.multipliers(outcome.radius_direction)
+        at_nodes = continuum.columns(rule.take(continuum.usable(rule)))[:, :-1] @ y
+        level = at_nodes.min(initial=np.inf) - RADIUS_TOL * outcome.min_eps
+        if checks.exceeds_throughout(continuum, mesh, y, level):
+            return outcome.min_eps
+        minima = Rule.at(checks.local_minima(continuum, mesh, y))
+        minima = minima.take(continuum.usable(minima))
+        values = continuum.columns(minima)[:, :-1] @ y
+        if not np.any(values < level):
+            return None
+        rule = rule.with_node(minima.points[values.argmin()])
+    return None
 
 
 def unsolved(
     continuum: Continuum, options: Options, stages: list[Confined], why: str, last: Outcome | None
 ) -> Solved:
     """Unbounded if the value fell steadily to the end of the domain, and else unverified with the reason."""
-    finite = continuum.sketch(gauss(8))
+    finite = continuum.on(continuum.rough_rule(gauss(8)))
     windows = [Window(stage.width, stage.value) for stage in stages]
     is_unopposed = len(stages) > 1 and checks.is_unopposed(stages[-2].law, stages[-1].law)
     verdict = verdict_on_spreading(windows, is_unopposed)
@@ -80,7 +104,7 @@ def unsolved(
     return replace(finite, obstacle=why), outcome
 
 
-def _bounded(continuum: Continuum, heading: Array) -> Array:
+def _bounded(continuum: Continuum, direction: Array) -> Array:
     """The nearest direction in which every set of residuals is bounded."""
-    parts = (term.function.domain.conjugate.domain.retract(y) for term, y in continuum.parts(heading))
+    parts = (term.function.domain.conjugate.domain.retract(y) for term, y in continuum.parts(direction))
     return np.nan_to_num(np.concatenate([np.zeros(0), *parts]))

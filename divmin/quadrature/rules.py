@@ -69,6 +69,11 @@ class Rule:
     def take(self, kept: Array | np.bool) -> Rule:
         return Rule(self.anchors[kept], self.offsets[kept], self.weights[kept], self.grain)
 
+    def with_node(self, point: Array) -> Rule:
+        """With one more place for mass, of average weight. It is then no rule for integrals."""
+        anchors, offsets = np.vstack([self.anchors, 0 * point]), np.vstack([self.offsets, point])
+        return Rule(anchors, offsets, np.append(self.weights, self.weights.mean()), self.grain)
+
     def sample(self, function: Callable[[Array], Array], positive: bool = False) -> Array:
         """The function at each node. Where floats are too coarse, it is continued as a + c log(distance).
 

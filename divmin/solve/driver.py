@@ -50,7 +50,7 @@ def solve(
         with np.errstate(all="ignore"), deadline(clock.start + GRACE * clock.limit):
             outcome = _searched(outcome, checker, options, start, memo, style)
             radius = smallest_radius(form, outcome.certificate, outcome.verdict, options, memo)
-            outcome = replace(outcome, min_eps=radius)
+            outcome = replace(outcome, min_eps=radius.value, radius_direction=radius.direction)
         clock.report(str(outcome.status), 1)
     finally:
         options.progress.clear()

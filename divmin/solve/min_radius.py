@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from scipy import sparse
 
 from divmin.duality import Form, Pairing, Term
-from divmin.expressions import Affine, Data, Matrix, Point, Variable, literal
+from divmin.expressions import Affine, Array, Data, Matrix, Point, Variable, literal
 from divmin.functions import Ball, Box, NormPower
 from divmin.functions.norms import Lp
 from divmin.solve.attempt import Clock
@@ -25,27 +27,34 @@ from divmin.verify.witnesses import constraints_of
 MOST_TERMS = 24  # Of so many equalities, each a term of its own, one tolerance on all says little.
 
 
+class Radius(NamedTuple):
+    """The least radius, and multipliers of the constraints which show that no smaller one is feasible."""
+
+    value: float | None = None
+    direction: Point | None = None
+
+
 def smallest_radius(
     form: Form, certificate: Certificate, verdict: Verdict, options: Options, memo: Memo
-) -> float | None:
+) -> Radius:
     """The least feasible ε, as the radius of the one ball or as a bound on every equality."""
     is_infeasible = verdict.qualification is QualificationStatus.INFEASIBLE
     directions = [certificate.separation or {}] if is_infeasible else certificate.touching[: verdict.faces]
     if verdict.qualification.holds or not directions or not options.seeks_radius:
-        return None
+        return Radius()
     if Penalised.each(form) and options.method == "newton":
-        return None  # Neither way to the least norm takes a divergence ball at that size.
+        return Radius()  # Neither way to the least norm takes a divergence ball at that size.
     form = constraints_of(form)
     relaxed = [term for term in form.terms if term.kept and radius_of(term) is not None]
     if relaxed:
         if len(relaxed) > 1 or not any(relaxed[0].multiplier(y).any() for y in directions):
-            return None
+            return Radius()
         if not is_infeasible:
-            return radius_of(relaxed[0])
+            return Radius(radius_of(relaxed[0]), directions[0])
     elif is_infeasible:
         relaxed = [term for term in form.terms if term.kept and term.function.domain.pinned(term.size).all()]
     if not 0 < len(relaxed) <= MOST_TERMS or options.clock.expired:
-        return None
+        return Radius()
     options.clock.report("finding the smallest feasible ε", 0.9)
     return _least_norm(form, relaxed, directions[0], options, memo)
 
@@ -60,9 +69,7 @@ def radius_of(term: Term) -> float | None:
     return None
 
 
-def _least_norm(
-    form: Form, relaxed: list[Term], separation: Point, options: Options, memo: Memo
-) -> float | None:
+def _least_norm(form: Form, relaxed: list[Term], separation: Point, options: Options, memo: Memo) -> Radius:
     """min ‖r‖ over the other constraints, where r holds the arguments of the relaxed terms."""
     ball = relaxed[0].function
     norm = ball.norm if isinstance(ball, Ball) else Lp(float("inf"))
@@ -80,23 +87,36 @@ def _least_norm(
                 break
     else:
         if norm.is_maximum and all(box_ends(term.function.domain, term.size) for term in others):
-            return _by_linear_program(others, distance, quiet)
+            return _by_linear_program(others, relaxed, distance, quiet)
         run(search, RADIUS)
-    return search.best.gap.primal if search.best and search.is_closed else None
+    return _radius(search, relaxed, distance.multiplier)
 
 
-def _by_linear_program(others: tuple[Term, ...], distance: Term, options: Options) -> float | None:
+def _by_linear_program(
+    others: tuple[Term, ...], relaxed: list[Term], distance: Term, options: Options
+) -> Radius:
     """min t with −t ≤ w∘r ≤ t, which the simplex method solves exactly however unlike the rows are."""
     f, t = distance.function, Variable("t", 1)
     assert isinstance(f, NormPower)
     reach = Affine.of(t).through(Matrix(Data("w", 1 / f.norm.axis_lengths(distance.size)[:, None])))
-    rows = (
+    above, below = (
         Term.of(Box.between(0, float("inf")), reach + distance.args[0].times(sign), "ν") for sign in (1, -1)
     )
-    form = Form((*others, *rows), (Pairing(Affine.of(literal(1)), Affine.of(t)),))
+    form = Form((*others, above, below), (Pairing(Affine.of(literal(1)), Affine.of(t)),))
     search = Search.of(Checker(form, RADIUS_TOL), options, {})
     linear.exactly(search)
-    return search.best.gap.primal if search.best and search.is_closed else None
+    return _radius(search, relaxed, lambda y: above.multiplier(y) - below.multiplier(y))
+
+
+def _radius(search: Search, relaxed: list[Term], multiplier_of_r: Callable[[Point], Array]) -> Radius:
+    """The value if the checker has closed the gap, with the multiplier of r shared out among its terms."""
+    if not (search.best and search.is_closed):
+        return Radius()
+    direction = search.best.dual.checked.inside
+    y = multiplier_of_r(direction)
+    for term, rows in zip(relaxed, consecutive(term.size for term in relaxed), strict=True):
+        direction |= term.point_with(y[rows])
+    return Radius(search.best.gap.primal, direction)
 
 
 def _stacked(args: list[Affine]) -> Affine:

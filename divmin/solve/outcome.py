@@ -34,6 +34,7 @@ class Outcome:
         solution: every variable and multiplier, if the status vouches for them.
         routes: the attempts that brought the primal and the dual point.
         min_eps: the smallest feasible radius, if the checker enclosed it from both sides.
+        radius_direction: the multipliers that enclose it from below.
         note: what method="auto" chose.
     """
 
@@ -47,6 +48,7 @@ class Outcome:
     routes: tuple[str, str] = ("", "")
     redundancy: Redundancy | None = None
     min_eps: float | None = None
+    radius_direction: Point | None = None
     is_out_of_time: bool = field(default=False, kw_only=True)
     note: str = field(default="", kw_only=True)
 

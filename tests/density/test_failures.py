@@ -81,10 +81,19 @@ def test_infeasible_on_the_whole_domain(declaration):
     assert np.max(y @ np.atleast_2d(declaration[1](t))) < y @ np.atleast_1d(declaration[2])
 
 
-def test_the_least_radius():
+@pytest.mark.parametrize(
+    ("feature", "highest"),
+    [
+        (lambda t: t, 1),
+        (lambda t: np.sin(3 * t), 1),
+        (lambda t: np.maximum(t, 1.3 * np.exp(-(((t - 0.4123) / 1e-4) ** 2))), 1.3),
+    ],
+)
+def test_the_least_radius_is_that_of_the_whole_domain(feature, highest):
     p = dm.Density(UNIT)
-    result = dm.Problem(dm.kl(p), [dm.norm(p.expect(lambda t: t) - 2) <= 0.5]).solve()
-    assert result.qualification.min_eps == pytest.approx(1)
+    for constraint in (dm.norm(p.expect(feature) - 2) <= 0.5, p.expect(feature) == 2):
+        result = dm.Problem(dm.kl(p), [constraint]).solve()
+        assert result.qualification.min_eps == pytest.approx(2 - highest, rel=1e-5)
 
 
 def test_a_rule_that_is_too_coarse_is_caught_by_the_finer_one(monkeypatch):
