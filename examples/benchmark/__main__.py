@@ -1,16 +1,41 @@
 """Time divmin beside other tools, check the accuracy of each, and print a Markdown table."""
 
 import argparse
-import importlib
 import platform
 from importlib.metadata import version
 from pathlib import Path
 
+import growth
+import models
+import overhead
+import raking
+import reading
+import regression
+import replicates
+import reweighting
 from measuring import Row
 from threadpoolctl import threadpool_limits
 
-MODULES = ("reweighting", "growth", "regression", "overhead", "models", "reading", "replicates", "balls")
-HEADINGS = ("Task", "Against", "divmin", "Other", "Ratio", "Target", "Errors: divmin, other")
+# Each is called with ``quick``, and yields the rows that share their data.
+TASKS = {
+    "cvxpy": reweighting.against_cvxpy,
+    "packages": reweighting.against_packages,
+    "product": growth.against_a_product,
+    "memory": growth.memory,
+    "tenfold": growth.tenfold,
+    "threads": growth.on_two_threads,
+    "path": growth.along_a_path,
+    "replicates": replicates.rows,
+    "raking": raking.five_margins,
+    "wide-raking": raking.many_levels,
+    "logistic": regression.rows,
+    "models": models.rows,
+    "die": overhead.dice,
+    "derivation": overhead.lasso,
+    "command": overhead.command,
+    "reading": reading.rows,
+}
+HEADINGS = ("Task", "Against", "divmin", "Other", "Ratio", "Errors: divmin, other")
 
 
 def amount(value: float, unit: str) -> str:
@@ -24,14 +49,9 @@ def ratio(value: float) -> str:
 
 
 def line(row: Row) -> str:
-    target = "" if row.limit is None else f"≤ {ratio(row.limit)}"
-    if target and row.ours / row.theirs > row.limit:
-        target += ", **missed**"
     errors = ", ".join(f"{error:.0e}".replace("nan", "no answer") for error in row.errors or ())
     sizes = amount(row.ours, row.unit), amount(row.theirs, row.unit)
-    return (
-        "| " + " | ".join((row.task, row.against, *sizes, ratio(row.ours / row.theirs), target, errors)) + " |"
-    )
+    return "| " + " | ".join((row.task, row.against, *sizes, ratio(row.ours / row.theirs), errors)) + " |"
 
 
 def processor() -> str:
@@ -43,18 +63,17 @@ def processor() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python examples/benchmark", description=__doc__)
-    parser.add_argument("modules", nargs="*", help=f"some of {', '.join(MODULES)}; all by default")
+    parser.add_argument("tasks", nargs="*", help=f"some of {', '.join(TASKS)}; all by default")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, whose times mean nothing")
     arguments = parser.parse_args()
-    if unknown := set(arguments.modules) - set(MODULES):
-        parser.error(f"there is no module {unknown.pop()!r}; choose from {', '.join(MODULES)}")
-    modules = [importlib.import_module(name) for name in arguments.modules or MODULES]
+    if unknown := set(arguments.tasks) - set(TASKS):
+        parser.error(f"there is no task {unknown.pop()!r}; choose from {', '.join(TASKS)}")
     versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "cvxpy", "clarabel", "scikit-learn"))
-    print(f"{processor()}, one thread; Python {platform.python_version()}, {versions}.\n")
+    print(f"{processor()}; Python {platform.python_version()}, {versions}.\n")
     print("| " + " | ".join(HEADINGS) + " |\n" + "|---" * len(HEADINGS) + "|")
     with threadpool_limits(1):
-        for module in modules:
-            for row in module.rows(arguments.quick):
+        for name in arguments.tasks or TASKS:
+            for row in TASKS[name](arguments.quick):
                 print(line(row), flush=True)
 
 

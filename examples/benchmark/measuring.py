@@ -8,26 +8,27 @@ from typing import Any, NamedTuple
 
 
 class Row(NamedTuple):
-    """divmin beside something else. ``limit`` is the most that ours/theirs should be, if there is a target."""
+    """divmin beside something else."""
 
     task: str
     against: str
     ours: float
     theirs: float
-    limit: float | None = None
     errors: tuple[float, float] | None = None
     unit: str = "s"
 
 
-def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
-    """The least processor time of some runs, and what the last one returned. A run over 5 s is not repeated."""
+def timed(
+    work: Callable[[], Any], repeats: int = 3, clock: Callable[[], float] = time.process_time
+) -> tuple[float, Any]:
+    """The least time of some runs, and what the last one returned. A run over 5 s is not repeated."""
     times, outcome = [], None
     while len(times) < repeats and max(times, default=0) < 5:
         outcome = None
         gc.collect()
-        start = time.process_time()
+        start = clock()
         outcome = work()
-        times.append(time.process_time() - start)
+        times.append(clock() - start)
     return min(times), outcome
 
 

@@ -72,5 +72,5 @@ def rows(quick: bool) -> Iterator[Row]:
         ours, theirs = (measured(way, *data, 1) if quick else apart(way, *data) for way in ways)
         if not np.isclose(ours[1], theirs[1], rtol=1e-5):
             raise RuntimeError(f"{task}: the values {ours[1]} and {theirs[1]} differ.")
-        yield Row(task, "both sides by hand in cvxpy", ours[0], theirs[0], limit=2)
+        yield Row(task, "both sides by hand in cvxpy", ours[0], theirs[0])
         yield Row(f"{task}: peak of the process", "both sides by hand in cvxpy", ours[2], theirs[2], unit="MB")

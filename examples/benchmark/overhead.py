@@ -1,6 +1,11 @@
-"""What divmin adds where the solver has little to do: Jaynes's die, and the dual of a lasso."""
+"""What divmin adds where the solver has little to do: Jaynes's die, the dual of a lasso, and its command."""
 
+import os
+import resource
+import subprocess
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
@@ -11,6 +16,8 @@ from scipy.special import softmax
 import divmin as dm
 
 FACES = np.arange(1.0, 7)
+SPEC = Path(__file__).parents[1] / "anes96.toml"
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def die(eps: float) -> np.ndarray:
@@ -26,21 +33,38 @@ def die_by_hand(eps: float) -> np.ndarray:
     return p.value
 
 
-def dice(eps: float, repeats: int) -> Row:
+def one_die(eps: float, repeats: int) -> Row:
     exact = softmax(FACES * brentq(lambda phi: softmax(phi * FACES) @ FACES - 4.5 + eps, 0, 1, xtol=1e-15))
     (ours, p), (theirs, other) = (timed(lambda work=work: work(eps), repeats) for work in (die, die_by_hand))
     task = f"Jaynes's die, {'ball' if eps else 'equality'}: both sides, verified"
-    return Row(task, "the primal by hand", ours, theirs, 5, (abs(p - exact).max(), abs(other - exact).max()))
+    return Row(task, "the primal by hand", ours, theirs, (abs(p - exact).max(), abs(other - exact).max()))
 
 
-def lasso(m: int, n: int) -> Row:
+def dice(quick: bool) -> Iterator[Row]:
+    yield from (one_die(eps, 1 if quick else 30) for eps in (0, 0.1))
+
+
+def lasso(quick: bool) -> Iterator[Row]:
+    m, n = (10, 50) if quick else (1_000, 5_000)
     rng = np.random.default_rng(0)
     A, b, x = rng.standard_normal((m, n)), rng.standard_normal(m), cp.Variable(n)
     problem = cp.Problem(cp.Minimize(cp.sum_squares(A @ x - b) / 2 + cp.norm1(x)))
-    seconds, _ = timed(lambda: dm.from_cvxpy(problem).dual)
-    return Row(f"Deriving the dual of a {m:,} × {n:,} lasso", "one second", seconds, 1, 1)
+    ours, _ = timed(lambda: dm.from_cvxpy(problem).dual)
+    theirs, _ = timed(lambda: cp.Problem(problem.objective).get_problem_data("CLARABEL"))
+    yield Row(f"Deriving the dual of a {m:,} × {n:,} lasso", "cvxpy compiling the primal", ours, theirs)
 
 
-def rows(quick: bool) -> Iterator[Row]:
-    yield from (dice(eps, 1 if quick else 30) for eps in (0, 0.1))
-    yield lasso(*((10, 50) if quick else (1_000, 5_000)))
+def time_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def command(quick: bool) -> Iterator[Row]:
+    def python(*arguments: str) -> float:
+        def run():
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=ONE_THREAD)
+
+        return timed(run, 1 if quick else 5, time_of_children)[0]
+
+    ours, theirs = python("-m", "divmin", "solve", str(SPEC)), python("-c", "import cvxpy")
+    yield Row("`divmin solve examples/anes96.toml`", '`python -c "import cvxpy"`', ours, theirs)

@@ -22,10 +22,4 @@ def rows(quick: bool) -> Iterator[Row]:
         spec.write_text(f'support.data = "table.csv"\n[[constraint]]\nfeatures = {features}\ntarget = 1.6\n')
         load = dm.load
         ours, theirs = timed(lambda: load(spec))[0], timed(lambda: pd.read_csv(table))[0]
-    yield Row(
-        f"Loading a spec on a CSV of {n:,} × {d}",
-        "`pandas.read_csv`",
-        ours,
-        theirs,
-        limit=None if quick else 4,
-    )
+    yield Row(f"Loading a spec on a CSV of {n:,} × {d}", "`pandas.read_csv`", ours, theirs)

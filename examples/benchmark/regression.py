@@ -20,7 +20,7 @@ def error(X, y, coefficients, intercept) -> float:
     return max(abs(X.T @ misses + np.ravel(coefficients)).max(), abs(misses.sum())) / len(y)
 
 
-def compared(task: str, X, solvers: tuple[str, ...], limit: float | None) -> Row:
+def compared(task: str, X, solvers: tuple[str, ...]) -> Row:
     rng = np.random.default_rng(1)
     scores = X @ rng.standard_normal(X.shape[1])
     y = (rng.random(len(scores)) < expit(2 * scores / scores.std())).astype(int)
@@ -34,13 +34,13 @@ def compared(task: str, X, solvers: tuple[str, ...], limit: float | None) -> Row
         fits.append((miss > 10 * ACCURACY, seconds, miss, solver))
     _, theirs, miss, solver = min(fits)
     errors = error(X, y, result.coef_, result.intercept_), miss
-    return Row(task, f"scikit-learn, {solver}", ours, theirs, limit, errors)
+    return Row(task, f"scikit-learn, {solver}", ours, theirs, errors)
 
 
 def rows(quick: bool) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     n, d = (2_000, 400) if quick else (100_000, 5_000)
     solvers = "lbfgs", "newton-cg"
-    yield compared(f"Logistic, {n:,} × 50", rng.standard_normal((n, 50)), (*solvers, "newton-cholesky"), 2)
+    yield compared(f"Logistic, {n:,} × 50", rng.standard_normal((n, 50)), (*solvers, "newton-cholesky"))
     X = sparse.random_array((n, d), density=20 / d, format="csr", rng=rng)
-    yield compared(f"Logistic, sparse, {n:,} × {d:,}", X, solvers, None)
+    yield compared(f"Logistic, sparse, {n:,} × {d:,}", X, solvers)

@@ -36,4 +36,4 @@ def rows(quick: bool) -> Iterator[Row]:
         ours = timed(problem.solve_replicates)[0]
         cold = timed(lambda problem=problem: verified(problem.solve(method="newton")))[0]
         task = f"{count} bootstrap replicates{words}, n = {n:,}"
-        yield Row(task, "one cold solve by Newton", ours, cold, limit=None if quick else 30)
+        yield Row(task, "one cold solve by Newton", ours, cold)

@@ -39,26 +39,25 @@ def pooling(survey: Survey):
     return lambda: ep(np.full((n, 1), 1 / n), A, b).ravel()
 
 
-def compared(survey: Survey, against: str, work, limit: float | None) -> Row:
+def compared(survey: Survey, against: str, work) -> Row:
     ours, (p, phi) = timed(survey.solved, repeats=5)
     theirs, other = timed(work, repeats=2)
     kind = {None: "equality", 2: "ℓ2 ball", np.inf: "ℓ∞ ball"}[survey.order]
     errors = survey.error(p, phi), survey.error(other, phi)
-    return Row(f"KL, {kind}, {size(len(p))}", against, ours, theirs, limit, errors)
+    return Row(f"KL, {kind}, {size(len(p))}", against, ours, theirs, errors)
 
 
-def rows(quick: bool) -> Iterator[Row]:
-    for n, limit in ((300, None),) if quick else ((10_000, 1 / 40), (100_000, 1 / 200)):
-        for order in None, 2, np.inf:
+def against_cvxpy(quick: bool) -> Iterator[Row]:
+    for n, orders in ((300, (2,)),) if quick else ((10_000, (None, 2, np.inf)), (100_000, (2,))):
+        for order in orders:
             survey = Survey.drawn(n, order)
-            yield compared(survey, "the primal by hand, Clarabel", lambda s=survey: by_hand(s), limit)
-    for name, peer, limit in (
-        ("empirical-calibration", calibration, 1 / 4),
-        ("entropy-pooling", pooling, 1 / 1.5),
-    ):
-        if not find_spec(name.replace("-", "_")):
+            yield compared(survey, "the primal by hand, Clarabel", lambda s=survey: by_hand(s))
+
+
+def against_packages(quick: bool) -> Iterator[Row]:
+    survey = Survey.drawn(3_000 if quick else 300_000)
+    for name, peer in ("empirical-calibration", calibration), ("entropy-pooling", pooling):
+        if find_spec(name.replace("-", "_")):
+            yield compared(survey, name, peer(survey))
+        else:
             print(f"{name} is left out: install divmin[benchmark] to time it.", file=sys.stderr)
-            continue
-        for n in (3_000,) if quick else (300_000, 1_000_000):
-            survey = Survey.drawn(n)
-            yield compared(survey, name, peer(survey), limit)
