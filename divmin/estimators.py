@@ -8,7 +8,6 @@ with, and raises ``NoSolutionError``, which a grid search records as a failed fi
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -17,12 +16,15 @@ from divmin import models
 from divmin.errors import ModelError, NoSolutionError
 from divmin.expressions import Array, dense
 from divmin.kernels.gram import Kernel
-from divmin.models.fits import Model
+from divmin.models.boosting import Learners
+from divmin.models.fits import Model, best_class
+from divmin.models.penalties import Regulariser
+from divmin.tables.aliases import ColumnLike, DenseOrSparse, TableLike
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.utils import check_array
+    from sklearn.utils import Tags, check_array
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as missing:
@@ -36,10 +38,10 @@ __all__ = ["BoostingClassifier", "HeteroscedasticRegressor", "LogisticClassifier
 class _EstimatorBase(BaseEstimator):
     tol: float
 
-    def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
+    def _model(self, X: DenseOrSparse, y: Array, weights: Array | None) -> Model[Any]:
         raise NotImplementedError
 
-    def _solve(self, X: Any, y: Array, weights: Array | None) -> Self:
+    def _solve(self, X: DenseOrSparse, y: Array, weights: Array | None) -> Self:
         result = self._model(X, y, weights).solve(tol=self.tol)
         if result.status == "degenerate":
             message = f"The fit is degenerate, so its coefficients may mean little. {result.qualification}"
@@ -49,54 +51,60 @@ class _EstimatorBase(BaseEstimator):
         self.result_ = result
         return self
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> tuple[Any, Array, Array | None]:
+    def _rows(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None, **checks: bool
+    ) -> tuple[DenseOrSparse, Array, Array | None]:
         """The checked rows, less those of weight 0."""
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, ensure_min_samples=2, **checks)
+        inputs, targets = validate_data(
+            self, X, y, accept_sparse="csr", dtype=float, ensure_min_samples=2, **checks
+        )
         if sample_weight is None:
-            return X, y, None
-        weights = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
+            return inputs, targets, None
+        weights = np.full(len(targets), sample_weight) if np.isscalar(sample_weight) else sample_weight
         weights = check_array(
             weights, ensure_2d=False, dtype=float, ensure_non_negative=True, input_name="sample_weight"
         )
-        if weights.shape != y.shape:
-            raise ModelError(f"sample_weight has shape {weights.shape}. Give one for each of {len(y):,} rows.")
+        if weights.shape != targets.shape:
+            raise ModelError(
+                f"sample_weight has shape {weights.shape}. Give one for each of {len(targets):,} rows."
+            )
         if not weights.any():
             raise ModelError("Every sample weight is zero. Give some rows a positive weight.")
-        return X[weights > 0], y[weights > 0], weights[weights > 0]
+        return inputs[weights > 0], targets[weights > 0], weights[weights > 0]
 
-    def _inputs(self, X: Any) -> Any:
+    def _inputs(self, X: TableLike) -> DenseOrSparse:
         check_is_fitted(self, "result_")
         return validate_data(self, X, accept_sparse="csr", dtype=float, reset=False)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
 
 class _ClassifierBase(ClassifierMixin, _EstimatorBase):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
         """A row of weight k counts as k copies of it."""
-        X, y, weights = self._rows(X, y, sample_weight)
-        check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
+        inputs, targets, weights = self._rows(X, y, sample_weight)
+        check_classification_targets(targets)
+        classes, codes = np.unique(targets, return_inverse=True)
         if len(classes) < 2:
             raise ModelError("y has only one class. Give rows of at least two.")
         if len(classes) > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
             raise ModelError("Only binary classification is supported. Wrap it in OneVsRestClassifier.")
-        self._solve(X, codes, weights)
+        self._solve(inputs, codes, weights)
         self.classes_ = classes
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """The score f(x), with a column for each class if there are more than two."""
         inputs = self._inputs(X)
         return self.result_.decision_function(inputs)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """The label with the highest score."""
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        positions = best_class(self.decision_function(X))  # This refuses an estimator that is not fitted.
+        return self.classes_[positions]
 
     @property
     def coef_(self) -> Array:
@@ -110,7 +118,7 @@ class _ClassifierBase(ClassifierMixin, _EstimatorBase):
 
 
 class _ProbabilisticBase(_ClassifierBase):
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """p(y | x), with a column for each of ``classes_``."""
         inputs = self._inputs(X)
         return self.result_.predict_proba(inputs)
@@ -122,14 +130,15 @@ class LogisticClassifier(_ProbabilisticBase):
     def __init__(
         self,
         C: float = 1.0,
-        penalty: Any = "l2",
+        penalty: Regulariser = "l2",
         kernel: Kernel | None = None,
         fit_intercept: bool = True,
         tol: float = 1e-7,
     ) -> None:
-        self.C, self.penalty, self.kernel, self.fit_intercept, self.tol = C, penalty, kernel, fit_intercept, tol
+        self.C, self.penalty, self.kernel = C, penalty, kernel
+        self.fit_intercept, self.tol = fit_intercept, tol
 
-    def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
+    def _model(self, X: DenseOrSparse, y: Array, weights: Array | None) -> Model[Any]:
         return models.logistic(
             X, y, self.C, self.penalty, self.kernel, intercept=self.fit_intercept, sample_weight=weights
         )
@@ -143,7 +152,7 @@ class SupportVectorClassifier(_ClassifierBase):
     ) -> None:
         self.C, self.kernel, self.fit_intercept, self.tol = C, kernel, fit_intercept, tol
 
-    def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
+    def _model(self, X: DenseOrSparse, y: Array, weights: Array | None) -> Model[Any]:
         return models.svm(X, y, self.C, self.kernel, self.fit_intercept, sample_weight=weights)
 
 
@@ -153,16 +162,16 @@ class BoostingClassifier(_ProbabilisticBase):
     def __init__(
         self,
         eps: float = 0.01,
-        learners: Callable[[Any], Any] | None = None,
+        learners: Learners | None = None,
         ord: float | str = "inf",
         tol: float = 1e-7,
     ) -> None:
         self.eps, self.learners, self.ord, self.tol = eps, learners, ord, tol
 
-    def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
+    def _model(self, X: DenseOrSparse, y: Array, weights: Array | None) -> Model[Any]:
         return models.boosting(X, y, self.eps, self.learners, ord=self.ord, sample_weight=weights)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
@@ -182,19 +191,19 @@ class HeteroscedasticRegressor(RegressorMixin, _EstimatorBase):
         self.C, self.kernel, self.fit_intercept = C, kernel, fit_intercept
         self.standardise, self.tol = standardise, tol
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
         """A row of weight k counts as k copies of it."""
-        X, y, weights = self._rows(X, y, sample_weight, y_numeric=True)
+        inputs, targets, weights = self._rows(X, y, sample_weight, y_numeric=True)
         # Equal rows are merged, so that copies and weights give one problem and the very same fit.
-        rows, places = np.unique(np.column_stack([dense(X), y]), axis=0, return_inverse=True)
+        rows, places = np.unique(np.column_stack([dense(inputs), targets]), axis=0, return_inverse=True)
         return self._solve(rows[:, :-1], rows[:, -1], np.bincount(places.ravel(), weights).astype(float))
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: TableLike, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The mean of y, and its standard deviation if asked."""
         inputs = self._inputs(X)
         return self.result_.predict(inputs, return_std)
 
-    def _model(self, X: Any, y: Array, weights: Array | None) -> Model[Any]:
+    def _model(self, X: DenseOrSparse, y: Array, weights: Array | None) -> Model[Any]:
         return models.heteroscedastic_gp(
             X,
             y,

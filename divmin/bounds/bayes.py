@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from divmin.bounds.sensitivity import checked_solution
@@ -33,7 +34,7 @@ class Posterior:
     _partition: Callable[[Array], float]
     _weight: float
 
-    def log_likelihood(self, *phi: Any) -> float:
+    def log_likelihood(self, *phi: ArrayLike) -> float:
         """Σⱼ log(p_φ(tⱼ)/q(tⱼ)) = m(⟨φ, b⟩ − log Z(φ)), for any sample of size m whose moments are b."""
         scores, paired = np.zeros(self._unknown.size), 0.0
         for term, y in self._multipliers(phi):
@@ -41,14 +42,14 @@ class Posterior:
             paired += float(y @ term.args[0].offset({}))
         return self._weight * (paired - self._partition(scores))
 
-    def log_prior(self, *phi: Any) -> float:
+    def log_prior(self, *phi: ArrayLike) -> float:
         """−m times the dual's penalty, such as −mε‖φ‖_*. It is not normalised, and −∞ where φ is ruled out."""
         return 0.0 - self._weight * sum(term.function.conjugate(y) for term, y in self._multipliers(phi))
 
     def __repr__(self) -> str:
         return "\n".join(_prior_text(term, self._weight) for term in self._terms)
 
-    def _multipliers(self, phi: tuple[Any, ...]) -> list[tuple[Term, Array]]:
+    def _multipliers(self, phi: tuple[ArrayLike, ...]) -> list[tuple[Term, Array]]:
         if len(phi) != len(self._terms):
             raise ModelError(
                 f"Give {len(self._terms)} arrays, one for each constraint and penalty, as in *mode."
@@ -67,39 +68,49 @@ def posterior(result: Result, m: int | None = None) -> Posterior:
     """
     point, form = checked_solution(result), merged(result.outcome.form)
     terms = tuple(term for term in form.terms if term.kept)
-    own = form.own(form.variables[0])
-    family = (
-        own
-        and len(form.variables) == 1
-        and len(form.terms) == len(terms) + 1
-        and _exponential_family(own.function)
-    )
-    if not family or form.gradient(form.variables[0]).summands:
+    x = form.variables[0]
+    divergence = form.own(x)
+    is_alone = len(form.variables) == 1 and len(form.terms) == len(terms) + 1
+    family = _exponential_family(divergence.function, x.size) if divergence and is_alone else None
+    if family is None or form.gradient(x).summands:
         raise ModelError(
             "Only KL or entropy has a log-likelihood as its dual. It must be the one divergence of one unknown "
             "of fixed mass, with no weights, bounds or linear terms."
         )
-    partition, unit, rows = family
-    rows = rows or form.variables[0].size
-    m = rows if m is None and rows > 1 else m
+    if m is None and family.distributions > 1:
+        m = family.distributions
     if not isinstance(m, int | np.integer) or m < 1:
         raise ModelError(f"m is {m!r}. Give the size of the sample whose means are the targets.")
     mode = tuple(point[term.name].copy() for term in terms)
-    return Posterior(mode, terms, form.variables[0], partition, float(m / (unit * rows)))
+    return Posterior(mode, terms, x, family.partition, float(m / (family.unit * family.distributions)))
 
 
-def _exponential_family(f: Function) -> tuple[Callable[[Array], float], float, int | None] | None:
-    """κM log Z as a function of the scores, κM, and the number of distributions, unless each entry is one."""
-    if f is FERMI_DIRAC:
-        return f.conjugate, 1.0, None
+class _ExponentialFamily(NamedTuple):
+    """The conjugate of κ times KL on some distributions of mass M: s ↦ κM Σ log Z(s/κ). Its unit is κM."""
+
+    partition: Callable[[Array], float]
+    unit: float
+    distributions: int
+
+
+def _exponential_family(f: Function, size: int) -> _ExponentialFamily | None:
+    """The family whose log-partition function is the conjugate of f, if there is one."""
+    if f is FERMI_DIRAC:  # Each entry is a distribution on two labels.
+        return _ExponentialFamily(f.conjugate, 1.0, size)
     if not isinstance(f, Normalised) or not (gibbs := f.f.gibbs):
         return None
     kappa, sums = float(gibbs.temperature.value), f.sums
-    unit, q = kappa * float(f.mass.value), sums.table(gibbs.prior.value if gibbs.prior else np.ones(()))
-    return lambda s: unit * float(logsumexp(sums.table(s / kappa), axis=1, b=q).sum()), unit, sums.rows
+    unit = kappa * float(f.mass.value)
+    q = sums.table(gibbs.prior.value if gibbs.prior else np.ones(()))
+
+    def partition(scores: Array) -> float:
+        return unit * float(logsumexp(sums.table(scores / kappa), axis=1, b=q).sum())
+
+    return _ExponentialFamily(partition, unit, sums.rows)
 
 
 def _prior_text(term: Term, weight: float) -> str:
+    """The line "Pr(φ) ∝ …" for one multiplier, with the name of its law if that is Laplace or normal."""
     f, name, law = term.function.conjugate, term.name.label, ""
     if isinstance(f, NormPower):
         rate = weight * float(f.factor.value)

@@ -1,15 +1,21 @@
 """How far the mean b of m independent features ψ(tⱼ) can be from its expectation (Theorem 15)."""
 
-from typing import Any
-
 import numpy as np
 
 from divmin.errors import ModelError
 from divmin.expressions import Array, row_blocks
 from divmin.kernels.gram import Kernel, diagonal, gram, points
 from divmin.language import inputs
+from divmin.tables.aliases import TableLike
 
+# Draws of the random signs. The bound holds for any number, and more only make it steadier.
 SIGN_DRAWS = 64
+# The share of the risk that is spent on the upper confidence limit of the variance.
+VARIANCE_RISK = 0.05
+# A norm may exceed its stated bound by this share, as that of a normalised row does by rounding.
+NORM_ROUNDING = 1e-12
+# A sum over the Gram matrix that is negative by more than this share of its trace is not rounding.
+GRAM_ROUNDING = 1e-9
 
 
 def deviation(
@@ -44,7 +50,12 @@ def deviation(
 
 
 def epsilon(
-    sample: Any, confidence: float = 0.95, *, bound: float, ord: float | str = 2, kernel: Kernel | None = None
+    sample: TableLike,
+    confidence: float = 0.95,
+    *,
+    bound: float,
+    ord: float | str = 2,
+    kernel: Kernel | None = None,
 ) -> float:
     """A radius ε, of order 1/√m, at which the population meets ‖E ψ − b‖ ≤ ε with this confidence.
 
@@ -61,12 +72,12 @@ def epsilon(
     X = points(sample, "The rows of the sample")
     lengths = np.linalg.norm(X, order, axis=1) if kernel is None else np.sqrt(abs(diagonal(kernel, X)))
     remedy = f"That exceeds bound={R:g}, which must hold for the whole population."
-    inputs.require(lengths <= R * (1 + 1e-12), lengths, "The norm of the features", remedy)
+    inputs.require(lengths <= R * (1 + NORM_ROUNDING), lengths, "The norm of the features", remedy)
     m = len(X)
     if order != 2:
         return float(min(2 * _rademacher(X, order) + 3 * _tail(m, risk, R), 2 * R))
-    variance = min(_variance(X, lengths, kernel) + 2 * R * _tail(m, risk / 20, R), R**2)
-    return min(deviation(m, 1 - 0.95 * risk, bound=R, variance=variance), 2 * R)
+    variance = min(_variance(X, lengths, kernel) + 2 * R * _tail(m, VARIANCE_RISK * risk, R), R**2)
+    return min(deviation(m, 1 - (1 - VARIANCE_RISK) * risk, bound=R, variance=variance), 2 * R)
 
 
 def _tail(m: int, risk: float, R: float) -> float:
@@ -82,25 +93,27 @@ def _variance(X: Array, lengths: Array, kernel: Kernel | None) -> float:
     if kernel is None:
         return float(X.var(axis=0, ddof=1).sum())
     total = sum(float(gram(kernel, X[rows], X).sum()) for rows in row_blocks(m, m))
-    if (spread := lengths @ lengths - total / m) < -1e-9 * lengths @ lengths or total < -1e-9 * m * spread:
+    trace = lengths @ lengths
+    spread = trace - total / m
+    if spread < -GRAM_ROUNDING * trace or total < -GRAM_ROUNDING * m * spread:
         raise ModelError("The kernel is indefinite on this sample. Use a positive semidefinite kernel.")
     return max(float(spread), 0) / (m - 1)
 
 
 def _rademacher(X: Array, order: float) -> float:
-    """Rₘ from a few draws of the signs. They count as part of the sample, so the bound covers their luck."""
+    """An estimate of Rₘ from draws of the signs. They count as part of the sample, so the bound covers them."""
     draws = np.random.default_rng(0)
     means = [draws.choice([-1.0, 1.0], len(X)) @ X / len(X) for _ in range(SIGN_DRAWS)]
     return float(np.linalg.norm(means, order, axis=1).mean())
 
 
-def _risk(confidence: Any) -> float:
+def _risk(confidence: float) -> float:
     if not 0 < (level := inputs.scalar(confidence, "The confidence")) < 1:
         raise ModelError(f"The confidence is {level:g}. Give a probability between 0 and 1, such as 0.95.")
     return 1 - level
 
 
-def _bound(bound: Any) -> float:
+def _bound(bound: float) -> float:
     if (R := inputs.scalar(bound, "The bound")) <= 0:
         raise ModelError(f"The bound is {R:g}. Give the largest norm that the features can have.")
     return R

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,10 +10,14 @@ from scipy import sparse
 from divmin.duality import Term, merged
 from divmin.errors import ModelError
 from divmin.expressions import Point
-from divmin.functions import Ball, NormPower, Simplex
+from divmin.functions import Ball, Box, NormPower, Simplex
 from divmin.functions.norms import Lp, MahalanobisNorm, Norm, WeightedNorm
 from divmin.language import inputs
+from divmin.language.parts import Constraint, Objective
 from divmin.problem import Result
+
+# A ball is slack if its residual is this share inside. Its multiplier is then only the solver's noise.
+SLACK = 1e-3
 
 
 class Stability(NamedTuple):
@@ -34,7 +38,7 @@ class Stability(NamedTuple):
     excess: float
 
 
-def stability(result: Result, term: Any, deviation: float) -> Stability:
+def stability(result: Result, term: Constraint | Objective, deviation: float) -> Stability:
     """What can change if the target b of one penalty or ball moves by at most δ = ``deviation``, in its norm.
 
     With δ from ``epsilon`` and b′ the population's moments, these are risk bounds at that confidence.
@@ -42,14 +46,13 @@ def stability(result: Result, term: Any, deviation: float) -> Stability:
     found, norm, point = _norm_term(result, term)
     if (delta := inputs.scalar(deviation, "The deviation")) < 0:
         raise ModelError(f"The deviation is {delta:g}. Give a distance ≥ 0.")
-    length, f, radius = norm.dual(found.multiplier(point)), found.function.conjugate, np.inf
+    length, f = norm.dual(found.multiplier(point)), found.function.conjugate
+    radius = np.inf
     if isinstance(f, Ball):
         radius = float(f.radius.value)
     elif isinstance(f, NormPower) and f.k > 1:
-        weight, slope = (
-            float(f.factor.value),
-            norm(found.args[0].offset({})) + delta + _lipschitz_constant(result, found, norm),
-        )
+        weight = float(f.factor.value)
+        slope = norm(found.args[0].offset({})) + delta + _lipschitz_constant(result, found, norm)
         radius = (slope / (f.k * weight)) ** (1 / (f.k - 1))
         if f.k == 2 and _is_hilbert(norm, found.size):
             excess = delta**2 / (4 * weight)
@@ -58,7 +61,7 @@ def stability(result: Result, term: Any, deviation: float) -> Stability:
     return Stability(radius, length + radius, delta * length, rise, excess)
 
 
-def penalty_weight(result: Result, constraint: Any, k: float = 2) -> float:
+def penalty_weight(result: Result, constraint: Constraint, k: float = 2) -> float:
     """The c = ‖φ‖_*/(kε^(k−1)) for which ``c * norm(r) ** k`` has the solution that ``norm(r) <= ε`` had.
 
     It is 0 if the constraint is slack. For k = 2 the dual's penalty is then λ‖φ‖_*² with λ = 1/(4c).
@@ -73,11 +76,11 @@ def penalty_weight(result: Result, constraint: Any, k: float = 2) -> float:
     eps, length = float(ball.radius.value), norm.dual(found.multiplier(point))
     if not eps and power > 1:
         raise ModelError("No finite weight gives ε = 0 with k > 1. Use k=1, whose penalty is exact.")
-    is_slack = norm(found.argument(point)) < (1 - 1e-3) * eps
+    is_slack = norm(found.argument(point)) < (1 - SLACK) * eps
     return 0.0 if is_slack else length / (power * eps ** (power - 1))
 
 
-def penalty_radius(result: Result, penalty: Any) -> float:
+def penalty_radius(result: Result, penalty: Objective) -> float:
     """The ε = ‖Ap − b‖ for which ``norm(r) <= ε`` has the solution that this penalty had."""
     found, norm, point = _norm_term(result, penalty)
     if isinstance(found.function, Ball):
@@ -94,7 +97,8 @@ def checked_solution(result: Result) -> Point:
     return result.solution
 
 
-def _norm_term(result: Result, key: Any) -> tuple[Term, Norm, Point]:
+def _norm_term(result: Result, key: Constraint | Objective) -> tuple[Term, Norm, Point]:
+    """The term of a ball or a penalty, its norm, and the solution."""
     point = checked_solution(result)
     sheet = next((s for s in result.declaration.sheets if s.key is getattr(key, "key", key)), None)
     if sheet is None:
@@ -109,14 +113,16 @@ def _lipschitz_constant(result: Result, term: Term, norm: Norm) -> float:
     """C = sup Σ pᵢ‖ψᵢ‖ over the allowed p ≥ 0, a Lipschitz constant of F. It is ∞ where none is known."""
     form, total = merged(result.outcome.form), 0.0
     for x in term.args[0].variables:
-        domain: Any = own.function.domain if (own := form.own(x)) else None
+        if result.declaration.expectation or (own := form.own(x)) is None:
+            return np.inf
+        domain = own.function.domain
         box = domain.box if isinstance(domain, Simplex) else domain
-        if result.declaration.expectation or box is None or np.any(box.lower.value < 0):
+        if not isinstance(box, Box) or np.any(box.lower.value < 0):
             return np.inf
         features = term.args[0].matrix(x).T
-        features = sparse.csr_array(features) if sparse.issparse(features) else features
-        rows = (features[[i]].toarray()[0] if sparse.issparse(features) else features[i] for i in range(x.size))
-        total += domain.conjugate(np.array([norm(row) for row in rows]))
+        if sparse.issparse(features):
+            features = (row.toarray().ravel() for row in sparse.csr_array(features))
+        total += domain.conjugate(np.array([norm(row) for row in features]))
     return total
 
 

@@ -2,17 +2,25 @@
 
 from collections.abc import Callable
 from inspect import isfunction
-from typing import Any, TypeAlias
+from math import ceil
+from typing import TypeAlias
 
 import numpy as np
 
 from divmin.errors import ModelError
 from divmin.expressions import Array, dense
+from divmin.tables.aliases import TableLike
 
-Kernel: TypeAlias = Callable[[Array, Array], Any]
+# k(X, Y), the matrix of all k(xᵢ, yⱼ).
+Kernel: TypeAlias = Callable[[Array, Array], TableLike]
+
+# The diagonal is taken from square blocks of this size, which balances wasted entries against calls.
+DIAGONAL_BLOCK = 128
+# A Gram matrix may be asymmetric or indefinite by this share, since a user's kernel may lose some digits.
+KERNEL_ERROR = 1e-10
 
 
-def points(X: Any, what: str = "The points") -> Array:
+def points(X: TableLike, what: str = "The points") -> Array:
     """A row for each point. A flat sequence holds points of the line."""
     try:
         array = np.asarray(dense(X), float)
@@ -27,6 +35,11 @@ def points(X: Any, what: str = "The points") -> Array:
     return array
 
 
+def require_same_dimension(first: int, second: int) -> None:
+    if first != second:
+        raise ModelError(f"Points of {first} and {second} coordinates cannot be compared.")
+
+
 def gram(kernel: Kernel, X: Array, Y: Array) -> Array:
     """The matrix of all k(xᵢ, yⱼ)."""
     if isfunction(kernel) and kernel.__module__.startswith(__package__):
@@ -35,8 +48,7 @@ def gram(kernel: Kernel, X: Array, Y: Array) -> Array:
         raise ModelError(
             f"The kernel is a {type(kernel).__name__}. Give a callable k(X, Y), such as dm.kernels.rbf(gamma)."
         )
-    K = kernel(X, Y)
-    K = np.asarray(dense(K))
+    K = np.asarray(dense(kernel(X, Y)))
     if K.shape != (len(X), len(Y)) or K.dtype.kind not in "biuf":
         raise ModelError(
             f"For {len(X):,} and {len(Y):,} points the kernel gave {K.dtype} of shape {K.shape}. "
@@ -49,13 +61,13 @@ def gram(kernel: Kernel, X: Array, Y: Array) -> Array:
 
 def diagonal(kernel: Kernel, X: Array) -> Array:
     """Each k(xᵢ, xᵢ), without the rest of the Gram matrix."""
-    blocks = np.array_split(X, -(-len(X) // 128))
+    blocks = np.array_split(X, ceil(len(X) / DIAGONAL_BLOCK))
     return np.concatenate([np.diag(gram(kernel, block, block)) for block in blocks]).astype(float)
 
 
 def indefiniteness(K: Array, scale: Array) -> float:
-    """How far rounding has taken Kᵢⱼ/√(scaleᵢ scaleⱼ) from being positive semidefinite. Any more is refused."""
-    precision = max(1e-10, 10 * float(np.finfo(K.dtype if K.dtype.kind == "f" else float).eps))
+    """max(−λ_min, 0) of Kᵢⱼ/√(scaleᵢ scaleⱼ). Raises if that is more than rounding explains."""
+    precision = max(KERNEL_ERROR, 10 * float(np.finfo(K.dtype if K.dtype.kind == "f" else float).eps))
     K = K / np.outer(np.sqrt(scale), np.sqrt(scale))
     if abs(K - K.T).max() > precision * abs(K).max():
         raise ModelError("The Gram matrix is not symmetric. A kernel needs k(x, y) = k(y, x).")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,29 +19,34 @@ from divmin.language.unknowns import Measure
 from divmin.models.design import Design
 from divmin.models.fits import Coefficients, Model, ProbabilisticClassifier, coding_note, with_symbol
 from divmin.problem import Result
+from divmin.tables.aliases import ColumnLike, DenseOrSparse, TableLike
 from divmin.tables.snapshots import Snapshot
 
+# Enough cuts to follow a smooth boundary, and few enough for the problem to stay small.
 STUMPS_PER_FEATURE = 16
+
+# From the inputs, in the form in which they were given, to a column for each weak learner.
+Learners: TypeAlias = Callable[[Any], TableLike]
 
 
 @dataclass(frozen=True, eq=False)
 class LearnerDesign(Design):
     """The features h(x) that weak learners make of the inputs."""
 
-    learners: Callable[[Any], Any] = field(kw_only=True)
+    learners: Learners = field(kw_only=True)
 
-    def at(self, X: Any, unseen_allowed: bool = False) -> Any:
+    def at(self, X: TableLike, unseen_allowed: bool = False) -> DenseOrSparse:
         return super().at(self.learners(X))
 
 
 def boosting(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ColumnLike,
     eps: float = 0.01,
-    learners: Callable[[Any], Any] | None = None,
+    learners: Learners | None = None,
     *,
     ord: float | str = "inf",
-    sample_weight: Any = None,
+    sample_weight: ColumnLike | None = None,
 ) -> Model[ProbabilisticClassifier]:
     """Minimise KL(p‖1/m) over weights p ≥ 0 on the examples, at which no learner has an edge: ‖Σ pᵢyᵢhᵢ‖∞ ≤ ε.
 
@@ -59,7 +64,8 @@ def boosting(
         raise ModelError(
             "learners must be a function of the inputs. To use the columns of X, give lambda X: X."
         )
-    counts = np.ones(raw.size) if (weights := raw.weights(sample_weight)) is None else weights.value
+    weights = raw.weights(sample_weight)
+    counts = np.ones(raw.size) if weights is None else weights.value
     outputs = _stumps(raw, counts) if learners is None else Snapshot(learners)
     votes = Design.of(outputs(X))
     if votes.size != raw.size:
@@ -78,20 +84,10 @@ def _coefficients(edge: Constraint, result: Result) -> Coefficients:
     return Coefficients(np.reshape(result[edge], (-1, 1)), np.zeros(1))
 
 
-def _stumps(design: Design, counts: Array) -> Callable[[Any], pd.DataFrame]:
-    """Each cut lies midway between two neighbouring values of its feature. Inputs repeat by ``counts``."""
-    cuts, counts = [], counts / min(counts.min(), 1)
-    for j, column in enumerate(points(design.matrix).T):
-        values, places = np.unique(column, return_inverse=True)
-        if len(values) > STUMPS_PER_FEATURE + 1:
-            shares = np.linspace(0, 1, STUMPS_PER_FEATURE + 2)[1:-1]
-            ranks = np.floor(shares * (counts.sum() - 1))
-            below = np.searchsorted(np.cumsum(np.bincount(places, counts)), ranks, "right").clip(
-                max=len(values) - 2
-            )
-        else:
-            below = np.arange(len(values) - 1)
-        cuts += [(j, (values[k] + values[k + 1]) / 2) for k in np.unique(below)]
+def _stumps(design: Design, counts: Array) -> Learners:
+    """The default learners: a constant, and sign(xⱼ − c) for some cuts c of each feature."""
+    counts = counts / min(counts.min(), 1)
+    cuts = [(j, cut) for j, column in enumerate(points(design.matrix).T) for cut in _cuts(column, counts)]
     features, thresholds = np.array([j for j, _ in cuts], int), np.array([cut for _, cut in cuts])
     names = [f"{design.names[j] if design.names else f'x{j}'} > {cut:.6g}" for j, cut in cuts]
     if len(set(names)) < len(names):
@@ -99,6 +95,18 @@ def _stumps(design: Design, counts: Array) -> Callable[[Any], pd.DataFrame]:
     return partial(_votes, design, features, thresholds, names)
 
 
-def _votes(design: Design, features: Array, thresholds: Array, names: list[str], X: Any) -> pd.DataFrame:
+def _cuts(column: Array, counts: Array) -> Array:
+    """Midpoints between neighbouring values: all, or those at even quantiles if rows repeat by ``counts``."""
+    values, places = np.unique(column, return_inverse=True)
+    below = np.arange(len(values) - 1)
+    if below.size > STUMPS_PER_FEATURE:
+        shares = np.linspace(0, 1, STUMPS_PER_FEATURE + 2)[1:-1]
+        ranks = np.floor(shares * (counts.sum() - 1))
+        cumulative = np.cumsum(np.bincount(places, counts))
+        below = np.unique(np.searchsorted(cumulative, ranks, "right").clip(max=len(values) - 2))
+    return (values[below] + values[below + 1]) / 2
+
+
+def _votes(design: Design, features: Array, thresholds: Array, names: list[str], X: TableLike) -> pd.DataFrame:
     votes = np.where(points(design.at(X))[:, features] > thresholds, 1.0, -1.0)
     return pd.DataFrame(np.column_stack([np.ones(len(votes)), votes]), columns=["constant", *names])

@@ -22,6 +22,7 @@ from divmin.language.unknowns import Vector
 from divmin.models.design import Design, positive
 from divmin.models.fits import Fit, Model, with_symbol
 from divmin.models.penalties import ridge
+from divmin.tables.aliases import ColumnLike, DenseOrSparse, TableLike
 from divmin.tables.frames import as_pandas
 
 _LEGEND = (
@@ -31,7 +32,7 @@ _LEGEND = (
 )
 
 
-def crf(X: Sequence[Any], y: Sequence[Any], C: float = 1.0) -> Model[Tagger]:
+def crf(X: Sequence[TableLike], y: Sequence[ColumnLike], C: float = 1.0) -> Model[Tagger]:
     """Maximise the entropy of each sequence's labels, less ½C‖Σ μψ − b‖², over the marginals μ of neighbours.
 
     The dual maximises Σ log p(y | x) − ‖w‖²/(2C), for p(y | x) ∝ exp Σᵢ (⟨w_yᵢ, xᵢ⟩ + A[yᵢ₋₁, yᵢ]),
@@ -61,7 +62,7 @@ def crf(X: Sequence[Any], y: Sequence[Any], C: float = 1.0) -> Model[Tagger]:
 
 
 class _PairMarginals(Vector):
-    """Their constraints are the domain of their entropy."""
+    """The marginals μ of neighbouring labels. They need no bounds, since their entropy's domain holds them."""
 
     terms: tuple[Term, ...] = ()
 
@@ -88,21 +89,22 @@ class Tagger(Fit):
         """A[y′, y], the score of the label y after y′."""
         return self._weights[-len(self.classes) :]
 
-    def predict(self, X: Sequence[Any]) -> list[Array]:
+    def predict(self, X: Sequence[TableLike]) -> list[Array]:
         """The most probable sequence of labels, by Viterbi's recursion."""
         T, scores = self._scored(X)
         first, later = PathPartition(T, entropic=False).outlook(scores)
         choices = (np.eye(T.k)[part.argmax(axis=-1)] for part in (first, later))
         return [self.classes_[table.argmax(axis=1)] for table in _by_chain(T.forward(*choices), T)]
 
-    def predict_proba(self, X: Sequence[Any]) -> list[Array]:
+    def predict_proba(self, X: Sequence[TableLike]) -> list[Array]:
         """The marginals p(yᵢ | x), with a row for each position and a column for each of ``classes_``."""
         T, scores = self._scored(X)
         return _by_chain(PathPartition(T).link(scores).point, T)
 
-    def log_likelihood(self, X: Sequence[Any], y: Sequence[Any]) -> float:
+    def log_likelihood(self, X: Sequence[TableLike], y: Sequence[ColumnLike]) -> float:
         """Σ log p(y | x) over the sequences."""
-        (T, scores), (labels, counts) = self._scored(X), _stacked(y, "y")
+        T, scores = self._scored(X)
+        labels, counts = _stacked(y, "y")
         if not np.array_equal(counts, T.lengths):
             raise ModelError(
                 "X and y differ in their lengths. Give a label for each position of each sequence."
@@ -112,7 +114,8 @@ class Tagger(Fit):
             raise ModelError(f"The label {label!r} is unknown. {did_you_mean(label, self.classes)}")
         return float(scores @ _path(codes, T)) - PathPartition(T)(scores)
 
-    def _scored(self, X: Sequence[Any]) -> tuple[Trellis, Array]:
+    def _scored(self, X: Sequence[TableLike]) -> tuple[Trellis, Array]:
+        """The trellis of these sequences, and the score ⟨w, ψ⟩ of each of its entries."""
         inputs, lengths = _stacked(X, "X")
         T = Trellis(lengths, len(self.classes))
         singles = (self.design.at(inputs, unseen_allowed=True) @ self.coef_.T)[T.order]
@@ -130,7 +133,7 @@ class Tagger(Fit):
         return table
 
 
-def _features(matrix: Any, T: Trellis) -> Any:
+def _features(matrix: DenseOrSparse, T: Trellis) -> sparse.csr_array:
     """ψᵢ(y′, y) = (xᵢ ⊗ e_y, e_y′ ⊗ e_y), with a row for each entry of the trellis."""
     singles = sparse.kron(sparse.csr_array(matrix)[T.order], sparse.eye_array(T.k), format="csr")
     later = np.arange(T.chains * T.k, T.size)
@@ -145,13 +148,16 @@ def _path(codes: Array, T: Trellis) -> Array:
 
 
 def _by_chain(mu: Array, T: Trellis) -> list[Array]:
+    """The marginals of single labels from those of pairs, as a table for each sequence."""
     singles = (T.arriving @ mu).reshape(-1, T.k)[np.argsort(T.order)]
     return np.split(singles, np.cumsum(T.lengths)[:-1])
 
 
-def _stacked(sequences: Any, what: str) -> tuple[Any, Array]:
+def _stacked(sequences: Sequence[TableLike], what: str) -> tuple[Any, Array]:
     """The sequences laid end to end, and their lengths."""
-    listed = list(sequences) if np.iterable(sequences) and not isinstance(sequences, pd.DataFrame) else []
+    listed: list[Any] = (
+        list(sequences) if np.iterable(sequences) and not isinstance(sequences, pd.DataFrame) else []
+    )
     if not listed or any(isinstance(each, str) or not np.iterable(each) for each in listed):
         raise ModelError(f"{what} must be a list of sequences. Write one sequence alone as [{what}].")
     listed = [as_pandas(each) for each in listed]
@@ -161,6 +167,8 @@ def _stacked(sequences: Any, what: str) -> tuple[Any, Array]:
     try:
         if all(isinstance(each, pd.DataFrame | pd.Series) for each in listed):
             return pd.concat(listed, ignore_index=True), lengths
-        return sparse.vstack(listed) if any(map(sparse.issparse, listed)) else np.concatenate(listed), lengths
+        if any(map(sparse.issparse, listed)):
+            return sparse.vstack(listed), lengths
+        return np.concatenate(listed), lengths
     except ValueError as failure:
         raise ModelError(f"The sequences of {what} must all have the same columns ({failure}).") from None

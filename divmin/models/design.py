@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,11 +19,12 @@ from divmin.language.conditional import distinct
 from divmin.language.features import DATES_AS_INPUTS, FeatureMap, columns_of, require_no_dates
 from divmin.language.sources import ColumnNamed, Itself, Named, Source, Values
 from divmin.language.support import Support
+from divmin.tables.aliases import ColumnLike, DenseOrSparse, Label, TableLike
 from divmin.tables.columns import Column
-from divmin.tables.frames import as_pandas, is_labelled
+from divmin.tables.frames import as_pandas
 
 # A column whose mean is this many times its range is centred, since its digits would cancel.
-FAR = 1e3
+FAR_FROM_ZERO = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,26 +38,27 @@ class Design:
     """
 
     support: Support
-    matrix: Any
+    matrix: DenseOrSparse
     psi: FeatureMap
     factor: Factor | None = None
     rounding: Array | None = None
     centre: Array | None = None
 
     @staticmethod
-    def of(X: Any, kernel: Kernel | None = None) -> Design:
+    def of(X: TableLike, kernel: Kernel | None = None) -> Design:
+        """The design of a model's inputs X, which are checked here."""
         rows = _rows(X)
         values = Itself()(rows)
-        for name, column in (columns := columns_of(values) or {}).items():
+        columns = columns_of(values) or {}
+        for name, column in columns.items():
             if isinstance(column, Column) and column.may_be_codes:
                 raise ModelError(
                     f"The column {name!r} holds whole numbers as text. If they are amounts, convert it with "
                     'pandas.to_numeric. If they are codes, convert it with .astype("category").'
                 )
         require_no_dates(columns, DATES_AS_INPUTS)
-        psi, matrix = FeatureMap.fitted(
-            _FittedColumns(tuple(columns) if isinstance(values, dict) else ()), rows, values
-        )
+        source = _FittedColumns(tuple(columns) if isinstance(values, dict) else ())
+        psi, matrix = FeatureMap.fitted(source, rows, values)
         support = Support(rows.size, index=rows.index)
         if kernel is None:
             return Design(support, matrix, psi)
@@ -65,18 +66,20 @@ class Design:
         return Design(support, matrix, psi, L, None if isinstance(kernel, Factor) else L.rounding)
 
     @property
-    def names(self) -> tuple[Any, ...] | None:
-        """Those of the matrix's columns."""
+    def names(self) -> tuple[Label, ...] | None:
+        """The names of the matrix's columns, if they have any."""
         return self.psi.labels
 
     def centred(self) -> Design:
-        """With columns that lie far from 0 moved there, which changes nothing but a free intercept."""
+        """The design with its far columns centred. That changes only a free intercept."""
         if self.factor or sparse.issparse(self.matrix):
             return self
         means, spreads = self.matrix.mean(axis=0), np.ptp(self.matrix, axis=0)
-        if not np.any(far := (spreads > 0) & (abs(means) > FAR * spreads)):
+        is_far = (spreads > 0) & (abs(means) > FAR_FROM_ZERO * spreads)
+        if not is_far.any():
             return self
-        return replace(self, matrix=self.matrix - far * means, centre=far * means)
+        centre = np.where(is_far, means, 0.0)
+        return replace(self, matrix=self.matrix - centre, centre=centre)
 
     @property
     def size(self) -> int:
@@ -98,21 +101,22 @@ class Design:
 
     @property
     def note(self) -> str:
+        """What the user should know of how the features differ from the inputs, or ""."""
         if self.centre is not None:
             moved = listing(self.names[j] if self.names else j for j in np.flatnonzero(self.centre))
             return f"Features that lie far from 0 are centred in xᵢ, and w₀ is their intercept: {moved}."
         return self.factor.note if self.factor else ""
 
-    def at(self, X: Any, unseen_allowed: bool = False) -> Any:
+    def at(self, X: TableLike, unseen_allowed: bool = False) -> DenseOrSparse:
         """The features of new inputs. The columns of a DataFrame are matched by name."""
         matrix = self.psi(_rows(X), unseen_allowed)
         if self.centre is not None:
             return points(matrix) - self.centre
         return self.factor.embed(matrix) if self.factor else matrix
 
-    def labels(self, y: Any, most: int | None = None) -> tuple[pd.Index, Array]:
+    def labels(self, y: ColumnLike, most: int | None = None) -> tuple[pd.Index, Array]:
         """The classes in sorted order, and each input's place among them."""
-        column = self.column(y)
+        column = outcomes(y, self.support)
         classes = pd.factorize(distinct(column), sort=True)[1]
         if most and len(classes) > most:
             raise ModelError(
@@ -123,10 +127,11 @@ class Design:
             raise ModelError("y holds measurements, not classes. Bin it, or use a regression model.")
         return classes, classes.get_indexer(column)
 
-    def responses(self, y: Any, what: str = "y") -> Array:
-        return inputs.vector(self.column(y, what).to_numpy(), self.size, what, self.support.index)
+    def responses(self, y: ColumnLike, what: str = "y") -> Array:
+        """A finite number for each input, in their order."""
+        return inputs.vector(outcomes(y, self.support, what).to_numpy(), self.size, what, self.support.index)
 
-    def weights(self, sample_weight: Any) -> Data | None:
+    def weights(self, sample_weight: ColumnLike | None) -> Data | None:
         """ω, the number of times that each input counts."""
         if sample_weight is None:
             return None
@@ -134,16 +139,12 @@ class Design:
         inputs.require(values > 0, values, "sample_weight", "Give a positive weight, or drop that row.")
         return Data("ω", values)
 
-    def column(self, y: Any, what: str = "y") -> pd.Series:
-        """A value for each input, in their order."""
-        return outcomes(y, self.support, what)
-
 
 @dataclass(frozen=True)
 class _FittedColumns(Source):
     """The inputs themselves. Of a frame, these are the columns that the model was fitted with."""
 
-    columns: tuple[Any, ...]
+    columns: tuple[Label, ...]
 
     def __call__(self, support: Support) -> Values:
         if self.columns and isinstance(support.points, pd.DataFrame):
@@ -151,32 +152,34 @@ class _FittedColumns(Source):
         return Itself()(support)
 
 
-def _rows(X: Any) -> Support:
+def _rows(X: TableLike) -> Support:
     given = as_pandas(X)
     if not np.iterable(given) or isinstance(given, str | dict | Iterator) or not (size := inputs.height(given)):
         raise ModelError("X must be an array, a sparse matrix or a DataFrame, with a row for each input.")
-    return Support(size, given, X.index if is_labelled(X) else None)
+    return Support(size, given, X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
 
 
-def outcomes(y: Any, rows: Support | Any, what: str = "y") -> pd.Series:
+def outcomes(y: ColumnLike, rows: Support | TableLike, what: str = "y") -> pd.Series:
     """A value for each of the inputs, in their order."""
     support = rows if isinstance(rows, Support) else _rows(rows)
-    y = y if is_labelled(y) or as_pandas(y) is y else as_pandas(y).to_numpy()
-    y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
-    if np.shape(y) not in ((support.size,), (support.size, 1)):
-        raise ModelError(
-            f"{what} has shape {np.shape(y)}. Give one value for each of the {support.size:,} rows."
-        )
-    return support.observed(y if np.ndim(y) == 1 else np.ravel(y), what)
+    values = as_pandas(y)
+    if values is not y:  # The rows of other libraries have no labels, and are matched by position.
+        values = values.to_numpy()
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    shape = np.shape(values)
+    if shape not in ((support.size,), (support.size, 1)):
+        raise ModelError(f"{what} has shape {shape}. Give one value for each of the {support.size:,} rows.")
+    return support.observed(values if len(shape) == 1 else np.ravel(values), what)
 
 
-def positive(value: Any, name: str) -> Data:
+def positive(value: float, name: str) -> Data:
     """A positive number that keeps its name in print."""
     if (number := inputs.scalar(value, name)) <= 0:
         raise ModelError(f"{name} is {number:g}. Give a positive number.")
     return Data(name, np.array(number))
 
 
-def factor_or_none(C: Any, name: str = "C") -> Data | None:
+def factor_or_none(C: float, name: str = "C") -> Data | None:
     """C, or None where it is ∞ and so turns a penalty into a constraint."""
     return None if np.isscalar(C) and np.inf == C else positive(C, name)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 
 from divmin.expressions import Array, Number
@@ -16,10 +17,15 @@ from divmin.language.parts import Constraint, Objective
 from divmin.models.design import Design, outcomes
 from divmin.problem import Problem, Result
 from divmin.problem.account import Account, TextTable
+from divmin.tables.aliases import ColumnLike, Label, TableLike
 from divmin.verify import Omitted
 
-MOST_ZEROS = 30
-PESSIMISM = 100
+# A table of more coefficients than this leaves out those that are negligible.
+MOST_LISTED_WHOLE = 30
+# A coefficient is negligible below this share of the largest, which is the solvers' default tolerance.
+NEGLIGIBLE = 1e-7
+# The bound on the effect of rounding in K assumes that no errors cancel. It is divided by this for an estimate.
+BOUND_OVER_ESTIMATE = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -40,11 +46,11 @@ class Fit(Result):
         return replace(account, table=TextTable.of(self._parameter_table, 1, remedy, most_rows))
 
     def _with_approximations_checked(self) -> Self:
-        """With what the solution shows about the model's own approximations."""
+        """The result, with a note or a weaker verdict if the model's approximations matter at the solution."""
         return self
 
     def _judged_again(self, omitted: Omitted, why: str) -> Self:
-        """With the checker's verdict once it knows what the kernel's factor leaves out."""
+        """The result with the checker's verdict, once that is told what the kernel's factor leaves out."""
         outcome = self.outcome.given(omitted)
         if outcome.status is self.status:
             return self
@@ -74,12 +80,12 @@ class Model(Problem, Generic[Fitted]):
         """As ``Problem.solve``."""
         return self._fitted(super().solve(**options))
 
-    def path(self, constraint: Constraint, eps_values: Iterable[Any], **options: Any) -> list[Result]:
+    def path(self, constraint: Constraint, eps_values: Iterable[ArrayLike], **options: Any) -> list[Result]:
         """As ``Problem.path``."""
         return [self._fitted(result) for result in super().path(constraint, eps_values, **options)]
 
     def _fitted(self, result: Result) -> Fitted:
-        fit = self._make_fit(**{each.name: getattr(result, each.name) for each in fields(result) if each.init})
+        fit = self._make_fit(declaration=result.declaration, outcome=result.outcome)
         if fit.status == "infeasible" and fit.design.is_cut:
             return fit._judged_again(
                 Omitted(spares_witnesses=False),
@@ -104,10 +110,15 @@ class Coefficients(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LinearFit(Fit):
-    """A result that is a linear function of the features, or of a kernel's."""
+    """A result that is a linear function of the features, or of a kernel's.
+
+    Attributes:
+        read: gives the coefficients from the solution and the multipliers.
+        outputs: a heading for each column of coefficients.
+    """
 
     read: Callable[[Result], Coefficients]
-    outputs: Sequence[Any] = field(default=("coefficient",))
+    outputs: Sequence[Label] = ("coefficient",)
 
     @property
     def coef_(self) -> Array:
@@ -119,8 +130,8 @@ class LinearFit(Fit):
     @property
     def intercept_(self) -> Array:
         """w₀, for each output."""
-        (w, intercept, *_), centre = self._coefficients, self.design.centre
-        return intercept.copy() if centre is None else intercept - centre @ w
+        found, centre = self._coefficients, self.design.centre
+        return found.intercept.copy() if centre is None else found.intercept - centre @ found.w
 
     @property
     def representer_(self) -> Array:
@@ -130,12 +141,14 @@ class LinearFit(Fit):
         return _squeezed(a).copy()
 
     def _with_approximations_checked(self) -> Self:
-        """Rounding errors eᵢ in K move the value by about ½ Σ eᵢaᵢ²/C, and usually by less."""
+        """The result, judged again if rounding errors eᵢ in K matter. They move the value by ½ Σ eᵢaᵢ²/C."""
         a = self._coefficients.representer  # Read now, since a large X is not copied and may change.
         if self.design.rounding is None or a is None:
             return self
         doubt = float(np.sum(self.design.rounding @ a**2)) / (2 * self._coefficients.C)
-        error = doubt / (PESSIMISM * abs(self.value)) if self.value else np.inf if doubt else 0.0
+        if not doubt:
+            return self
+        error = doubt / (BOUND_OVER_ESTIMATE * abs(self.value)) if self.value else np.inf
         if error <= self.outcome.tol:
             return self
         why = (
@@ -145,9 +158,8 @@ class LinearFit(Fit):
         )
         return self._judged_again(Omitted(error), why)
 
-    def _scores(self, X: Any) -> Array:
-        w, intercept, *_ = self._coefficients
-        return _squeezed(self.design.at(X) @ w + intercept)
+    def _scores(self, X: TableLike) -> Array:
+        return _squeezed(self.design.at(X) @ self._coefficients.w + self._coefficients.intercept)
 
     @cached_property
     def _coefficients(self) -> Coefficients:
@@ -156,16 +168,17 @@ class LinearFit(Fit):
     @property
     def _parameter_table(self) -> pd.DataFrame:
         """The coefficients. A long list leaves out those that are 0."""
-        (w, _, a, _), intercept, design = self._coefficients, self.intercept_, self.design
-        if design.factor and a is not None:
-            title, values, names = "representer of", a, design.support.index
+        found, intercept, design = self._coefficients, self.intercept_, self.design
+        if design.factor and found.representer is not None:
+            title, values, names = "representer of", found.representer, design.support.index
         else:
-            title, values, names = "feature", w, design.names
+            title, values, names = "feature", found.w, design.names
         table = pd.DataFrame(np.vstack([intercept, values]) + 0.0, columns=list(self.outputs))
         names = ["(intercept)", *(range(len(values)) if names is None else names)]
         table.insert(0, title, names, allow_duplicates=True)
         sizes = abs(values).max(axis=1)
-        return table[np.append(intercept.any(), (sizes > 1e-7 * sizes.max()) | (len(values) <= MOST_ZEROS))]
+        is_listed = (sizes > NEGLIGIBLE * sizes.max()) | (len(values) <= MOST_LISTED_WHOLE)
+        return table[np.append(intercept.any(), is_listed)]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -179,16 +192,15 @@ class Classifier(LinearFit):
         """The labels, sorted."""
         return self.classes.to_numpy(copy=True)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """f(x) for each input, with a column for each class if there are more than two."""
         return self._scores(X)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """The label with the highest score."""
-        scores = self._scores(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        return self.classes_[best_class(self._scores(X))]
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: TableLike, y: ColumnLike) -> float:
         """The share of the inputs whose label is predicted."""
         return float(np.mean(self.predict(X) == outcomes(y, X).to_numpy(object)))
 
@@ -199,21 +211,20 @@ class ProbabilisticClassifier(Classifier):
 
     kappa: float = 1.0
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """p(y | x), with a row for each input and a column for each of ``classes_``."""
         scores = self.kappa * self._scores(X)
         return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
 
 
-Row = TypeVar("Named", bound=Constraint | Objective)
+Row = TypeVar("Row", bound=Constraint | Objective)
 
 
 def with_symbol(symbol: str, row: Row, name: str = "") -> Row:
     """The constraint or penalty, with a symbol for its multiplier in place of φ."""
-    names: dict[str, Any] = {"symbol": symbol, "name": name}
-    return replace(
-        row, **({"parts": (replace(row.parts[0], **names),)} if isinstance(row, Objective) else names)
-    )
+    if isinstance(row, Objective):
+        return replace(row, parts=(replace(row.parts[0], symbol=symbol, name=name),))
+    return replace(row, symbol=symbol, name=name)
 
 
 def coding_note(classes: pd.Index, low: int) -> str:
@@ -222,6 +233,11 @@ def coding_note(classes: pd.Index, low: int) -> str:
     if [first, second] == [low, 1]:
         return ""
     return f"yᵢ is 1 for the class {second!r} and {Number(low)} for {first!r}."
+
+
+def best_class(scores: Array) -> Array:
+    """The position of the highest score in each row. A flat array holds the second class's lead."""
+    return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 def _squeezed(table: Array) -> Array:

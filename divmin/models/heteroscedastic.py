@@ -3,33 +3,35 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from divmin.duality import Term
 from divmin.errors import ModelError
-from divmin.expressions import ONE, Affine, Data, Variable
+from divmin.expressions import ONE, Array, Data
 from divmin.functions.gaussian import GaussianEntropy
 from divmin.kernels.gram import Kernel
+from divmin.language.moments import Moment
+from divmin.language.parts import Constraint, Objective, Part
 from divmin.language.unknowns import Vector
 from divmin.models.design import Design, positive
 from divmin.models.fits import Coefficients, LinearFit, Model, with_symbol
 from divmin.models.penalties import ridge
 from divmin.problem import Result
+from divmin.tables.aliases import ColumnLike, TableLike
 
 
 def heteroscedastic_gp(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ColumnLike,
     kernel: Kernel | None,
     C: float = 1.0,
     *,
     intercept: bool = True,
     standardise: bool = True,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike | None = None,
 ) -> Model[GaussianFit]:
     """Maximise Σ H(p(· | xᵢ)) while the moments of (y, y²) ⊗ k(x, ·) stay near the sample's, at a price ½C‖·‖².
 
@@ -42,43 +44,34 @@ def heteroscedastic_gp(
         sample_weight: a factor ωᵢ > 0 on each input's terms.
     """
     design, factor = Design.of(X, kernel), positive(C, "C")
-    y = design.responses(y)
-    if (intercept or standardise) and not np.ptp(y):
+    responses = design.responses(y)
+    if (intercept or standardise) and not np.ptp(responses):
         raise ModelError("y has one value throughout, so its likelihood has no maximum. Give a y that varies.")
-    weights, centre, spread = design.weights(sample_weight) or ONE, 0.0, 1.0
+    weights = design.weights(sample_weight) or ONE
+    centre, spread = 0.0, 1.0
     if standardise:
-        counts = np.broadcast_to(weights.value, y.shape)
-        centre = float(np.average(y, weights=counts))
-        spread = float(np.sqrt(np.average((y - centre) ** 2, weights=counts)))
-    z = Data("y", (y - centre) / spread)
-    mu = Vector(design.size, name="μ")
-    S = _SecondMoment(mu, weights)
-    errors = (mu - z) * weights, (S - z.map(np.square)) * weights
-    penalties = [with_symbol(w, ridge(r @ design.features, factor)) for w, r in zip("ac", errors, strict=True)]
-    balances = [
-        with_symbol(w, r @ design.ones == 0) for w, r in zip(("a₀", "c₀"), errors, strict=True) if intercept
-    ]
-    read = partial(_coefficients, penalties, balances, errors, float(factor.value))
+        counts = np.broadcast_to(weights.value, responses.shape)
+        centre = float(np.average(responses, weights=counts))
+        spread = float(np.sqrt(np.average((responses - centre) ** 2, weights=counts)))
+    z = Data("y", (responses - centre) / spread)
+    mu, S = Vector(design.size, name="μ"), Vector(design.size, name="S")
+    entropy = Objective((Part(GaussianEntropy(weights), mu, second=S),), unknowns=(mu, S))
+    errors = {"a": (mu - z) * weights, "c": (S - z.map(np.square)) * weights}
+    penalties = [with_symbol(name, ridge(r @ design.features, factor)) for name, r in errors.items()]
+    balances = [with_symbol(f"{name}₀", r @ design.ones == 0) for name, r in errors.items() if intercept]
+    read = partial(_coefficients, penalties, balances, list(errors.values()), float(factor.value))
     make_fit = partial(GaussianFit, design=design, read=read, outputs=("a", "c"), centre=centre, spread=spread)
     legend = f"y is standardised by its mean {centre:.6g} and its standard deviation {spread:.6g}."
-    return Model(penalties[0] + penalties[1], balances, make_fit, [legend if standardise else "", design.note])
+    return Model(sum(penalties, entropy), balances, make_fit, [legend if standardise else "", design.note])
 
 
 def _coefficients(
-    penalties: list[Any], balances: list[Any], errors: tuple[Any, ...], C: float, result: Result
+    penalties: Sequence[Objective], balances: list[Constraint], errors: list[Moment], C: float, result: Result
 ) -> Coefficients:
+    """The multipliers of the penalties and of the balances, with a column for a and one for c."""
     w = np.column_stack([result[penalty] for penalty in penalties])
     constants = np.array([result[balance] for balance in balances] or [0.0, 0.0])
     return Coefficients(w, constants, -C * np.column_stack([result[r] for r in errors]), C)
-
-
-class _SecondMoment(Vector):
-    """S, which brings the entropy of the Gaussians with the moments (μ, S)."""
-
-    def __init__(self, mean: Vector, weights: Data) -> None:
-        super().__init__(mean.support.size, name="S")
-        multipliers = tuple(Affine.of(Variable(label, self.affine.size)) for label in ("s", "t"))
-        vars(self)["terms"] = (Term(GaussianEntropy(weights), (mean.affine, self.affine), multipliers),)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -88,7 +81,7 @@ class GaussianFit(LinearFit):
     centre: float
     spread: float
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: TableLike, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The mean of y, and its standard deviation if asked. Both are NaN where c(x) ≥ 0, with a warning."""
         a, c = self._scores(X).T
         if improper := int(np.sum(c >= 0)):

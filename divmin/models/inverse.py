@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from divmin.errors import ModelError
@@ -21,9 +21,12 @@ from divmin.language.unknowns import Measure, Vector, Weights
 from divmin.models.design import Design, positive
 from divmin.models.fits import Fit, Model
 from divmin.models.penalties import ridge
+from divmin.tables.aliases import ColumnLike, Radius, TableLike
 
 
-def tikhonov(A: Any, b: Any, alpha: float = 1.0, *, D: Any = None) -> Model[InverseFit]:
+def tikhonov(
+    A: TableLike, b: ColumnLike, alpha: float = 1.0, *, D: TableLike | None = None
+) -> Model[InverseFit]:
     """Minimise ½‖Dx‖² + ‖Ax − b‖²/(2α), with D = I unless given. Then x = (AᵀA + αDᵀD)⁻¹Aᵀb.
 
     For D = I the dual is max ⟨φ, b⟩ − ½‖Aᵀφ‖² − ½α‖φ‖², and x = Aᵀφ.
@@ -34,7 +37,7 @@ def tikhonov(A: Any, b: Any, alpha: float = 1.0, *, D: Any = None) -> Model[Inve
     return Model(_roughness(x, D) + misfit, [], partial(InverseFit, design=design, x=x))
 
 
-def morozov(A: Any, b: Any, eps: Any, *, D: Any = None) -> Model[InverseFit]:
+def morozov(A: TableLike, b: ColumnLike, eps: Radius, *, D: TableLike | None = None) -> Model[InverseFit]:
     """Minimise ½‖Dx‖² subject to ‖Ax − b‖ ≤ ε, the size of the noise, with D = I unless given.
 
     For D = I the dual is max ⟨φ, b⟩ − ½‖Aᵀφ‖² − ε‖φ‖. The solution is Tikhonov's at α = ε/‖φ‖.
@@ -47,7 +50,7 @@ def morozov(A: Any, b: Any, eps: Any, *, D: Any = None) -> Model[InverseFit]:
 
 
 def deconvolution(
-    A: Any, b: Any, eps: Any, *, prior: Any = None, mass: float | None = None
+    A: TableLike, b: ColumnLike, eps: Radius, *, prior: ArrayLike | None = None, mass: float | None = None
 ) -> Model[InverseFit]:
     """Ruderman and Bialek's maximum entropy: minimise KL(x‖q) over x ≥ 0 subject to ‖Ax − b‖ ≤ ε.
 
@@ -67,8 +70,7 @@ def deconvolution(
     x = Measure(design.matrix.shape[1], mass=mass, name="x")
     residual = _residual(design, x, b)
     if prior is None and mass is None:
-        flat = design.matrix @ np.ones(x.support.size)
-        prior = fit / (flat @ flat) if (fit := flat @ design.responses(b, "b")) > 0 else 1.0
+        prior = _flat_level(design, b)
     return Model(kl(x, prior), [norm(residual) <= eps], partial(InverseFit, design=design, x=x, shape=shape))
 
 
@@ -81,10 +83,10 @@ class InverseFit(Fit):
 
     @property
     def coef_(self) -> Array:
-        """x."""
+        """The solution x, in the shape of b if A is a point-spread function."""
         return self[self.x].reshape(self.shape or -1)
 
-    def predict(self, A: Any) -> Array:
+    def predict(self, A: TableLike) -> Array:
         """Ax, for new rows of A."""
         return self.design.at(A) @ self[self.x]
 
@@ -94,11 +96,19 @@ class InverseFit(Fit):
         return pd.DataFrame({"entry": self.design.names or range(x.size), "x": x})
 
 
-def _residual(design: Design, x: Weights, b: Any) -> Moment:
+def _residual(design: Design, x: Weights, b: ColumnLike) -> Moment:
     return Matrix(inputs.borrowed("A", design.matrix)) @ x - design.responses(b, "b")
 
 
-def _roughness(x: Vector, D: Any) -> Objective:
+def _flat_level(design: Design, b: ColumnLike) -> float:
+    """The c > 0 that minimises ‖A(c𝟙) − b‖, or 1 if there is none."""
+    image = design.matrix @ np.ones(design.matrix.shape[1])
+    overlap = image @ design.responses(b, "b")
+    return float(overlap / (image @ image)) if overlap > 0 else 1.0
+
+
+def _roughness(x: Vector, D: TableLike | None) -> Objective:
+    """½‖Dx‖²."""
     if D is None:
         return squared_euclidean(x)
     matrix = Design.of(D).matrix
@@ -107,15 +117,15 @@ def _roughness(x: Vector, D: Any) -> Objective:
     return norm(Matrix(inputs.borrowed("D", matrix)) @ x) ** 2 / 2
 
 
-def _convolution(spread: Array, shape: tuple[int, ...]) -> Any:
-    """The sum over the function's entries of the shift that each makes."""
+def _convolution(spread: Array, shape: tuple[int, ...]) -> sparse.csr_array:
+    """The matrix of x ↦ convolve(x, spread, "same"), as a sum of one shift for each entry of ``spread``."""
     if not spread.ndim or not np.isfinite(spread).all() or not spread.any():
         raise ModelError("The point-spread function must be an array of finite numbers, not all 0.")
     targets, size = np.indices(shape).reshape(len(shape), -1), int(np.prod(shape))
     entries = []
     for place in np.argwhere(spread):
         sources = targets + ((np.array(spread.shape) - 1) // 2 - place)[:, None]
-        rows = np.flatnonzero(np.all((sources >= 0) & (shape > sources.T).T, axis=0))
+        rows = np.flatnonzero(np.all((sources >= 0) & (sources < np.array(shape)[:, None]), axis=0))
         entries.append(
             (np.full(rows.size, spread[*place]), rows, np.ravel_multi_index(sources[:, rows], shape))
         )

@@ -5,10 +5,11 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from divmin.errors import ModelError
@@ -21,13 +22,23 @@ from divmin.language.divergences import kl
 from divmin.language.unknowns import Distribution
 from divmin.models.design import Design
 from divmin.models.fits import Fit, Model
+from divmin.tables.aliases import Radius, TableLike
 
+# Cells along each axis, by the dimension. They keep the grid below 3,000 points.
 CELLS = {1: 400, 2: 40, 3: 14}
+# The user is warned if the density's logarithmic mass on a second grid is this far from 0.
 MASS_ERROR = 0.01
+# exp overflows a little above this.
+LARGEST_EXPONENT = 700
 
 
 def kernel_density(
-    sample: Any, kernel: Kernel, eps: Any = None, *, domain: Any = None, cells: int | None = None
+    sample: TableLike,
+    kernel: Kernel,
+    eps: Radius | None = None,
+    *,
+    domain: ArrayLike | None = None,
+    cells: int | None = None,
 ) -> Model[DensityEstimate]:
     """The flattest density on a box whose mean embedding is within ε of the sample's: MMD(p, sample) ≤ ε.
 
@@ -66,15 +77,15 @@ class DensityEstimate(Fit):
     box: Array
     cells: int
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: TableLike) -> Array:
         """The logarithm of the density at each point."""
         if self._warning:
             warnings.warn(self._warning, RuntimeWarning, stacklevel=2)
-        X = points(self.design.at(X if np.iterable(X) else [X]))
-        inside = np.all((self.box[:, 0] <= X) & (self.box[:, 1] >= X), axis=1)
-        return np.where(inside, self.factor.embed(X) @ self._phi - self._log_partition, -np.inf)
+        at = points(self.design.at(X if np.iterable(X) else np.ravel(X)))
+        inside = np.all((self.box[:, 0] <= at) & (self.box[:, 1] >= at), axis=1)
+        return np.where(inside, self.factor.embed(at) @ self._phi - self._log_partition, -np.inf)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """The density at each point."""
         return np.exp(self.score_samples(X))
 
@@ -84,13 +95,14 @@ class DensityEstimate(Fit):
 
     @cached_property
     def _warning(self) -> str:
-        """Set if the density between the midpoints is not what they suggest, as a second grid shows."""
+        """A warning if the density does not integrate to 1 on a second grid, or else ""."""
         others = self.factor.embed(_midpoints(self.box, self.cells + 1))
-        if abs(excess := self._log_integral(others) - self._log_partition) < MASS_ERROR:
+        excess = self._log_integral(others) - self._log_partition
+        if abs(excess) < MASS_ERROR:
             return ""
         return (
             f"The cells are too wide for this kernel: on another grid the density integrates to "
-            f"{np.exp(min(excess, 700)):.3g}. Raise cells, narrow the domain or widen the kernel."
+            f"{np.exp(min(excess, LARGEST_EXPONENT)):.3g}. Raise cells, narrow the domain or widen the kernel."
         )
 
     def _log_integral(self, features: Array) -> float:
@@ -116,7 +128,7 @@ def _midpoints(box: Array, cells: int) -> Array:
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(box))
 
 
-def _box(sample: Array, domain: Any) -> Array:
+def _box(sample: Array, domain: ArrayLike | None) -> Array:
     """A row (lo, hi) for each coordinate."""
     if (d := sample.shape[1]) not in CELLS:
         raise ModelError(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -19,11 +20,14 @@ from divmin.language.parts import Constraint
 from divmin.models.design import Design, factor_or_none
 from divmin.models.fits import with_symbol
 
+# "l2", "l1", "inf", the order of a norm or None; or a list of (columns, one of those), each with a C or not.
+Regulariser: TypeAlias = str | float | None | Sequence[Sequence[object]]
+
 _ORDERS = {"l1": 1.0, "inf": np.inf}
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class PenaltyGroup:
     """Some columns with their penalty: "l2" for ½‖w‖₂², a number q for ‖w‖_q, or None. A C of None is ∞."""
 
     columns: Array | slice
@@ -33,7 +37,7 @@ class Group:
     symbol: str = "w"
 
     def primal_term(self, r: Moment) -> Constraint | Length:
-        """½C‖r‖₂², or ‖r‖_q′ ≤ 1/C, or r = 0."""
+        """What the primal asks of the group's moments r: the penalty ½C‖r‖₂², or ‖r‖_q′ ≤ 1/C, or r = 0."""
         if self.penalty is None or self.C is None:
             return with_symbol(self.symbol, r == 0)
         if isinstance(self.penalty, str):
@@ -58,10 +62,9 @@ def ridge(r: Moment, C: Constant) -> Length:
     return penalty
 
 
-def penalty_groups(design: Design, penalty: Any, C: Constant | None) -> list[Group]:
-    """One penalty for all the features, or a list of (columns, penalty) or (columns, penalty, C)."""
-    listed = isinstance(penalty, list | tuple)
-    if design.factor and (listed or _penalty_kind(penalty) not in ("l2", 2)):
+def penalty_groups(design: Design, penalty: Regulariser, C: Constant | None) -> list[PenaltyGroup]:
+    """One group of all the features, or one for each entry of a list, which must partition the features."""
+    if design.factor and (isinstance(penalty, list | tuple) or _penalty_kind(penalty) not in ("l2", 2)):
         raise ModelError(
             'A kernel has one norm, that of its Hilbert space. Use penalty="l2", or drop the kernel.'
         )
@@ -69,8 +72,8 @@ def penalty_groups(design: Design, penalty: Any, C: Constant | None) -> list[Gro
         raise ModelError(
             "With C = ∞ a kernel can fit any labels exactly, and has no best fit. Give a finite C."
         )
-    if not listed:
-        return [Group(slice(None), design.features, _penalty_kind(penalty), C)]
+    if not isinstance(penalty, list | tuple):
+        return [PenaltyGroup(slice(None), design.features, _penalty_kind(penalty), C)]
     made = []
     for g, entry in enumerate(penalty, 1):
         if not isinstance(entry, list | tuple) or len(entry) not in (2, 3):
@@ -78,12 +81,12 @@ def penalty_groups(design: Design, penalty: Any, C: Constant | None) -> list[Gro
                 f"Group {g} is {entry!r}. Write it as (columns, penalty) or (columns, penalty, C)."
             )
         columns, mark = _columns(design, entry[0]), subscript(g)
-        own = factor_or_none(entry[2], "C" + mark) if len(entry) == 3 else C
+        own_C = factor_or_none(entry[2], "C" + mark) if len(entry) == 3 else C
         matrix = design.matrix[:, columns]
         features = Features(
             Data("x" + mark, matrix if sparse.issparse(matrix) else np.ascontiguousarray(matrix))
         )
-        made.append(Group(columns, features, _penalty_kind(entry[1]), own, "w" + mark))
+        made.append(PenaltyGroup(columns, features, _penalty_kind(entry[1]), own_C, "w" + mark))
     counts = np.zeros(design.matrix.shape[1], int)
     for group in made:
         np.add.at(counts, np.asarray(group.columns), 1)
@@ -93,7 +96,8 @@ def penalty_groups(design: Design, penalty: Any, C: Constant | None) -> list[Gro
     return made
 
 
-def _penalty_kind(penalty: Any) -> str | float | None:
+def _penalty_kind(penalty: object) -> str | float | None:
+    """None, "l2", or the order q of a norm."""
     if penalty is None or isinstance(penalty, str) and penalty == "l2":
         return penalty
     order = _ORDERS.get(penalty) if isinstance(penalty, str) else penalty

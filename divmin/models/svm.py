@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,11 +10,15 @@ from scipy import sparse
 from divmin.expressions import ONE, Array, Data, KernelFeatures, LinearKernelFeatures, Ones
 from divmin.kernels.gram import Kernel
 from divmin.language.norms import hinge, norm
-from divmin.language.parts import Constraint
+from divmin.language.parts import Constraint, Objective
 from divmin.language.unknowns import Vector
 from divmin.models.design import Design, factor_or_none
 from divmin.models.fits import Classifier, Coefficients, Model, coding_note, with_symbol
 from divmin.problem import Result
+from divmin.tables.aliases import ColumnLike, TableLike
+
+# Solvers leave α slightly above 0 off the margin. A support vector's is above this share of the largest.
+SUPPORT_SHARE = 1e-6
 
 _PAIRS = (
     "Each pair of classes has a machine, with a block of w and an entry of w₀. i runs over the examples of "
@@ -36,38 +39,39 @@ class SupportVectorMachine(Classifier):
     def support_(self) -> Array:
         """The rows of the support vectors: those whose α is above a millionth of the largest."""
         largest = self.alpha_.reshape(self.design.size, -1).max(axis=1)
-        return np.flatnonzero(largest > 1e-6 * largest.max())
+        return np.flatnonzero(largest > SUPPORT_SHARE * largest.max())
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """f(x). With more classes, the votes for each plus s/(3(|s| + 1)), where s sums its machines' f(x)."""
         if (scores := self._scores(X)).ndim == 1:
             return scores
         s = scores @ (self._sides[0] - self._sides[1])
         return self._votes(scores) + s / (3 * (abs(s) + 1))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """The label on whose side x lies, or the first of those with the most votes."""
         if len(self.classes) == 2:
             return super().predict(X)
         return self.classes_[self._votes(self._scores(X)).argmax(axis=1)]
 
     def _votes(self, scores: Array) -> Array:
+        """How many machines choose each class, with a row for each input."""
         return (scores > 0) @ self._sides[0] + (scores <= 0) @ self._sides[1]
 
     @property
     def _sides(self) -> Array:
-        """Indicators [side, machine, class]."""
+        """Entry [s, m, c] is 1 if the class c is on the side s of the machine m, where side 0 is positive."""
         return np.eye(len(self.classes))[np.transpose(_pairs(len(self.classes)))]
 
 
 def svm(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ColumnLike,
     C: float = 1.0,
     kernel: Kernel | None = None,
     intercept: bool = True,
     *,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike | None = None,
 ) -> Model[SupportVectorMachine]:
     """Minimise ½‖w‖² + C Σ max(1 − yᵢ(⟨w, xᵢ⟩ + w₀), 0), with k(xᵢ, ·) for xᵢ if there is a kernel.
 
@@ -76,15 +80,19 @@ def svm(
     Where several intercepts are optimal, the predictions use the middle one. More than two classes
     are fitted one against one, as scikit-learn's SVC does. ``sample_weight`` multiplies each input's loss.
     """
-    design, cost = Design.of(X, kernel).centred() if intercept else Design.of(X, kernel), factor_or_none(C)
+    design = Design.of(X, kernel).centred() if intercept else Design.of(X, kernel)
+    cost = factor_or_none(C)
     classes, codes = design.labels(y)
     pairs = _pairs(len(classes))
+    # A column for each machine holds 1 and −1 for its two classes, and 0 for the others.
     sides = np.column_stack([1.0 * (codes == a) - (codes == b) for a, b in pairs])
     features, ones, signs = _stacked_machines(design, sides)
     w, w0 = Vector(features.shape[1], name="w"), Vector(len(pairs), name="w₀")
     scores = features @ w + ones @ w0 if intercept else features @ w
-    objective, shortfall = with_symbol("v", norm(w) ** 2 / 2, "the regulariser"), ONE - scores * signs
-    losses = np.ones(design.size) if (weights := design.weights(sample_weight)) is None else weights.value
+    objective = with_symbol("v", norm(w) ** 2 / 2, "the regulariser")
+    shortfall = ONE - scores * signs
+    weights = design.weights(sample_weight)
+    losses = np.ones(design.size) if weights is None else weights.value
     if weights is not None:
         shortfall = shortfall * Data("ω", np.broadcast_to(losses, sides.T.shape)[sides.T != 0])
     margin = with_symbol("α", hinge(shortfall) * cost if cost else shortfall <= 0, "the margin")
@@ -100,9 +108,15 @@ def svm(
 
 
 def _coefficients(
-    design: Design, sides: Array, w: Vector, margin: Any, C: float, intercept: bool, result: Result
+    design: Design,
+    sides: Array,
+    w: Vector,
+    margin: Constraint | Objective,
+    C: float,
+    intercept: bool,
+    result: Result,
 ) -> Coefficients:
-    """``sides`` holds ωᵢyᵢ for each machine."""
+    """w, w₀ and the representer ωᵢyᵢαᵢ of each machine. ``sides`` holds ωᵢyᵢ."""
     machines = sides.shape[1]
     weights, a = result[w].reshape(machines, -1).T, sides.copy()
     a.T[sides.T != 0] *= result[margin].clip(0, C)
@@ -128,7 +142,10 @@ def _stacked_machines(design: Design, sides: Array) -> tuple[KernelFeatures, One
 
 
 def _middle_intercept(side: Array, scores: Array) -> float:
-    """As a function of w₀ the hinge loss starts with slope −Σ₊ ωᵢ, and gains ωᵢ at each kink yᵢ − scoreᵢ."""
+    """The midpoint of the interval of w₀ on which the hinge loss is least.
+
+    The loss starts with the slope −Σ ωᵢ over the positive class, and gains ωᵢ at each kink yᵢ − scoreᵢ.
+    """
     kinks, gains = (np.sign(side) - scores)[side != 0], abs(side[side != 0])
     order = np.argsort(kinks)
     slopes = np.cumsum(gains[order]) - side[side > 0].sum()

@@ -7,6 +7,7 @@ import io
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from divmin import plots
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def of_result(result: Result) -> dict[str, list[tuple[str, str]]]:
-    """The pictures of each part of the page that apply, with their captions, as addresses that hold them."""
+    """For each section of the page, pairs of a caption and the data: address of an SVG picture."""
     balance = result.features
     count = 0 if balance.declared.empty else len(balance.table)
     found: dict[str, list[tuple[str, str]]] = {"targets": [], "weights": [], "mathematics": []}
@@ -45,8 +46,8 @@ def of_path(results: list[Result]) -> Figure:
     return figure
 
 
-def save(figure: Figure, file: Any, **options: Any) -> None:
-    """SVG keeps its text as text, so a browser finds the glyphs that matplotlib's font lacks."""
+def save(figure: Figure, file: Path | io.BytesIO, **options: Any) -> None:
+    """Writes the figure. SVG keeps its text as text, so a browser finds glyphs that matplotlib lacks."""
     from matplotlib import rc_context
 
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "divmin"}), warnings.catch_warnings():

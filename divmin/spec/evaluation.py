@@ -192,7 +192,7 @@ class _Walk:
         days = []
         for node, atom in zip(nodes, atoms, strict=True):
             if isinstance(atom, Column) and self._is_date(node):
-                moments = self.table.column(atom.name).moments()
+                moments = self.table.column(atom.name).dates()
             elif self._is_date_literal(node) and pd.notna(moment := pd.to_datetime(atom, errors="coerce")):
                 moments = pd.Series([moment])
             else:

@@ -132,6 +132,7 @@ class Table(Support):
 class Cells(Column):
     """A column of a spec's table. Its refusals name a line, and the key that settles the matter."""
 
+    name: str
     table: Table
     is_listed: bool
 
@@ -175,7 +176,7 @@ class Cells(Column):
             return self._flags if self.lacking.any() else self._flags == 1
         if kind is ColumnKind.DATE:
             try:
-                return self.moments().array
+                return self.dates().array
             except ModelError:
                 pass
         return (self.values.astype("category") if self.is_listed else self.values).array
@@ -197,17 +198,17 @@ class Cells(Column):
         return self.table.grid.source.date_format
 
     @property
-    def _declare(self) -> str:
+    def _remedy_for_levels(self) -> str:
         return f"If the column holds levels, set categorical = [{_quoted(self.name)}]."
 
     @property
-    def _count_days(self) -> str:
+    def _remedy_for_dates(self) -> str:
         return f"Compare it with a date, or count days from one: {self.name} - '2024-01-01'."
 
     @cached_property
-    def _marked(self) -> Array:
+    def _says_no_value(self) -> Array:
         """The spec's own list of the cells that mean no value takes the place of the usual ones."""
-        marked = super()._marked
+        marked = super()._says_no_value
         return marked if self.table.grid.source.missing_values is None else np.zeros_like(marked)
 
     def _require_values(self, lacking: Array) -> None:
@@ -234,7 +235,11 @@ class Cells(Column):
             listed = ", ".join(map(_quoted, [*(source.missing_values or ()), text]))
             remedies.append(f'Mend the cell, or set missing_values = [{listed}] and missing = "drop".')
         said = " ".join(remedies or ["Write it with plain digits and no unit."])
-        declare = "" if self._is_declared or self._apparent_kind is ColumnKind.LEVEL else f" {self._declare}"
+        declare = (
+            ""
+            if self._is_declared or self._apparent_kind is ColumnKind.LEVEL
+            else f" {self._remedy_for_levels}"
+        )
         raise ModelError(
             f"The column {self.name!r} has {text[:60]!r} in {self.place(row)}, which {fault}. {said}{declare}"
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from divmin.errors import ModelError
 from divmin.expressions import Array
+from divmin.tables.aliases import Label
 from divmin.tables.numerals import (
     DATE_LIKE,
     FIRST_CELLS,
@@ -53,9 +54,9 @@ class Levels(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Named values, which are judged only when they are used. A spec's table words its own remedies."""
+    """A named column, whose cells are read when they are first used. A subclass may reword the errors."""
 
-    name: Any
+    name: Label
     values: pd.Series
 
     @cached_property
@@ -67,7 +68,7 @@ class Column:
 
     @property
     def holds_dates(self) -> bool:
-        """Whatever it was declared to hold."""
+        """Whether the cells are dates, even if the column is declared to hold levels."""
         return self._apparent_kind is ColumnKind.DATE
 
     @property
@@ -88,13 +89,13 @@ class Column:
             return self.values.isna().to_numpy()
         if np.isfinite(self._parsed).all():
             return np.zeros(len(self.values), bool)
-        is_words = self._apparent_kind is ColumnKind.LEVEL and not np.all(self._blank | self._marked)
-        return self._blank if is_words else self._blank | self._marked
+        is_words = self._apparent_kind is ColumnKind.LEVEL and not np.all(self._blank | self._says_no_value)
+        return self._blank if is_words else self._blank | self._says_no_value
 
     def numbers(self) -> Array:
         """The values, with true as 1 and false as 0. A stored NaN or ∞ is left for the caller to judge."""
         if self._apparent_kind is ColumnKind.DATE:
-            raise ModelError(f"The column {self.name!r} holds dates, not numbers. {self._count_days}")
+            raise ModelError(f"The column {self.name!r} holds dates, not numbers. {self._remedy_for_dates}")
         if self._texts is None and self._apparent_kind is not ColumnKind.LEVEL:
             return self._stored.to_numpy(dtype=float, na_value=np.nan)
         if self._texts is None:
@@ -110,7 +111,7 @@ class Column:
         found = pd.Categorical(self.values)
         return Levels(found.codes, tuple(f"{level}" for level in found.categories))
 
-    def moments(self) -> pd.Series:
+    def dates(self) -> pd.Series:
         """The dates, with their clock times."""
         self._require_values(self.lacking)
         if self._texts is None:
@@ -138,11 +139,11 @@ class Column:
         return None
 
     @property
-    def _declare(self) -> str:
+    def _remedy_for_levels(self) -> str:
         return 'If the column holds levels, convert it with .astype("category").'
 
     @property
-    def _count_days(self) -> str:
+    def _remedy_for_dates(self) -> str:
         return "Subtract a date from it, and take .dt.days."
 
     @cached_property
@@ -179,7 +180,7 @@ class Column:
         return np.asarray(pc.equal(self._trimmed, ""), bool)
 
     @cached_property
-    def _marked(self) -> Array:
+    def _says_no_value(self) -> Array:
         return matches(self._trimmed, NO_VALUE)
 
     @cached_property
@@ -193,7 +194,7 @@ class Column:
 
     @cached_property
     def _apparent_kind(self) -> ColumnKind | None:
-        """None for a mixture of numbers and words."""
+        """What the cells look like, whatever is declared. It is None for a mixture of numbers and words."""
         if self._texts is None:
             if self._inferred in ("date", "datetime", "datetime64"):
                 return ColumnKind.DATE
@@ -201,13 +202,10 @@ class Column:
                 return ColumnKind.FLAG
             return ColumnKind.NUMBER if self._inferred in _STORED_NUMBERS else ColumnKind.LEVEL
         form = self._date_format
-        if (
-            form is None
-            and matches(self._texts[:FIRST_CELLS], NUMBER_LIKE).all()
-            and np.isfinite(self._parsed).all()
-        ):
+        starts_with_numbers = form is None and matches(self._texts[:FIRST_CELLS], NUMBER_LIKE).all()
+        if starts_with_numbers and np.isfinite(self._parsed).all():
             return ColumnKind.NUMBER
-        filled = ~(self._blank | self._marked)
+        filled = ~(self._blank | self._says_no_value)
         distinct = pc.unique(pc.filter(self._trimmed, filled))
         if not len(distinct):
             return ColumnKind.LEVEL
@@ -218,7 +216,8 @@ class Column:
         like = matches(distinct, NUMBER_LIKE)
         if like.all():
             return ColumnKind.NUMBER
-        if 2 * like.sum() >= like.size or like.any() and 2 * self._number_like.sum() >= filled.sum():
+        # Numbers in half of the distinct cells, or in half of the rows, make a mixture.
+        if 2 * like.sum() >= like.size or (like.any() and 2 * self._number_like.sum() >= filled.sum()):
             return None
         return ColumnKind.LEVEL
 
@@ -227,16 +226,19 @@ class Column:
         return matches(self._trimmed, NUMBER_LIKE)
 
     def _refuse_mixture(self) -> NoReturn:
-        words = ~(self._number_like | self._blank | self._marked)
+        words = ~(self._number_like | self._blank | self._says_no_value)
         self._refuse_cell(int(np.argmax(words)))
 
     def _refuse_cell(self, row: int) -> NoReturn:
         self._require_values(self.values.isna().to_numpy())
-        faults = {ColumnKind.LEVEL: "holds text", ColumnKind.NUMBER: "has cells that are no plain numbers"}
-        fault = faults.get(self._apparent_kind, "mixes numbers with text")  # type: ignore[arg-type]
+        faults: dict[ColumnKind | None, str] = {
+            ColumnKind.LEVEL: "holds text",
+            ColumnKind.NUMBER: "has cells that are no plain numbers",
+        }
+        fault = faults.get(self._apparent_kind, "mixes numbers with text")
         raise ModelError(
             f"The column {self.name!r} {fault}, such as {self.values.iloc[row]!r} in {self.place(row)}. "
-            f"Mend the cells, or convert them with pandas.to_numeric. {self._declare}"
+            f"Mend the cells, or convert them with pandas.to_numeric. {self._remedy_for_levels}"
         )
 
     def _refuse_dates(self, forms: list[str]) -> NoReturn:

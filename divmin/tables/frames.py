@@ -10,7 +10,7 @@ import pyarrow as pa
 _PLAIN = pd.DataFrame | pd.Series | np.ndarray | float | int | str | list | tuple | dict
 
 
-def is_labelled(value: Any) -> bool:
+def is_labelled(value: object) -> bool:
     """Whether its rows carry labels, as only those of pandas do."""
     return isinstance(value, pd.DataFrame | pd.Series)
 

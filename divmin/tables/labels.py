@@ -13,8 +13,10 @@ import pandas as pd
 
 from divmin.errors import ModelError, did_you_mean, listing
 from divmin.expressions import Array
+from divmin.tables.aliases import ByLabel, Label
 from divmin.tables.frames import as_pandas
 
+# A number, a flag or a date, in its canonical spelling.
 _CODE = re.compile(r"[-+]?\d+(\.\d+)?|true|false|\d+[-/.]\d+[-/.]\d+.*")
 
 
@@ -24,7 +26,7 @@ class LevelLabel(str):
     feature: str
     level: str
 
-    def __new__(cls, feature: Any, level: str) -> LevelLabel:
+    def __new__(cls, feature: Label, level: str) -> LevelLabel:
         label = super().__new__(cls, f"{feature}={level}")
         label.feature, label.level = str(feature), level
         return label
@@ -38,13 +40,13 @@ def tidied(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def canonical(label: Any) -> str:
+def canonical(label: Label) -> str:
     """The label without what depends on how it was stored: spaces, a code's .0, midnight, the case of TRUE."""
     text = re.sub(r"[ T]00:00:00\b|\s|(?<=\d)\.0+\b", "", tidied(str(label)))
     return re.sub(r"(?i)(?<![^=:])(true|false)(?![^:])", lambda flag: flag[0].lower(), text)
 
 
-def lookup(names: Sequence[Any], known: Sequence[Any]) -> Array:
+def lookup(names: Sequence[Label], known: Sequence[Label]) -> Array:
     """Where each name is among the known ones, or −1. An exact match comes before a ``canonical`` one."""
     exact = {name: j for j, name in enumerate(known)}
     found = np.array([exact.get(name, -1) for name in names], int)
@@ -56,11 +58,11 @@ def lookup(names: Sequence[Any], known: Sequence[Any]) -> Array:
     return found
 
 
-def has_labels(given: Any) -> bool:
+def has_labels(given: object) -> bool:
     return isinstance(given, Mapping | pd.Series)
 
 
-def as_margins(given: Any, names: Sequence[Any]) -> tuple[Any, dict[Any, tuple[Any, ...]]]:
+def as_margins(given: Any, names: Sequence[Label]) -> tuple[Any, dict[Label, tuple[Label, ...]]]:
     """A target for the named columns, nested by feature, and the margins whose levels it names.
 
     It may come from ``groupby`` or ``crosstab``, or be a dict of such. Each margin is listed with the columns
@@ -69,25 +71,34 @@ def as_margins(given: Any, names: Sequence[Any]) -> tuple[Any, dict[Any, tuple[A
     given = _as_series(given, names)
     if not has_labels(given):
         return given, {}
+    keys = list(given.keys())
     if isinstance(given, pd.Series) and all(name in names for name in given.index.names):
-        given = {tuple(given.index.names): given}
-    elif all(isinstance(key, tuple) and not _are_columns(key, names) for key in given.keys()):  # noqa: SIM118
-        if not all(key[0] in names for key in given.keys()):  # noqa: SIM118
-            return (given, {}) if len(names) == 1 else _with_margins({tuple(names): given}, names)
-        nested: dict[Any, dict[Any, Any]] = {}
-        for (name, *level), value in given.items():
-            nested.setdefault(name, {})[tuple(level)] = value
-        given = nested
-    elif len(names) == 1 and all(key not in names and _CODE.fullmatch(canonical(key)) for key in given.keys()):  # noqa: SIM118
-        given = {names[0]: given}
+        given = {tuple(given.index.names): given}  # From groupby: the index says which columns it crosses.
+    elif all(isinstance(key, tuple) and not _are_columns(key, names) for key in keys):
+        if all(key[0] in names for key in keys):
+            given = _nested_by_first(given)  # The keys are (column, level).
+        elif len(names) == 1:
+            return given, {}
+        else:
+            given = {tuple(names): given}  # The keys hold a level of each column.
+    elif len(names) == 1 and all(key not in names and _CODE.fullmatch(canonical(key)) for key in keys):
+        given = {names[0]: given}  # The keys are codes, so the one column holds levels.
     return _with_margins(given, names)
 
 
-def _are_columns(key: Any, names: Sequence[Any]) -> bool:
+def _nested_by_first(given: ByLabel) -> dict[Label, dict[Label, object]]:
+    """{(a, b): 1} as {a: {(b,): 1}}."""
+    nested: dict[Label, dict[Label, object]] = {}
+    for (name, *level), value in given.items():
+        nested.setdefault(name, {})[tuple(level)] = value
+    return nested
+
+
+def _are_columns(key: Label, names: Sequence[Label]) -> bool:
     return key in names or isinstance(key, tuple) and all(part in names for part in key)
 
 
-def _as_series(given: Any, names: Sequence[Any]) -> Any:
+def _as_series(given: Any, names: Sequence[Label]) -> Any:
     """A frame with one number for each row, or for each cell of a two-way table, as a Series."""
     if not isinstance(frame := as_pandas(given), pd.DataFrame):
         return given
@@ -101,7 +112,10 @@ def _as_series(given: Any, names: Sequence[Any]) -> Any:
     return given
 
 
-def _with_margins(given: Any, names: Sequence[Any]) -> tuple[dict[Any, Any], dict[Any, tuple[Any, ...]]]:
+def _with_margins(
+    given: Any, names: Sequence[Label]
+) -> tuple[dict[Label, object], dict[Label, tuple[Label, ...]]]:
+    """The target with each crossing of columns keyed "a * b", and the columns of each margin."""
     nested, margins = {}, {}
     for key, value in given.items():
         value = _as_series(value, names)
@@ -119,7 +133,7 @@ def _with_margins(given: Any, names: Sequence[Any]) -> tuple[dict[Any, Any], dic
     return nested, margins
 
 
-def by_label(given: Any, labels: Sequence[Any], absent: float | None = None) -> list[Any]:
+def by_label(given: ByLabel, labels: Sequence[Label], absent: float | None = None) -> list[Any]:
     """A value for each feature from a dict or a Series, which may be nested: {a: {b: 1}} is a=b.
 
     A level may go without its feature's name if no other feature has that level. Only with ``absent`` may a
@@ -140,20 +154,24 @@ def by_label(given: Any, labels: Sequence[Any], absent: float | None = None) -> 
     return [named.get(j, absent) for j in range(len(labels))]
 
 
-def positions(names: Sequence[Any], labels: Sequence[Any]) -> Array:
-    """Where each name is among the labels, or −1."""
+def positions(names: Sequence[Label], labels: Sequence[Label]) -> Array:
+    """Where each name is among the labels, or −1. A level that one feature alone has may stand bare."""
     found = lookup(names, labels)
-    levels = [j for j, label in enumerate(labels) if isinstance(label, LevelLabel)]
+    levels = {j: label.level for j, label in enumerate(labels) if isinstance(label, LevelLabel)}
     if (lost := np.flatnonzero(found < 0)).size and levels:
         spellings = [_joined(names[k]) for k in lost.tolist()]
-        bare = [labels[j].level for j in levels]
+        bare = list(levels.values())
+        # The last entry answers for the place −1.
         is_unique = np.append(~pd.Index(bare).duplicated(keep=False), False)
         places = lookup(spellings, bare)
-        found[lost] = np.where(is_unique[places], np.array(levels)[places], -1)
+        found[lost] = np.where(is_unique[places], np.array(list(levels))[places], -1)
     return found
 
 
-def refuse_label(name: Any, labels: Sequence[Any], value: Any = None, taken: Container[Any] = ()) -> NoReturn:
+def refuse_label(
+    name: Label, labels: Sequence[Label], value: object = None, taken: Container[Label] = ()
+) -> NoReturn:
+    """Raises the error for a name that is none of the labels, and suggests one that is not ``taken``."""
     levels = [label for label in labels if isinstance(label, LevelLabel)]
     if own := [label for label in levels if label.feature == name]:
         raise ModelError(
@@ -173,7 +191,7 @@ def refuse_label(name: Any, labels: Sequence[Any], value: Any = None, taken: Con
     )
 
 
-def _as_level(name: Any, labels: Sequence[Any]) -> LevelLabel | None:
+def _as_level(name: Label, labels: Sequence[Label]) -> LevelLabel | None:
     """The level that the name would be, if it names one of a categorical feature."""
     features = {label.feature for label in labels if isinstance(label, LevelLabel)}
     for feature in features:
@@ -183,7 +201,7 @@ def _as_level(name: Any, labels: Sequence[Any]) -> LevelLabel | None:
     return LevelLabel(features.pop(), _joined(name)) if is_lone else None
 
 
-def _flattened(given: Any, joint: str) -> Iterator[tuple[Any, Any]]:
+def _flattened(given: ByLabel, joint: str) -> Iterator[tuple[Label, object]]:
     """{a: {b: {c: 1}}} is a=b:c."""
     for name, value in given.items():
         if has_labels(value):
@@ -193,5 +211,6 @@ def _flattened(given: Any, joint: str) -> Iterator[tuple[Any, Any]]:
             yield name, value
 
 
-def _joined(key: Any) -> str:
+def _joined(key: Label) -> str:
+    """(a, b) as "a:b"."""
     return ":".join(map(str, key)) if isinstance(key, tuple) else str(key)

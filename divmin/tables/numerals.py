@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,9 @@ FIRST_CELLS = 200
 
 _MARKS = {" ": "[ \u00a0\u202f]", "'": "['’]", ",": ",", ".": "[.]"}
 _OTHER = {".": ",", ",": "."}
+# The digits and marks that East Asian keyboards type.
+_FULL_WIDTH = "[-－０-９．，]*[０-９][-－０-９．，]*"
+# The digits before the first mark that groups thousands.
 _LEAD = r"[1-9]\d?\d?"
 _TIME = r"(?:[ T](\d\d?:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:Z|UTC|[-+]\d\d:?\d\d)?)?"
 _DATES = {
@@ -45,13 +48,14 @@ def matches(texts: Texts, pattern: str) -> Array:
 def proves_decimal(texts: Texts, mark: str) -> Array:
     """Which cells are numbers only if ``mark`` is the decimal mark, as 2,5 and 1.200.000 are for the comma."""
     decimal, other = _MARKS[mark], _MARKS[_OTHER[mark]]
-    whole = rf"\d*|{_LEAD}(({other}|{_MARKS[' ']}|{_MARKS[chr(39)]})\d\d\d)+"
+    space, apostrophe = _MARKS[" "], _MARKS["'"]
+    whole = rf"\d*|{_LEAD}(({other}|{space}|{apostrophe})\d\d\d)+"
     proof = rf"[-+−]?(({whole}){decimal}\d+([eE][-+]?\d+)?|{_LEAD}({other}\d\d\d){{2,}})"
     return matches(texts, proof) & ~matches(texts, _doubtful(mark))
 
 
 def _doubtful(mark: str) -> str:
-    """1.200 or 1,200."""
+    """The pattern of 1.200 or 1,200, whose mark may be a decimal one or group the thousands."""
     return rf"[-+−]?{_LEAD}{_MARKS[mark]}\d\d\d"
 
 
@@ -73,18 +77,18 @@ class NumberStyle:
         if decimal is None and proves_decimal(texts[:FIRST_CELLS], ".").any():
             decimal = "."
         if self.thousands != "." and (decimal == "." or not _has(texts, ".")):
-            try:
+            try:  # Most columns are written as Arrow reads them, which is much the fastest way.
                 return np.asarray(pc.cast(texts, pa.float64()))
             except pa.ArrowInvalid:
                 pass
         texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "−", "-")
-        if (
-            is_wide := matches(texts, "[-－０-９．，]*[０-９][-－０-９．，]*")
-        ).any():  # East Asian keyboards type these.
+        is_wide = matches(texts, _FULL_WIDTH)
+        if is_wide.any():
             texts = pc.if_else(is_wide, pc.utf8_normalize(texts, "NFKC"), texts)
         return self._read_with(texts, decimal or self._decimal(texts))
 
     def _decimal(self, texts: Texts) -> str | None:
+        """The decimal mark that most cells prove, or else the usual one."""
         if not _has(texts, ".") and not _has(texts, ","):
             return "."
         proofs = {mark: proves_decimal(texts, mark).sum() for mark in ".,"}
@@ -107,14 +111,15 @@ class NumberStyle:
 
 
 def _has(texts: Texts, mark: str) -> bool:
+    """Whether any cell has the mark. The first cells usually settle it."""
     return any(pc.any(pc.match_substring(part, mark)).as_py() for part in (texts[:FIRST_CELLS], texts))
 
 
-def date_readings(texts: pd.Series, form: str | None = None) -> dict[str, Any]:
-    """The moments that the texts stand for, under each format that fits them all. Clock times stay local."""
+def date_readings(texts: pd.Series, form: str | None = None) -> dict[str, pd.Series]:
+    """The times that the texts stand for, under each format that fits them all. Clock times stay local."""
     if form:
-        moments = pd.to_datetime(texts, format=form, errors="coerce")
-        return {} if moments.hasnans else {form: moments.dt.tz_localize(None)}
+        times = pd.to_datetime(texts, format=form, errors="coerce")
+        return {} if times.hasnans else {form: times.dt.tz_localize(None)}
     for pattern, forms in _DATES.items():
         if re.fullmatch(pattern + _TIME, texts.iloc[0]):
             parts = texts.str.extract(f"^({pattern}){_TIME}$")

@@ -39,11 +39,12 @@ class Snapshot:
         return self
 
 
-def _copied(function: Callable[..., Any]) -> Any:
+def _copied(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy made by pickling, which shares large arrays, classes and modules with the original."""
     shared: list[Any] = []
 
     class Writer(cloudpickle.Pickler):
-        def persistent_id(self, value: Any) -> int | None:
+        def persistent_id(self, value: object) -> int | None:
             is_large = isinstance(value, np.ndarray | pd.DataFrame) and value.size >= COPIED_BELOW
             if not is_large and not isinstance(value, type | ModuleType):
                 return None
