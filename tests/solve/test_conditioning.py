@@ -42,3 +42,13 @@ def test_a_distant_wall_is_no_ray(slope):
     result = dm.from_cvxpy(cp.Problem(cp.Maximize(cp.sum(x)), [np.array([1, slope]) @ x <= 1])).solve()
     assert result.status == "verified"
     assert result.value == pytest.approx(1 / slope, rel=1e-6)
+
+
+@pytest.mark.parametrize(("seed", "code", "order"), [(0, 1e15, None), (1, -1e12, 1), (2, 1e15, 2)])
+def test_total_variation_pays_for_the_point_with_a_missing_value_code_and_no_more(seed, code, order):
+    F = np.random.default_rng(seed).standard_normal((20, 2))
+    F[0, 1] = code
+    p, target = dm.Distribution(20), F[1:].mean(axis=0)
+    moments = p.expect(F) == target if order is None else dm.norm(p.expect(F) - target, order) <= 0.01
+    result = dm.Problem(dm.total_variation(p), [moments]).solve()
+    assert (result.status, result.value) == ("verified", pytest.approx(1 / 20))

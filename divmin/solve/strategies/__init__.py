@@ -48,6 +48,7 @@ RETRIES = (
     Strategy("a conic solver after Newton's method", Goal.PAIR, conic.after_newton),
     Strategy("a step towards the interior", Goal.PAIR, conic.inwards),
     Strategy("each hinge as a constraint", Goal.PAIR, conic.without_hinges),
+    Strategy("a conic solver with outliers cut down", Goal.PAIR, conic.without_outliers),
     Strategy("tight settings", Goal.PAIR, conic.tight_settings),
     Strategy("the simplex method on a tangent", Goal.PAIR, linear.linearised),
     Strategy("the declared units", Goal.PAIR, conic.as_declared),

@@ -8,6 +8,7 @@ from scipy import sparse
 from divmin.expressions import Array, Variable
 from divmin.solve.attempt import Attempt
 from divmin.solve.rewrites.hardening import hardened
+from divmin.solve.rewrites.outliers import VISIBLE, clipped
 from divmin.solve.rewrites.substitution import orthogonalised
 from divmin.solve.search import Search
 from divmin.solve.solvers.conic import ConicPair
@@ -59,6 +60,21 @@ def without_hinges(search: Search) -> None:
     if _applies(search) and (hard := hardened(formulation.form, formulation.units)):
         attempts = _sides(search, ConicPair(hard, Units(hard)), replace(search.options.engine, tight=True))
         search.offer(*_renamed(attempts, "with no hinge"))
+
+
+def without_outliers(search: Search) -> None:
+    """Cells so large that a solver cannot see the rest of their row are cut down to where it can.
+
+    Such a cell is idle at the optimum, or else it holds its entry near 0, and nearer in the true problem.
+    """
+    for factor in VISIBLE if _applies(search) else ():
+        cut = clipped(search.formulation.form, factor)
+        if cut is None or search.is_closed:
+            continue
+        pair, engine = ConicPair(cut.form, Units(cut.form)), replace(search.options.engine, tight=True)
+        for attempt in _renamed(_sides(search, pair, engine, crosswise=True), "with outliers cut down"):
+            search.offer(replace(attempt, primal=(*attempt.primal, *map(cut.restored, attempt.primal))))
+            search.repair(attempt.route, attempt.primal[-1:])
 
 
 def tight_settings(search: Search) -> None:
