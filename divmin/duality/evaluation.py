@@ -177,11 +177,14 @@ def _minimise(conic: Conic, evaluate: _Evaluator) -> bool:
     # These are the steps of Problem.solve, without the last, which warns of an inaccurate solution.
     try:
         data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts=dict(TIGHT))
+        # A cone program's solution is proportional to its right-hand side, and the tolerances are absolute.
+        unit = float(np.max(abs(data["b"]), initial=0)) if data.get("P") is None else 1.0
+        data["b"] = data["b"] / (unit or 1)
         solution = chain.invert(chain.solve_via_data(problem, data, solver_opts=dict(TIGHT)), inverse)
     except (ValueError, cp.SolverError):
         return False
     if solution.status not in cp.settings.SOLUTION_PRESENT:
         return False
     for z in problem.variables():
-        evaluate.assign(z, solution.primal_vars[z.id], least_size=1)  # The solver's tolerance is absolute.
+        evaluate.assign(z, unit * solution.primal_vars[z.id], least_size=unit)
     return True

@@ -30,8 +30,9 @@ from divmin.expressions.maps import Root
 from divmin.functions import Box, Normalised, NormPower, Separable
 from divmin.functions.cones import ROUNDING
 from divmin.functions.entropy_balls import EntropyBall
-from divmin.functions.epigraphs import Epigraph
+from divmin.functions.epigraphs import Epigraph, Homogenised
 from divmin.functions.generators.atoms import SQUARE
+from divmin.functions.joint import JointEpigraph
 from divmin.functions.norms import Lp, MahalanobisNorm
 from divmin.functions.quadratics import Quadratics, Square
 from divmin.functions.shifted import OnHalfLine
@@ -49,16 +50,18 @@ class _Host(NamedTuple):
 
 def without_implied_signs(form: Form) -> Restated:
     """Without x ≥ 0 where the domain of a function of x says so already."""
+    signs = _signs(form)
     replacements: dict[Term, Term | None] = {}
     definitions = {}
-    for x, (host, bound) in _hosts_with_signs(form).items():
-        term, box = host.term, host.h.domain
-        if term.args[0].is_just(x) and box.lower.equals(0):
-            new = replace(term.name)
-            y = term.multipliers[0].summands[0].factor
-            definitions[new] = ((term.multipliers[0] + bound.multipliers[0]).times(1 / y),)
-            multipliers = (Affine.of(new).times(y), *term.multipliers[1:])
-            replacements |= {term: replace(term, multipliers=multipliers), bound: None}
+    for term in form.terms if signs else ():
+        multipliers = list(term.multipliers)
+        for k in _nonnegative_arguments(term):
+            arg, y = term.args[k], multipliers[k].summands[0]
+            if arg.variables and arg.is_just(arg.variables[0]) and (bound := signs.pop(arg.variables[0], None)):
+                new = replace(multipliers[k].variables[0])
+                definitions[new] = ((multipliers[k] + bound.multipliers[0]).times(1 / y.factor),)
+                multipliers[k] = Affine.of(new).times(y.factor)
+                replacements |= {term: replace(term, multipliers=tuple(multipliers)), bound: None}
     return Restated(with_terms(form, replacements), definitions)
 
 
@@ -143,14 +146,34 @@ def _host(term: Term) -> _Host | None:
     return _Host(term, f) if isinstance(f, Separable) and not isinstance(f, Box) else None
 
 
-def _hosts_with_signs(form: Form) -> dict[Variable, tuple[_Host, Term]]:
-    """For each x that has both: a host whose argument is affine in x alone, with no map, and the term x ≥ 0."""
-    signs, found = {}, {}
+def _nonnegative_arguments(term: Term) -> list[int]:
+    """The positions of those that the domain keeps at or above 0, as it does the scale of a perspective."""
+    match term.function:
+        case Homogenised(h=h) | JointEpigraph(h=h, polar=False):
+            scale = [1]
+        case _ if host := _host(term):
+            h, scale = host.h, []
+        case _:
+            return []
+    lower = h.domain.lower
+    is_nonnegative = lower.equals(0) or not lower.is_parametric and np.all(lower.value >= 0)
+    return [0, *scale] if is_nonnegative else scale
+
+
+def _signs(form: Form) -> dict[Variable, Term]:
+    """The term x ≥ 0 of each x that has one."""
+    signs = {}
     for term in form.terms:
         box, variables = term.function, term.args[0].variables
         is_sign = isinstance(box, Box) and box.lower.equals(0) and box.upper.equals(np.inf)
         if is_sign and len(variables) == 1 and term.acts_on(variables[0]):
             signs[variables[0]] = term
+    return signs
+
+
+def _hosts_with_signs(form: Form) -> dict[Variable, tuple[_Host, Term]]:
+    """For each x that has both: a host whose argument is affine in x alone, with no map, and the term x ≥ 0."""
+    signs, found = _signs(form), {}
     for host in filter(None, map(_host, form.terms)) if signs else ():
         match host.term.args[0].linear.summands:
             case (Summand(leaf=Variable() as x, maps=()),) if x in signs and x not in found:

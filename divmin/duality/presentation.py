@@ -21,7 +21,7 @@ from divmin.duality.naming import distinctly_named
 from divmin.duality.restating import free_letter, spellings
 from divmin.duality.signs import flipped, lagrange_letters
 from divmin.errors import ModelError
-from divmin.expressions import Affine, Data, Point, Variable, nodes
+from divmin.expressions import Affine, Data, Point, Variable, nodes, subscript
 from divmin.expressions.arrays import is_symmetric
 from divmin.functions import Ball, ConvexSet, NormPower, Separable
 from divmin.functions.norms import Lp
@@ -117,6 +117,8 @@ def _restyled(forms: list[Form], style: str) -> dict[Variable, Affine]:
     else:
         shown = (y for term in forms[-1].terms[::-1] for each in term.multipliers for y in each.variables)
         labels = {y: free_letter([y.label, y.label + "′"], taken) for y in shown if y.label != "Λ"}
+        if len(normalisers := [y for y in dual.variables if y.label == "Λ"]) > 1:
+            labels |= {y: free_letter(["Λ" + subscript(k)], taken) for k, y in enumerate(normalisers, 1)}
     symmetric = {term.name for term in terms if _may_be_symmetric(term)}
     values = {}
     for y in multipliers:

@@ -200,6 +200,10 @@ class ConvexSet(Function):
     @abstractmethod
     def is_polyhedral(self) -> bool: ...
 
+    def eased(self, x: Array, nearest: Array, radius: Array) -> Array:
+        """x moved towards the set by at most the radius in each entry, where ``nearest`` is its retraction."""
+        return x + np.sign(nearest - x) * radius
+
     def exposed_point(self, y: Array) -> Array | None:
         """The point of the set that goes furthest along y, where it is known to be the only one."""
         smooth = self.conjugate.derivatives(y)

@@ -33,7 +33,7 @@ from divmin.expressions.phrases import DOT, call
 from divmin.functions.base import H_STAR, Conic, ConvexSet, Function, H, Reason, Statement
 from divmin.functions.boxes import Box
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
-from divmin.functions.separable import Separable, summed_over
+from divmin.functions.separable import Separable, summed_by_cases
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,13 @@ class Epigraph(ConvexSet):
         levels = np.array([np.minimum(v, -self._totals(z + nudge * inwards)) for nudge in nudges])
         best = (np.outer(nudges, self.sums(abs(inwards))) + v - levels).argmin(axis=0)
         return np.r_[z + self.sums.T(nudges[best]) * inwards, levels[best, np.arange(v.size)]]
+
+    def eased(self, x: Array, nearest: Array, radius: Array) -> Array:
+        """Towards the minimiser of h, as at the centre of a ball no change of v as small as rounding helps."""
+        (z, v), (dz, dv) = parted(x, self.sums), parted(radius, self.sums)
+        with np.errstate(all="ignore"):
+            lowest = self.h.conjugate.gradient(np.zeros(z.size))
+        return np.r_[np.clip(np.where(np.isnan(lowest), z, lowest), z - dz, z + dz), v - dv]
 
     def exposed_point(self, y: Array) -> Array | None:
         """Along (φ, λ) with λ > 0 it is the point of the graph at ∇h*(φ/λ)."""
@@ -134,7 +141,8 @@ class Epigraph(ConvexSet):
         if (weight := _weight_of_squares(self.h, self.sums)) is not None:
             return (), Statement(weight.formula * squared_length(x))
         row, within = self.sums.indices_of(x)
-        return row, summed_over(within, self.h.entry(x.entry(row + within), row + within))
+        at = row + within
+        return row, summed_by_cases(self.h, at, within, lambda h: h.entry(x.entry(at), at))
 
     def _totals(self, z: Array) -> Array:
         return self.sums(self.h.entries(z))
@@ -179,10 +187,9 @@ class Homogenised(Function):
 
     def notation(self, *x: Formula) -> Statement:
         at, z, scale = _entries(self.sums, *x)
-        entry = self.entry(z, scale, at)
         if (weight := _weight_of_squares(self.h, self.sums)) is not None:
-            return entry._replace(value=weight.formula * squared_length(x[0]) / scale)
-        return summed_over(at, entry)
+            return Statement(weight.formula * squared_length(x[0]) / scale, nonnegative(scale))
+        return summed_by_cases(self.h, at, at, lambda h: Homogenised(h, self.sums).entry(z, scale, at))
 
     def gradient_notation(self, *x: Formula) -> Formula | None:
         at, z, scale = _entries(self.sums, *x)
@@ -195,8 +202,14 @@ class Homogenised(Function):
         return Reason("The conjugate of a perspective is the indicator of the epigraph of the conjugate:")
 
     def entry(self, z: Formula, scale: Formula, at: Indices) -> Statement:
-        value = self.h.entry_perspective(z, scale, at).value
-        return Statement(value, self.domain.conditions(z, scale, at))
+        """As in the conic form, a variable μ that h brings stands for λμ, which keeps the formula convex."""
+        value, conditions, variables = self.h.entry_perspective(z, scale, at)
+        scaled = {each.at(*at): each.at(*at) / scale for each in variables}
+        own = (each for each in conditions if any(node in scaled for node in each.walk()))
+        bounds = (each.rebuilt(*(side.substituted(scaled.get) for side in each.children)) for each in own)
+        return Statement(
+            value.substituted(scaled.get), (*bounds, *self.domain.conditions(z, scale, at)), variables
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,7 +258,9 @@ class Wedge(Cone):
 
     def notation(self, *x: Formula) -> Statement:
         at, z, scale = _entries(self.sums, *x)
-        return Statement(conditions=self.conditions(z, scale, at))
+        return summed_by_cases(
+            self.h, at, at, lambda h: Statement(ZERO, Wedge(h, self.sums).conditions(z, scale, at))
+        )
 
     def conditions(self, z: Formula, scale: Formula, at: Indices) -> tuple[Relation, ...]:
         box = self.h.domain

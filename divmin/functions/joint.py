@@ -9,7 +9,7 @@ from itertools import product
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Formula, RowSums, compared, over
+from divmin.expressions import ZERO, Array, Formula, RowSums, compared, over
 from divmin.functions.base import Conic, Statement
 from divmin.functions.cones import ROUNDING, Cone
 from divmin.functions.epigraphs import Homogenised, perspective_values
@@ -67,7 +67,7 @@ class JointEpigraph(Cone):
         z, second, number = x[0].entry(at), x[1].entry(at), x[2].entry(())
         entry = self._perspective.entry(z, number if self.polar else second, at)
         height, level = (entry.value, second) if self.polar else (over(at, entry.value), number)
-        return Statement(conditions=(compared(height, "≤", -level), *entry.conditions))
+        return Statement(ZERO, (compared(height, "≤", -level), *entry.conditions), entry.variables)
 
     @cached_property
     def _perspective(self) -> Homogenised:

@@ -16,7 +16,7 @@ from divmin.expressions.algebra import factors_of
 from divmin.functions.base import Choice, Conic, Reason, Statement
 from divmin.functions.boxes import Box, BoxSupport
 from divmin.functions.calculus import Perspective, Restricted
-from divmin.functions.separable import Gibbs, Separable, summed_over
+from divmin.functions.separable import Gibbs, Separable
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,9 @@ class Piecewise(Separable):
         second = self.second
         is_linear = second.is_zero or isinstance(second, BoxSupport) and second.box.is_point
         return self.first.is_smooth and (second.is_smooth or is_linear)
+
+    def is_differentiable_at(self, x: Array) -> bool:
+        return all(f.is_differentiable_at(x[where]) for f, where in self._pieces)
 
     @property
     def unit(self) -> float | None:
@@ -134,12 +137,8 @@ class Piecewise(Separable):
         slots = {"zero": self._places(x.indices())[1]}
         return Reason(text + "Each group of entries is conjugated apart:", slots, self._printed[:1])
 
-    def notation(self, *x: Formula) -> Statement:
-        at, both = x[0].indices(), Statement()
-        for f, place in zip(self._printed, self._places(at), strict=True):
-            part = summed_over(at, f.entry(x[0].at(*at), at), place)
-            both = both.plus(part._replace(conditions=tuple(each.where(place) for each in part.conditions)))
-        return both
+    def cases(self, at: Indices) -> tuple[tuple[Separable, Relation | None], ...]:
+        return tuple(zip(self._printed, self._places(at), strict=True))
 
     def _places(self, at: Indices) -> tuple[Relation, Relation]:
         return compared(self._prior_at(at), ">", 0), compared(self._prior_at(at), "=", 0)

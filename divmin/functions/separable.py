@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import cvxpy as cp
@@ -107,7 +108,7 @@ class Separable(Function):
 
     def notation(self, *x: Formula) -> Statement:
         at = x[0].indices()
-        return summed_over(at, self.entry(x[0].at(*at), at))
+        return summed_by_cases(self, at, at, lambda h: h.entry(x[0].at(*at), at))
 
     def gradient_notation(self, *x: Formula) -> Formula | None:
         at = x[0].indices()
@@ -119,8 +120,12 @@ class Separable(Function):
         is_steep = np.any(box.lower_edge + box.upper_edge > 0)
         return tuple(each.strict for each in conditions) if is_steep else conditions
 
+    def cases(self, at: Indices) -> tuple[tuple[Separable, Relation | None], ...]:
+        """The functions whose ``entry`` serves a group of entries, each with what marks out its group."""
+        return ((self, None),)
+
     def entry_perspective(self, x: Formula, scale: Formula, at: Indices) -> Statement:
-        """The formula of scale · hᵢ(x/scale). The caller states the conditions."""
+        """The formula of scale · hᵢ(x/scale). The caller states the domain."""
         inner = self.entry(x / scale, at)
         value = scale * inner.value
         return inner._replace(value=shortest(value, total(scale * term for term in inner.value.terms)))
@@ -157,3 +162,18 @@ class Separable(Function):
 def summed_over(at: Indices, entry: Statement, where: Formula | None = None) -> Statement:
     """The sum of a statement about one entry."""
     return entry._replace(value=over(at, entry.value, where))
+
+
+def summed_by_cases(
+    h: Separable, at: Indices, within: Indices, entry: Callable[[Separable], Statement]
+) -> Statement:
+    """The sum along some of the indices of a statement about one entry, made for each of the cases of h."""
+    parts = [(summed_over(within, entry(f), place), place) for f, place in h.cases(at)]
+    if len(parts) == 1:
+        return parts[0][0]
+    common = [each for each in parts[0][0].conditions if all(each in part.conditions for part, _ in parts)]
+    whole = Statement(conditions=tuple(common))
+    for part, place in parts:
+        own = (each if place is None else each.where(place) for each in part.conditions if each not in common)
+        whole = whole.plus(part._replace(conditions=tuple(own)))
+    return whole

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from divmin.duality import Term
 from divmin.duality.steps import Stationarity
-from divmin.expressions import Relation, compared
+from divmin.expressions import ZERO, Relation, compared
 from divmin.expressions.phrases import Listed, Phrase, Sign
 from divmin.functions import Box, ConvexSet
+from divmin.functions.entropy_balls import EntropyBall
+from divmin.functions.epigraphs import Epigraph
 from divmin.printing.board import Board, applied, formulas, pairing
 from divmin.printing.page import Block, Equation, Equations, prose, series
 from divmin.printing.statement import tidied
@@ -52,7 +54,15 @@ def optimality(board: Board) -> Iterator[Block]:
         yield prose(opening + "That of an equality is 0, so any feasible pair is optimal.")
         return
     yield prose(opening + "So a feasible pair closes it, and is optimal, exactly when")
-    yield Equations(tuple(_link(board, term) or _tightness(board, term) for term in terms))
+    yield Equations(tuple(each for term in terms for each in _gap_is_zero(board, term)))
+    for term in terms:
+        if _bound(term) and _link(board, term):
+            yield prose(
+                "At {y} = 0 the formula that divides by it gives way to {z} ∈ {subgradients}.",
+                y=term.multipliers[1].formula,
+                z=Listed(tuple(formulas(term.args)), "()"),
+                subgradients=Phrase((Sign("∂"), board.conjugate_at(term, board.multipliers(term)))),
+            )
     if any(isinstance(term.function, ConvexSet) for term in terms):
         yield prose("For a constraint this is complementary slackness: if it is slack, its multiplier is 0.")
 
@@ -103,6 +113,26 @@ def way_back(board: Board, term: Term) -> Relation | None:
 def _link(board: Board, term: Term) -> Equation | None:
     found = way_back(board, term)
     return None if found is None else Equation(found.sides[0], "=", found.sides[1])
+
+
+def _gap_is_zero(board: Board, term: Term) -> Iterator[Equation]:
+    """The way back gives a function's first argument alone, so with others it is not the whole condition."""
+    link, bound = _link(board, term), _bound(term)
+    if link:
+        yield link
+    if link and bound:
+        row, height = bound.height(term.args[0].formula)
+        if not height.variables:
+            slack = height.value + term.args[1].formula.entry(row)
+            yield Equation(board.multipliers(term)[1].formula.entry(row) * slack, "=", ZERO)
+            return
+    if not link or len(term.args) > 1:
+        yield _tightness(board, term)
+
+
+def _bound(term: Term) -> Epigraph | None:
+    f = term.function
+    return f.epigraph if isinstance(f, EntropyBall) else f if isinstance(f, Epigraph) else None
 
 
 def _inclusion(board: Board, term: Term) -> Equation:

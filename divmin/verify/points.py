@@ -39,8 +39,7 @@ class Argument:
         if isinstance(domain, Box) or np.all(abs(inside - z) <= self.allowance):
             return inside
         # A retraction may load the whole excess on an entry with little rounding. Let each take its share.
-        share = np.sign(inside - z) * np.minimum(self.allowance / 2, abs(z))
-        return domain.retract(z + share)
+        return domain.retract(domain.eased(z, inside, np.minimum(self.allowance / 2, abs(z))))
 
     @property
     def excess(self) -> Array | None:

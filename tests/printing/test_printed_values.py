@@ -85,3 +85,26 @@ def test_the_textbook_problems(name):
 @pytest.mark.parametrize("seed", range(30))
 def test_random_trees(seed):
     assert_both_sides(dm.from_cvxpy(Trees(seed).problem()))
+
+
+def own_divergence(p, q):
+    return dm.csiszar(lambda t: cp.huber(t - 1, 0.2) + cp.kl_div(t, 1), p, q)
+
+
+@pytest.mark.parametrize("divergence", [*(each[0] for each in DIVERGENCES.values()), own_divergence])
+def test_every_divergence_as_a_ball(divergence):
+    p = dm.Distribution(12)
+    assert_both_sides(dm.Problem(dm.Maximize(p.expect(F[:, 0])), [divergence(p, Q) <= 0.01]))
+
+
+@pytest.mark.parametrize("divergence", [dm.kl, dm.pearson, dm.hellinger, dm.total_variation])
+def test_a_ball_around_a_prior_with_zeros(divergence):
+    p = dm.Distribution(4)
+    assert_both_sides(dm.Problem(p.expect([3, 0, 1, 2]), [divergence(p, [0.5, 0, 0.3, 0.2]) <= 0.1]))
+
+
+@pytest.mark.parametrize("divergence", [dm.kl, dm.hellinger, own_divergence])
+def test_a_divergence_between_unknowns(divergence):
+    p, r, t = dm.Distribution(4), dm.Distribution(4, name="r"), np.arange(4)
+    assert_both_sides(dm.Problem(divergence(p, r), [p.expect(t) == 2, r.expect(t) == 1]))
+    assert_both_sides(dm.Problem(p.expect(t), [divergence(p, r) <= 0.1, r.expect(t) == 1]))
