@@ -11,6 +11,9 @@ import numpy as np
 from divmin.errors import ModelError
 from divmin.expressions import Constant, Data
 
+# Stands for the bound on D where ρ is above every value of T, or so large that its preimage overflows.
+BEYOND_REACH = 1e300
+
 
 @dataclass(frozen=True)
 class Transform:
@@ -44,7 +47,9 @@ class Transform:
             R = rho if r == 1 else log(1 + (r - 1) * rho) / (r - 1)
             D = R if a == 1 else (exp((a - 1) * R) - 1) / (a * (a - 1))
         if not radius.is_parametric and not np.isfinite(D):
-            raise ModelError(f"{self.name} never takes the value {radius.value:g}. Give a bound that it can.")
+            if radius.value < 0:
+                raise ModelError(f"{self.name} is never as low as {radius.value:g}. Give a bound of 0 or more.")
+            D = BEYOND_REACH
         return Data("δ", D, meaning="is the bound on the alpha divergence")
 
     def _renyi(self, D: float) -> float:

@@ -228,13 +228,16 @@ class Search:
                 return True
         return False
 
-    def offer_touching(self, multipliers: Point) -> bool:
-        """Keep the direction, given on the coupling rows, if it exposes a face of the last face."""
+    def offer_touching(self, multipliers: Point, feasible: PrimalPoint | None = None) -> bool:
+        """Keep the direction, given on the coupling rows, if it exposes a face of the last face.
+
+        A feasible point fixes a face that is one point to rounding, which the direction alone may not.
+        """
         last = self.face or Face(self.form)
         formulation = Formulation.of(last.form, self.formulation.memo) if self.face else self.formulation
         direction = formulation.declared_multipliers(multipliers, of_domains=True)
         for candidate in [direction] if self.face else self._directions(direction):
-            if face := exposed_face(last, candidate, None):
+            if face := exposed_face(last, candidate, feasible):
                 self.face = face
                 self.witnesses = replace(self.witnesses, touching=(*self.witnesses.touching, candidate))
                 self.qualification = face.qualification or self.qualification

@@ -85,11 +85,13 @@ def _offer_witnesses(search: Search, penalised: Penalised, least: Search) -> Non
                 return
     if found.dual is not None and search.offer_separation(penalised.priced(found.dual, 1)):
         return
-    search.consider("the least divergence", chain(_centres(penalised), filter(None, [found.primal])))
+    points = map(search.checker.primal, chain(_centres(penalised), filter(None, [found.primal])))
+    feasible = next((each for each in points if each.is_feasible), None)
+    search.consider("the least divergence", [feasible.point] if feasible else [])
     for direction in found.touching:
         search.offer_touching(penalised.priced(direction, 0))
     if found.dual is not None and not search.is_decided:
-        search.offer_touching(penalised.priced(found.dual, 1))
+        search.offer_touching(penalised.priced(found.dual, 1), feasible)
 
 
 def _least(penalised: Penalised, options: Options, memo: Memo) -> Search | None:
