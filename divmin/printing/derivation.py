@@ -85,13 +85,8 @@ def derive(shown: Presentation, legend: Legend, notes: Iterable[str] = ()) -> De
     ]
     formulas = (formula for step in steps for block in step.blocks for formula in block.formulas)
     printed = {node.label for formula in formulas for node in formula.walk() if isinstance(node, Symbol)}
-    # A rewrite may give a multiplier a successor with the same letter and meaning.
-    entries = {
-        (x.label, meaning.line): (x, meaning)
-        for x, meaning in legend.entries
-        if isinstance(x, Symbol) and x.label in printed
-    }
-    return Derivation((Step("Symbols", (Legend(list(entries.values())),)), *steps))
+    entries = [(x, meaning) for x, meaning in legend.entries if isinstance(x, Symbol) and x.label in printed]
+    return Derivation((Step("Symbols", (Legend(entries),)), *steps))
 
 
 def _fenchel(shown: Presentation, board: Board) -> dict[str, Iterable[Block]]:

@@ -166,7 +166,7 @@ class Equation:
             lines[-1] = Phrase((lines[-1], Sign("}")))
         lines[0] = Phrase((Sign(self.sign, infix=True), lines[0]))
         provisos = [Phrase((QUAD, Sign(f"{self._word} "), Listed(self.conditions)))] if self.conditions else []
-        if len(provisos[0].text if provisos else "") + len(self.left.text) > LATEX_COLUMNS:
+        if provisos and len(provisos[0].text) + len(self.left.text) > LATEX_COLUMNS:
             words = [f"{self._word} ", *["and "] * (len(self.conditions) - 1)]
             provisos = [
                 Phrase((QUAD, Sign(word), each)) for word, each in zip(words, self.conditions, strict=True)

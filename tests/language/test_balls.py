@@ -205,3 +205,10 @@ def test_a_parameter_and_a_path(divergence):
 def test_refusals(declare, message):
     with pytest.raises(dm.ModelError, match=message):
         declare(dm.Distribution(5))
+
+
+@pytest.mark.parametrize("style", ["fenchel", "lagrange"])
+def test_the_derivation_ends_in_the_entropic_risk_with_its_slackness(style):
+    p = dm.Distribution(5)
+    text = str(dm.Problem(dm.Maximize(p.expect(LOSSES)), [dm.kl(p, q) <= 0.1]).derivation(style))
+    assert "ρ λ + λ log Σᵢ qᵢ exp(ψᵢ/λ)" in text and "λ (Σᵢ pᵢ log(pᵢ/qᵢ) − ρ) = 0" in text

@@ -111,3 +111,9 @@ def test_what_is_not_jointly_convex_is_refused(divergence):
 def test_sizes_must_agree():
     with pytest.raises(dm.ModelError, match="3 and 4 entries"):
         dm.kl(dm.Distribution(3), dm.Distribution(4))
+
+
+def test_each_total_has_a_normaliser_of_its_own():
+    p, r = dm.Distribution(5), dm.Distribution(5, name="r")
+    text = str(dm.Problem(dm.kl(p, r), [p.expect(LOSSES) == 2, r.expect(LOSSES) == 0]))
+    assert "exp(Λ₁ + φ₁ ψᵢ − 1) + Λ₂ + φ₂ ψᵢ ≤ 0" in text

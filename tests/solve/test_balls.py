@@ -8,6 +8,7 @@ import pytest
 from scipy.special import rel_entr
 
 import divmin as dm
+from divmin.verify import PrimalPoint
 from tests.language.test_balls import FEATURE, LOSSES, PRIOR, by_hand, entropic_risk
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -150,3 +151,50 @@ def test_check_dual_on_a_ball():
 
     assert problem.check_dual(lambda price: candidate(price)).status == "correct"
     assert problem.check_dual(lambda price: candidate(price, 0.2)).status != "correct"
+
+
+@pytest.mark.parametrize("divergence", [dm.kl, dm.pearson, dm.hellinger])
+def test_a_radius_of_zero_beside_other_things(divergence):
+    """The ball holds its centre alone, whatever else is asked and wherever that is 0."""
+    sparse = np.array([0, 0.3, 0.3, 0.4, 0])
+    for centre, others in [
+        (PRIOR, lambda p: [p.expect(FEATURE) == PRIOR @ FEATURE]),
+        (PRIOR, lambda p: [dm.kl(p) <= 1]),
+        (sparse, lambda p: []),
+    ]:
+        result, _ = worst(lambda p, centre=centre, others=others: [divergence(p, centre) <= 0, *others(p)])
+        assert result.status == "degenerate" and result.value == pytest.approx(centre @ LOSSES)
+
+
+@pytest.mark.parametrize("divergence", [dm.kl, dm.total_variation])
+def test_a_radius_of_zero_on_a_moment_is_an_equality(divergence):
+    A, x = np.random.default_rng(0).random((3, 5)), cp.Variable(5, nonneg=True)
+    result, _ = worst(lambda p: [divergence(A @ p, A @ PRIOR) <= 0])
+    value = by_hand(cp.Maximize(LOSSES @ x), [cp.sum(x) == 1, A @ x == A @ PRIOR])
+    assert result.value == pytest.approx(value)
+
+
+@pytest.mark.parametrize("divergence", [dm.pearson, dm.total_variation])
+def test_only_rounding_is_forgiven_at_the_centre(divergence):
+    p = dm.Distribution(5)
+    form = dm.Problem(p.expect(LOSSES), [divergence(p, PRIOR) <= 0]).declaration.form
+    step = np.array([1, -1, 0, 0, 0])
+    assert PrimalPoint(form, {p.variable: PRIOR + 1e-16 * step}).is_feasible
+    assert not PrimalPoint(form, {p.variable: PRIOR + 1e-13 * step}).is_feasible
+
+
+@pytest.mark.parametrize(
+    "divergence", [partial(dm.renyi, order=2), partial(dm.sharma_mittal, order=2, degree=0.5)]
+)
+def test_a_bound_beyond_the_range_of_a_divergence_is_idle(divergence):
+    result, ball = worst(lambda p: [divergence(p) <= 1e6])
+    assert (result.status, result.value, result[ball]) == ("verified", pytest.approx(4), 0)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_the_scale_of_the_losses_does_not_matter_to_a_users_generator(scale):
+    p = dm.Distribution(5)
+    ball = dm.csiszar(lambda t: cp.huber(t - 1, 5), p) <= 0.05
+    result = dm.Problem(p.expect(scale * LOSSES), [ball]).solve()
+    assert result.status == "verified"
+    assert result.value / scale == pytest.approx(LOSSES.mean() - 0.05**0.5 * LOSSES.std())

@@ -30,7 +30,7 @@ class Fit(NamedTuple):
 
 def fitted_margins(split: Split, point: Point, clock: Clock) -> Fit | None:
     """Sweeps from the primal point of some multipliers. None if the problem is not of this kind."""
-    if len(split.blocks) != 1 or not split.pinned.all():
+    if len(split.blocks) != 1 or not split.size or not split.pinned.all():
         return None
     x, f, A, _ = split.blocks[0]
     entropy = f.f if isinstance(f, Normalised) and f.sums.rows == 1 else f
