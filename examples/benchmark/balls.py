@@ -30,4 +30,4 @@ def rows(quick: bool) -> Iterator[Row]:
         ours, price = timed(solve)
         task = f"{name} ball{f', {count} moments' if count else ''}, n = {n:,}"
         penalised = timed(lambda solve=solve, price=price: solve(price))[0]
-        yield Row(task, "the penalised problem", ours, penalised, limit=None if quick else 4)
+        yield Row(task, "the penalised problem", ours, penalised)
