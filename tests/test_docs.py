@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import divmin as dm
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCRIPTS = [path for path in sorted((ROOT / "examples").rglob("*.py")) if "benchmark" not in path.parts]
@@ -38,9 +40,18 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.name)
-def test_an_example_runs_and_shows_something(script, scratch, capsys):
+def test_an_example_runs_and_every_solve_in_it_has_a_verdict(script, scratch, capsys, monkeypatch):
+    statuses, finish = [], dm.Result.__post_init__
+
+    def record(result):
+        statuses.append(result.status)
+        finish(result)
+
+    monkeypatch.setattr(dm.Result, "__post_init__", record)
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out.strip()
+    # That lesson ends on a problem with a true duality gap.
+    assert ("unverified" in statuses) == (script.name == "3_qualifications.py")
 
 
 def test_the_catalogue_is_what_the_code_writes():

@@ -31,6 +31,8 @@ from divmin.functions.norms import GroupNorm, Lp, MahalanobisNorm, Schatten, Top
 Q = Data("q", np.array([0.1, 0.2, 0.3, 0.4]))
 W = Data("w", np.array([2, 1, 0.5, 3]))
 X = np.array([0.15, 0.35, 0.2, 0.3])
+SIGNED = np.array([-0.45, 0.7, 0.1, -0.2])
+POINTS = [X, SIGNED, np.array([0.34, 0.16, 0.36, 0.14])]
 
 MODULES = [
     importlib.import_module(f"{package.__name__}.{module.name}")
@@ -78,6 +80,13 @@ FUNCTIONS = {
 every_function = pytest.mark.parametrize("f", FUNCTIONS.values(), ids=list(FUNCTIONS))
 
 
+def where(applies):
+    """A test of only those functions for which it can fail."""
+    chosen = {name: f for name, f in FUNCTIONS.items() if applies(f)}
+    assert chosen
+    return pytest.mark.parametrize("f", chosen.values(), ids=list(chosen))
+
+
 def subgradient(f, x):
     """By central differences, along the directions that keep the totals where there are totals."""
     sums = getattr(f, "sums", None)
@@ -113,9 +122,20 @@ def test_fenchel_young_equality_and_numerical_supremum(f):
 
 
 @every_function
-def test_biconjugate(f):
-    assert f.conjugate.conjugate(X) == pytest.approx(f(X))
+def test_the_supremum_over_the_conjugate_is_the_function(f):
     assert supremum(f.conjugate, X) == pytest.approx(f(X), abs=2e-6)
+
+
+@where(lambda f: f.conjugate.conjugate is not f)
+def test_a_biconjugate_that_is_made_anew_has_the_same_values(f):
+    for x in POINTS:
+        assert f.conjugate.conjugate(x) == pytest.approx(f(x))
+
+
+@where(lambda f: np.isfinite(f(SIGNED)))
+def test_fenchel_young_equality_at_a_point_with_negative_entries(f):
+    s = f.conjugate.domain.retract(subgradient(f, SIGNED))
+    assert f(SIGNED) + f.conjugate(s) == pytest.approx(s @ SIGNED, abs=1e-7)
 
 
 @every_function
@@ -125,11 +145,16 @@ def test_numpy_agrees_with_cvxpy(f):
     assert conic_value(f.conjugate, s) == pytest.approx(f.conjugate(s), abs=1e-6)
 
 
-@every_function
+@where(lambda f: f.dilated(np.asarray(4.0)) is not None)
 def test_dilation(f):
-    dilated = f.dilated(np.asarray(4.0))
-    assert (dilated(X / 4) if dilated else f(X)) == pytest.approx(f(X))
-    assert f.times(literal(3))(X) == pytest.approx(3 * f(X))
+    for x in POINTS:
+        assert f.dilated(np.asarray(4.0))(x / 4) == pytest.approx(f(x))
+
+
+@every_function
+def test_a_positive_multiple(f):
+    for x in POINTS:
+        assert f.times(literal(3))(x) == pytest.approx(3 * f(x))
 
 
 @pytest.mark.parametrize("name", [name for name, f in FUNCTIONS.items() if isinstance(f, Separable)])
@@ -143,11 +168,11 @@ def test_derivatives(name):
 
 
 @pytest.mark.parametrize("h", GENERATORS.values(), ids=list(GENERATORS))
-def test_infinite_outside_the_domain(h):
+def test_a_generator_is_finite_just_on_its_domain(h):
     for f in h, h.conjugate:
-        lower, upper = f.domain.ends
-        outside = [end for end in (lower - 0.01, upper + 0.01) if np.isfinite(end)]
-        assert [f(np.array([x])) for x in outside] == [np.inf] * len(outside)
+        lower, upper = (float(end) for end in f.domain.ends)
+        for t in np.clip([lower - 0.01, lower + 0.01, upper - 0.01, upper + 0.01], -30, 30):
+            assert np.isfinite(f(np.array([t]))) == (lower < t < upper)
 
 
 def test_log_det_and_its_conjugate_meet_at_the_negated_inverse():
