@@ -16,7 +16,10 @@ from divmin.crosscheck.derived import Derived, Slot
 from divmin.crosscheck.trees import Array, detached
 from divmin.errors import ModelError, listing
 
+# The most ways that are tried to pass single numbers as scalars or as vectors of one.
 MOST_SHAPES = 32
+# A dict with more keys than this is not the data of a problem.
+MOST_KEYS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +72,22 @@ def names_in(function: object) -> dict[str, Any]:
 
 
 def names_of_caller() -> dict[str, Any]:
-    """The local names of the code that called divmin. They serve only to quote arrays and variables."""
+    """The names in the code that called divmin, and the keys of its dicts. They serve only to quote things."""
     frame = inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "divmin":
         frame = frame.f_back
-    names = dict(frame.f_locals) if frame else {}
-    return {name: x for name, x in names.items() if name.isidentifier() and not name.startswith("_")}
+    found: dict[str, Any] = {}
+    for scope in (frame.f_locals, frame.f_globals) if frame else ():
+        own = {name: x for name, x in scope.items() if _is_public(name)}
+        for table in own, *(x for x in own.values() if type(x) is dict and len(x) <= MOST_KEYS):
+            for name, x in table.items():
+                if _is_public(name) and (isinstance(x, np.ndarray | cp.Variable) or sparse.issparse(x)):
+                    found.setdefault(name, x)
+    return found
+
+
+def _is_public(name: object) -> bool:
+    return isinstance(name, str) and name.isidentifier() and not name.startswith("_")
 
 
 def _candidate(

@@ -16,7 +16,7 @@ from divmin.crosscheck.marginal import TOLERANCE, HalfSpace, Marginal, error_of
 from divmin.crosscheck.match import Map, Matching
 from divmin.crosscheck.program import EVALUATION_WORK, Part
 from divmin.crosscheck.reference import Reference, Sample
-from divmin.crosscheck.side import MARGIN, Side
+from divmin.crosscheck.side import MARGIN, NEGLIGIBLE, Side
 from divmin.crosscheck.trees import Array
 
 FEWEST_POINTS = 6
@@ -190,14 +190,12 @@ class Comparison:
             directions[span, k] = 1
         ours = self.ours.best_on_ray(v) if orbit.is_scaling else self.ours.best_along(v, directions)
         if not self.theirs.program.is_dcp:
-            # No solver can move along the orbit, so the candidate must be constant on it. A ray whose best
-            # point is 0 is left out, since a quotient is undefined there.
-            if (
-                orbit.is_scaling
-                and ours.x is not None
-                and abs(self.ours.image(ours.x) / self.ours.unit).max() < 1e-4
-            ):
-                return Solution(np.nan), Solution(np.nan)
+            # No solver can move along the orbit, so the candidate must be constant on it, or have an equation
+            # that fixes the scale. A ray whose best point is 0 is left out: a quotient is undefined there.
+            if orbit.is_scaling:
+                if ours.x is not None and abs(self.ours.image(ours.x) / self.ours.unit).max() < NEGLIGIBLE:
+                    return Solution(np.nan), Solution(np.nan)
+                u = self.theirs.normalised(u)
             return ours, Solution(self.theirs(u), error=self.theirs.error(u) / 10)
         if orbit.is_scaling or self.map.affine is None:  # A shift of log u is a scaling of u.
             return ours, self.theirs.best_on_ray(u)

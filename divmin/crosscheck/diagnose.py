@@ -11,6 +11,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.crosscheck.compare import FEWEST_POINTS, Comparison
+from divmin.crosscheck.links import nearest_simple
 from divmin.crosscheck.norms import Order, norm_of
 from divmin.crosscheck.program import OUTSIDE, Part
 from divmin.crosscheck.repairs import Repair, Repairs, simplified
@@ -22,6 +23,8 @@ from divmin.crosscheck.wording import Wording
 
 # One slip costs 1. A term that is replaced whole costs more, and one that is only located more again.
 REPLACED, TWO_SLIPS, LOCATED = 1.7, 2.15, 2.2
+# A factor that is no simple number, beside a second slip, more likely stands in for something else.
+ODD_FACTOR = 0.8
 
 
 class Diagnosis(NamedTuple):
@@ -84,29 +87,11 @@ class Diagnoser:
                     break
         return best
 
-    def locate(self, comparison: Comparison) -> Diagnosis | None:
-        """The summands in which the mistake lies, if all others are right."""
-        for ours, theirs in odd_summands(comparison):
-            varying = [part for part in comparison.theirs.program.terms if part.variables]
-            # What the derived dual maximises out may be a constraint in the candidate, and no term at all.
-            if len(theirs) == len(varying) > 1 or not theirs and ours[-1] in comparison.ours.inner:
-                return None
-            written = self.wording.total(theirs)
-            ties = [self.wording.quoted(part.tree) for part in comparison.theirs.inner if part.is_constraint]
-            if not theirs:
-                message = "Your objective lacks a term that the derived dual has."
-            elif ties and theirs[-1] in comparison.theirs.inner:
-                message = f"The mistake lies in {written} or in {', '.join(ties[:3])}."
-            else:
-                message = f"The mistake lies in {written}, or in something that is missing."
-            cost = LOCATED + comparison.map.cost + 0.3 * max(len(ours) + len(theirs) - 2, 0)
-            return Diagnosis(comparison, (Finding("conjugate", message),), cost)
-        return None
-
     def _completed(self, original: Comparison, partial: _Partial, ceiling: float) -> Diagnosis | None:
         """The diagnosis, once the constraints have been put right too."""
         edited, findings = partial.edited, partial.findings
         cost = original.map.cost + partial.extra_cost + sum(map(_cost, findings))
+        cost += ODD_FACTOR * (len(findings) > 1 and any(map(_is_odd_factor, findings)))
         if cost >= ceiling:
             return None
         if edited.has_same_domain:
@@ -116,12 +101,14 @@ class Diagnoser:
         if cost + 1 >= ceiling:
             return None
         for repair, mended in self._domain_repairs(edited):
+            if partial.is_rewritten and repair.is_rewrite:
+                return None  # That would mend any dual under any map, and so shows no fault in the term.
             more = repair.findings()
             cost += sum(map(_cost, more)) + (REPLACED - 1) * repair.is_rewrite
             return Diagnosis(
                 original, (*findings, *more), cost, mended, partial.is_rewritten or repair.is_rewrite
             )
-        more = self._domain_described(edited)
+        more = [] if partial.is_rewritten else self._domain_described(edited)
         return Diagnosis(original, (*findings, *more), cost + LOCATED * len(more)) if more else None
 
     def _refitted(self, comparison: Comparison) -> Iterator[_Partial]:
@@ -153,6 +140,7 @@ class Diagnoser:
             repairs.norms(theirs.inner),
             repairs.matrices(parts),
             repairs.stray_numbers(parts),
+            repairs.cones(parts),
             hidden,
             repairs.signs(parts),
             repairs.removals(parts),
@@ -211,9 +199,17 @@ class Diagnoser:
         tree = Translation(comparison, self.wording).expression(row, np.zeros(1))
         terms = [Part(each, factor) for factor, each in summands(tree)]
         edited = comparison.edited([], terms)
-        if edited.constant is not None:
-            finding = Finding("conjugate", f"Your objective lacks the term {self.wording.total(terms)}.")
-            yield self._less_constant(edited, [finding])._replace(extra_cost=REPLACED - 0.9, is_rewritten=True)
+        if edited.constant is None:
+            return
+        needed = self.wording.total(terms)
+        partial = self._less_constant(
+            edited, [Finding("conjugate", f"Your objective lacks the term {needed}.")]
+        )
+        constants, rest = without_constant(edited, edited.constant)
+        if constants and not rest:  # The term has lost its variable.
+            finding = Finding("conjugate", f"You have {self.wording.total(constants)} in place of {needed}.")
+            partial = partial._replace(findings=[finding])
+        yield partial._replace(extra_cost=REPLACED - 0.9, is_rewritten=True)
 
     def _tried(self, comparison: Comparison, repairs: Iterable[Repair]) -> Iterator[_Partial]:
         for repair in repairs:
@@ -241,6 +237,7 @@ class Diagnoser:
             () if extra else repairs.removals(parts),
             repairs.matrices(parts),
             repairs.relations(parts),
+            repairs.cones(parts),
             repairs.norms(parts),
             repairs.signs(parts),
             repairs.factors(parts),
@@ -290,6 +287,33 @@ class Diagnoser:
         return findings
 
 
+def locate(comparison: Comparison, wording: Wording) -> Diagnosis | None:
+    """The one summand in which the mistake lies, if the other summands and the domain are right.
+
+    No repair bears this out. A difference in domain that is not the summand's own may be the fault of a
+    constraint or of the map, and then nothing is blamed.
+    """
+    ours, theirs = next(odd_summands(comparison), ([], []))
+    # What the derived dual maximises out may be a constraint in the candidate, and no term at all.
+    is_lacking = not theirs and bool(ours) and ours[-1] not in comparison.ours.inner
+    if len(theirs) != 1 and not is_lacking:
+        return None
+    if comparison.only_in_candidate and not any(part.domain for part in ours):
+        return None
+    lacking = comparison.only_in_reference
+    if lacking and (_broken(comparison, lacking) or not any(part.domain for part in theirs)):
+        return None
+    if is_lacking:
+        message = "Your objective lacks a term that the derived dual has."
+    else:
+        is_hidden = theirs[0] in comparison.theirs.inner
+        ties = [wording.quoted(part.tree) for part in comparison.theirs.inner if part.is_constraint]
+        other = ", ".join(ties[:3]) if ties and is_hidden else "something that is missing"
+        message = f"The mistake lies in {wording.term(theirs[0])}, or in {other}."
+    cost = LOCATED + comparison.map.cost + 0.3 * max(len(ours) + len(theirs) - 2, 0)
+    return Diagnosis(comparison, (Finding("conjugate", message),), cost)
+
+
 def without_constant(comparison: Comparison, amount: float) -> tuple[list[Part], list[Part]]:
     """The candidate's constant summands, and the one that stands for them once the amount is taken off."""
     old = [part for part in comparison.theirs.program.terms if not part.variables]
@@ -302,6 +326,10 @@ def _cost(finding: Finding) -> float:
     if finding.kind != "factor":
         return 1
     return 1.05 if finding.amount else 1.5
+
+
+def _is_odd_factor(finding: Finding) -> bool:
+    return finding.kind == "factor" and finding.amount is not None and not nearest_simple(finding.amount)
 
 
 def _suspects(comparison: Comparison) -> list[Part]:

@@ -10,8 +10,9 @@ from fractions import Fraction
 import numpy as np
 
 from divmin.crosscheck.features import Feature
+from divmin.crosscheck.program import Part
 from divmin.crosscheck.side import Side
-from divmin.crosscheck.trees import Array
+from divmin.crosscheck.trees import Array, subtrees
 from divmin.cvxpy_compat import kind
 
 # How far-fetched each map is, where one mistake costs 1.
@@ -99,6 +100,9 @@ class Linker:
             widths = _width(v, self.ours) / _width(u, self.theirs)
             width = nearest_simple(widths)
             found += [Link(sign * width * ones, zeros, ONE_FACTOR) for sign in (1, -1) if width]
+            # Or the scale stands in front of a sum over the entries, as 1/n does in α = nφ.
+            factors = {abs(part.factor) for part in self.theirs.program.terms if _is_entrywise(part, u)} - {1}
+            found += [Link(sign * x * ones, zeros, ONE_FACTOR) for x in sorted(factors) for sign in (1, -1)]
         if self.theirs.solution.x is not None and self.ours.solution.x is not None:
             found += self._from_optima(found, v, u, Substitution.NONE)
             for substitution in self._substitutions(u):
@@ -220,6 +224,14 @@ def _selects(feature: Feature) -> bool:
     """Whether each entry of the feature is an entry of x."""
     matrix = feature.affine[0]
     return bool(np.all(np.count_nonzero(matrix, axis=1) == 1) and np.all(abs(matrix).sum(axis=1) == 1))
+
+
+def _is_entrywise(part: Part, feature: Feature) -> bool:
+    """Whether the summand is Σ f(uᵢ), or holds it."""
+    nodes = subtrees(part.tree)
+    return kind(part.tree) == "Sum" and any(
+        node is feature.tree and parent.shape == node.shape for _, node, parent in nodes
+    )
 
 
 def _sign_of(feature: Feature, side: Side) -> Array:

@@ -253,6 +253,15 @@ class Marginal:
         v = v / np.linalg.norm(v / self.unit)
         return self.best_along(v, v[:, None], is_ray=True)
 
+    def normalised(self, v: Array) -> Array:
+        """The multiple of v that meets the linear equations, if they fix a positive one, and else v."""
+        for part in (part for part in self.conditions if part.is_linear_equation):
+            matrix, offset = self.program.space.linearised(part.tree.expr)
+            slope, level = matrix @ self.fibre.K @ v, matrix @ self.fibre.k + offset
+            if slope @ level < 0 and abs(level).max() > OUTSIDE * abs(offset).max() > 0:
+                return v * -(slope @ level) / (slope @ slope)
+        return v
+
     def tilted(self, slope: Array, weights: Array | None = None) -> Solution:
         """The maximum of G(v) + ⟨slope, v⟩ − ½‖weights ∘ (v − m)‖², less the constant ⟨slope, m⟩."""
         space, M = self.program.space, self.fibre.M

@@ -48,6 +48,7 @@ class Repairs:
         terms = [part for part in program.terms if part.variables]
         yield from (self._scaled(part, (), part.tree, -1) for part in terms)
         yield from self.stray_numbers(program.parts)
+        yield from self.cones(program.constraints)
         yield from self.usual_constraints()
         yield from (self._scaled(part, (), part.tree, factor) for part in terms for factor in (2, 0.5))
         yield from chain(self.norms(program.parts), self.matrices(program.parts), self.signs(program.parts))
@@ -96,7 +97,7 @@ class Repairs:
         """A square matrix that should be transposed, or inverted."""
         for part in parts:
             for path, node, _ in subtrees(part.tree):
-                if node.variables() or node.ndim != 2 or node.shape[0] != node.shape[1] or node.size == 1:
+                if node.variables() or not _is_square(node):
                     continue
                 matrix, subject = floats(node.value), f"{self._within(part)}, {self.wording.quoted(node)}"
                 if not np.allclose(matrix, matrix.T):
@@ -142,11 +143,24 @@ class Repairs:
                     part, Part(new), "extra_constraint" if is_equation else "missing_constraint", message
                 )
 
+    def cones(self, parts: Sequence[Part]) -> Iterator[Repair]:
+        """An entrywise inequality between square matrices that should be semidefinite, or the reverse."""
+        for part in parts:
+            if kind(part.tree) == "PSD":
+                new = part.tree.args[0] >= 0
+            elif kind(part.tree) == "Inequality" and _is_square(part.tree.expr) and is_linear(part.tree):
+                left, right = part.tree.args
+                new = (right if left.is_zero() else right - left) >> 0
+            else:
+                continue
+            message = f"{self._subject(part)} must read {self.wording.quoted(new)}."
+            yield _repair(part, Part(new), "missing_constraint", message)
+
     def usual_constraints(self) -> Iterator[Repair]:
         """A sign for one of the candidate's variables, or a sum of 1."""
         for x in self.comparison.theirs.program.space.variables:
             guesses = [x >= 0, x <= 0]
-            if x.ndim == 2 and x.shape[0] == x.shape[1]:
+            if _is_square(x):
                 guesses += [x >> 0, cp.trace(x) == 1]
             for constraint in guesses + ([cp.sum(x) == 1] if x.size > 1 else []):
                 yield self._added([constraint])
@@ -265,6 +279,10 @@ def simplified(factor: float) -> float:
 
 def _repair(old: Part, new: Part | None, finding_kind: str, message: str) -> Repair:
     return Repair((old,), (new,) if new else (), lambda: [Finding(finding_kind, message)])
+
+
+def _is_square(node: cp.Expression) -> bool:
+    return node.ndim == 2 and node.shape[0] == node.shape[1] > 1
 
 
 def _with(part: Part, path: Path, node: cp.Expression) -> Part:

@@ -11,7 +11,7 @@ import numpy as np
 
 from divmin.crosscheck.candidates import Candidate
 from divmin.crosscheck.compare import Comparison, Orbit, comparisons
-from divmin.crosscheck.diagnose import TWO_SLIPS, Diagnoser, Diagnosis
+from divmin.crosscheck.diagnose import TWO_SLIPS, Diagnoser, Diagnosis, locate
 from divmin.crosscheck.evidence import Optimum
 from divmin.crosscheck.links import Linker
 from divmin.crosscheck.match import Matching, given_matching, matchings
@@ -84,9 +84,13 @@ class Search:
         for k, matching in enumerate(self.matchings):
             if best and matching.rank <= best.comparison.matching.rank:
                 continue
-            for comparison in self.comparisons(matching)[: None if k < THOROUGH else FEW_MAPS]:
-                if comparison.agrees_but_for_constant and self._fits_optima(comparison.constant or 0.0):
-                    best = Agreement(comparison, comparison.constant or 0.0)
+            among = self.comparisons(matching)[: None if k < THOROUGH else FEW_MAPS]
+            for comparison in among:
+                if self._agrees(comparison):
+                    # Where the optimum is not unique, a shift between two solvers' points is needless.
+                    plainest = min(among, key=lambda each: each.map.cost)
+                    found = plainest if comparison.map.is_estimated and self._agrees(plainest) else comparison
+                    best = Agreement(found, found.constant or 0.0)
                     break
                 if is_spent():
                     break
@@ -158,7 +162,7 @@ class Search:
     def location(self) -> Diagnosis | None:
         """The summands that hold the mistake, under a map that costs less than a slip does."""
         plain = (each for each in self._likeliest(self.matchings[:2], 4) if each.map.cost < 1)
-        found = map(Diagnoser(self.wording, lambda: False).locate, plain)
+        found = (locate(each, self.wording) for each in plain)
         return min(filter(None, found), key=lambda each: each.cost, default=None)
 
     def slip_far_from_optimum(self, among: Sequence[Matching]) -> Diagnosis | None:
@@ -168,12 +172,14 @@ class Search:
             if is_complete and not comparison.map.is_estimated and comparison.agrees_near_optimum():
                 if comparison.constant is None and not comparison.parts_abruptly():
                     continue
-                diagnoser = Diagnoser(self.wording, self._budget(OTHER_WORK))
-                found = diagnoser.diagnose([comparison])
+                found = Diagnoser(self.wording, self._budget(OTHER_WORK)).diagnose([comparison])
                 if found or comparison.constant is not None:
                     return found
-                return diagnoser.locate(comparison) or Diagnosis(comparison, (), np.inf)
+                return locate(comparison, self.wording) or Diagnosis(comparison, (), np.inf)
         return None
+
+    def _agrees(self, comparison: Comparison) -> bool:
+        return comparison.agrees_but_for_constant and self._fits_optima(comparison.constant or 0.0)
 
     def _fits_optima(self, constant: float) -> bool:
         """Whether the optimal values differ by this constant too, as far as they are known."""

@@ -17,6 +17,8 @@ from divmin.crosscheck.trees import Array, Node, floats, given_name, is_symmetry
 from divmin.cvxpy_compat import kind
 
 LONGEST_QUOTE, MOST_SPELT_OUT = 140, 6
+# Arrays count as one if their entries differ by no more than this share, which allows for rounding.
+EQUAL = 1e-9
 _ELEMENTWISE = {"AddExpression", "multiply", "DivExpression", "Equality", "Inequality"}
 _RELATIONS = {" <= ": " ≤ ", " >= ": " ≥ ", " == ": " = ", " >> ": " ⪰ "}
 
@@ -73,12 +75,20 @@ class Wording:
         return problem, "\n".join(f"{word:<12}{body}" for word, body in rows)
 
     def name_of(self, array: Array) -> str | None:
-        """The name of an array or of its transpose."""
+        """The name of an array, of its transpose, or of a vector as a row or a column."""
+        return next((name for name, factor in self._multiples(array) if abs(factor - 1) <= EQUAL), None)
+
+    def _multiples(self, array: Array) -> Iterator[tuple[str, float]]:
+        """Each name with a c such that the array is c times what it names."""
         for name, known in self.constants.items():
-            for suffix, other in ("", known), (".T", known.T):
-                if other.shape == array.shape and np.allclose(floats(other), array, rtol=1e-9, atol=0):
-                    return name + suffix
-        return None
+            if np.prod(known.shape) == array.size:
+                x = floats(known)
+                views = {".T": x.T} if x.ndim != 1 else {"[None, :]": x[None, :], "[:, None]": x[:, None]}
+                for suffix, other in {"": x, **views}.items():
+                    if other.shape == array.shape and other.any():
+                        factor = np.vdot(other, array) / np.vdot(other, other)
+                        if np.allclose(factor * other, array, rtol=EQUAL, atol=0):
+                            yield name + suffix, float(factor)
 
     def constant(self, amount: float, is_alone: bool) -> Finding:
         """``amount`` is what the maximised candidate has too much."""
@@ -126,6 +136,8 @@ class Wording:
 
         A node that ``is_spread`` is an operand of a sum or a product, where the printer drops a promotion.
         """
+        if is_spread and (operand := _broadcast_operand(node)) is not None:
+            return self._as_leaf(operand, node.shape)
         if not node.args or not node.variables():
             return node
         name, first = kind(node), node.args[0]
@@ -166,13 +178,15 @@ class Wording:
             return name or f"{x.item():.6g}"
         if name := self.name_of(x):
             return name
+        for name, factor in self._multiples(x) if x.any() and np.ptp(x) else ():
+            return f"(-{name})" if abs(factor + 1) <= EQUAL else f"({factor:.6g} * {name})"
+        if x.ndim == 2 and np.array_equal(x, np.eye(len(x))):
+            return f"eye({len(x)})"
         if x.size <= MOST_SPELT_OUT:
             return numbers(x)
         if not np.ptp(x):
             ones = f"ones({x.size if x.ndim == 1 else x.shape})"
             return ones if x.flat[0] == 1 else f"({x.flat[0]:.6g} * {ones})"
-        if name := self.name_of(-x):
-            return f"(-{name})"
         return f"[{x.size}-vector]" if x.ndim == 1 else f"[{'×'.join(map(str, x.shape))} matrix]"
 
 
@@ -196,6 +210,15 @@ def misscaled(subject: str, factor: float) -> list[Finding]:
         how = f"too {'small' if size > 1 else 'large'} by a factor of {max(size, 1 / size):.6g}"
         findings.append(Finding("factor", f"{subject} is {how}.", 1 / size))
     return findings
+
+
+def _broadcast_operand(node: Node) -> cp.Expression | None:
+    """The row or column that cvxpy spreads over a matrix by multiplying it with ones."""
+    if kind(node) == "MulExpression" and all(arg.ndim == 2 for arg in node.args) and node.args[0].shape[1] == 1:
+        for ones, operand in node.args, node.args[::-1]:
+            if isinstance(ones, cp.Constant) and np.all(floats(ones.value) == 1):
+                return operand
+    return None
 
 
 def _exponent(node: cp.Expression) -> float:
