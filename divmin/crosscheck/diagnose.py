@@ -294,6 +294,10 @@ def locate(comparison: Comparison, wording: Wording) -> Diagnosis | None:
     constraint or of the map, and then nothing is blamed.
     """
     ours, theirs = next(odd_summands(comparison), ([], []))
+    # The coefficient of a variable that is maximised out can be moved into the other terms by rescaling it.
+    theirs = [
+        part for part in theirs if part not in comparison.theirs.inner or not part.tree.is_affine()
+    ] or theirs
     # What the derived dual maximises out may be a constraint in the candidate, and no term at all.
     is_lacking = not theirs and bool(ours) and ours[-1] not in comparison.ours.inner
     if len(theirs) != 1 and not is_lacking:

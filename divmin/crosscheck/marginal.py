@@ -31,8 +31,9 @@ from divmin.cvxpy_compat import kind
 
 # Values agree if they differ by this share of the size of their terms.
 TOLERANCE = 1e-6
-# A solver's "infeasible" counts only if the domain is this far away, relative to the point.
-LEAST_DISTANCE = 1e-4
+# A solver's "infeasible" counts only if the domain is this far away, relative to the point. Where the solver
+# gave no answer, as at the edge of a perspective, the projection is poor too, and must show a clear distance.
+LEAST_DISTANCE, CLEAR_DISTANCE = 1e-4, 3e-2
 ROUNDING = 1e-13
 # The nominal milliseconds that it takes to add the rows of an orbit to both conic programs.
 ROW_WORK = 5
@@ -196,7 +197,8 @@ class Marginal:
         nearest = self.projected(v)
         if nearest is None:
             return False if inner == -np.inf else None
-        return False if np.any(abs(nearest - v) > LEAST_DISTANCE * (self.unit + abs(v).max())) else None
+        distance = LEAST_DISTANCE if inner == -np.inf else CLEAR_DISTANCE
+        return False if np.any(abs(nearest - v) > distance * (self.unit + abs(v).max())) else None
 
     def surely_admits(self, v: Array) -> bool:
         """Whether G(v) > −∞, with no tolerance on the explicit inequalities but that for rounding."""
