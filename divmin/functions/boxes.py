@@ -27,6 +27,8 @@ from divmin.expressions import (
 from divmin.functions.base import POLARITY, Conic, ConvexSet, Reason, Statement, pickle_by_name
 from divmin.functions.separable import Separable
 
+LONG = 2_000  # Entries from which a pass over a vector costs more than a call of NumPy.
+
 
 class Edge(IntEnum):
     """How a function meets an end of its domain."""
@@ -106,7 +108,7 @@ class Box(Separable, ConvexSet):
 
     def extended(self, values: Array, x: Array, below: float, above: float) -> Array:
         """The values where x is in the box, and ``below`` or ``above`` elsewhere."""
-        if self.is_zero:
+        if self._plainly_contains(x):
             return values
         return np.where(x < self.lower.value, below, np.where(x > self.upper.value, above, values))
 
@@ -123,7 +125,16 @@ class Box(Separable, ConvexSet):
         return bool(np.all(self.room(x) > 0))
 
     def retract(self, x: Array) -> Array:
-        return x if self.is_zero else np.clip(x, *self.ends)
+        return x if self._plainly_contains(x) else np.clip(x, *self.ends)
+
+    def _plainly_contains(self, x: Array) -> bool:
+        """Whether the extremes of a long vector show that it is inside, which spares a copy of it."""
+        if self.is_zero:
+            return True
+        lower, upper = self.ends
+        if np.size(x) < LONG or lower.ndim or upper.ndim:
+            return False
+        return bool((lower == -np.inf or lower <= x.min()) and (upper == np.inf or x.max() <= upper))
 
     def centre(self, unit: Array) -> Array:
         lower, upper = self.ends

@@ -10,7 +10,7 @@ from divmin.expressions import Array, Data, nodes
 from divmin.functions.base import Link
 from divmin.functions.separable import Separable
 
-STRIP = 40_000
+STRIP = 32_000  # Entries. A few vectors of this length fit a cache of 1 MB.
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +21,7 @@ class Strips:
 
     @staticmethod
     def of(f: Separable, size: int) -> Strips:
-        """A function that holds arrays other than one number for each entry is left whole."""
-        if size <= 4 * STRIP or not all(_can_be_cut(node, size) for node in nodes(f)):
+        if size <= 2 * STRIP or not can_be_cut(f, size):
             return Strips(((slice(None), f),))
         cuts = (slice(start, start + STRIP) for start in range(0, size, STRIP))
         return Strips(tuple((cut, f.take(cut)) for cut in cuts))  # type: ignore[arg-type]
@@ -47,7 +46,12 @@ class Strips:
         return np.sum(totals, axis=0)[:, None]
 
 
-def _can_be_cut(node: object, size: int) -> bool:
+def can_be_cut(f: Separable, size: int) -> bool:
+    """Whether every array in f holds one number for each entry, so that ``take`` can select among them."""
+    return all(_is_by_entry(node, size) for node in nodes(f))
+
+
+def _is_by_entry(node: object, size: int) -> bool:
     if isinstance(node, Data):
         return not node.is_parametric and node.value.shape in ((), (size,))
     values = (getattr(node, field.name) for field in fields(node))  # type: ignore[arg-type]

@@ -18,7 +18,11 @@ def below(end: float, edge: Edge = Edge.OPEN) -> Box:
     return Box.between(-np.inf, end, upper_edge=edge)
 
 
-# These three are several times faster than np.logaddexp and scipy's expit, which are not vectorised.
+# These four are several times faster than np.logaddexp and scipy's xlogy and expit, which are not vectorised.
+def _t_log_t(t: Array) -> Array:
+    return xlogy(t, t) if not isinstance(t, np.ndarray) else t * np.log(t + (t == 0))
+
+
 def _softplus(s: Array) -> Array:
     return np.maximum(s, 0) + np.log1p(np.exp(-abs(s)))
 
@@ -36,7 +40,7 @@ def _bell(s: Array) -> Array:
 # The ratio forms avoid rel_entr, with which solvers return wrong optima when q is tiny.
 NEG_ENTROPY = Generator(
     interval=STEEP_AT_ZERO,
-    value=lambda t: xlogy(t, t),
+    value=_t_log_t,
     slope=lambda t: np.log(t) + 1,
     curvature=lambda t: 1 / t,
     form=lambda t: -cp.entr(t),
@@ -54,7 +58,7 @@ NEG_ENTROPY = Generator(
 KL = Generator(
     interval=STEEP_AT_ZERO,
     ratio_formula=lambda p, q: p * np.log(p / q) - p + q,
-    value=lambda t: xlogy(t, t) - (t - 1),
+    value=lambda t: _t_log_t(t) - (t - 1),
     slope=np.log,
     curvature=lambda t: 1 / t,
     form=lambda t: -cp.entr(t) - t + 1,

@@ -57,15 +57,26 @@ class Cost:
         """What a step adds to the scores."""
         return {x: A.scores(-step) for x, _, A, _ in self.split.blocks}
 
+    def slope(self, y: Array, z: Array, step: Array) -> float:
+        """The change of the cost over a step, with f* taken as linear. z are the rows at y."""
+        return float(self.subproblem.penalty(y + step) - self.subproblem.penalty(y) - z @ step)
+
     def search(
-        self, at: Iterate, step: Array, shifts: Point, slope: float, extrapolate: bool = False
+        self,
+        at: Iterate,
+        step: Array,
+        shifts: Point,
+        slope: float,
+        extrapolate: bool = False,
+        drifts: Point | None = None,
     ) -> tuple[Iterate, float]:
         """Backtracking, with Armijo's condition relaxed by the rounding of the cost.
 
         With ``extrapolate`` it also tries longer steps, as a trial needs no pass over the features.
+        ``drifts`` say what the step adds to each Λ, if a better guess than the linear one is at hand.
         """
         blocks = (block for block in self.split.blocks if block.variable in at.levels)
-        drifts = {x: A.level(at.links[x].weights, shifts[x]) for x, _, A, _ in blocks}
+        drifts = drifts or {x: A.level(at.links[x].weights, shifts[x]) for x, _, A, _ in blocks}
 
         def trial(length: float) -> Iterate:
             y = self.subproblem.retract(aim := at.y + length * step)

@@ -58,12 +58,11 @@ class Damping(NamedTuple):
 
 
 class Curvature(NamedTuple):
-    """The weights W of each variable, and their Hessian in the split's basis, or that of a sample."""
+    """The weights W of each variable, and their Hessian in the split's basis."""
 
     blocks: tuple[Block, ...]
     weights: dict[Variable, Weights]
     hessian: Hessian
-    is_sampled: bool
 
     def moves(self, shifts: Point) -> Point:
         """How the primal point moves, to first order, when the scores are shifted."""
@@ -73,17 +72,13 @@ class Curvature(NamedTuple):
         return {x: np.add(point[x], move, out=move) for x, move in self.moves(shifts).items()}
 
 
-def curvature_at(
-    split: Split, at: Iterate, leading: Point, damping: Damping, decrement: float, may_sample: bool
-) -> Curvature:
+def curvature_at(split: Split, at: Iterate, leading: Point, damping: Damping, decrement: float) -> Curvature:
     """The further from the optimum, by the last decrement, the rougher it may be."""
     weights = {block.variable: _weights(split, block, at, leading, damping) for block in split.blocks}
     if split.is_wide:
         accuracy = np.clip(1 if np.isnan(decrement) else np.sqrt(decrement), *ACCURACY_RANGE)
-        return Curvature(split.blocks, weights, split.operator(weights, np.zeros(split.size), accuracy), False)
-    is_sampled = may_sample and split.can_sample(weights)
-    gram = split.sampled_gram(weights) if is_sampled else split.gram(weights)
-    return Curvature(split.blocks, weights, DenseHessian(gram), is_sampled)
+        return Curvature(split.blocks, weights, split.operator(weights, np.zeros(split.size), accuracy))
+    return Curvature(split.blocks, weights, DenseHessian(split.gram(weights)))
 
 
 def led(leading: Array, predicted: Array, length: float) -> Array:

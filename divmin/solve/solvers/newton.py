@@ -5,7 +5,7 @@ Progress is measured by Newton's decrement ΔᵀHΔ, relative to the cost. It is
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from divmin.solve.solvers.margins import fitted_margins
 from divmin.solve.solvers.penalties import modelled
 from divmin.solve.solvers.subproblem import Subproblem
 from divmin.solve.structure.rank import Spectrum
+from divmin.solve.structure.sampling import is_worth_sampling, sample_of
 from divmin.solve.structure.split import Split
 
 MOST_STEPS = 200  # Optima on a face, where the convergence is linear, take about a hundred.
@@ -37,9 +38,11 @@ USUAL_STEPS = 12  # After so many steps, the progress that is reported is half d
 LINEAR_BELOW = 1e-10  # At this decrement the primal point is linear in the step, to ten digits.
 FORESEEN = 1e-19  # The run stops if the next decrement is foreseen to be below this,
 FIRST_RATE = 1e-2  # from the ratio of the last two, or at the first step from the decrement over this.
-SAMPLED_ABOVE = 1e-3  # A sampled Hessian errs by a few per cent, which shows only below this decrement.
-MOST_SAMPLED_STEPS = 10  # If sampled Hessians have not led there by then, the sample is not telling.
-SHORTEST_SAMPLED_STEP = 5e-3  # Nor is it if the line search cuts a step to this.
+SAMPLED_ABOVE = 1e-3  # A sample's step leaves about a thousandth of this, from where one Hessian is enough.
+MOST_SAMPLES = 6  # If samples have not led there by then, they are not telling.
+SHORTEST_SAMPLED_STEP = 0.1  # Nor are they if the line search cuts a step to this,
+STEPS_ON_A_SAMPLE = 40  # or if the problem of a sample takes more steps. It may well be infeasible.
+SAMPLE_SOLVED = 1e-2  # A sample is solved until its decrement is this share of the first. The rest is noise.
 KEPT_BELOW = 1e-5  # Below this decrement the weights hardly change, so the Hessian is kept,
 KEPT_RATE = 1e-3  # for as long as each step cuts the decrement by this factor.
 LINEAR_STEPS = 3  # Rough solves with a matrix-free Hessian that take a residual down to rounding.
@@ -95,7 +98,7 @@ class Descent:
 
     at: Iterate
     first_cost: float
-    may_sample: bool
+    first_decrement: float = np.nan
     steps: int = 0
     idle_steps: int = 0
     step: Array | None = None
@@ -111,21 +114,23 @@ class Newton:
     """Damped Newton steps, each of which costs two passes over the features, and one more for a Hessian.
 
     Attributes:
-        thrifty: set to spare passes, by fitting margins in turn, sampling the first Hessians, keeping the last
+        thrifty: set to spare passes, by fitting margins in turn, following samples, keeping a Hessian
             for as long as it serves, and stopping as soon as the next step can be foreseen to gain nothing.
         by_cones: set to leave every step across a kink to a conic solver.
+        roughness: the share of the first decrement at which the run may stop.
     """
 
     split: Split
     clock: Clock
     thrifty: bool = False
     by_cones: bool = False
+    roughness: float = 0.0
 
     def solve(self, start: Point | None = None, route: str = "Newton", most_steps: int = MOST_STEPS) -> Attempt:
         """Damped steps from a dual point, or from 0, until the predicted decrease is lost in rounding."""
         split = self.split
         with np.errstate(all="ignore"):
-            run = Descent(at := self._start(start), at.cost, may_sample=self.thrifty)
+            run = Descent(at := self._start(start), at.cost)
             del at
             if not np.isfinite(run.first_cost):
                 return Attempt(route, Stop.NO_START)
@@ -142,6 +147,8 @@ class Newton:
     def _descend(self, run: Descent, most_steps: int) -> Stop:
         if self.thrifty and self._fit_margins(run) or not self.split.basis.shape[1]:
             return Stop.CONVERGED
+        if self.thrifty and not run.at.y.any() and is_worth_sampling(self.split):
+            self._follow_samples(run)
         while run.steps < most_steps:
             run.steps += 1
             if self.clock.expired:
@@ -161,13 +168,40 @@ class Newton:
         run.at = after
         return fit.is_exact
 
+    def _follow_samples(self, run: Descent) -> None:
+        """Steps to the solutions of small samples, until the optimum is near or a sample misleads."""
+        cost, rng = self._cost, np.random.default_rng(0)
+        while run.steps < MOST_SAMPLES and not self.clock.expired:
+            z, ((x, link),) = self.split.arguments(run.at.point), run.at.links.items()
+            if (aim := self._solved_on(sample_of(self.split, link, z, rng), run.at.y)) is None:
+                break
+            del link  # Its vectors are to be freed with the iterate.
+            step, first_cost = aim.y - run.at.y, run.at.cost
+            drifts = {x: level - run.at.levels[x] for level in aim.levels.values()}
+            slope = min(cost.slope(run.at.y, z, step), 0)
+            run.at, length = cost.search(run.at, step, cost.shifts(step), slope, drifts=drifts)
+            run.steps += 1
+            decrement = 2 * (first_cost - run.at.cost) / self._scale(run.at)
+            self._report(run.steps, decrement)
+            if decrement < SAMPLED_ABOVE or length < SHORTEST_SAMPLED_STEP:
+                break
+
+    def _solved_on(self, sample: Split, y: Array) -> Iterate | None:
+        """The rough minimiser of a sample's cost, from y. None if it was not found."""
+        newton = Newton(sample, replace(self.clock, listener=Clock().listener), True, roughness=SAMPLE_SOLVED)
+        run = Descent(at := newton._cost.at(y), at.cost)
+        is_solved = np.isfinite(at.cost) and newton._descend(run, STEPS_ON_A_SAMPLE) is Stop.CONVERGED
+        return run.at if is_solved else None
+
     def _iterate(self, run: Descent) -> Stop | None:
         """One step, and the reason to stop after it, if there is one."""
         cost, z = self._cost, self.split.arguments(run.at.point)
         if self.split.is_wide and self._contradicts(z):
             run.step, run.predicted = None, {}
             return Stop.CONTRADICTION
-        curvature = run.curvature = run.curvature or self._curvature(run)
+        curvature = run.curvature = run.curvature or curvature_at(
+            self.split, run.at, run.leading, run.damping, run.decrements.last
+        )
         step = cost.subproblem.step(run.at.y, z, curvature.hessian)
         if step is None:
             if run.damping.is_exhausted:
@@ -175,25 +209,20 @@ class Newton:
             run.damping, run.curvature = run.damping.after_failure(), None
             return None
         run.step, run.predicted = step, {}
-        slope = cost.subproblem.penalty(run.at.y + step) - cost.subproblem.penalty(run.at.y) - z @ step
-        if self._is_last(run, curvature, slope):
+        slope = cost.slope(run.at.y, z, step)
+        if self._is_last(run, slope):
             self._finish(run, curvature, step)
             return Stop.CONVERGED
         length = self._advance(run, curvature, step, slope)
-        self._report(run)
+        self._report(run.steps, run.decrements.last)
         if stop := self._reason_to_stop(run):
             return stop
-        self._adapt(run, curvature, length)
+        self._adapt(run, length)
         return None
 
-    def _curvature(self, run: Descent) -> Curvature:
-        decrement = run.decrements.last
-        is_far = decrement > SAMPLED_ABOVE or np.isnan(decrement) and not run.at.y.any()
-        return curvature_at(self.split, run.at, run.leading, run.damping, decrement, run.may_sample and is_far)
-
-    def _is_last(self, run: Descent, curvature: Curvature, slope: float) -> bool:
+    def _is_last(self, run: Descent, slope: float) -> bool:
         """Whether a thrifty run may take this step in the linear model, with no line search, and stop."""
-        if not self.thrifty or curvature.is_sampled or not run.damping.is_negligible:
+        if not self.thrifty or not run.damping.is_negligible:
             return False
         return run.decrements.then(self._decrement(run.at, slope)).foresee_the_end
 
@@ -227,11 +256,14 @@ class Newton:
         noise = cost.noise(run.at)
         run.idle_steps = run.idle_steps + 1 if before.cost - run.at.cost <= noise else 0
         run.decrements = run.decrements.then(max(decrement, -slope - noise) / self._scale(run.at))
+        if np.isnan(run.first_decrement):
+            run.first_decrement = run.decrements.last
         return length
 
     def _reason_to_stop(self, run: Descent) -> Stop | None:
         unit, fall = self.split.units.value, run.first_cost - run.at.cost
-        is_converged = run.decrements.last <= CONVERGED and run.damping.is_negligible
+        enough = max(CONVERGED, min(self.roughness * run.first_decrement, self.roughness**2))
+        is_converged = run.decrements.last <= enough and run.damping.is_negligible
         if is_converged or run.idle_steps > MOST_IDLE_STEPS:
             return Stop.CONVERGED
         if run.at.cost < -RUNAWAY * (unit + abs(run.first_cost)):
@@ -241,12 +273,11 @@ class Newton:
             return Stop.DUAL_UNBOUNDED
         return None
 
-    def _adapt(self, run: Descent, curvature: Curvature, length: float) -> None:
+    def _adapt(self, run: Descent, length: float) -> None:
         """Decides how the next Hessian is to be made, from how the step fared."""
         run.leading = {x: led(point, run.predicted[x], length) for x, point in run.leading.items()}
         run.damping = run.damping.after_step(length)
-        run.may_sample &= run.steps < MOST_SAMPLED_STEPS and length > SHORTEST_SAMPLED_STEP
-        is_reusable = self.thrifty and not self.split.is_wide and not curvature.is_sampled
+        is_reusable = self.thrifty and not self.split.is_wide
         if not (is_reusable and length == 1 and run.decrements.fall_fast):
             run.curvature = None
 
@@ -257,9 +288,8 @@ class Newton:
     def _scale(self, at: Iterate) -> float:
         return max(self.split.units.value, abs(at.cost))
 
-    def _report(self, run: Descent) -> None:
-        decrement = run.decrements.last
-        self.clock.report(f"Newton step {run.steps}, decrement {decrement:.0e}", _share(decrement, run.steps))
+    def _report(self, steps: int, decrement: float) -> None:
+        self.clock.report(f"Newton step {steps}, decrement {decrement:.0e}", _share(decrement, steps))
 
     def _contradicts(self, z: Array) -> bool:
         """Whether redundant equalities disagree. Only a written-out basis would leave them out of a step."""

@@ -12,8 +12,10 @@ from divmin.solve.structure.split import Split
 from divmin.verify import QualificationStatus
 
 # The share of the centre in the witness. It lifts every weight clear of the rounding of a sum of 10⁷, and
-# its correction, which falls on one point in sixteen, still moves those by only a fraction of themselves.
+# its correction, which falls on a sample, still moves those points by only a fraction of themselves.
 DEPTH = 1e-4
+# The most of its room that a point gives up, and the most of the way that the rows go towards their centres.
+HALF = 0.5
 
 
 def witness_from_a_sample(search: Search) -> None:
@@ -24,7 +26,7 @@ def witness_from_a_sample(search: Search) -> None:
     split = formulation.constraints
     if not search.options.is_large(formulation.form) or len(split.blocks) != 1 or split.is_wide:
         return
-    if not split.can_sample(split.even_weights) or split.spectrum(np.ones(split.size, bool)).null.size:
+    if not split.blocks[0].columns.can_sample or split.spectrum(np.ones(split.size, bool)).null.size:
         return
     search.options.clock.report("checking the constraint qualification", NEWTONS_SHARE)
     key = ("sampled witness", split.blocks[0].columns)
@@ -47,21 +49,29 @@ def _candidates(split: Split, solution: Point, last: Point | None) -> Iterator[P
 
 
 def _moved_inwards(split: Split, solution: Point) -> Point | None:
-    """The solution mixed with the centre, and put back on the rows by least squares on a sample of points."""
+    """The solution mixed with the centre, and then corrected by least squares on a sample of points.
+
+    The correction takes the rows as deep into their sets as the sample has room for, since the rounding that
+    the checker allows for in a ball grows with the number of points.
+    """
     ((x, f, A, unit),) = split.blocks
     point = f.domain.centre(np.broadcast_to(unit, x.size)) - solution[x]
     point *= DEPTH
     point += solution[x]
     z = split.arguments({x: point})
-    target = split.retract(z)
-    target += DEPTH * (split.mapped(lambda term, size: term.function.domain.centre(size), split.unit) - target)
+    edge = split.retract(z)
+    centre = split.mapped(lambda term, size: term.function.domain.centre(size), split.unit)
 
     chosen = A.sample
     sample = A.taken(chosen)
     largest = abs(point[chosen]) + np.broadcast_to(unit, x.size)[chosen]
-    weights = np.clip(np.broadcast_to(f.domain.room(point), x.size)[chosen], 0, largest)
+    room = np.clip(np.broadcast_to(f.domain.room(point), x.size)[chosen], 0, largest)
+    lengths = sample.squared_lengths(split.unit)
+    weights = room / (1 + lengths / lengths.mean())  # An outlier would otherwise run out of room first.
     gram = DenseHessian(sample.gram(weights))
     if not gram.is_finite:
         return None
-    point[chosen] += sample.move(weights, sample.scores(gram.solve(target - z)))
+    back, inwards = (sample.move(weights, sample.scores(gram.solve(way))) for way in (edge - z, centre - edge))
+    strain = np.max(abs(inwards) / room, where=room > 0, initial=1)
+    point[chosen] += back + HALF / strain * inwards
     return {x: point}

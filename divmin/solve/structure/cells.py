@@ -36,7 +36,8 @@ class MergedColumns(Columns):
             return super().gram(weights, basis)
         return self.distinct.gram(self.cells.totals(weights, roughly=True), basis)
 
-    def can_sample(self, weights: Weights) -> bool:
+    @property
+    def can_sample(self) -> bool:
         return False
 
     def diagonal(self, weights: Weights) -> Array:

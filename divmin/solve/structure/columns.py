@@ -14,7 +14,7 @@ from divmin.expressions import Array, Kronecker, RowSums, dense, row_blocks
 from divmin.solve.structure.parts import Part, odd_stride
 from divmin.solve.structure.units import TINY
 
-SAMPLED_SHARE = 16  # A sample has one point in so many, at which its Gram matrix costs about one pass,
+SAMPLED_SHARE = 32  # A sample has one point in so many, at which its Gram matrix costs less than a pass,
 POINTS_PER_FEATURE = 100  # and at least so many for each feature, at which that errs by about a tenth.
 LEAST_SAVING = 3  # A sample that is not so many times smaller than the whole is not drawn.
 MOSTLY_SPARSE = 0.8  # With this share of sparse features, all are multiplied as sparse.
@@ -80,23 +80,26 @@ class Columns:
             return weights[0] * self._even_gram
         return self._plain_gram(weights)
 
-    def can_sample(self, weights: Weights) -> bool:
+    @property
+    def can_sample(self) -> bool:
         """Whether the points can be sampled one by one, and are so many that it pays."""
         has_rows = self._run == 1 and not any(isinstance(part.F, Kronecker) for part in self.parts)
-        is_tall = LEAST_SAVING * self._sample_size <= self.size
-        return has_rows and is_tall and not isinstance(weights, WeightOperator)
+        return has_rows and LEAST_SAVING * self._sample_size <= self.size
 
-    def sampled_gram(self, weights: Weights) -> Array:
-        """An estimate of the Gram matrix, from a systematic sample that is drawn in proportion to weight."""
-        if isinstance(weights, WeightOperator) or not self.can_sample(weights):
+    def sampled_gram(self, weights: Array) -> Array:
+        """An estimate of the Gram matrix, from evenly spaced points."""
+        if not self.can_sample:
             return self.gram(weights)
-        if _is_even(weights):
-            return weights[0] * self._sampled_even_gram
-        ends, count = np.cumsum(weights), self._sample_size
-        share = ends[-1] / count
-        drawn = np.searchsorted(ends, (np.arange(count) + 0.5) * share)
-        del ends
-        return share * self.taken(drawn.clip(max=self.size - 1))._even_gram
+        chosen = self.sample
+        return self.taken(chosen).gram(weights[chosen]) * (self.size / chosen.size)
+
+    def squared_lengths(self, unit: Array) -> Array:
+        """‖ψᵢ/unit‖² for each point."""
+        lengths = np.zeros(self.size)
+        for part, columns in self._places:
+            for rows in row_blocks(self.size, part.stored_width):
+                lengths[rows] += part.block(rows) ** 2 @ unit[columns] ** -2.0
+        return lengths
 
     @property
     def sample(self) -> Array:
@@ -122,11 +125,6 @@ class Columns:
     @cached_property
     def _even_gram(self) -> Array:
         return self._plain_gram(np.broadcast_to(1.0, self.size))
-
-    @cached_property
-    def _sampled_even_gram(self) -> Array:
-        sample = self.taken(self.sample)
-        return sample._even_gram * (self.size / sample.size)
 
     @property
     def _sample_size(self) -> int:

@@ -125,13 +125,6 @@ class Split:
             return self._gram(weights, dense(self.basis))
         return self.basis.T @ self._gram(weights, None) @ self.basis
 
-    def can_sample(self, weights: Mapping[Variable, Weights]) -> bool:
-        """Whether ``sampled_gram`` is a fair estimate of ``gram``, and cheaper."""
-        return self._has_sample(weights) and not self._is_ill_conditioned
-
-    def sampled_gram(self, weights: Mapping[Variable, Weights]) -> Array:
-        return self.basis.T @ self._sampled_gram(weights) @ self.basis
-
     def operator(self, weights: Mapping[Variable, Weights], extra: Array, accuracy: float) -> HessianOperator:
         """A W Aᵀ + diag(extra), in the rows' units."""
 
@@ -195,9 +188,10 @@ class Split:
 
     def _sampled_spectrum(self, rows: Array) -> Spectrum | None:
         """An estimate, if the rows are plainly independent on a sample. Then they are so on all the points."""
-        if self.is_wide or not rows.any() or not self._has_sample(self.even_weights):
+        if self.is_wide or not rows.any() or not any(block.columns.can_sample for block in self.blocks):
             return None
-        gram = self._sampled_gram(self.even_weights) / np.outer(self.unit, self.unit)
+        grams = [A.sampled_gram(self.even_weights[x]) for x, _, A, _ in self.blocks]
+        gram = np.sum(grams, axis=0) / np.outer(self.unit, self.unit)
         if not np.isfinite(gram).all():
             return None
         squares, vectors = np.linalg.eigh(gram[np.ix_(rows, rows)])
@@ -249,13 +243,6 @@ class Split:
         size = self.size if basis is None else basis.shape[1]
         grams = (block.columns.gram(weights[block.variable], basis) for block in self.blocks if size)
         return sum(grams, np.zeros((size, size)))
-
-    def _has_sample(self, weights: Mapping[Variable, Weights]) -> bool:
-        return any(A.can_sample(weights[x]) for x, _, A, _ in self.blocks)
-
-    def _sampled_gram(self, weights: Mapping[Variable, Weights]) -> Array:
-        grams = (A.sampled_gram(weights[x]) for x, _, A, _ in self.blocks)
-        return sum(grams, np.zeros((self.size, self.size)))
 
     @cached_property
     def _is_ill_conditioned(self) -> bool:
