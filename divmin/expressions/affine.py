@@ -31,7 +31,8 @@ class Summand:
         return x if self.factor == 1 else self.factor * x
 
     def magnitude(self, point: Point) -> Array:
-        return abs(self.factor) * reduce(lambda x, A: A.magnitude(x), self.maps, abs(self._leaf_at(point)))
+        size = reduce(lambda x, A: A.magnitude(x), self.maps, abs(self._leaf_at(point)))
+        return size if abs(self.factor) == 1 else abs(self.factor) * size
 
     def unsigned_conic(self, variables: Mapping[Variable, cp.Expression]) -> cp.Expression:
         x = variables[self.leaf] if isinstance(self.leaf, Variable) else self.leaf.expression
@@ -147,19 +148,19 @@ class Affine:
                 return only.maps[0].operator if only.factor == 1 else only.maps[0].operator * only.factor
         return self.matrix(variable)
 
-    @property
+    @cached_property
     def variables(self) -> tuple[Variable, ...]:
         return tuple(self._by_variable)
 
-    @property
+    @cached_property
     def linear(self) -> Affine:
         return self._where(lambda leaf: isinstance(leaf, Variable))
 
-    @property
+    @cached_property
     def offset(self) -> Affine:
         return self._where(lambda leaf: isinstance(leaf, Constant))
 
-    @property
+    @cached_property
     def stored(self) -> int:
         """How many entries a conic solver would hold for it."""
         return sum(max([A.stored for A in s.maps], default=self.size) for s in self.linear.summands)

@@ -295,8 +295,10 @@ class LogSumExp(Function):
 
     @cached_property
     def _log_prior(self) -> Array:
+        """log q. That of a uniform prior is stored as one number."""
+        prior = self.gibbs.prior.value if self.gibbs.prior else np.ones(())
         with np.errstate(divide="ignore"):
-            return np.log(self.gibbs.prior.value) if self.gibbs.prior else np.zeros(())
+            return np.broadcast_to(np.log(prior if np.ptp(prior) else prior.flat[0]), prior.shape)
 
     @cached_property
     def _constant(self) -> float:

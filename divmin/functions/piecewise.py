@@ -77,6 +77,12 @@ class Piecewise(Separable):
     def derivative(self, x: Array) -> Array:
         return self._joined(lambda f, where: f.derivative(x[where]))
 
+    def gradient(self, x: Array) -> Array:
+        return self._joined(lambda f, where: f.gradient(x[where]))
+
+    def entries(self, x: Array) -> Array:
+        return self._joined(lambda f, where: f.entries(x[where]))
+
     def second_derivative(self, x: Array) -> Array:
         return self._joined(lambda f, where: f.second_derivative(x[where]))
 

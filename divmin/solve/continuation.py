@@ -19,6 +19,7 @@ from divmin.expressions import Array, Point, Variable, dense
 from divmin.functions import Ball, Box, Separable
 from divmin.solve.attempt import Attempt, Stop, counted
 from divmin.solve.outcome import Outcome
+from divmin.solve.structure.parts import SPARSE_BELOW
 from divmin.verify import Certificate, Checker, Status
 from divmin.verify.tolerances import UNIT_ROUNDOFF
 
@@ -84,10 +85,8 @@ class Continuation:
         if sum(term.args[0].stored for term in terms) > MOST_ENTRIES:
             return None
         blocks = [term.args[0].matrix(x) for term in terms]
-        if any(sparse.issparse(block) and block.shape[0] > 1 for block in blocks):
-            A = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
-        else:
-            A = np.ascontiguousarray(np.vstack([dense(block) for block in blocks]))
+        A = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+        A = A if A.nnz < SPARSE_BELOW * A.shape[0] * A.shape[1] else A.toarray()
         offset = np.concatenate([term.args[0].offset({}) for term in terms])
         sizes = np.maximum(abs(A) @ abs(first.solution[x]) + abs(offset), np.finfo(float).tiny)
         return Continuation(x, tuple(terms), A, offset, form.gradient(x)({}), sizes)

@@ -10,7 +10,7 @@ import numpy as np
 from divmin.expressions import Array, nodes
 from divmin.functions import ConvexSet, Perspective, Separable
 from divmin.functions.strips import Strips
-from divmin.verify.points import Argument, DualPoint, PrimalPoint
+from divmin.verify.points import Argument, DualPoint, PrimalPoint, has_nonzero
 from divmin.verify.tolerances import LARGE_MASS, NEAR_ZERO, UNIT_ROUNDOFF, VALUE_ROUNDINGS
 
 
@@ -77,7 +77,7 @@ def sensitivity(primal: PrimalPoint, multipliers: tuple[Array, ...], share: floa
     linear = (abs(each.constant({})) @ each.affine.magnitude(primal.point) for each in primal.form.pairings)
     total = share * float(sum(linear))
     for argument, y, value in zip(primal.arguments, multipliers, primal.values, strict=False):
-        change = share * float(abs(y) @ argument.magnitude) if y.any() else 0.0
+        change = share * float(abs(y) @ argument.magnitude) if has_nonzero(y) else 0.0
         if not isinstance(argument.term.function, ConvexSet) and not argument.is_variable:
             change = max(change, _rise(argument, y, value, share))
         total += change
@@ -103,7 +103,7 @@ def _masses(primal: PrimalPoint) -> tuple[float, float]:
             size = 0.0
             for cut, piece in Strips.of(f, x.size).pieces:
                 entries = x[cut] * piece.second_derivative(x[cut]) * x[cut]
-                size += float(np.sum(entries, where=np.isfinite(entries)))
+                size += float(np.sum(np.where(np.isfinite(entries), entries, 0)))
             mass += size
             declared += size if any(isinstance(node, Perspective) for node in nodes(f)) else 0.0
     return mass, declared

@@ -36,7 +36,7 @@ class Argument:
         inside = domain.retract(z)
         if inside is z or np.array_equal(inside, z):
             return z
-        if isinstance(domain, Box) or np.all(abs(inside - z) <= self.allowance):
+        if isinstance(domain, Box) or self.allows(abs(inside - z)):
             return inside
         # A retraction may load the whole excess on an entry with little rounding. Let each take its share.
         return domain.retract(domain.eased(z, inside, np.minimum(self.allowance / 2, abs(z))))
@@ -46,7 +46,7 @@ class Argument:
         """|Ax + c − inside|, or None if the argument is in the domain as it stands."""
         return None if self.inside is self.exact else abs(self.exact - self.inside)
 
-    @property
+    @cached_property
     def is_variable(self) -> bool:
         """Whether the argument is a variable itself, so that evaluating it rounds nothing."""
         return any(self.term.acts_on(x) for x in self.term.args[0].variables)
@@ -58,12 +58,22 @@ class Argument:
 
     @property
     def allowance(self) -> Array:
-        unknowns = sum(x.size for arg in self.term.args for x in arg.variables)
-        return row_allowance(1 if self.is_variable and self.is_separable else unknowns) * self.magnitude
+        return self._share * self.magnitude
+
+    def allows(self, misses: Array) -> bool:
+        """Whether each is within the allowance. As |c| ≤ |A||x| + |c|, that may show without a pass over A."""
+        if not all(map(is_light, self.term.args)) and np.all(misses <= self._share * abs(_offset(self.term))):
+            return True
+        return bool(np.all(misses <= self.allowance))
 
     @property
     def is_separable(self) -> bool:
         return isinstance(self.term.function.domain, Box)
+
+    @cached_property
+    def _share(self) -> float:
+        unknowns = sum(x.size for arg in self.term.args for x in arg.variables)
+        return row_allowance(1 if self.is_variable and self.is_separable else unknowns)
 
     @cached_property
     def _magnitude(self) -> Array:
@@ -110,7 +120,7 @@ class PrimalPoint:
         excess = argument.excess
         if excess is None:
             return True
-        if not np.all(excess <= argument.allowance):
+        if not argument.allows(excess):
             return False
         if excess.max() <= WORST_CANCELLATION:
             return True
@@ -213,7 +223,7 @@ def adjoint_sum(pairs: Iterable[tuple[Affine, Array]], absolute: bool = False) -
     """Σ Aᵀy for each variable, or Σ |A|ᵀ|y|."""
     totals: Point = {}
     for affine, y in pairs:
-        is_zero = not y.any()
+        is_zero = not has_nonzero(y)
         for summand in affine.summands:
             x = summand.leaf
             if not isinstance(x, Variable):
@@ -254,11 +264,16 @@ def is_light(affine: Affine) -> bool:
     return affine.stored <= 2 * sum(x.size for x in affine.variables)
 
 
+def has_nonzero(y: Array) -> bool:
+    """As ``y.any()``, but without reading a long vector whose first entry tells, or is all that is stored."""
+    return bool(y.size and (y[0] or y.strides[0] and y.any()))
+
+
 def _multiplier(term: Term, point: Point) -> Array:
     """The term's y, moved into dom f*. The zeros of an idle term are stored as one number."""
     y = term.multiplier(point)
     y = term.function.conjugate.domain.retract(y if np.isfinite(y).all() else np.nan_to_num(y))
-    return y if y.any() else np.broadcast_to(0.0, y.shape)
+    return y if has_nonzero(y) else np.broadcast_to(0.0, y.shape)
 
 
 def _offset(term: Term) -> Array:

@@ -17,7 +17,7 @@ def qualification_at(point: PrimalPoint) -> QualificationStatus:
     """ "holds" if the point has room in every set, "relative" if it has room where it must."""
     if not point.is_feasible:
         return QualificationStatus.UNDECIDED
-    tight = [MARGIN * each.allowance >= _room(each) for each in point.arguments]
+    tight = [_tight(each) for each in point.arguments]
     needed = [needs_room(each.term.function.domain, each.inside) for each in point.arguments]
     if any(np.any(needs & rows) for needs, rows in zip(needed, tight, strict=True)):
         return QualificationStatus.UNDECIDED
@@ -49,32 +49,50 @@ def _room(argument: Argument) -> Array:
     return np.broadcast_to(argument.term.function.domain.room(argument.inside), argument.term.size)
 
 
+def _tight(argument: Argument) -> Array:
+    """The rows whose room rounding could explain. Rows with none, such as equalities, need no allowance."""
+    room = _room(argument)
+    is_closed = room <= 0
+    return is_closed if is_closed.all() else room <= MARGIN * argument.allowance
+
+
 def _clears_rounding(point: PrimalPoint, needed: list[Array], tight: list[Array]) -> bool:
     """Whether the room is more than the rounding of the tight rows could have made.
 
     A row that holds to r fixes xⱼ only to r/|Aᵢⱼ|. So weights of 10⁻¹⁷ beside a weight of 1 show nothing.
     """
-    weights: list[tuple[Affine, Array]] = []
-    for argument, rows in zip(point.arguments, tight, strict=True):
-        if rows.any():
-            weights += split_by_argument(argument.term, rows / np.maximum(argument.allowance, TINY))
+    held = [(each, rows) for each, rows in zip(point.arguments, tight, strict=True) if rows.any()]
     # More rows only fix x better. So the rows with few stored entries are tried first, to spare a pass.
-    small = [(arg, w) for arg, w in weights if is_light(arg)]
-    in_rows = {x for arg, _ in weights for x in arg.variables}
-    if small and len(small) < len(weights):
-        sharpness = adjoint_sum(small, absolute=True)
+    light = [(each, rows) for each, rows in held if all(map(is_light, each.term.args))]
+    in_rows = {x for each, _ in held for arg in each.term.args for x in arg.variables}
+    if light and len(light) < len(held):
+        sharpness = _sharpness(light)
         is_covered = in_rows <= sharpness.keys() and all(each.all() for each in sharpness.values())
         if is_covered and _has_room(point, needed, sharpness):
             return True
-    return _has_room(point, needed, adjoint_sum(weights, absolute=True))
+    return _has_room(point, needed, _sharpness(held))
+
+
+def _sharpness(held: list[tuple[Argument, Array]]) -> Point:
+    """Σ |Aᵢⱼ|/rᵢ over the chosen rows, which hold to rᵢ."""
+    weights: list[tuple[Affine, Array]] = []
+    for argument, rows in held:
+        weights += split_by_argument(argument.term, rows / np.maximum(argument.allowance, TINY))
+    return adjoint_sum(weights, absolute=True)
 
 
 def _has_room(point: PrimalPoint, needed: list[Array], sharpness: Point) -> bool:
     blur = {x: np.zeros(x.size) for x in point.form.variables if x not in sharpness}
     blur |= {x: np.divide(1, each, out=each, where=each > 0) for x, each in sharpness.items()}
     for argument, needs in zip(point.arguments, needed, strict=True):
-        if needs.any():
-            least = MARGIN * np.concatenate([arg.linear.magnitude(blur) for arg in argument.term.args])
-            if not np.all((_room(argument) > least) | ~needs):
-                return False
+        if needs.any() and not np.all((MARGIN * _drift(argument, blur) < _room(argument)) | ~needs):
+            return False
     return True
+
+
+def _drift(argument: Argument, blur: Point) -> Array:
+    """How far the argument can move if each variable is known only up to its blur."""
+    args = argument.term.args
+    if argument.is_variable:
+        return blur[args[0].variables[0]]
+    return np.concatenate([arg.linear.magnitude(blur) for arg in args])

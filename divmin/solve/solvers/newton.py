@@ -177,7 +177,7 @@ class Newton:
                 break
             del link  # Its vectors are to be freed with the iterate.
             step, first_cost = aim.y - run.at.y, run.at.cost
-            drifts = {x: level - run.at.levels[x] for level in aim.levels.values()}
+            drifts = {x: next(iter(aim.levels.values())) - run.at.levels[x]} if aim.levels else None
             slope = min(cost.slope(run.at.y, z, step), 0)
             run.at, length = cost.search(run.at, step, cost.shifts(step), slope, drifts=drifts)
             run.steps += 1
@@ -238,7 +238,8 @@ class Newton:
         for x, link in run.at.links.items():
             # An entry that a bound holds has moved only by the damping, which would leave dust for its 0.
             np.copyto(point[x], link.point, where=link.weights == 0)
-        run.at, run.predicted = run.at._replace(y=subproblem.retract(y)), point
+        links = {x: link._replace(point=point[x]) for x, link in run.at.links.items()}
+        run.at = run.at._replace(y=subproblem.retract(y), links=links)
         self.clock.report(f"Newton step {run.steps}, the last", NEWTONS_SHARE)
 
     def _advance(self, run: Descent, curvature: Curvature, step: Array, slope: float) -> float:

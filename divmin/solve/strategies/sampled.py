@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from divmin.expressions import Point
+from divmin.expressions import Array, Point
+from divmin.functions import ConvexSet, Simplex
 from divmin.solve.search import Search
 from divmin.solve.solvers.newton import NEWTONS_SHARE
 from divmin.solve.structure.hessian import DenseHessian
@@ -55,7 +56,7 @@ def _moved_inwards(split: Split, solution: Point) -> Point | None:
     the checker allows for in a ball grows with the number of points.
     """
     ((x, f, A, unit),) = split.blocks
-    point = f.domain.centre(np.broadcast_to(unit, x.size)) - solution[x]
+    point = _centre(f.domain, unit, x.size) - solution[x]
     point *= DEPTH
     point += solution[x]
     z = split.arguments({x: point})
@@ -75,3 +76,10 @@ def _moved_inwards(split: Split, solution: Point) -> Point | None:
     strain = np.max(abs(inwards) / room, where=room > 0, initial=1)
     point[chosen] += back + HALF / strain * inwards
     return {x: point}
+
+
+def _centre(domain: ConvexSet, unit: Array | float, size: int) -> Array | float:
+    """A central point, as one number if the entries share a total and have the same bounds."""
+    if isinstance(domain, Simplex) and not any(end.ndim for end in domain.box.ends):
+        return float(domain.mass.value) * domain.sums.rows / size
+    return domain.centre(np.broadcast_to(unit, size))

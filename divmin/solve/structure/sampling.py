@@ -14,6 +14,7 @@ import numpy as np
 from divmin.duality import Form, Pairing
 from divmin.expressions import Affine, Array, Data, Matrix, RowSums, Variable, literal
 from divmin.functions import Function, Link, Normalised, Perspective, Separable
+from divmin.functions.piecewise import Piecewise
 from divmin.functions.strips import can_be_cut
 from divmin.solve.structure.split import Split
 from divmin.solve.structure.units import Units
@@ -32,17 +33,19 @@ def is_worth_sampling(split: Split) -> bool:
     ((x, f, A, _),) = split.blocks
     entries = f.f if isinstance(f, Normalised) else f
     is_tall = x.size * split.size >= FEWEST_ENTRIES and x.size >= LEAST_SAVING * _sample_size(split)
-    return is_tall and A.can_sample and isinstance(entries, Separable) and can_be_cut(entries, x.size)
+    return is_tall and A.can_sample and isinstance(entries, Separable) and _can_be_taken(entries, x.size)
 
 
 def sample_of(split: Split, link: Link, z: Array, rng: np.random.Generator) -> Split:
     """The small problem at multipliers whose primal point is that of the link, and whose rows are then z."""
     ((x, f, A, _),) = split.blocks
-    chosen, counts = _drawn(split, link.weights, rng)
+    is_chosen, chances = _drawn(split, link.weights, rng)
+    chosen = np.flatnonzero(is_chosen)
+    counts = 1 / np.minimum(chances[chosen], 1, dtype=float)
     few, point = Variable(x.label, chosen.size), counts * link.point[chosen]
     own = split.form.own(x)
     assert own
-    terms = [replace(own, function=_repeated(f, chosen, counts, point), args=(Affine.of(few),))]
+    terms = [replace(own, function=_repeated(f, is_chosen, counts, point), args=(Affine.of(few),))]
     for (term, rows), part in zip(split.parts(z), A.taken(chosen).parts, strict=True):
         features = Matrix(Data("F", part.block(slice(None))), transposed=True)
         moment = Affine.of(few).through(features)
@@ -54,35 +57,42 @@ def sample_of(split: Split, link: Link, z: Array, rng: np.random.Generator) -> S
     return Split(form, Units(form, {few: unit}, split.units.value))
 
 
+def _can_be_taken(f: Separable, size: int) -> bool:
+    if isinstance(f, Piecewise):
+        kept = int(f.kept.sum())
+        return can_be_cut(f.first, kept) and can_be_cut(f.second, size - kept)
+    return can_be_cut(f, size)
+
+
 def _sample_size(split: Split) -> int:
     return max(split.blocks[0].variable.size // SHARE, POINTS_PER_ROW * split.size)
 
 
 def _drawn(split: Split, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Some points, and 1/π for each. π grows with what a point adds to the Hessian, so outliers are certain."""
+    """A mask, and each chance π. It grows with what a point adds to the Hessian, so outliers are certain."""
     A = split.blocks[0].columns
     if (key := ("leverages", A)) not in split.memo:
         lengths = A.squared_lengths(split.unit)
         lengths += lengths.mean()
         lengths /= lengths.sum()
         split.memo[key] = lengths.astype(np.float32)
-    leverages = split.memo[key]
-    chances = np.multiply(weights, leverages)
-    chances *= BY_WEIGHT / (chances.sum() or np.inf)
-    chances += (1 - BY_WEIGHT) * leverages
-    chances *= _sample_size(split)
-    chosen = np.flatnonzero(rng.random(chances.size, np.float32) < chances)
-    return chosen, 1 / np.minimum(chances[chosen], 1)
+    leverages, size = split.memo[key], _sample_size(split)
+    # Any chances give a fair sample, so single precision will do.
+    chances = np.divide(weights, weights.max(), out=np.empty(weights.size, np.float32))
+    chances *= leverages
+    chances *= BY_WEIGHT * size / (float(chances.sum()) or np.inf)
+    chances += (1 - BY_WEIGHT) * size * leverages
+    return rng.random(chances.size, np.float32) < chances, chances
 
 
-def _repeated(f: Function, chosen: Array, counts: Array, point: Array) -> Function:
-    """Σ cᵢhᵢ(xᵢ/cᵢ) over the chosen entries. If f has a mass, that of the point keeps the normaliser as it is."""
+def _repeated(f: Function, is_chosen: Array, counts: Array, point: Array) -> Function:
+    """Σ cᵢhᵢ(xᵢ/cᵢ) over the chosen entries. The mass of the point keeps any normaliser as it is."""
     entries = f.f if isinstance(f, Normalised) else f
     assert isinstance(entries, Separable)
-    h = entries.take(chosen)
+    h = entries.take(is_chosen)
     if isinstance(h, Perspective):
         h, counts = h.h, counts * h.scale.value
     repeated = Perspective(h, Data("q", counts))
     if isinstance(f, Normalised):
-        return Normalised(repeated, RowSums(1, chosen.size), literal(point.sum()))
+        return Normalised(repeated, RowSums(1, counts.size), literal(point.sum()))
     return repeated

@@ -41,6 +41,8 @@ class Units:
 
     def spread(self, affine: Affine) -> Array:
         """|A|σ, for variables of their typical size σ. For a moment, the mean distance from its centre."""
+        if affine.variables and affine.is_just(x := affine.variables[0]):
+            return np.broadcast_to(self.variable(x), x.size)
         if affine not in self._spreads:
             typical = {x: np.broadcast_to(self.variable(x), x.size) for x in affine.variables}
             spread = np.maximum(affine.linear.magnitude(typical), LEAST_SPREAD * _cancelled(affine))
@@ -58,7 +60,7 @@ class Units:
         parts = []
         for arg in term.args:
             n = sum(x.size for x in arg.variables)
-            inner, outer = (256 + np.sqrt(n), 16) if generous else (32, 2)
+            inner, outer = (ROW_ROUNDINGS + np.sqrt(n), CENTRE_ROUNDINGS) if generous else (32, 2)
             parts.append(inner * (self.spread(arg) + abs(arg.offset({}))) + outer * _cancelled(arg))
         return EPSILON * np.concatenate(parts)
 
