@@ -24,7 +24,7 @@ from divmin.language.support import Support
 from divmin.language.unknowns import Weights
 from divmin.spec import schema
 from divmin.spec.document import at
-from divmin.spec.features import Features
+from divmin.spec.features import SpecFeatures
 from divmin.spec.rows import per_point, require_rows
 from divmin.spec.table import Table
 
@@ -33,7 +33,9 @@ _PARAMETERS = ("weights", "groups", "inner", "outer", "W", "k", "shape", "gamma"
 _ROUNDING = 0.05
 
 
-def called(function: Callable[..., Any], what: str, arguments: Iterable[Any], options: dict[str, Any]) -> Any:
+def call_with_keys(
+    function: Callable[..., Any], what: str, arguments: Iterable[Any], options: dict[str, Any]
+) -> Any:
     """A function of the language, once the keys beside its name are seen to be its parameters."""
     arguments = tuple(arguments)
     parameters = dict(list(inspect.signature(function).parameters.items())[len(arguments) :])
@@ -46,22 +48,22 @@ def called(function: Callable[..., Any], what: str, arguments: Iterable[Any], op
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class DistanceBlock:
     """Features with a target or bounds. Messages call it by its ``place``, and results by its ``name``."""
 
-    section: schema.Distance
+    section: schema.DistanceSection
     place: str
     name: str
-    features: Features
+    features: SpecFeatures
     sample: Table | None
 
     def constraints(self, p: Weights) -> list[Constraint]:
         """One constraint, or two where there are both lower and upper bounds."""
         section = self.section
-        assert isinstance(section, schema.Constraint)
+        assert isinstance(section, schema.ConstraintSection)
         keys = section.given("lower", "upper", "mean_lower", "mean_upper")
         if not keys:
-            return [replace(self._near(p, section), name=self.name)]
+            return [replace(self._ball_or_box(p, section), name=self.name)]
         ends = {}
         for key in keys:
             side = key.removeprefix("mean_")
@@ -81,19 +83,19 @@ class Block:
         return made
 
     def penalty(self, p: Weights) -> Objective:
-        assert isinstance(self.section, schema.Penalty)
+        assert isinstance(self.section, schema.PenaltySection)
         term = self.section.factor * self._length(p) ** self.section.power
         return replace(term, parts=tuple(replace(part, name=self.name) for part in term.parts))
 
     def _unit(self, p: Weights) -> float:
         """The total that counts as 1 in this block: the mass if it is a constraint on means, and else 1."""
         keys = self.section.given("mean", "sample", "mean_lower", "mean_upper")
-        if not keys or not isinstance(self.section, schema.Constraint) or self.section.totals:
+        if not keys or not isinstance(self.section, schema.ConstraintSection) or self.section.totals:
             return 1.0
         with at(keys[0]):
             return _mass(p)
 
-    def _near(self, p: Weights, section: schema.Constraint) -> Constraint:
+    def _ball_or_box(self, p: Weights, section: schema.ConstraintSection) -> Constraint:
         shaped = section.given("norm", "kernel", *_PARAMETERS)
         if isinstance(section.eps, list | dict):
             if shaped and (shaped != ["norm"] or section.norm not in ("inf", np.inf)):
@@ -127,13 +129,13 @@ class Block:
             given = self.features.per_feature(getattr(self.section, key))
             target = given * (_mass(p) / unit) if key == "mean" else given
         if p.mass is not None:
-            self._point_out_margins(key, given, _mass(p))
+            self._note_uneven_margins(key, given, _mass(p))
         return target
 
-    def _point_out_margins(self, key: str, given: Array, mass: float) -> None:
+    def _note_uneven_margins(self, key: str, given: Array, mass: float) -> None:
         """The levels of a column share out the mass. If their targets do not, a note says what may be meant."""
         whole = mass if key == "target" else 1.0
-        is_exact = isinstance(self.section, schema.Constraint) and self.section.eps == 0
+        is_exact = isinstance(self.section, schema.ConstraintSection) and self.section.eps == 0
         for name in self.features.margins:
             total = given[self.features.positions(name)].sum()
             if not isclose(total, whole, rel_tol=1e-8 if is_exact else _ROUNDING):
@@ -160,7 +162,9 @@ class Block:
         section = self.section
         options = {key: getattr(section, key) for key in section.given(*_PARAMETERS) if key != "weights"}
         if section.kernel and self.sample:
-            kernel = called(getattr(kernels, section.kernel), f"The {section.kernel} kernel", (), options)
+            kernel = call_with_keys(
+                getattr(kernels, section.kernel), f"The {section.kernel} kernel", (), options
+            )
             with at("sample"):
                 _mass(p)  # The sample is scaled to it.
                 coordinates = _Coordinates(self.features.psi, self._weights)
@@ -179,10 +183,10 @@ class Block:
                 ]
         residual = self._moment(p) - self._target(p)
         if isinstance(section.norm, str) and section.norm != "inf":
-            return called(
+            return call_with_keys(
                 getattr(norms, f"{section.norm}_norm"), f"The {section.norm} norm", [residual], options
             )
-        return called(norms.norm, f"norm = {section.norm}", [residual, section.norm], options)
+        return call_with_keys(norms.norm, f"norm = {section.norm}", [residual, section.norm], options)
 
     @cached_property
     def _weights(self) -> Array | None:

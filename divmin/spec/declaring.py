@@ -21,9 +21,9 @@ from divmin.language.unknowns import Distribution, Measure, Weights
 from divmin.problem import Problem, Result
 from divmin.problem.sequences import in_turn
 from divmin.spec import schema
-from divmin.spec.blocks import Block, called
-from divmin.spec.document import at, block
-from divmin.spec.grid import Grid
+from divmin.spec.blocks import DistanceBlock, call_with_keys
+from divmin.spec.document import at, section_place
+from divmin.spec.grid import CellGrid
 from divmin.spec.rows import pointwise, require_rows
 from divmin.spec.scales import Prior
 from divmin.spec.table import Table
@@ -38,14 +38,14 @@ class LoadedProblem(Problem):
         blocks: the spec's name for each constraint and penalty of ``result.table``.
     """
 
-    def __init__(self, spec: schema.Spec, table: Table, blocks: list[Block]) -> None:
+    def __init__(self, spec: schema.Spec, table: Table, blocks: list[DistanceBlock]) -> None:
         self._spec, self._table = spec, table
         self.unknown, terms, balls = _unknown_and_divergences(spec, table)
         constraints: list[Constraint] = []
         self.blocks: dict[str, str] = {}
         for each in blocks:
             with at(each.place):
-                if isinstance(each.section, schema.Penalty):
+                if isinstance(each.section, schema.PenaltySection):
                     terms.append(each.penalty(self.unknown))
                     self.blocks[each.name] = each.name
                     continue
@@ -53,7 +53,7 @@ class LoadedProblem(Problem):
                     constraints.append(constraint)
                     self.blocks[constraint.name] = each.name
         for k, (section, divergence) in enumerate(zip(spec.ball, balls, strict=True)):
-            with at(block("ball", k, section.name, len(spec.ball))):
+            with at(section_place("ball", k, section.name, len(spec.ball))):
                 name = section.name or f"ball {k + 1}"
                 if name in self.blocks or name in self.blocks.values():
                     raise ModelError(f"name: {name!r} is taken. Give each its own name.")
@@ -91,7 +91,7 @@ class LoadedProblem(Problem):
         spec, table, declared, p = self._spec, self._table, self.declaration, self.unknown
         with at(f"objective: replicates: {name}"):
             prior = Prior.of(spec.objective[0], _mass(spec), table, name)
-            prior.require_no_effect(_is_alone(spec))
+            prior.require_harmless_scale(_is_alone(spec))
             if self._has_tied_bounds:
                 p = _unknown(spec, prior, table)
             (part,) = _divergence(prior, p, table).parts
@@ -110,7 +110,7 @@ class LoadedProblem(Problem):
         return any(prior.is_in(bound, self._table) for bound in (support.lower, support.upper))
 
 
-def replicate_names(section: schema.Objective, grid: Grid) -> list[str]:
+def replicate_names(section: schema.ObjectiveSection, grid: CellGrid) -> list[str]:
     """The listed priors, where ``rep*`` stands for every column whose name starts so."""
     names: list[str] = []
     for text in section.replicates:
@@ -129,13 +129,13 @@ def _unknown_and_divergences(
 ) -> tuple[Weights, list[Objective], list[Objective]]:
     """The weights, the terms of the cost, and the divergence of each ball."""
     count = len(spec.objective)
-    places = [block("objective", k, None, count) for k in range(count)]
-    places += [block("ball", k, each.name, len(spec.ball)) for k, each in enumerate(spec.ball)]
+    places = [section_place("objective", k, None, count) for k in range(count)]
+    places += [section_place("ball", k, each.name, len(spec.ball)) for k, each in enumerate(spec.ball)]
     priors = []
     for place, section in zip(places, (*spec.objective, *spec.ball), strict=True):
         with at(f"{place}: prior"):
             priors.append(prior := Prior.of(section, _mass(spec), table))
-            prior.require_no_effect(_is_alone(spec))
+            prior.require_harmless_scale(_is_alone(spec))
     p = _unknown(spec, next((prior for prior in priors if prior.written is not None), priors[0]), table)
     terms = []
     for place, prior in zip(places, priors, strict=True):
@@ -178,7 +178,7 @@ def _divergence(prior: Prior, p: Weights, table: Table) -> Objective:
                 require_rows(v > 0, v, table, "Give positive weights.")
     sign = -1 if "maximize" in values else 1
     costs = [sign * _cost(values[key], p) for key in values if key != "weights"]
-    if isinstance(section, schema.Objective) and not section.has_divergence:
+    if isinstance(section, schema.ObjectiveSection) and not section.has_divergence:
         return Objective.of(costs[0])
     if (ends := section.given("lower", "upper")) and section.divergence != "bounded_logit":
         raise ModelError(
@@ -190,7 +190,9 @@ def _divergence(prior: Prior, p: Weights, table: Table) -> Objective:
     arguments = [p, prior.declared]
     if section.divergence == "neg_entropy" and arguments.pop() is not None:
         raise ModelError('prior: neg_entropy takes no prior. Remove it, or set divergence = "kl".')
-    divergence = called(getattr(divergences, section.divergence), section.divergence, arguments, options)
+    divergence = call_with_keys(
+        getattr(divergences, section.divergence), section.divergence, arguments, options
+    )
     return sum(costs, section.factor * divergence)
 
 

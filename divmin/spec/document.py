@@ -16,15 +16,24 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from divmin.errors import ModelError, did_you_mean
-from divmin.spec.schema import Ball, Constraint, Objective, Penalty, Sample, Section, Spec, Support
+from divmin.spec.schema import (
+    BallSection,
+    ConstraintSection,
+    ObjectiveSection,
+    PenaltySection,
+    SampleSection,
+    Section,
+    Spec,
+    SupportSection,
+)
 
 _SECTIONS: dict[str, type[Section]] = {
-    "support": Support,
-    "objective": Objective,
-    "constraint": Constraint,
-    "penalty": Penalty,
-    "ball": Ball,
-    "sample": Sample,
+    "support": SupportSection,
+    "objective": ObjectiveSection,
+    "constraint": ConstraintSection,
+    "penalty": PenaltySection,
+    "ball": BallSection,
+    "sample": SampleSection,
 }
 _REQUIRED = {
     "support": '[support], with data = "sample.csv" under it',
@@ -94,7 +103,7 @@ def _quoted_line(text: str, failure: Exception) -> str:
     return f" The line is {text.split(chr(10))[int(found[1]) - 1][:120]!r}." if found else ""
 
 
-def block(kind: str, k: int, name: object, count: int) -> str:
+def section_place(kind: str, k: int, name: object, count: int) -> str:
     """What messages call the k-th of the tables of one kind."""
     return f"{kind} {name!r}" if name else f"{kind} {k + 1}" if count > 1 else kind
 
@@ -107,7 +116,9 @@ def _complaint(error: ErrorDetails, document: dict[str, Any]) -> str:
     places = list(path)
     if len(error["loc"]) > 1 and isinstance(k := error["loc"][1], int):
         tables = document[path[0]] if isinstance(document[path[0]], list) else [document[path[0]]]
-        places[0] = block(path[0], k, isinstance(tables[k], dict) and tables[k].get("name"), len(tables))
+        places[0] = section_place(
+            path[0], k, isinstance(tables[k], dict) and tables[k].get("name"), len(tables)
+        )
     value = reprlib.repr(error["input"])
     match error["type"]:
         case "extra_forbidden":

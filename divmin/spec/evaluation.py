@@ -17,15 +17,15 @@ from divmin.errors import ModelError, did_you_mean
 from divmin.expressions import Array
 from divmin.language.sources import Columns, Source
 from divmin.language.support import Support
-from divmin.spec.expressions import FUNCTIONS, OPERATORS, SUMMARIES, Atom, Column, Expression
-from divmin.spec.table import Cells, Table
+from divmin.spec.expressions import FUNCTIONS, OPERATORS, SUMMARIES, Atom, ColumnName, Expression
+from divmin.spec.table import SpecColumn, Table
 from divmin.tables.columns import ColumnKind, Levels
 from divmin.tables.labels import lookup
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 
 
-class Formulas(Source):
+class ExpressionColumns(Source):
     """Named expressions. The first table that they are taken on is the support.
 
     Its summaries, and which of its columns hold levels, then hold for every other table.
@@ -44,17 +44,17 @@ class Formulas(Source):
     def columns(self) -> list[str]:
         return [name for expression in self.expressions.values() for name in expression.columns]
 
-    def _feature(self, expression: Expression, table: Table) -> Cells | Levels | Array:
+    def _feature(self, expression: Expression, table: Table) -> SpecColumn | Levels | Array:
         if (name := expression.column) is not None:
             return table.column(name)
-        value = _Walk(expression.atoms, table, self._learnt).factor(expression.tree)
+        value = _Evaluator(expression.atoms, table, self._learnt).factor(expression.tree)
         if isinstance(value, Levels):
             return value._replace(scale=_checked(expression, value.scale, table))
         return _checked(expression, value, table)
 
 
-class Formula(Source):
-    """One expression as numbers. As with ``Formulas``, its summaries are those of the first table."""
+class ExpressionSource(Source):
+    """One expression as numbers. As with ``ExpressionColumns``, its summaries are those of the first table."""
 
     def __init__(self, expression: Expression, infinite: bool = False) -> None:
         self.expression, self.infinite = expression, infinite
@@ -63,7 +63,7 @@ class Formula(Source):
     def __call__(self, support: Support) -> Array:
         assert isinstance(support, Table)
         with np.errstate(all="ignore"):
-            walk = _Walk(self.expression.atoms, support, self._learnt, self.infinite)
+            walk = _Evaluator(self.expression.atoms, support, self._learnt, self.infinite)
             return _checked(self.expression, walk.number(self.expression.tree), support, self.infinite)
 
 
@@ -71,7 +71,7 @@ def numbers(
     expression: Expression, table: Table, infinite: bool = False, given: Mapping[str, Array] | None = None
 ) -> Array:
     with np.errstate(all="ignore"):
-        walk = _Walk(expression.atoms, table, {}, infinite, given or {})
+        walk = _Evaluator(expression.atoms, table, {}, infinite, given or {})
         return _checked(expression, walk.number(expression.tree), table, infinite)
 
 
@@ -87,7 +87,7 @@ def _checked(expression: Expression, value: Any, table: Table, infinite: bool = 
 
 
 @dataclass(frozen=True)
-class _Walk:
+class _Evaluator:
     """``learnt`` holds what the first table showed, under the node of the tree that asked."""
 
     atoms: dict[str, Atom]
@@ -103,7 +103,7 @@ class _Walk:
                 return _product(self.factor(left), self.factor(right))
             case ast.Call(ast.Name("bins"), [operand, *edges]):
                 return _binned(np.broadcast_to(self.number(operand), self.table.size), map(self.number, edges))
-        if isinstance(atom := self._atom(node), Column):
+        if isinstance(atom := self._atom(node), ColumnName):
             cells = self.table.column(atom.name)
             if node not in self.learnt:
                 self.learnt[node] = cells.kind is ColumnKind.LEVEL
@@ -136,7 +136,7 @@ class _Walk:
                 f"{atom!r} is in quotes, so it is a level or a date. Compare a column of such with it, "
                 "or put a column's name in `backticks`."
             )
-        if not isinstance(atom, Column):
+        if not isinstance(atom, ColumnName):
             return atom
         if atom.name in self.given:
             return self.given[atom.name]
@@ -153,7 +153,7 @@ class _Walk:
         is_equation = isinstance(relation, ast.Eq | ast.NotEq)
         for one, other in ((left, right), (right, left)):
             column, level = self._atom(one), self._atom(other)
-            if is_equation and isinstance(column, Column) and isinstance(level, str):  # noqa: SIM102
+            if is_equation and isinstance(column, ColumnName) and isinstance(level, str):  # noqa: SIM102
                 if not (self._is_date(one) and _ISO_DATE.fullmatch(level)):
                     met = self._has_level(column.name, level, one)
                     return 1.0 * (met == isinstance(relation, ast.Eq))
@@ -177,7 +177,7 @@ class _Walk:
     def _is_date(self, node: ast.expr) -> bool:
         atom = self._atom(node)
         return (
-            isinstance(atom, Column)
+            isinstance(atom, ColumnName)
             and atom.name not in self.given
             and self.table.column(atom.name).holds_dates
         )
@@ -191,7 +191,7 @@ class _Walk:
         by_day = any(isinstance(atom, str) and ":" not in atom for atom in atoms)
         days = []
         for node, atom in zip(nodes, atoms, strict=True):
-            if isinstance(atom, Column) and self._is_date(node):
+            if isinstance(atom, ColumnName) and self._is_date(node):
                 moments = self.table.column(atom.name).dates()
             elif self._is_date_literal(node) and pd.notna(moment := pd.to_datetime(atom, errors="coerce")):
                 moments = pd.Series([moment])

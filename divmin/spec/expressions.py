@@ -13,11 +13,11 @@ import numpy as np
 
 from divmin.errors import ModelError, did_you_mean
 from divmin.expressions import Array
-from divmin.spec.grid import Grid
+from divmin.spec.grid import CellGrid
 from divmin.tables.labels import tidied
 
-LONGEST = 1000
-DEEPEST = 50
+LONGEST_EXPRESSION = 1000
+DEEPEST_NESTING = 50
 
 
 def _truth(test: Callable[..., Any]) -> Callable[..., Array]:
@@ -57,11 +57,11 @@ _TOKENS = (
 _INSTEAD = {"^": "**", "=": "==", "&": "and", "|": "or", "~": "not", "!": "not", "−": "-", "×": "*"}
 
 
-class Column(NamedTuple):
+class ColumnName(NamedTuple):
     name: str
 
 
-Atom = Column | str | float
+Atom = ColumnName | str | float
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Expression:
     extra: tuple[str, ...] = ()
 
     @staticmethod
-    def parse(text: str, grid: Grid, extra: tuple[str, ...] = ()) -> Expression:
+    def parse(text: str, grid: CellGrid, extra: tuple[str, ...] = ()) -> Expression:
         """A column's whole name is that column, and ``column=level`` is the level's indicator."""
         name, _, level = (text := tidied(text)).partition("=")
         atoms: dict[str, Atom] = {}
@@ -86,10 +86,12 @@ class Expression:
             source, atoms = "a", {"a": _column(text, grid)}
         elif level and not level.startswith("=") and grid.find(name) is not None:
             source, atoms = "a == b", {"a": _column(name, grid), "b": tidied(level)}
-        elif len(text) > LONGEST:
-            raise ModelError(f"An expression has {len(text):,} characters, and the limit is {LONGEST:,}.")
+        elif len(text) > LONGEST_EXPRESSION:
+            raise ModelError(
+                f"An expression has {len(text):,} characters, and the limit is {LONGEST_EXPRESSION:,}."
+            )
         else:
-            source = _skeleton(text, grid, extra, atoms)
+            source = _with_placeholders(text, grid, extra, atoms)
         try:
             tree = ast.parse(source, mode="eval").body
         except (SyntaxError, RecursionError, MemoryError):
@@ -99,7 +101,7 @@ class Expression:
 
     @property
     def names(self) -> list[str]:
-        return [atom.name for atom in self.atoms.values() if isinstance(atom, Column)]
+        return [atom.name for atom in self.atoms.values() if isinstance(atom, ColumnName)]
 
     @property
     def columns(self) -> list[str]:
@@ -114,7 +116,7 @@ class Expression:
     def factors(self) -> list[str]:
         """The columns that it is, or is a product of. Only those can bring levels."""
         atoms = (self.atoms[node.id] for node in _factors(self.tree) if isinstance(node, ast.Name))
-        return [atom.name for atom in atoms if isinstance(atom, Column)]
+        return [atom.name for atom in atoms if isinstance(atom, ColumnName)]
 
     @property
     def is_summary(self) -> bool:
@@ -126,7 +128,7 @@ class Expression:
             case ast.Call(ast.Name(name)) if name in SUMMARIES:
                 return False
             case ast.Name(name):
-                return isinstance(self.atoms.get(name), Column)
+                return isinstance(self.atoms.get(name), ColumnName)
         return any(map(self._varies, ast.iter_child_nodes(node)))
 
 
@@ -136,12 +138,12 @@ def _factors(node: ast.expr) -> list[ast.expr]:
     return [node]
 
 
-def _column(name: str, grid: Grid) -> Column:
+def _column(name: str, grid: CellGrid) -> ColumnName:
     """The column under the name that its header has."""
-    return Column(grid.header[grid.field(name)])
+    return ColumnName(grid.header[grid.field(name)])
 
 
-def _skeleton(text: str, grid: Grid, extra: tuple[str, ...], atoms: dict[str, Atom]) -> str:
+def _with_placeholders(text: str, grid: CellGrid, extra: tuple[str, ...], atoms: dict[str, Atom]) -> str:
     """The expression with a placeholder for each atom, so that Python's parser sees none of the user's text."""
     bare = (
         n
@@ -168,7 +170,7 @@ def _skeleton(text: str, grid: Grid, extra: tuple[str, ...], atoms: dict[str, At
             parts.append({"[": "(", "]": ")"}.get(word, word.lower()))
             continue
         if kind == "word" and word.lower() in (*extra, *_FLAGS):
-            atoms[placeholder] = _FLAGS.get(word.lower(), Column(word.lower()))
+            atoms[placeholder] = _FLAGS.get(word.lower(), ColumnName(word.lower()))
         elif kind in ("quoted", "column", "word"):
             atoms[placeholder] = _column(word, grid)
         else:
@@ -178,8 +180,10 @@ def _skeleton(text: str, grid: Grid, extra: tuple[str, ...], atoms: dict[str, At
 
 
 def _check(node: ast.AST, text: str, depth: int) -> None:
-    if depth > DEEPEST:
-        raise ModelError(f"{text[:60]!r} nests more than {DEEPEST} operations. Make a column of a part of it.")
+    if depth > DEEPEST_NESTING:
+        raise ModelError(
+            f"{text[:60]!r} nests more than {DEEPEST_NESTING} operations. Make a column of a part of it."
+        )
     children = list(ast.iter_child_nodes(node))
     match node:
         case ast.Call(ast.Name("bins"), arguments, []):

@@ -11,16 +11,16 @@ from divmin.errors import ModelError
 from divmin.expressions import Array
 from divmin.language.features import FeatureMap
 from divmin.language.sources import Margins, levels_of
-from divmin.spec.evaluation import Formulas
+from divmin.spec.evaluation import ExpressionColumns
 from divmin.spec.table import Table
 from divmin.tables.columns import Column, ColumnKind, Levels
 from divmin.tables.labels import LevelLabel, as_margins, by_label, positions, refuse_label, tidied
 
 
-class Features:
+class SpecFeatures:
     """Expressions on the support. A column of codes or flags is taken by level if a target names its levels."""
 
-    def __init__(self, formulas: Formulas, support: Table, targets: Iterable[Any]) -> None:
+    def __init__(self, formulas: ExpressionColumns, support: Table, targets: Iterable[Any]) -> None:
         self.formulas, self.support = formulas, support
         values, named = formulas(support), dict[str, Any]()
         for target in targets:

@@ -19,7 +19,7 @@ from divmin.errors import ModelError, did_you_mean, listing
 from divmin.expressions import Array
 from divmin.spec.document import require_file, text_of
 from divmin.spec.records import Records, delimited
-from divmin.spec.schema import Source
+from divmin.spec.schema import TableSection
 from divmin.spec.workbooks import read_sheet
 from divmin.tables.columns import NO_VALUE
 from divmin.tables.frames import as_pandas, is_numbered
@@ -42,7 +42,7 @@ _SAVE_AS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class CellGrid:
     """Columns under their names. Those of a text file or a workbook hold the text that was typed.
 
     Attributes:
@@ -53,7 +53,7 @@ class Grid:
         index: the labels of the rows, if they came in a frame that has some.
     """
 
-    source: Source
+    source: TableSection
     name: str
     names: list[str]
     columns: list[pd.Series]
@@ -64,10 +64,10 @@ class Grid:
     index: pd.Index | None = None
 
     @staticmethod
-    def of(source: Source, folder: Path, mentions: Sequence[str] = ()) -> Grid:
+    def of(source: TableSection, folder: Path, mentions: Sequence[str] = ()) -> CellGrid:
         """The source's table. ``mentions`` are the spec's expressions, whose names show where the header is."""
         if source.data is not None:
-            return Grid.of_file(folder / source.data, source, mentions)
+            return CellGrid.of_file(folder / source.data, source, mentions)
         values = source.values if isinstance(source.values, dict) else {"t": source.values or []}
         if len({len(cells) for cells in values.values()}) != 1:
             raise ModelError("The lists in values differ in length. Give each one entry for every point.")
@@ -76,7 +76,7 @@ class Grid:
         return _below_header(Records(cells, np.arange(len(cells))), source, None)
 
     @staticmethod
-    def of_file(path: Path, source: Source, mentions: Sequence[str]) -> Grid:
+    def of_file(path: Path, source: TableSection, mentions: Sequence[str]) -> CellGrid:
         """The file, read as its suffix says. Any suffix that is not known is taken for delimited text."""
         require_file(path)
         suffix = path.suffix.lower()
@@ -88,7 +88,7 @@ class Grid:
             return _below_header(records, source, path, delimiter=delimiter)
         try:
             if suffix in (".parquet", ".dta"):
-                return Grid.of_frame(_typed_file(path), source, path)
+                return CellGrid.of_frame(_typed_file(path), source, path)
             records, stored = read_sheet(path, source, mentions)
         except (ModelError, MemoryError):
             raise
@@ -97,7 +97,7 @@ class Grid:
         return _below_header(records, source, path, stored=stored)
 
     @staticmethod
-    def of_frame(data: Any, source: Source, path: Path | None = None) -> Grid:
+    def of_frame(data: Any, source: TableSection, path: Path | None = None) -> CellGrid:
         if not isinstance(frame := as_pandas(data), pd.DataFrame):
             raise ModelError(f"The data are a {type(data).__name__}. Give a DataFrame or the path of a file.")
         name = path.name if path else "the data"
@@ -107,7 +107,7 @@ class Grid:
         is_named = any(frame.index.names) and not frame.columns.isin(frame.index.names).any()
         frame = frame.reset_index(drop=not is_named).copy(deep=not path)
         columns = [values for _, values in frame.items()]
-        return Grid(source, name, list(map(str, frame.columns)), columns, path, stored=frame, index=index)
+        return CellGrid(source, name, list(map(str, frame.columns)), columns, path, stored=frame, index=index)
 
     @property
     def size(self) -> int:
@@ -196,11 +196,11 @@ def _typed_file(path: Path) -> pd.DataFrame:
 
 def _below_header(
     records: Records,
-    source: Source,
+    source: TableSection,
     path: Path | None,
     delimiter: str | None = None,
     stored: pd.DataFrame | None = None,
-) -> Grid:
+) -> CellGrid:
     """The table whose header is the first record that is not blank."""
     name, filled = path.name if path else "values", np.flatnonzero(~records.blank())
     body = filled[source.header_rows or 1 : max(0, filled.size - (source.skip_footer or 0))]
@@ -218,7 +218,7 @@ def _below_header(
         pd.Series(pd.arrays.ArrowStringArray(each.cast(pa.large_string()))) for each in cells.columns[:width]
     ]
     stored = None if stored is None else stored.iloc[body, :width].reset_index(drop=True)
-    grid = Grid(source, name, names[:width], columns, path, rows.lines, delimiter, stored)
+    grid = CellGrid(source, name, names[:width], columns, path, rows.lines, delimiter, stored)
     if path and source.skip_footer is None:
         _require_no_totals(grid)
     if path and source.header_rows is None:
@@ -226,7 +226,7 @@ def _below_header(
     return grid
 
 
-def _refuse_ragged(rows: Records, ragged: Array, names: list[str], source: Source, name: str) -> NoReturn:
+def _refuse_ragged(rows: Records, ragged: Array, names: list[str], source: TableSection, name: str) -> NoReturn:
     line, width, count = rows.lines[ragged[0]], len(names), len(rows.lines)
     cells = sum(column[int(ragged[0])].is_valid for column in rows.cells.columns)
     remedy = "Mend that line; a cell that holds the delimiter needs quotes."
@@ -242,7 +242,7 @@ def _refuse_ragged(rows: Records, ragged: Array, names: list[str], source: Sourc
     )
 
 
-def _require_no_totals(grid: Grid) -> None:
+def _require_no_totals(grid: CellGrid) -> None:
     for cell in (column.iloc[-1] for column in grid.columns):
         if (
             _TOTAL.fullmatch(tidied(cell))
@@ -264,7 +264,7 @@ def _ends_in_summary(column: pd.Series) -> bool:
     return bool(np.isclose(last, [above.sum(), above.mean()], rtol=_SHOWN_DIGITS, atol=0).any())
 
 
-def _require_one_header_row(grid: Grid) -> None:
+def _require_one_header_row(grid: CellGrid) -> None:
     """A first row with no number, and with words where all the rows below have numbers, is likely a header."""
     tops = [pc.utf8_trim_whitespace(pa.array(column[:FIRST_CELLS])) for column in grid.columns]
     is_number = np.column_stack([matches(top, NUMBER_LIKE) for top in tops])

@@ -14,18 +14,18 @@ import pandas as pd
 
 from divmin.errors import ModelError
 from divmin.spec import schema
-from divmin.spec.blocks import Block
+from divmin.spec.blocks import DistanceBlock
 from divmin.spec.declaring import LoadedProblem, replicate_names
-from divmin.spec.document import at, block, read_spec
-from divmin.spec.evaluation import Formulas
+from divmin.spec.document import at, read_spec, section_place
+from divmin.spec.evaluation import ExpressionColumns
 from divmin.spec.expressions import Expression
-from divmin.spec.features import Features
-from divmin.spec.grid import Grid
+from divmin.spec.features import SpecFeatures
+from divmin.spec.grid import CellGrid
 from divmin.spec.margins import files_of, with_margins
 from divmin.spec.migration import with_old_defaults, with_old_features
-from divmin.spec.rows import columns_in, selected
+from divmin.spec.rows import columns_in, select_rows
 from divmin.spec.scales import PRIOR
-from divmin.spec.table import Reading, Table
+from divmin.spec.table import ReadingRules, Table
 from divmin.tables.labels import tidied
 
 _TARGETS = ("target", "mean", "lower", "upper", "mean_lower", "mean_upper")
@@ -43,7 +43,7 @@ class Loaded:
 
     def rows_to_predict(self, path: Path) -> Table:
         """Another file, read as the support was. ``where`` does not apply to it."""
-        grid = Grid.of_file(path, self.support.grid.source, self.features)
+        grid = CellGrid.of_file(path, self.support.grid.source, self.features)
         columns = [name for text in self.features for name in columns_in(text, self.support.grid)]
         return Table(grid, self.support.reading).complete(columns)
 
@@ -66,9 +66,9 @@ def loaded(path: Path, data: Any = None) -> Loaded:
         spec = _with_margins(spec, folder)
         spec = with_old_defaults(spec) if spec.version == 1 else spec
         tables = _Tables(spec.support, folder, data)
-        reading = Reading(tuple(spec.support.categorical), codes_as_written=spec.version == 1)
+        reading = ReadingRules(tuple(spec.support.categorical), codes_as_written=spec.version == 1)
         with at("support"):
-            table = selected(tables.grid(spec.support, _mentions(spec)), reading)
+            table = select_rows(tables.grid(spec.support, _mentions(spec)), reading)
         table = table.complete(list(_columns_in_use(spec, table.grid)))
         if spec.version == 1:
             spec = with_old_features(spec, table)
@@ -85,27 +85,31 @@ def loaded(path: Path, data: Any = None) -> Loaded:
 class _Tables:
     """Opens a spec's tables. Other ``data`` stand for the support's file wherever the spec names it."""
 
-    support: schema.Support
+    support: schema.SupportSection
     folder: Path
     data: Any
 
-    def grid(self, source: schema.Source, mentions: list[str]) -> Grid:
+    def grid(self, source: schema.TableSection, mentions: list[str]) -> CellGrid:
         with at("values" if source.data is None and self.data is None else "data"):
             if self.data is None or source is not self.support and not self._is_support(source.data):
-                return Grid.of(source, self.folder, mentions)
+                return CellGrid.of(source, self.folder, mentions)
             if isinstance(self.data, str | PathLike):
-                return Grid.of_file(Path(self.data), source, mentions)
-            return Grid.of_frame(self.data, source)
+                return CellGrid.of_file(Path(self.data), source, mentions)
+            return CellGrid.of_frame(self.data, source)
 
     def _is_support(self, name: str | None) -> bool:
         return name is not None and self.support.data is not None and Path(name) == Path(self.support.data)
 
 
-def _sections(spec: schema.Spec) -> Iterator[tuple[schema.Distance, str, str]]:
+def _sections(spec: schema.Spec) -> Iterator[tuple[schema.DistanceSection, str, str]]:
     """Each constraint and penalty, with what messages call it and what results do."""
     for kind in ("constraint", "penalty"):
         for k, section in enumerate(sections := getattr(spec, kind)):
-            yield section, block(kind, k, section.name, len(sections)), section.name or f"{kind} {k + 1}"
+            yield (
+                section,
+                section_place(kind, k, section.name, len(sections)),
+                section.name or f"{kind} {k + 1}",
+            )
 
 
 def _with_margins(spec: schema.Spec, folder: Path) -> schema.Spec:
@@ -138,11 +142,13 @@ def _mentions(spec: schema.Spec) -> list[str]:
     return [text for text in texts if isinstance(text, str)]
 
 
-def _formulas(section: schema.Distance, grid: Grid) -> Formulas:
-    return Formulas({tidied(name): Expression.parse(text, grid) for name, text in section.named_features})
+def _formulas(section: schema.DistanceSection, grid: CellGrid) -> ExpressionColumns:
+    return ExpressionColumns(
+        {tidied(name): Expression.parse(text, grid) for name, text in section.named_features}
+    )
 
 
-def _columns_in_use(spec: schema.Spec, grid: Grid) -> Iterator[str]:
+def _columns_in_use(spec: schema.Spec, grid: CellGrid) -> Iterator[str]:
     """The columns that the problem reads. Every name of a column is checked on the way."""
     with at("support: categorical"):
         for name in spec.support.categorical:
@@ -153,7 +159,7 @@ def _columns_in_use(spec: schema.Spec, grid: Grid) -> Iterator[str]:
         with at(f"support: {key}"):
             yield from columns_in(getattr(spec.support, key), grid, (PRIOR,))
     for k, objective in enumerate(spec.objective):
-        place = block("objective", k, None, len(spec.objective))
+        place = section_place("objective", k, None, len(spec.objective))
         for key in ("prior", "weights", "linear", "maximize", "minimize"):
             with at(f"{place}: {key}"):
                 yield from columns_in(getattr(objective, key), grid)
@@ -161,14 +167,14 @@ def _columns_in_use(spec: schema.Spec, grid: Grid) -> Iterator[str]:
             yield from (name for text in replicate_names(objective, grid) for name in columns_in(text, grid))
     for k, ball in enumerate(spec.ball):
         for key in ("prior", "weights"):
-            with at(f"{block('ball', k, ball.name, len(spec.ball))}: {key}"):
+            with at(f"{section_place('ball', k, ball.name, len(spec.ball))}: {key}"):
                 yield from columns_in(getattr(ball, key), grid)
     for section, place, _ in _sections(spec):
         with at(f"{place}: features"):
             yield from _formulas(section, grid).columns
 
 
-def _labels(support: schema.Support, table: Table, data: Any) -> pd.Index:
+def _labels(support: schema.SupportSection, table: Table, data: Any) -> pd.Index:
     """What results call the points."""
     if support.label:
         with at("support: label"):
@@ -182,7 +188,9 @@ def _labels(support: schema.Support, table: Table, data: Any) -> pd.Index:
     return pd.Index(table.positions) if table.grid.index is None else table.grid.index[table.positions]
 
 
-def _block(section: schema.Distance, place: str, name: str, table: Table, tables: _Tables) -> Block:
+def _block(
+    section: schema.DistanceSection, place: str, name: str, table: Table, tables: _Tables
+) -> DistanceBlock:
     with at(f"{place}: features"):
         formulas = _formulas(section, table.grid)
         for expression in formulas.expressions.values():
@@ -193,12 +201,14 @@ def _block(section: schema.Distance, place: str, name: str, table: Table, tables
                     f'feature has a value in each row: write features = ["{column}"], with mean, mean_lower '
                     "or mean_upper for its mean, or with target, lower or upper for its total."
                 )
-        features = Features(formulas, table, (getattr(section, key, None) for key in _TARGETS))
+        features = SpecFeatures(formulas, table, (getattr(section, key, None) for key in _TARGETS))
     if section.sample is None:
-        return Block(section, place, name, features, None)
+        return DistanceBlock(section, place, name, features, None)
     with at(f"{place}: sample"):
         source = section.sample
         texts = [source.where, source.weights, *(text for _, text in section.named_features)]
-        sample = selected(tables.grid(source, [text for text in texts if isinstance(text, str)]), table.reading)
+        sample = select_rows(
+            tables.grid(source, [text for text in texts if isinstance(text, str)]), table.reading
+        )
         sample = sample.complete(formulas.columns + columns_in(source.weights, sample.grid))
-    return Block(section, place, name, features, sample)
+    return DistanceBlock(section, place, name, features, sample)

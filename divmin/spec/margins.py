@@ -6,27 +6,27 @@ from typing import Any, TypeVar
 from divmin.errors import ModelError, listing
 from divmin.spec import schema
 from divmin.spec.document import at
-from divmin.spec.grid import Grid
-from divmin.spec.rows import selected
-from divmin.spec.table import Reading, Table
+from divmin.spec.grid import CellGrid
+from divmin.spec.rows import select_rows
+from divmin.spec.table import ReadingRules, Table
 from divmin.tables.labels import lookup, tidied
 
-Block = TypeVar("Block", bound=schema.Distance)
+AnyDistance = TypeVar("AnyDistance", bound=schema.DistanceSection)
 _NAMES = ("variable", "level")
 
 
-def files_of(section: schema.Distance) -> dict[str, str]:
+def files_of(section: schema.DistanceSection) -> dict[str, str]:
     """The keys whose value is the name of a file."""
     return {key: name for key in ("target", "mean") if isinstance(name := getattr(section, key), str)}
 
 
-def with_margins(section: Block, folder: Path) -> Block:
+def with_margins(section: AnyDistance, folder: Path) -> AnyDistance:
     """The block with the numbers of its file. Without ``features`` it takes every variable there."""
     for key, name in files_of(section).items():
         with at(key):
-            source = schema.Source.model_validate((section.reading or {}) | {"data": name})
+            source = schema.TableSection.model_validate((section.reading or {}) | {"data": name})
             try:
-                margins = _read(selected(Grid.of(source, folder, _NAMES), Reading()))
+                margins = _read(select_rows(CellGrid.of(source, folder, _NAMES), ReadingRules()))
             except ModelError as refusal:
                 has_key = " = " in str(refusal)
                 where = " For a file of margins, such a key goes in reading = { … }." if has_key else ""

@@ -58,7 +58,7 @@ def _with_old_sample(section: Any) -> Any:
     return section if section.sample is None else _changed(section, sample=_read_as_before(section.sample))
 
 
-def _in_totals(section: schema.Constraint) -> schema.Constraint:
+def _in_totals(section: schema.ConstraintSection) -> schema.ConstraintSection:
     return _changed(section, totals=True) if section.given("mean", "sample") else section
 
 

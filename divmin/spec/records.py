@@ -19,7 +19,7 @@ from divmin.expressions import Array
 from divmin.tables.labels import tidied
 
 # The header is looked for in this many lines from the top.
-HEAD = 100
+HEADER_LINES = 100
 _DELIMITERS = ",;\t|"
 # Arrow is fastest on blocks that fit the cache. Each record must lie within one, of fewer than 2³¹ bytes.
 _BLOCK, _LARGEST_BLOCK = 2**20, 2**30
@@ -35,7 +35,7 @@ class Records:
     lines: Array
 
     def head(self) -> list[list[str]]:
-        columns = (column.to_pylist() for column in self.cells.slice(0, HEAD).columns)
+        columns = (column.to_pylist() for column in self.cells.slice(0, HEADER_LINES).columns)
         return [[cell for cell in row if cell is not None] for row in zip(*columns, strict=True)]
 
     def blank(self) -> Array:
@@ -99,7 +99,7 @@ def delimited(
     text = text[_end_of_line(text, above) :]
     if stated := re.match(r'"?sep=(.)"?[,;\t ]*\n', text, re.IGNORECASE):  # Excel's way to state it
         text, above, delimiter = text[stated.end() :], above + 1, delimiter or stated[1]
-    top = text[: _end_of_line(text, HEAD)]
+    top = text[: _end_of_line(text, HEADER_LINES)]
     readings = []
     for mark in delimiter or _DELIMITERS:
         records = _split(top, mark, width=1)

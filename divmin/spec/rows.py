@@ -9,13 +9,13 @@ from divmin.errors import ModelError
 from divmin.expressions import Array
 from divmin.language.pointwise import Pointwise
 from divmin.spec.document import at
-from divmin.spec.evaluation import Formula, numbers
+from divmin.spec.evaluation import ExpressionSource, numbers
 from divmin.spec.expressions import Expression
-from divmin.spec.grid import Grid
-from divmin.spec.table import Reading, Table
+from divmin.spec.grid import CellGrid
+from divmin.spec.table import ReadingRules, Table
 
 
-def selected(grid: Grid, reading: Reading) -> Table:
+def select_rows(grid: CellGrid, reading: ReadingRules) -> Table:
     """The rows that meet the source's condition."""
     table, where = Table(grid, reading), grid.source.where
     if where is None:
@@ -28,7 +28,7 @@ def selected(grid: Grid, reading: Reading) -> Table:
         return table.rows(met == 1, f"fails {where!r}")
 
 
-def columns_in(value: Any, grid: Grid, extra: tuple[str, ...] = ()) -> list[str]:
+def columns_in(value: Any, grid: CellGrid, extra: tuple[str, ...] = ()) -> list[str]:
     return Expression.parse(value, grid, extra).columns if isinstance(value, str) else []
 
 
@@ -52,7 +52,7 @@ def pointwise(value: Any, table: Table, infinite: bool = False) -> Pointwise:
     """As ``per_point``, with the expression kept for other rows."""
     if not isinstance(value, str):
         return Pointwise(np.asarray(per_point(value, table), float))
-    formula = Formula(Expression.parse(value, table.grid), infinite)
+    formula = ExpressionSource(Expression.parse(value, table.grid), infinite)
     return Pointwise(formula(table), source=formula)
 
 

@@ -19,7 +19,7 @@ from divmin.spec.table import Table
 # In a bound this word stands for the prior, unless a column has that name.
 PRIOR = "prior"
 # Design weights miss the population by less than this factor. Beyond it they are on another scale.
-FAR = 1.5
+OTHER_SCALE = 1.5
 # At a fixed mass, a factor on the prior only multiplies these, and adds a constant. To KL it only adds one.
 _HOMOGENEOUS = ("reverse_kl", "pearson", "neyman", "hellinger", "alpha", "tsallis")
 
@@ -28,7 +28,7 @@ _HOMOGENEOUS = ("reverse_kl", "pearson", "neyman", "hellinger", "alpha", "tsalli
 class Prior:
     """A section's prior, as it is ``written`` and as it is ``used``. Both are None if it is uniform."""
 
-    section: schema.FromPrior
+    section: schema.DivergenceSection
     mass: float | None
     written: Array | None
     used: Array | None
@@ -36,7 +36,9 @@ class Prior:
     is_replicate: bool = False
 
     @staticmethod
-    def of(section: schema.FromPrior, mass: float | None, table: Table, replicate: str | None = None) -> Prior:
+    def of(
+        section: schema.DivergenceSection, mass: float | None, table: Table, replicate: str | None = None
+    ) -> Prior:
         """A ``replicate`` takes the place of the section's prior, also in the bounds."""
         if section.rescale and mass is None:
             raise ModelError('mass = "free" gives rescale no total. Give the mass, or remove rescale.')
@@ -66,11 +68,11 @@ class Prior:
         """Whether it is written on another scale than the mass, and the spec has not said that it may be."""
         return self.written is not None and self._is_far(self.written)
 
-    def require_no_effect(self, is_alone: bool) -> None:
+    def require_harmless_scale(self, is_alone: bool) -> None:
         """Refuses a prior on another scale if the divergence feels that, which may turn on other terms."""
         divergence = self.section.divergence
         is_blind = (
-            isinstance(self.section, schema.Objective)
+            isinstance(self.section, schema.ObjectiveSection)
             and self.section.weights is None
             and (divergence == "kl" or is_alone and divergence in _HOMOGENEOUS)
         )
@@ -143,7 +145,7 @@ class Prior:
     def _is_far(self, values: Array) -> bool:
         if self.mass is None or self.section.rescale is False or np.any(values < 0) or not values.any():
             return False
-        return not 1 / FAR <= values.sum() / self.mass <= FAR
+        return not 1 / OTHER_SCALE <= values.sum() / self.mass <= OTHER_SCALE
 
     def _refuse(self, consequence: str) -> NoReturn:
         assert self.written is not None

@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 
-def give(advice: str) -> WrapValidator:
+def with_advice(advice: str) -> WrapValidator:
     """One piece of advice in place of a complaint from each member of a union."""
 
     def validated(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
@@ -50,30 +50,32 @@ def key(description: str, default: Any = None) -> Any:
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[Finite, Field(gt=0)]
-Count = Annotated[int, Field(ge=0, le=10**9), give("a number of rows, 0 or more")]
+Count = Annotated[int, Field(ge=0, le=10**9), with_advice("a number of rows, 0 or more")]
 Exponent = Annotated[float, Field(ge=1)] | Literal["inf"]
-Cells = Annotated[list[bool | int | Finite | str | date], Field(min_length=1)]
-Matrix = Annotated[list[list[Finite]], give("a matrix, as a list of rows of numbers")]
+CellList = Annotated[list[bool | int | Finite | str | date], Field(min_length=1)]
+MatrixRows = Annotated[list[list[Finite]], with_advice("a matrix, as a list of rows of numbers")]
 PerPoint = Annotated[
-    float | str | list[float], give("a number, a column or an expression in quotes, or a list of numbers")
+    float | str | list[float],
+    with_advice("a number, a column or an expression in quotes, or a list of numbers"),
 ]
 Bound = Annotated[PerPoint, BeforeValidator(lambda v: float(v) if v in ("inf", "-inf") else v)]
 Labelled = dict[str, float | dict[str, float | dict[str, float]]]
 PerFeature = Annotated[
-    float | list[float] | Labelled, give("a table such as { age = 47.0 }, a list or a number, without quotes")
+    float | list[float] | Labelled,
+    with_advice("a table such as { age = 47.0 }, a list or a number, without quotes"),
 ]
 File = Annotated[str, Field(pattern=r"\.[A-Za-z]+$")]
 Target = Annotated[
     float | list[float] | Labelled | File,
-    give("a table such as { age = 47.0 }, a list or a number, without quotes, or the name of a file"),
+    with_advice("a table such as { age = 47.0 }, a list or a number, without quotes, or the name of a file"),
 ]
-Divergence = Literal[
+DivergenceName = Literal[
     "kl", "neg_entropy", "reverse_kl", "pearson", "neyman", "hellinger", "total_variation", "jensen_shannon",
     "alpha", "tsallis", "renyi", "sharma_mittal", "bounded_logit", "squared_euclidean", "mahalanobis",
     "itakura_saito", "beta", "fermi_dirac",
 ]  # fmt: skip
-NamedNorm = Literal["group", "mahalanobis", "top_k", "nuclear", "spectral"]
-Kernel = Literal["linear", "polynomial", "rbf", "laplacian", "spline"]
+NormName = Literal["group", "mahalanobis", "top_k", "nuclear", "spectral"]
+KernelName = Literal["linear", "polynomial", "rbf", "laplacian", "spline"]
 
 
 class Section(BaseModel):
@@ -88,19 +90,19 @@ class Section(BaseModel):
             raise ValueError(f"{found}. Give one of {', '.join(keys)}.")
 
 
-class Source(Section):
+class TableSection(Section):
     """A table, and how to read it."""
 
     data: str | None = key("A CSV, Excel, Parquet or Stata file, relative to the spec.")
-    values: Annotated[Cells | dict[str, Cells], give("a list, or a table of lists")] | None = key(
+    values: Annotated[CellList | dict[str, CellList], with_advice("a list, or a table of lists")] | None = key(
         "In place of data: one column, named t, or a table of named columns."
     )
     where: str | None = key("A condition. Only the rows that meet it are used.")
-    sheet: Annotated[str | int, give("a name, or a number counted from 1")] | None = key(
+    sheet: Annotated[str | int, with_advice("a name, or a number counted from 1")] | None = key(
         "The sheet of a workbook, where several have the columns in use."
     )
     encoding: str | None = key("The code page of a text file that is not Unicode, such as cp1252.")
-    delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$"), give("one character")] | None = key(
+    delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$"), with_advice("one character")] | None = key(
         "The character between cells. A comma, semicolon, tab or bar is found without it."
     )
     decimal: Literal[".", ","] | None = key("The decimal mark, where the cells do not show it.")
@@ -127,7 +129,7 @@ class Source(Section):
         return self
 
 
-class Support(Source):
+class SupportSection(TableSection):
     """The points, one for each row, and the weights that they may carry."""
 
     categorical: Annotated[list[str], one_or_more(str)] = key(
@@ -137,22 +139,22 @@ class Support(Source):
     mass: Annotated[
         Annotated[float, Field(ge=1e-100, le=1e100)] | Literal["free"],
         ANY_CASE,
-        give('a positive number, or "free"'),
+        with_advice('a positive number, or "free"'),
     ] = key("The total of the weights.", 1)
     lower: Bound = key("The least weight of each point. -inf allows negative weights.", 0)
     upper: Bound | None = key("The greatest weight of each point.")
 
 
-class Sample(Source):
+class SampleSection(TableSection):
     """A table whose feature means, times the mass, are the target."""
 
     weights: PerPoint | None = key("A weight for each row of the sample.")
 
 
-class FromPrior(Section):
+class DivergenceSection(Section):
     """What objectives and balls share: a divergence of the weights from a prior."""
 
-    divergence: Annotated[Divergence, ANY_CASE] = key("The divergence, by its name in divmin.", "kl")
+    divergence: Annotated[DivergenceName, ANY_CASE] = key("The divergence, by its name in divmin.", "kl")
     prior: PerPoint | None = key("The prior q. Uniform if absent.")
     rescale: bool | None = key(
         "true scales the prior to the mass. false takes it, and the bounds, as they stand, however far from it."
@@ -162,11 +164,11 @@ class FromPrior(Section):
     degree: Finite | None = key("For sharma_mittal.")
     lower: Finite | None = key("For bounded_logit: the least ratio p/q.")
     upper: Finite | None = key("For bounded_logit: the greatest ratio p/q.")
-    W: Matrix | None = key("For mahalanobis: a positive definite matrix.")
+    W: MatrixRows | None = key("For mahalanobis: a positive definite matrix.")
     factor: Positive = key("Multiplies the divergence.", 1)
 
 
-class Objective(FromPrior):
+class ObjectiveSection(DivergenceSection):
     """A divergence from a prior, a linear term, or both. Several are summed."""
 
     replicates: Annotated[list[str], one_or_more(str)] = key("Further priors, each solved for as well.", [])
@@ -194,21 +196,23 @@ class Objective(FromPrior):
         return self
 
 
-class Ball(FromPrior):
+class BallSection(DivergenceSection):
     """The divergence from a prior is at most rho."""
 
     name: Annotated[str, Field(min_length=1)] | None = key("Its name in results.")
     rho: Finite = Field(description="The bound on the divergence.")
 
 
-class Distance(Section):
+class DistanceSection(Section):
     """What constraints and penalties share: features, their target, and a norm of the difference."""
 
     name: Annotated[str, Field(min_length=1)] | None = key("Its name in results.")
     features: (
         Annotated[
             str | Annotated[list[str], Field(min_length=1)] | Annotated[dict[str, str], Field(min_length=1)],
-            give('a list of columns or expressions such as ["age", "age ** 2"], or a table that names them'),
+            with_advice(
+                'a list of columns or expressions such as ["age", "age ** 2"], or a table that names them'
+            ),
         ]
         | None
     ) = key("Columns or expressions. A categorical column gives an indicator for each level.")
@@ -217,36 +221,39 @@ class Distance(Section):
     reading: dict[str, Any] | None = key("Beside a file of margins: the keys that say how to read it.")
     sample: (
         Annotated[
-            Sample,
+            SampleSection,
             BeforeValidator(
-                lambda v: {"data": v} if isinstance(v, str) else v, json_schema_input_type=str | Sample
+                lambda v: {"data": v} if isinstance(v, str) else v, json_schema_input_type=str | SampleSection
             ),
         ]
         | None
     ) = key("In place of target: a file, or a table with the keys that say how to read one.")
     norm: Annotated[
-        Exponent | NamedNorm,
+        Exponent | NormName,
         ANY_CASE,
-        give('a number ≥ 1, "inf", "group", "mahalanobis", "top_k", "nuclear" or "spectral"'),
+        with_advice('a number ≥ 1, "inf", "group", "mahalanobis", "top_k", "nuclear" or "spectral"'),
     ] = key("The norm of the difference from the target.", 2)
     weights: (
-        Annotated[PerFeature | Literal["1/sd"], ANY_CASE, give('a number for each feature, or "1/sd"')] | None
+        Annotated[PerFeature | Literal["1/sd"], ANY_CASE, with_advice('a number for each feature, or "1/sd"')]
+        | None
     ) = key("A positive factor for each feature inside the norm. 1/sd measures in standard deviations.")
-    groups: Annotated[list[list[str]], Field(min_length=1), give("a list of lists of features")] | None = key(
-        "For the group norm: the features of each group."
-    )
-    inner: Annotated[Exponent, ANY_CASE, give('a number ≥ 1, or "inf"')] = key(
+    groups: (
+        Annotated[list[list[str]], Field(min_length=1), with_advice("a list of lists of features")] | None
+    ) = key("For the group norm: the features of each group.")
+    inner: Annotated[Exponent, ANY_CASE, with_advice('a number ≥ 1, or "inf"')] = key(
         "For the group norm: within groups.", 2
     )
-    outer: Annotated[Exponent, ANY_CASE, give('a number ≥ 1, or "inf"')] = key(
+    outer: Annotated[Exponent, ANY_CASE, with_advice('a number ≥ 1, or "inf"')] = key(
         "For the group norm: across groups.", 1
     )
-    W: Matrix | None = key("For the mahalanobis norm: a positive semidefinite matrix.")
+    W: MatrixRows | None = key("For the mahalanobis norm: a positive semidefinite matrix.")
     k: int | None = key("For the top_k norm: how many of the largest entries are summed.")
-    shape: Annotated[list[int], Field(min_length=2, max_length=2), give("[rows, columns]")] | None = key(
+    shape: Annotated[list[int], Field(min_length=2, max_length=2), with_advice("[rows, columns]")] | None = key(
         "For the nuclear and spectral norms: the matrix that the features fill, row by row."
     )
-    kernel: Annotated[Kernel | None, ANY_CASE] = key("In place of norm: the RKHS distance (MMD) to the sample.")
+    kernel: Annotated[KernelName | None, ANY_CASE] = key(
+        "In place of norm: the RKHS distance (MMD) to the sample."
+    )
     gamma: Positive | None = key("For the rbf, laplacian and polynomial kernels.")
     degree: int | None = key("For the polynomial kernel.")
     coef0: Finite | None = key("For the polynomial kernel.")
@@ -265,7 +272,7 @@ class Distance(Section):
                     "reading applies to a file of margins. Name one in target or mean, or remove it."
                 )
             try:
-                Source.model_validate(self.reading | {"data": ""})
+                TableSection.model_validate(self.reading | {"data": ""})
             except ValidationError as failure:
                 error = failure.errors()[0]
                 raise ValueError(
@@ -284,7 +291,7 @@ class Distance(Section):
         return self
 
 
-class Constraint(Distance):
+class ConstraintSection(DistanceSection):
     """The features lie within eps of a target, or between lower and upper."""
 
     eps: PerFeature = key("The radius, or one for each feature, in the units of the target beside it.", 0)
@@ -307,7 +314,7 @@ class Constraint(Distance):
         return self
 
 
-class Penalty(Distance):
+class PenaltySection(DistanceSection):
     """Adds factor × ‖features − target‖ ** power to the objective."""
 
     factor: Positive = key("The weight λ of the penalty.", 1)
@@ -322,17 +329,17 @@ class Penalty(Distance):
 class Spec(Section):
     """A divergence minimisation for divmin."""
 
-    version: Annotated[int, Field(ge=1, le=2), give("1 or 2, the versions that this divmin reads")] = key(
-        "The version of the format. A file of version 1 keeps its meaning.", 2
+    version: Annotated[int, Field(ge=1, le=2), with_advice("1 or 2, the versions that this divmin reads")] = (
+        key("The version of the format. A file of version 1 keeps its meaning.", 2)
     )
     title: str | None = key("The heading of the report.")
-    support: Support
-    objective: Annotated[list[Objective], Field(min_length=1), one_or_more(Objective)] = Field(
-        default_factory=lambda: [Objective()], description="KL from the uniform prior if absent."
+    support: SupportSection
+    objective: Annotated[list[ObjectiveSection], Field(min_length=1), one_or_more(ObjectiveSection)] = Field(
+        default_factory=lambda: [ObjectiveSection()], description="KL from the uniform prior if absent."
     )
-    constraint: Annotated[list[Constraint], one_or_more(Constraint)] = key("The constraints.", [])
-    ball: Annotated[list[Ball], one_or_more(Ball)] = key("The bounds on divergences.", [])
-    penalty: Annotated[list[Penalty], one_or_more(Penalty)] = key("The penalties.", [])
+    constraint: Annotated[list[ConstraintSection], one_or_more(ConstraintSection)] = key("The constraints.", [])
+    ball: Annotated[list[BallSection], one_or_more(BallSection)] = key("The bounds on divergences.", [])
+    penalty: Annotated[list[PenaltySection], one_or_more(PenaltySection)] = key("The penalties.", [])
 
     @model_validator(mode="after")
     def _has_one_prior_to_replicate(self) -> Self:

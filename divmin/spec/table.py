@@ -15,7 +15,7 @@ import pandas as pd
 from divmin.errors import ModelError
 from divmin.expressions import Array
 from divmin.language.support import Support
-from divmin.spec.grid import Grid
+from divmin.spec.grid import CellGrid
 from divmin.tables.columns import Column, ColumnKind, Levels
 from divmin.tables.frames import as_pandas
 from divmin.tables.labels import tidied
@@ -32,7 +32,7 @@ _FORMATS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ReadingRules:
     """What the tables of one spec share.
 
     Attributes:
@@ -50,11 +50,15 @@ class Table(Support):
     """The rows of a grid at some ``positions``, counted from 0 below the header."""
 
     def __init__(
-        self, grid: Grid, reading: Reading, positions: Array | None = None, index: pd.Index | None = None
+        self,
+        grid: CellGrid,
+        reading: ReadingRules,
+        positions: Array | None = None,
+        index: pd.Index | None = None,
     ) -> None:
         self.grid, self.reading = grid, reading
         self.positions = np.arange(grid.size) if positions is None else positions
-        self._columns: dict[int, Cells] = {}
+        self._columns: dict[int, SpecColumn] = {}
         super().__init__(self.positions.size, None, index)
 
     @cached_property
@@ -78,8 +82,8 @@ class Table(Support):
         if not isinstance(frame := as_pandas(points), pd.DataFrame) and len(self.grid.header) == 1:
             frame = pd.DataFrame({self.grid.header[0]: np.ravel(frame)})
         return Table(
-            Grid.of_frame(frame, self.grid.source),
-            Reading(self.reading.categorical, self.reading.codes_as_written),
+            CellGrid.of_frame(frame, self.grid.source),
+            ReadingRules(self.reading.categorical, self.reading.codes_as_written),
         )
 
     def labelled_by(self, index: pd.Index) -> Table:
@@ -88,10 +92,10 @@ class Table(Support):
     def has_column(self, name: Any) -> bool:
         return isinstance(name, str) and self.grid.find(name) is not None
 
-    def column(self, name: Any) -> Cells:
+    def column(self, name: Any) -> SpecColumn:
         return self.column_at(self.grid.field(str(name)))
 
-    def column_at(self, j: int) -> Cells:
+    def column_at(self, j: int) -> SpecColumn:
         if j not in self._columns:
             values = self.grid.columns[j]
             if self.size < self.grid.size:
@@ -99,7 +103,7 @@ class Table(Support):
             if blanks := self.grid.source.missing_values:
                 values = values.mask(_are_among(values, blanks))
             is_declared = j in map(self.grid.find, self.reading.categorical)
-            self._columns[j] = Cells(self.grid.header[j], values, self, is_declared)
+            self._columns[j] = SpecColumn(self.grid.header[j], values, self, is_declared)
         return self._columns[j]
 
     def place(self, row: int) -> str:
@@ -129,7 +133,7 @@ class Table(Support):
 
 
 @dataclass(frozen=True, eq=False)
-class Cells(Column):
+class SpecColumn(Column):
     """A column of a spec's table. Its refusals name a line, and the key that settles the matter."""
 
     name: str
@@ -164,7 +168,7 @@ class Cells(Column):
             texts = [whole if whole in known else text for whole, text in zip(wholes, texts, strict=True)]
         names = sorted(set(texts), key=_natural)
         levels = Levels(pd.Index(names).get_indexer(texts)[codes], tuple(names))
-        self._point_out_twins(levels)
+        self._check_similar_levels(levels)
         return levels
 
     def typed(self) -> Any:
@@ -251,7 +255,7 @@ class Cells(Column):
         choices = " or ".join(f'date_format = "{form}"' for form in forms)
         raise ModelError(f"{found}, whose day may come before or after the month. Set {choices}.")
 
-    def _point_out_twins(self, levels: Levels) -> None:
+    def _check_similar_levels(self, levels: Levels) -> None:
         """Levels that differ only by case, by spaces or by a last point or .0 are refused, unless declared."""
         seen: dict[str, int] = {}
         for j, level in enumerate(levels.names):

@@ -19,8 +19,8 @@ import pandas as pd
 import pyarrow as pa
 
 from divmin.errors import ModelError, did_you_mean, listing
-from divmin.spec.records import HEAD, Records, find_header
-from divmin.spec.schema import Source
+from divmin.spec.records import HEADER_LINES, Records, find_header
+from divmin.spec.schema import TableSection
 
 # Excel's own limits, the header included.
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 1_048_576, 16_384, 32_767
@@ -34,7 +34,7 @@ def openpyxl() -> ModuleType:
     return openpyxl
 
 
-def read_sheet(path: Path, source: Source, mentions: Sequence[str]) -> tuple[Records, pd.DataFrame]:
+def read_sheet(path: Path, source: TableSection, mentions: Sequence[str]) -> tuple[Records, pd.DataFrame]:
     """The records from the header on, and their cells as they are stored."""
     with warnings.catch_warnings(), path.open("rb") as file:
         warnings.filterwarnings("ignore", module="openpyxl")  # They are about styles, which are not read.
@@ -46,13 +46,13 @@ def read_sheet(path: Path, source: Source, mentions: Sequence[str]) -> tuple[Rec
     stored = [[*row, *[None] * (width - len(row))] for row in stored] or [[None]]
     texts = [[_text(cell, source.decimal) for cell in row] for row in stored]
     above = source.skip or 0
-    above += find_header(texts[above : above + HEAD], mentions, source.skip is not None).row
+    above += find_header(texts[above : above + HEADER_LINES], mentions, source.skip is not None).row
     columns = {str(j): pa.array([row[j] for row in texts[above:]], pa.large_string()) for j in range(width)}
     records = Records(pa.table(columns), np.arange(above, len(texts)) + 1)
     return records, pd.DataFrame(stored[above:], dtype=object)
 
 
-def _chosen(sheets: list[Any], source: Source, mentions: Sequence[str], name: str) -> Any:
+def _chosen(sheets: list[Any], source: TableSection, mentions: Sequence[str], name: str) -> Any:
     """The sheet that is named, or the only one that has the columns in use."""
     if source.sheet is not None:
         for number, sheet in enumerate(sheets, 1):
@@ -62,7 +62,10 @@ def _chosen(sheets: list[Any], source: Source, mentions: Sequence[str], name: st
         raise ModelError(f"{name} has no sheet {source.sheet!r}. {did_you_mean(source.sheet, titles)}")
     fits = []
     for sheet in sheets:
-        head = [[_text(cell, None) for cell in row] for row in islice(sheet.values, HEAD + (source.skip or 0))]
+        head = [
+            [_text(cell, None) for cell in row]
+            for row in islice(sheet.values, HEADER_LINES + (source.skip or 0))
+        ]
         header = find_header(head, mentions, is_first=False)
         fits.append((header.length > 0, header.names_in_use))
     best = [sheet for sheet, fit in zip(sheets, fits, strict=True) if fit == max(fits)]

@@ -16,7 +16,7 @@ from pyarrow import csv
 
 from divmin.errors import ModelError
 from divmin.expressions import Array
-from divmin.spec.grid import Grid
+from divmin.spec.grid import CellGrid
 from divmin.spec.table import Table
 from divmin.spec.workbooks import openpyxl, write_sheet
 from divmin.tables.numerals import matches
@@ -63,7 +63,7 @@ def _joined(table: Table, columns: list[pd.Series], added: Mapping[str, Array]) 
     return pd.concat([*columns, *further], axis=1).set_axis(names, axis=1)
 
 
-def _decimal(grid: Grid) -> str:
+def _decimal(grid: CellGrid) -> str:
     """The decimal mark of the text that is copied."""
     if grid.source.decimal or grid.source.thousands == ".":
         return grid.source.decimal or ","

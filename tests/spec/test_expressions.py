@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from divmin import ModelError
-from divmin.spec.evaluation import Formulas
+from divmin.spec.evaluation import ExpressionColumns
 from divmin.spec.expressions import Expression
-from divmin.spec.grid import Grid
-from divmin.spec.schema import Source
-from divmin.spec.table import Cells, Reading, Table
+from divmin.spec.grid import CellGrid
+from divmin.spec.schema import TableSection
+from divmin.spec.table import ReadingRules, SpecColumn, Table
 
 x, y = np.array([-1.0, 0.5, 2, 4]), np.array([3.0, 1, 2, 5])
 COLUMNS = {"x": x, "net pay": y, "âge": y, "yield": y, "cost (µg)": y, "2020": y, "sum": y, "a=b": y}
@@ -23,12 +23,12 @@ def table():
         "g": list("abab"),
         "h": list("uuuv"),
     }
-    return Table(Grid.of(Source(values=values), Path()), Reading())
+    return Table(CellGrid.of(TableSection(values=values), Path()), ReadingRules())
 
 
 def value(text, table):
-    found = Formulas({text: Expression.parse(text, table.grid)})(table)[text]
-    if isinstance(found, Cells):
+    found = ExpressionColumns({text: Expression.parse(text, table.grid)})(table)[text]
+    if isinstance(found, SpecColumn):
         return found.levels if found.holds_levels else found.numbers()
     return found
 

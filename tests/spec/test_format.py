@@ -43,7 +43,7 @@ def residual(p):
     return p.expect(lambda t: [t.x, t.y, t.x * t.y, t.x**2]) - [4.2, 2.9, 13, 20]
 
 
-@pytest.mark.parametrize("name", get_args(schema.Divergence))
+@pytest.mark.parametrize("name", get_args(schema.DivergenceName))
 def test_each_divergence(load, name):
     options, p = PARAMETERS.get(name, {}), dm.Distribution(DATA)
     prior = [] if name == "neg_entropy" else ["q"]
@@ -56,8 +56,8 @@ def test_no_divergence_or_kernel_of_the_language_is_left_out():
     named = {
         name for name in dm.__all__ if getattr(getattr(dm, name), "__module__", "").endswith("divergences")
     }
-    assert named == set(get_args(schema.Divergence))
-    assert set(dm.kernels.__all__) - {"Factor", "factor"} == set(get_args(schema.Kernel))
+    assert named == set(get_args(schema.DivergenceName))
+    assert set(dm.kernels.__all__) - {"Factor", "factor"} == set(get_args(schema.KernelName))
 
 
 @pytest.mark.parametrize(
@@ -237,5 +237,11 @@ def test_the_published_schema_is_current():
 
 def test_the_manual_names_every_key():
     manual = (ROOT / "docs" / "specs.md").read_text(encoding="utf-8")
-    sections = schema.Support, schema.Sample, schema.Objective, schema.Constraint, schema.Penalty
+    sections = (
+        schema.SupportSection,
+        schema.SampleSection,
+        schema.ObjectiveSection,
+        schema.ConstraintSection,
+        schema.PenaltySection,
+    )
     assert [key for each in sections for key in each.model_fields if f"`{key}`" not in manual] == []

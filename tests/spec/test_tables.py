@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import divmin as dm
-from divmin.spec.grid import Grid
-from divmin.spec.schema import Source
+from divmin.spec.grid import CellGrid
+from divmin.spec.schema import TableSection
 
 CLEAN = "id,net pay,région\n01,1000.5,NA\n02,2000.5,Côte\n03,3000.5,NA\n04,4000.5,Côte\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -240,5 +240,5 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path, seed):
     rows = [tuple(f"c{j}" for j in range(width))] + [tuple(rng.choices(pool, k=width)) for _ in range(6)]
     csv.writer(text := io.StringIO(), delimiter=rng.choice(",;\t")).writerows(rows)
     (tmp_path / "t.csv").write_bytes(text.getvalue().encode())
-    grid = Grid.of(Source(data="t.csv"), tmp_path, ["c0"])
+    grid = CellGrid.of(TableSection(data="t.csv"), tmp_path, ["c0"])
     assert [tuple(grid.names), *zip(*grid.columns, strict=True)] == rows
