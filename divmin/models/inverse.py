@@ -65,7 +65,7 @@ def deconvolution(
     if not sparse.issparse(A) and np.ndim(A) == np.ndim(b):
         shape = np.shape(b)
         A, b = _convolution(inputs.numbers(A, "The point-spread function"), shape), np.ravel(b)
-        prior = np.ravel(prior) if np.shape(prior) == shape else prior
+        prior = np.ravel(prior) if prior is not None and np.shape(prior) == shape else prior
     design = Design.of(A)
     x = Measure(design.matrix.shape[1], mass=mass, name="x")
     residual = _residual(design, x, b)

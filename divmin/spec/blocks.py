@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isclose
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,16 +27,21 @@ from divmin.spec.document import at
 from divmin.spec.features import SpecFeatures
 from divmin.spec.rows import per_point, require_rows
 from divmin.spec.table import Table
+from divmin.tables.aliases import DenseOrSparse
 
 _PARAMETERS = ("weights", "groups", "inner", "outer", "W", "k", "shape", "gamma", "degree", "coef0")
 # A margin within this share of its total may have been rounded. Further off, it is in other units.
 _ROUNDING = 0.05
+# Where a margin must be met exactly, a note is due if it misses its total by more than this share.
+_EXACT = 1e-8
+
+Made = TypeVar("Made")
 
 
 def call_with_keys(
-    function: Callable[..., Any], what: str, arguments: Iterable[Any], options: dict[str, Any]
-) -> Any:
-    """A function of the language, once the keys beside its name are seen to be its parameters."""
+    function: Callable[..., Made], what: str, arguments: Iterable[object], options: Mapping[str, object]
+) -> Made:
+    """Calls a function of the language, once it is seen to take the ``options`` and to need no others."""
     arguments = tuple(arguments)
     parameters = dict(list(inspect.signature(function).parameters.items())[len(arguments) :])
     if idle := [key for key in options if key not in parameters]:
@@ -110,17 +115,20 @@ class DistanceBlock:
             return length <= section.eps
 
     def _moment(self, p: Weights, chosen: Array | None = None) -> Moment:
+        """Σ pᵢψᵢ for all the features, or for the ``chosen`` ones."""
         psi, matrix, labels = self.features.psi, self.features.matrix, self.features.labels
         if chosen is not None and not chosen.all():
             columns = np.flatnonzero(chosen)
             psi, matrix, labels = psi.giving(columns), matrix[:, columns], tuple(labels[j] for j in columns)
         return self._in_units(Moment(p.summed(psi, matrix), labels, False, (p,)), p)
 
-    def _in_units(self, total: Any, p: Weights) -> Any:
+    def _in_units(self, total: Moment, p: Weights) -> Moment:
         return total if (unit := self._unit(p)) == 1 else total / unit
 
     def _target(self, p: Weights) -> Array:
-        (key,), unit = self.section.given("target", "mean", "sample"), self._unit(p)
+        """b, in the block's unit."""
+        (key,) = self.section.given("target", "mean", "sample")
+        unit = self._unit(p)
         with at(key):
             if self.sample:
                 shares, matrix = self._shares(), self.features.psi(self.sample)
@@ -133,12 +141,12 @@ class DistanceBlock:
         return target
 
     def _note_uneven_margins(self, key: str, given: Array, mass: float) -> None:
-        """The levels of a column share out the mass. If their targets do not, a note says what may be meant."""
+        """Adds a note if the targets of some column's levels do not add up to the mass."""
         whole = mass if key == "target" else 1.0
         is_exact = isinstance(self.section, schema.ConstraintSection) and self.section.eps == 0
         for name in self.features.margins:
             total = given[self.features.positions(name)].sum()
-            if not isclose(total, whole, rel_tol=1e-8 if is_exact else _ROUNDING):
+            if not isclose(total, whole, rel_tol=_EXACT if is_exact else _ROUNDING):
                 self.features.support.reading.notes.append(
                     f"In {self.place}, the levels of {name!r} add up to {total:.10g}, not {whole:.10g}. "
                     + _remedy(key, total, whole)
@@ -146,6 +154,7 @@ class DistanceBlock:
                 return
 
     def _shares(self) -> Array:
+        """The weight of each row of the sample."""
         assert self.sample and self.section.sample
         with at("weights"):
             given = self.section.sample.weights
@@ -159,6 +168,7 @@ class DistanceBlock:
             return shares
 
     def _length(self, p: Weights) -> norms.Length:
+        """The distance from the target, in the norm or the kernel that the section names."""
         section = self.section
         options = {key: getattr(section, key) for key in section.given(*_PARAMETERS) if key != "weights"}
         if section.kernel and self.sample:
@@ -173,6 +183,7 @@ class DistanceBlock:
                 p, coordinates, coordinates.of(self.features.matrix), drawn, kernel, shares / shares.sum()
             )
             (part,) = length.parts
+            assert isinstance(part.residual, Moment)
             return replace(length, parts=(replace(part, residual=self._in_units(part.residual, p)),))
         if self._weights is not None:
             options["weights"] = self._weights
@@ -206,7 +217,7 @@ class _Coordinates(Source):
     def __call__(self, support: Support) -> Array:
         return self.of(self.psi(support))
 
-    def of(self, matrix: Any) -> Array:
+    def of(self, matrix: DenseOrSparse) -> Array:
         return dense(matrix) if self.weights is None else dense(matrix) * self.weights
 
 
@@ -217,7 +228,7 @@ def _mass(p: Weights) -> float:
 
 
 def _remedy(key: str, total: float, whole: float) -> str:
-    """For a margin that adds up to ``total`` in place of ``whole``."""
+    """The advice for a margin that adds up to ``total`` in place of ``whole``."""
     if isclose(total, 1, rel_tol=_ROUNDING) and not isclose(whole, 1, rel_tol=_ROUNDING):
         return "If they are shares, write mean in place of target."
     if total < 2 * whole:

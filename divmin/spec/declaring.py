@@ -81,7 +81,7 @@ class LoadedProblem(Problem):
             raise ModelError('The spec has no replicates. List them in [objective]: replicates = ["r1", "r2"].')
         results = {}
         for name, result in zip(names, in_turn(map(self._replicated, names), len(names), options), strict=True):
-            if result.status not in ("verified", "degenerate"):
+            if not result.status.has_solution:
                 raise NoSolutionError(f"The replicate {name!r} is {result.status}.\n{result}")
             results[name] = result
         return results
@@ -97,10 +97,8 @@ class LoadedProblem(Problem):
             (part,) = _divergence(prior, p, table).parts
         # A form lists its divergences first, and then the bounds of its unknown.
         terms, bounds = list(declared.form.terms), len(declared.divergences)
-        terms[0], terms[bounds] = (
-            replace(terms[0], function=part.function),
-            replace(terms[bounds], function=p.bounds),
-        )
+        terms[0] = replace(terms[0], function=part.function)
+        terms[bounds] = replace(terms[bounds], function=p.bounds)
         priors = {self.unknown.variable: np.asarray(part.prior)}
         return replace(declared, form=replace(declared.form, terms=tuple(terms)), priors=priors, divergences=())
 
@@ -168,7 +166,8 @@ def _unknown(spec: schema.Spec, prior: Prior, table: Table) -> Weights:
 
 def _divergence(prior: Prior, p: Weights, table: Table) -> Objective:
     """The section's divergence with its linear term, as a cost."""
-    section, values = prior.section, dict[str, Any]()
+    section = prior.section
+    values: dict[str, Pointwise] = {}
     for key in section.given("weights", "linear", "maximize", "minimize"):
         with at(key):
             values[key] = pointwise(getattr(section, key), table)
@@ -186,14 +185,16 @@ def _divergence(prior: Prior, p: Weights, table: Table) -> Objective:
             'to bound their ratio to the prior, set divergence = "bounded_logit".'
         )
     options = {key: getattr(section, key) for key in section.given("order", "degree", "lower", "upper", "W")}
-    options |= {"weights": values["weights"]} if "weights" in values else {}
-    arguments = [p, prior.declared]
-    if section.divergence == "neg_entropy" and arguments.pop() is not None:
+    if "weights" in values:
+        options["weights"] = values["weights"]
+    takes_prior = section.divergence != "neg_entropy"
+    arguments = [p, prior.declared] if takes_prior else [p]
+    if not takes_prior and prior.declared is not None:
         raise ModelError('prior: neg_entropy takes no prior. Remove it, or set divergence = "kl".')
     divergence = call_with_keys(
         getattr(divergences, section.divergence), section.divergence, arguments, options
     )
-    return sum(costs, section.factor * divergence)
+    return reduce(add, costs, section.factor * divergence)
 
 
 def _cost(costs: Pointwise, p: Weights) -> Moment:

@@ -39,6 +39,8 @@ _REQUIRED = {
     "support": '[support], with data = "sample.csv" under it',
     "rho": "the bound on the divergence, as in rho = 0.1",
 }
+# A file with more faults than this has its first ones listed.
+MOST_COMPLAINTS = 8
 
 
 @contextmanager
@@ -57,7 +59,8 @@ def require_file(path: Path) -> None:
         beside = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
     except OSError as failure:
         raise ModelError(f"{path} cannot be read: {failure.strerror}.") from None
-    hint = "".join(f" Did you mean {n!r}?" for n in get_close_matches(path.name, beside, 1) if n != path.name)
+    nearest = get_close_matches(path.name, beside, 1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest and nearest[0] != path.name else ""
     raise ModelError(f"There is no file {str(path)!r}.{hint}")
 
 
@@ -88,7 +91,9 @@ def read_spec(path: Path) -> Spec:
             return Spec.model_validate(document)
         except ValidationError as failure:
             errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-            raise ModelError("\n".join(_complaint(error, document) for error in errors[:8])) from None
+            raise ModelError(
+                "\n".join(_complaint(error, document) for error in errors[:MOST_COMPLAINTS])
+            ) from None
         except (ValueError, RecursionError) as failure:
             raise ModelError(
                 f"This is not valid TOML: {failure}.{_quoted_line(text, failure)} Text needs straight quotes, "
@@ -99,16 +104,21 @@ def read_spec(path: Path) -> Spec:
 
 def _quoted_line(text: str, failure: Exception) -> str:
     """The line that tomllib blames, with what cannot be seen, such as a no-break space, spelt out."""
-    found = re.search(r"at line (\d+)", str(failure))
-    return f" The line is {text.split(chr(10))[int(found[1]) - 1][:120]!r}." if found else ""
+    if not (found := re.search(r"at line (\d+)", str(failure))):
+        return ""
+    line = text.split("\n")[int(found[1]) - 1]
+    return f" The line is {line[:120]!r}."
 
 
 def section_place(kind: str, k: int, name: object, count: int) -> str:
     """What messages call the k-th of the tables of one kind."""
-    return f"{kind} {name!r}" if name else f"{kind} {k + 1}" if count > 1 else kind
+    if name:
+        return f"{kind} {name!r}"
+    return f"{kind} {k + 1}" if count > 1 else kind
 
 
 def _complaint(error: ErrorDetails, document: dict[str, Any]) -> str:
+    """One of pydantic's errors as "place: what is wrong, and what to do"."""
     if not error["loc"]:
         return str(error["ctx"]["error"])
     *parents, last = path = [part for part in error["loc"] if isinstance(part, str)]
@@ -143,6 +153,7 @@ def _complaint(error: ErrorDetails, document: dict[str, Any]) -> str:
 
 
 def _whereabouts(key: str, section: type[Section]) -> str:
+    """Advice on a key that the section does not have: where it belongs, or how it is spelt."""
     if key.lower() in section.model_fields:
         return f"Did you mean {key.lower()!r}?"
     if key in Spec.model_fields:

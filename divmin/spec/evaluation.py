@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,11 @@ from divmin.tables.labels import lookup
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 
+# A number for each row, or one for all.
+Numbers: TypeAlias = Array | float
+# What the first table showed, under the node that asked: a summary's value, or whether a column has levels.
+Learnt: TypeAlias = dict[object, float]
+
 
 class ExpressionColumns(Source):
     """Named expressions. The first table that they are taken on is the support.
@@ -33,7 +38,7 @@ class ExpressionColumns(Source):
 
     def __init__(self, expressions: dict[str, Expression]) -> None:
         self.expressions = expressions
-        self._learnt: dict[Any, Any] = {}
+        self._learnt: Learnt = {}
 
     def __call__(self, support: Support) -> Columns:
         assert isinstance(support, Table)
@@ -56,26 +61,27 @@ class ExpressionColumns(Source):
 class ExpressionSource(Source):
     """One expression as numbers. As with ``ExpressionColumns``, its summaries are those of the first table."""
 
-    def __init__(self, expression: Expression, infinite: bool = False) -> None:
-        self.expression, self.infinite = expression, infinite
-        self._learnt: dict[Any, Any] = {}
+    def __init__(
+        self, expression: Expression, infinite: bool = False, given: Mapping[str, Array] | None = None
+    ) -> None:
+        self.expression, self.infinite, self.given = expression, infinite, given or {}
+        self._learnt: Learnt = {}
 
     def __call__(self, support: Support) -> Array:
         assert isinstance(support, Table)
         with np.errstate(all="ignore"):
-            walk = _Evaluator(self.expression.atoms, support, self._learnt, self.infinite)
-            return _checked(self.expression, walk.number(self.expression.tree), support, self.infinite)
+            evaluator = _Evaluator(self.expression.atoms, support, self._learnt, self.infinite, self.given)
+            return _checked(self.expression, evaluator.number(self.expression.tree), support, self.infinite)
 
 
 def numbers(
     expression: Expression, table: Table, infinite: bool = False, given: Mapping[str, Array] | None = None
 ) -> Array:
-    with np.errstate(all="ignore"):
-        walk = _Evaluator(expression.atoms, table, {}, infinite, given or {})
-        return _checked(expression, walk.number(expression.tree), table, infinite)
+    """The expression's value in each row. The names that are ``given`` stand for these values."""
+    return ExpressionSource(expression, infinite, given)(table)
 
 
-def _checked(expression: Expression, value: Any, table: Table, infinite: bool = False) -> Array:
+def _checked(expression: Expression, value: Numbers, table: Table, infinite: bool = False) -> Array:
     values = np.broadcast_to(value, table.size)
     if (bad := np.isnan(values) if infinite else ~np.isfinite(values)).any():
         row = int(np.argmax(bad))
@@ -88,16 +94,16 @@ def _checked(expression: Expression, value: Any, table: Table, infinite: bool = 
 
 @dataclass(frozen=True)
 class _Evaluator:
-    """``learnt`` holds what the first table showed, under the node of the tree that asked."""
+    """Evaluates the nodes of one expression on one table."""
 
     atoms: dict[str, Atom]
     table: Table
-    learnt: dict[Any, Any]
+    learnt: Learnt
     infinite: bool = False
     given: Mapping[str, Array] = field(default_factory=dict)
 
-    def factor(self, node: ast.expr) -> Any:
-        """A column, bins, or a product of such, may be categorical. All else is a number."""
+    def factor(self, node: ast.expr) -> Numbers | Levels:
+        """The node's value, which may be levels if it is a column, bins, or a product of such."""
         match node:
             case ast.BinOp(left, ast.Mult(), right):
                 return _product(self.factor(left), self.factor(right))
@@ -110,7 +116,7 @@ class _Evaluator:
             return cells.levels if self.learnt[node] else cells.numbers()
         return self.number(node)
 
-    def number(self, node: ast.expr) -> Any:
+    def number(self, node: ast.expr) -> Numbers:
         match node:
             case ast.BinOp(left, ast.Sub(), right) if self._is_date(left) or self._is_date(right):
                 return np.subtract(*self._days(left, right))
@@ -137,6 +143,7 @@ class _Evaluator:
                 "or put a column's name in `backticks`."
             )
         if not isinstance(atom, ColumnName):
+            assert atom is not None
             return atom
         if atom.name in self.given:
             return self.given[atom.name]
@@ -153,10 +160,11 @@ class _Evaluator:
         is_equation = isinstance(relation, ast.Eq | ast.NotEq)
         for one, other in ((left, right), (right, left)):
             column, level = self._atom(one), self._atom(other)
-            if is_equation and isinstance(column, ColumnName) and isinstance(level, str):  # noqa: SIM102
-                if not (self._is_date(one) and _ISO_DATE.fullmatch(level)):
-                    met = self._has_level(column.name, level, one)
-                    return 1.0 * (met == isinstance(relation, ast.Eq))
+            if not (is_equation and isinstance(column, ColumnName) and isinstance(level, str)):
+                continue
+            if not (self._is_date(one) and _ISO_DATE.fullmatch(level)):
+                met = self._has_level(column.name, level, one)
+                return (met if isinstance(relation, ast.Eq) else ~met).astype(float)
         if self._is_date(left) or self._is_date(right):
             return OPERATORS[type(relation)](*self._days(left, right))
         if self._is_date_literal(left) or self._is_date_literal(right):
@@ -185,36 +193,36 @@ class _Evaluator:
     def _is_date_literal(self, node: ast.expr) -> bool:
         return isinstance(atom := self._atom(node), str) and bool(_ISO_DATE.fullmatch(atom))
 
-    def _days(self, *nodes: ast.expr) -> list[Any]:
-        """Two dates as days since 1970. Against a date with no clock time, a moment counts as its day."""
+    def _days(self, *nodes: ast.expr) -> list[Array]:
+        """Two dates as days since 1970. Against a date with no clock time, a time counts as its day."""
         atoms = [self._atom(node) for node in nodes]
         by_day = any(isinstance(atom, str) and ":" not in atom for atom in atoms)
         days = []
         for node, atom in zip(nodes, atoms, strict=True):
             if isinstance(atom, ColumnName) and self._is_date(node):
-                moments = self.table.column(atom.name).dates()
-            elif self._is_date_literal(node) and pd.notna(moment := pd.to_datetime(atom, errors="coerce")):
-                moments = pd.Series([moment])
+                times = self.table.column(atom.name).dates()
+            elif self._is_date_literal(node) and pd.notna(time := pd.to_datetime(atom, errors="coerce")):
+                times = pd.Series([time])
             else:
                 raise ModelError("A date goes only with another date. Write one in quotes, as '2024-01-31'.")
-            count = ((moments - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(days=1)).to_numpy(float)
+            count = ((times - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(days=1)).to_numpy(float)
             days.append(np.floor(count) if by_day else count)
         return days
 
 
-def _product(a: Any, b: Any) -> Any:
+def _product(a: Numbers | Levels, b: Numbers | Levels) -> Numbers | Levels:
     """Levels times numbers are scaled indicators. Levels times levels are the cells that occur."""
     if not isinstance(a, Levels):
         return _product(b, a) if isinstance(b, Levels) else a * b
     return a.crossed(b) if isinstance(b, Levels) else a._replace(scale=a.scale * b)
 
 
-def _binned(values: Array, edges: Any) -> Levels:
+def _binned(values: Array, edges: Iterable[Numbers]) -> Levels:
     """The bins that occur, named as under 18, 18-65 and 65+. An edge belongs to the bin above it."""
-    edges = list(edges)
-    if any(np.ndim(edge) for edge in edges) or not np.all(np.diff([-np.inf, *edges, np.inf]) > 0):
+    cuts = list(edges)
+    if any(map(np.ndim, cuts)) or not np.all(np.diff(np.r_[-np.inf, cuts, np.inf]) > 0):
         raise ModelError("The edges of bins must be numbers that rise, as in bins(age, 18, 40, 65).")
-    texts = [f"{edge:.12g}" for edge in edges]
+    texts = [f"{edge:.12g}" for edge in cuts]
     names = [f"under {texts[0]}", *(f"{low}-{high}" for low, high in pairwise(texts)), f"{texts[-1]}+"]
-    bins, codes = np.unique(np.digitize(values, edges), return_inverse=True)
+    bins, codes = np.unique(np.digitize(values, np.array(cuts)), return_inverse=True)
     return Levels(codes, tuple(names[k] for k in bins), np.where(np.isnan(values), np.nan, 1.0))

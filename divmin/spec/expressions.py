@@ -16,6 +16,7 @@ from divmin.expressions import Array
 from divmin.spec.grid import CellGrid
 from divmin.tables.labels import tidied
 
+# Limits on characters and on nesting, which keep a spec from exhausting the parser's memory or stack.
 LONGEST_EXPRESSION = 1000
 DEEPEST_NESTING = 50
 
@@ -156,11 +157,9 @@ def _with_placeholders(text: str, grid: CellGrid, extra: tuple[str, ...], atoms:
         kind = token.lastgroup or ""
         word, placeholder = token[kind], f"_{len(atoms)}"
         if kind == "other":
-            hint = (
-                f"Write {_INSTEAD[word]} for it."
-                if word in _INSTEAD
-                else "Put an unusual column name in `backticks`."
-            )
+            hint = "Put an unusual column name in `backticks`."
+            if word in _INSTEAD:
+                hint = f"Write {_INSTEAD[word]} for it."
             raise ModelError(f"{word!r} has no meaning in {text!r}. {hint}")
         if kind == "function" and word.lower() not in _CALLS:
             raise ModelError(
@@ -180,6 +179,7 @@ def _with_placeholders(text: str, grid: CellGrid, extra: tuple[str, ...], atoms:
 
 
 def _check(node: ast.AST, text: str, depth: int) -> None:
+    """Refuses every node but arithmetic, comparisons and calls of the known functions."""
     if depth > DEEPEST_NESTING:
         raise ModelError(
             f"{text[:60]!r} nests more than {DEEPEST_NESTING} operations. Make a column of a part of it."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,9 @@ from divmin.expressions import Array
 from divmin.language.features import FeatureMap
 from divmin.language.sources import Margins, levels_of
 from divmin.spec.evaluation import ExpressionColumns
+from divmin.spec.fields import PerFeature, Target
 from divmin.spec.table import Table
+from divmin.tables.aliases import Label
 from divmin.tables.columns import Column, ColumnKind, Levels
 from divmin.tables.labels import LevelLabel, as_margins, by_label, positions, refuse_label, tidied
 
@@ -20,9 +21,10 @@ from divmin.tables.labels import LevelLabel, as_margins, by_label, positions, re
 class SpecFeatures:
     """Expressions on the support. A column of codes or flags is taken by level if a target names its levels."""
 
-    def __init__(self, formulas: ExpressionColumns, support: Table, targets: Iterable[Any]) -> None:
+    def __init__(self, formulas: ExpressionColumns, support: Table, targets: Iterable[Target | None]) -> None:
         self.formulas, self.support = formulas, support
-        values, named = formulas(support), dict[str, Any]()
+        values = formulas(support)
+        named: dict[Label, tuple[Label, ...]] = {}
         for target in targets:
             if isinstance(target, Mapping):
                 named |= as_margins({tidied(key): value for key, value in target.items()}, list(values))[1]
@@ -35,7 +37,7 @@ class SpecFeatures:
                     f'For a share of each date, set categorical = ["{name}"] in [support].'
                 )
         self.psi, self.matrix = FeatureMap.fitted(source, support, self._values)
-        self.labels: tuple[str, ...] = self.psi.labels or ()
+        self.labels: tuple[Label, ...] = self.psi.labels or ()
         self._levels = self.psi.levels or {}
 
     @property
@@ -51,7 +53,7 @@ class SpecFeatures:
         spreads = np.hstack([self._spread(name) for name in self._values])
         return np.where(spreads > 0, spreads, 1)
 
-    def per_feature(self, given: Any, absent: float | None = None) -> Array:
+    def per_feature(self, given: PerFeature, absent: float | None = None) -> Array:
         """A number for each feature, from a table by name, a list in order, or one number for all.
 
         Only an end of an interval may be infinite or left out; it is then ``absent``.
@@ -65,9 +67,8 @@ class SpecFeatures:
             raise ModelError(
                 f"There are {len(given)} numbers for {len(self.labels)} features. Give one for each."
             )
-        if isinstance(given, Mapping):
-            given = by_label(given, self.labels, absent)
-        values = np.broadcast_to(np.array(given, float), len(self.labels))
+        ordered = by_label(given, self.labels, absent) if isinstance(given, Mapping) else given
+        values = np.broadcast_to(np.array(ordered, float), len(self.labels))
         if (bad := ~np.isfinite(values) & (values != absent)).any():
             raise ModelError(
                 f"{self.labels[np.argmax(bad)]!r} is given {values[np.argmax(bad)]}. Give a finite number."
@@ -82,12 +83,13 @@ class SpecFeatures:
             refuse_label(name, self.labels)
         return [j]
 
-    def _spread(self, name: str) -> Any:
+    def _spread(self, name: str) -> Array | float:
+        """The standard deviation of a feature of numbers, or of each indicator of one with levels."""
         values = self._values[name]
         if not self._levels[name]:
             assert not isinstance(values, Levels)
             values = values.numbers() if isinstance(values, Column) else values
-            return np.std(values) if np.ptp(values) else 0.0
+            return float(np.std(values)) if np.ptp(values) else 0.0
         codes, names, scale = levels_of(values)
         scale = np.broadcast_to(scale, codes.size)
         mean, square = (np.bincount(codes, scale**k, len(names)) / scale.size for k in (1, 2))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,11 @@ from divmin.spec.document import require_file, text_of
 from divmin.spec.records import Records, delimited
 from divmin.spec.schema import TableSection
 from divmin.spec.workbooks import read_sheet
+from divmin.tables.aliases import TableLike
 from divmin.tables.columns import NO_VALUE
 from divmin.tables.frames import as_pandas, is_numbered
 from divmin.tables.labels import tidied
-from divmin.tables.numerals import FIRST_CELLS, NUMBER_LIKE, NumberStyle, matches, proves_decimal
+from divmin.tables.numerals import FIRST_CELLS, NUMBER_LIKE, NumberStyle, Texts, matches, proves_decimal
 
 _ENCODINGS = 'Save it as CSV UTF-8, or name its code page: encoding = "cp1252" for a CSV from Western Windows.'
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
@@ -97,7 +98,7 @@ class CellGrid:
         return _below_header(records, source, path, stored=stored)
 
     @staticmethod
-    def of_frame(data: Any, source: TableSection, path: Path | None = None) -> CellGrid:
+    def of_frame(data: TableLike, source: TableSection, path: Path | None = None) -> CellGrid:
         if not isinstance(frame := as_pandas(data), pd.DataFrame):
             raise ModelError(f"The data are a {type(data).__name__}. Give a DataFrame or the path of a file.")
         name = path.name if path else "the data"
@@ -126,6 +127,7 @@ class CellGrid:
         return found[0] if found else None
 
     def field(self, name: str) -> int:
+        """As ``find``, for a column that must be there."""
         if (j := self.find(name)) is not None:
             return j
         nearest = did_you_mean(name, filter(None, self.header))
@@ -134,18 +136,16 @@ class CellGrid:
     def place(self, row: int) -> str:
         if self.lines is None:
             return f"row {row + 1:,} of {self.name}"
-        unit = "entry" if self.path is None else "line" if self.delimiter else "row"
+        in_file = "line" if self.delimiter else "row"
+        unit = in_file if self.path else "entry"
         return f"{unit} {self.lines[row]:,} of {self.name}"
 
+    @cached_property
     def usual_decimal(self) -> str | None:
         """The decimal mark of a column such as 1.200 or 1,200, which does not show its own.
 
         None leaves the column in doubt: a point may group thousands wherever commas may be decimal marks.
         """
-        return self._usual_decimal
-
-    @cached_property
-    def _usual_decimal(self) -> str | None:
         texts = [pa.array(each) for each in self.columns if isinstance(each.dtype, pd.StringDtype)]
         texts = [pc.utf8_trim_whitespace(pc.fill_null(each, "")) for each in texts]
         shown = {mark for mark in ".," if any(_shows_decimal(each, mark) for each in texts)}
@@ -173,7 +173,7 @@ class CellGrid:
         return None
 
 
-def _shows_decimal(texts: Any, mark: str) -> bool:
+def _shows_decimal(texts: Texts, mark: str) -> bool:
     """Whether the column is mostly numbers, and some of them have this decimal mark beyond doubt."""
     top = texts[:FIRST_CELLS]
     if 2 * matches(top, NUMBER_LIKE).sum() < len(top):
@@ -244,11 +244,8 @@ def _refuse_ragged(rows: Records, ragged: Array, names: list[str], source: Table
 
 def _require_no_totals(grid: CellGrid) -> None:
     for cell in (column.iloc[-1] for column in grid.columns):
-        if (
-            _TOTAL.fullmatch(tidied(cell))
-            or _SUMMARY.fullmatch(cell)
-            and any(map(_ends_in_summary, grid.columns))
-        ):
+        may_be_summary = _SUMMARY.fullmatch(cell) and any(map(_ends_in_summary, grid.columns))
+        if _TOTAL.fullmatch(tidied(cell)) or may_be_summary:
             raise ModelError(
                 f"The last row, {grid.place(grid.size - 1)}, says {cell!r} and may hold totals. "
                 "Set skip_footer = 1 to leave it out, or skip_footer = 0 if it is a point."
@@ -271,11 +268,11 @@ def _require_one_header_row(grid: CellGrid) -> None:
     is_empty = np.column_stack([matches(top, f"|{NO_VALUE}") for top in tops])
     is_numeric = (is_number | is_empty)[1:].all(axis=0) & (is_number[1:].sum(axis=0) > 1)
     words = [tops[j][0].as_py() for j in np.flatnonzero(is_numeric & ~is_empty[0])]
-    if not is_number[0].any() and (
-        words := [word for word in words if word not in (grid.source.missing_values or ())]
-    ):
+    words = [word for word in words if word not in (grid.source.missing_values or ())]
+    if words and not is_number[0].any():
+        assert grid.lines is not None
         raise ModelError(
             f"The header may have more than one row: {grid.place(0)} has {words[0]!r} above numbers. If that "
             f"row holds units or notes, set header_rows = 2. If it holds the names, set skip = "
-            f"{grid.lines[0] - 1}. If it is a point, set header_rows = 1."  # type: ignore[index]
+            f"{grid.lines[0] - 1}. If it is a point, set header_rows = 1."
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,11 @@ from divmin.spec.migration import with_old_defaults, with_old_features
 from divmin.spec.rows import columns_in, select_rows
 from divmin.spec.scales import PRIOR
 from divmin.spec.table import ReadingRules, Table
+from divmin.tables.aliases import TableLike
 from divmin.tables.labels import tidied
+
+# What may stand in for the support's table: the path of a file, or a frame.
+OtherData: TypeAlias = str | PathLike[str] | TableLike
 
 _TARGETS = ("target", "mean", "lower", "upper", "mean_lower", "mean_upper")
 
@@ -48,7 +52,7 @@ class Loaded:
         return Table(grid, self.support.reading).complete(columns)
 
 
-def load(path: str | PathLike[str], data: Any = None) -> LoadedProblem:
+def load(path: str | PathLike[str], data: OtherData | None = None) -> LoadedProblem:
     """The problem that a TOML spec declares. A spec is data: loading one reads its tables and runs no code.
 
     ``problem.unknown`` is its p, and ``problem.constraints[name]`` one of its constraints.
@@ -59,7 +63,8 @@ def load(path: str | PathLike[str], data: Any = None) -> LoadedProblem:
     return loaded(Path(path), data).problem
 
 
-def loaded(path: Path, data: Any = None) -> Loaded:
+def loaded(path: Path, data: OtherData | None = None) -> Loaded:
+    """As ``load``, with the table and the files that the problem came from."""
     spec, folder = read_spec(path), path.parent
     files = [folder / name for section, _, _ in _sections(spec) for name in files_of(section).values()]
     with at(path):
@@ -87,11 +92,12 @@ class _Tables:
 
     support: schema.SupportSection
     folder: Path
-    data: Any
+    data: OtherData | None
 
     def grid(self, source: schema.TableSection, mentions: list[str]) -> CellGrid:
         with at("values" if source.data is None and self.data is None else "data"):
-            if self.data is None or source is not self.support and not self._is_support(source.data):
+            is_support = source is self.support or self._is_support(source.data)
+            if self.data is None or not is_support:
                 return CellGrid.of(source, self.folder, mentions)
             if isinstance(self.data, str | PathLike):
                 return CellGrid.of_file(Path(self.data), source, mentions)
@@ -174,14 +180,12 @@ def _columns_in_use(spec: schema.Spec, grid: CellGrid) -> Iterator[str]:
             yield from _formulas(section, grid).columns
 
 
-def _labels(support: schema.SupportSection, table: Table, data: Any) -> pd.Index:
+def _labels(support: schema.SupportSection, table: Table, data: OtherData | None) -> pd.Index:
     """What results call the points."""
     if support.label:
         with at("support: label"):
-            parts = [
-                np.array(texts, object)[codes]
-                for codes, texts in (table.column(n).texts() for n in support.label)
-            ]
+            columns = (table.column(name).texts() for name in support.label)
+            parts = [np.array(texts, object)[codes] for codes, texts in columns]
         return pd.Index(reduce(lambda a, b: a + ":" + b, parts))
     if isinstance(support.values, list) and data is None:
         return pd.Index(support.values, name="t")[table.positions]

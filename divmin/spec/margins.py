@@ -1,7 +1,6 @@
 """Targets from a file with a row for each variable and level."""
 
 from pathlib import Path
-from typing import Any, TypeVar
 
 from divmin.errors import ModelError, listing
 from divmin.spec import schema
@@ -11,7 +10,6 @@ from divmin.spec.rows import select_rows
 from divmin.spec.table import ReadingRules, Table
 from divmin.tables.labels import lookup, tidied
 
-AnyDistance = TypeVar("AnyDistance", bound=schema.DistanceSection)
 _NAMES = ("variable", "level")
 
 
@@ -20,7 +18,7 @@ def files_of(section: schema.DistanceSection) -> dict[str, str]:
     return {key: name for key in ("target", "mean") if isinstance(name := getattr(section, key), str)}
 
 
-def with_margins(section: AnyDistance, folder: Path) -> AnyDistance:
+def with_margins(section: schema.AnyDistance, folder: Path) -> schema.AnyDistance:
     """The block with the numbers of its file. Without ``features`` it takes every variable there."""
     for key, name in files_of(section).items():
         with at(key):
@@ -40,8 +38,8 @@ def with_margins(section: AnyDistance, folder: Path) -> AnyDistance:
     return section
 
 
-def _read(table: Table) -> dict[str, Any]:
-    """A variable with an empty level is a feature of numbers."""
+def _read(table: Table) -> dict[str, float | dict[str, float]]:
+    """For each variable the number of each level, or just one number if its only level is empty."""
     grid = table.grid
     filled = [j for j, name in enumerate(grid.header) if name]
     named = [j for j in map(grid.find, _NAMES) if j is not None]

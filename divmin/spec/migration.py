@@ -1,6 +1,6 @@
 """A spec of version 1, said in version 2 so that it keeps its answer."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from divmin.spec import schema
 from divmin.spec.evaluation import numbers
@@ -9,6 +9,7 @@ from divmin.spec.table import Table
 from divmin.tables.columns import ColumnKind
 
 Keys = TypeVar("Keys", bound=schema.Section)
+TableKeys = TypeVar("TableKeys", bound=schema.TableSection)
 
 
 def with_old_defaults(spec: schema.Spec) -> schema.Spec:
@@ -24,9 +25,9 @@ def with_old_defaults(spec: schema.Spec) -> schema.Spec:
 
 def with_old_features(spec: schema.Spec, table: Table) -> schema.Spec:
     """With flags and dates as levels, and a summary as the constant that it is on this table."""
-    categorical, blocks = list(spec.support.categorical), dict[str, list[Any]]()
-    for kind in ("constraint", "penalty"):
-        blocks[kind] = []
+    categorical = list(spec.support.categorical)
+    blocks: dict[str, list[schema.DistanceSection]] = {"constraint": [], "penalty": []}
+    for kind in blocks:
         for section in getattr(spec, kind):
             features = []
             for name, text in section.named_features:
@@ -43,7 +44,7 @@ def _was_text(name: str, table: Table) -> bool:
     return table.column(name).kind in (ColumnKind.FLAG, ColumnKind.DATE)
 
 
-def _read_as_before(source: Any) -> Any:
+def _read_as_before(source: TableKeys) -> TableKeys:
     """Version 1 found nothing from the file: the header came first, the point was decimal, and NA was text."""
     return _changed(
         source,
@@ -54,7 +55,7 @@ def _read_as_before(source: Any) -> Any:
     )
 
 
-def _with_old_sample(section: Any) -> Any:
+def _with_old_sample(section: schema.AnyDistance) -> schema.AnyDistance:
     return section if section.sample is None else _changed(section, sample=_read_as_before(section.sample))
 
 
@@ -62,5 +63,5 @@ def _in_totals(section: schema.ConstraintSection) -> schema.ConstraintSection:
     return _changed(section, totals=True) if section.given("mean", "sample") else section
 
 
-def _changed(section: Keys, **keys: Any) -> Keys:
+def _changed(section: Keys, **keys: object) -> Keys:
     return section.model_copy(update=keys)

@@ -50,7 +50,7 @@ class Records:
 
 
 class Header(NamedTuple):
-    """A row that may be the header. Of two ways to read a file, the greater fits better."""
+    """A row that may be the header. Its fields but the last, compared in order, rank ways to read a file."""
 
     names_in_use: int
     is_split: bool

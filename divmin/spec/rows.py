@@ -1,7 +1,6 @@
 """The rows of a table that a spec uses, and a number for each of them."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from divmin.language.pointwise import Pointwise
 from divmin.spec.document import at
 from divmin.spec.evaluation import ExpressionSource, numbers
 from divmin.spec.expressions import Expression
+from divmin.spec.fields import PerPoint
 from divmin.spec.grid import CellGrid
 from divmin.spec.table import ReadingRules, Table
 
@@ -28,13 +28,14 @@ def select_rows(grid: CellGrid, reading: ReadingRules) -> Table:
         return table.rows(met == 1, f"fails {where!r}")
 
 
-def columns_in(value: Any, grid: CellGrid, extra: tuple[str, ...] = ()) -> list[str]:
+def columns_in(value: PerPoint | None, grid: CellGrid, extra: tuple[str, ...] = ()) -> list[str]:
+    """The columns that the value reads, if it is an expression."""
     return Expression.parse(value, grid, extra).columns if isinstance(value, str) else []
 
 
 def per_point(
-    value: Any, table: Table, infinite: bool = False, given: Mapping[str, Array] | None = None
-) -> Any:
+    value: PerPoint, table: Table, infinite: bool = False, given: Mapping[str, Array] | None = None
+) -> Array | float:
     """An expression's values, or a list with an entry for each row of the file. A number is left as it is.
 
     The names that are ``given`` stand for these values, in place of any column.
@@ -48,7 +49,7 @@ def per_point(
     return np.array(value, float)[table.positions]
 
 
-def pointwise(value: Any, table: Table, infinite: bool = False) -> Pointwise:
+def pointwise(value: PerPoint, table: Table, infinite: bool = False) -> Pointwise:
     """As ``per_point``, with the expression kept for other rows."""
     if not isinstance(value, str):
         return Pointwise(np.asarray(per_point(value, table), float))
@@ -56,7 +57,8 @@ def pointwise(value: Any, table: Table, infinite: bool = False) -> Pointwise:
     return Pointwise(formula(table), source=formula)
 
 
-def require_rows(ok: Any, values: Array, table: Table, remedy: str) -> None:
+def require_rows(ok: Array, values: Array, table: Table, remedy: str) -> None:
+    """Refuses the first row that is not ``ok``, by its place in the file."""
     if not np.all(ok):
         row = int(np.argmin(ok))
         raise ModelError(f"It is {np.ravel(values)[row]:g} in {table.place(row)}. {remedy}")

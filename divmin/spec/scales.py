@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from divmin.language.pointwise import Pointwise
 from divmin.language.sources import Source
 from divmin.spec import schema
 from divmin.spec.expressions import Expression
+from divmin.spec.fields import PerPoint
 from divmin.spec.rows import columns_in, per_point, pointwise, require_rows
 from divmin.spec.table import Table
 
@@ -20,6 +21,8 @@ from divmin.spec.table import Table
 PRIOR = "prior"
 # Design weights miss the population by less than this factor. Beyond it they are on another scale.
 OTHER_SCALE = 1.5
+# Values that differ by less than this share are equal but for rounding.
+_SAME = 1e-9
 # At a fixed mass, a factor on the prior only multiplies these, and adds a constant. To KL it only adds one.
 _HOMOGENEOUS = ("reverse_kl", "pearson", "neyman", "hellinger", "alpha", "tsallis")
 
@@ -69,21 +72,26 @@ class Prior:
         return self.written is not None and self._is_far(self.written)
 
     def require_harmless_scale(self, is_alone: bool) -> None:
-        """Refuses a prior on another scale if the divergence feels that, which may turn on other terms."""
+        """Refuses a prior on another scale than the mass, if the solution depends on that scale.
+
+        ``is_alone`` says that the objective has no other term.
+        """
         divergence = self.section.divergence
-        is_blind = (
+        ignores_scale = (
             isinstance(self.section, schema.ObjectiveSection)
             and self.section.weights is None
-            and (divergence == "kl" or is_alone and divergence in _HOMOGENEOUS)
+            and (divergence == "kl" or (is_alone and divergence in _HOMOGENEOUS))
         )
-        if self.is_far and self.used is self.written and not is_blind:
+        if self.is_far and self.used is self.written and not ignores_scale:
             self._refuse(f"The weights that {divergence} gives depend on that scale.")
 
-    def bound(self, side: str, value: Any, table: Table, is_signed: bool = False) -> Pointwise | None:
+    def bound(
+        self, side: str, value: PerPoint | None, table: Table, is_signed: bool = False
+    ) -> Pointwise | None:
         """A bound on the weights, in which the prior's column stands for the prior as it is used."""
         if value is None:
             return None
-        if self.is_in(value, table):
+        if isinstance(value, str) and self.is_in(value, table):
             return Pointwise(self._tied_bound(value, self._names(table), table))
         bound = pointwise(value, table, infinite=True)
         values = bound.values
@@ -103,7 +111,7 @@ class Prior:
             )
         return bound
 
-    def is_in(self, bound: Any, table: Table) -> bool:
+    def is_in(self, bound: PerPoint | None, table: Table) -> bool:
         """Whether the bound is written in terms of the prior."""
         if not isinstance(bound, str):
             return False
@@ -113,19 +121,20 @@ class Prior:
     def _tied_bound(self, text: str, names: dict[str, Array], table: Table) -> Array:
         if self.mass is None and self.used is None:
             raise ModelError("A uniform prior has no scale where the mass is free. Give the bound as a number.")
-        values = per_point(text, table, infinite=True, given=names)
+        values = np.asarray(per_point(text, table, infinite=True, given=names))
         if self.is_far and self.used is self.written and _scales_with(text, values, names, table):
             self._refuse(f"So {text!r} is not on the scale of the weights.")
         return values
 
     def _names(self, table: Table) -> dict[str, Array]:
+        """The names that stand for the prior in a bound, each with the prior as it is used."""
         used = np.full(table.size, (self.mass or 1) / table.size) if self.used is None else self.used
         names = {} if table.has_column(PRIOR) else {PRIOR: used}
         text = self.section.prior
         column = Expression.parse(text, table.grid).column if isinstance(text, str) else None
         return names if column is None else names | {column: used}
 
-    def _seems_unscaled(self, side: str, value: Any, values: Array, table: Table) -> bool:
+    def _seems_unscaled(self, side: str, value: PerPoint, values: Array, table: Table) -> bool:
         """Whether a bound seems to be on the scale of the prior's columns, where that is not the mass's."""
         assert self.written is not None and self.mass is not None
         shared = set(columns_in(value, table.grid)) & set(columns_in(self.section.prior, table.grid))
@@ -156,7 +165,7 @@ class Prior:
         )
 
 
-def _scales_with(text: str, values: Array, columns: dict[str, Array], table: Table) -> bool:
+def _scales_with(text: PerPoint, values: Array, columns: dict[str, Array], table: Table) -> bool:
     """Whether the expression changes with the scale of these columns, as 3 * w does and w / sum(w) does not."""
     doubled = {name: 2 * each for name, each in columns.items()}
-    return not np.allclose(per_point(text, table, infinite=True, given=doubled), values, rtol=1e-9, atol=0)
+    return not np.allclose(per_point(text, table, infinite=True, given=doubled), values, rtol=_SAME, atol=0)

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from divmin.errors import ModelError
 from divmin.expressions import Array
 from divmin.language.support import Support
 from divmin.spec.grid import CellGrid
+from divmin.tables.aliases import Label, TableLike
 from divmin.tables.columns import Column, ColumnKind, Levels
 from divmin.tables.frames import as_pandas
 from divmin.tables.labels import tidied
@@ -62,7 +63,7 @@ class Table(Support):
         super().__init__(self.positions.size, None, index)
 
     @cached_property
-    def points(self) -> Any:
+    def points(self) -> pd.DataFrame:
         """All the columns, as numbers, flags or dates where they plainly are such."""
         named = {name: j for j, name in enumerate(self.grid.header) if name}
         frame = pd.DataFrame({name: self.column_at(j).typed() for name, j in named.items()})
@@ -76,7 +77,7 @@ class Table(Support):
         index = None if self.index is None else self.index[rows]
         return Table(self.grid, self.reading, self.positions[rows], index)
 
-    def others(self, points: Any) -> Support:
+    def others(self, points: TableLike | Support) -> Support:
         if isinstance(points, Support):
             return points
         if not isinstance(frame := as_pandas(points), pd.DataFrame) and len(self.grid.header) == 1:
@@ -86,13 +87,10 @@ class Table(Support):
             ReadingRules(self.reading.categorical, self.reading.codes_as_written),
         )
 
-    def labelled_by(self, index: pd.Index) -> Table:
-        return Table(self.grid, self.reading, self.positions, index)
-
-    def has_column(self, name: Any) -> bool:
+    def has_column(self, name: Label) -> bool:
         return isinstance(name, str) and self.grid.find(name) is not None
 
-    def column(self, name: Any) -> SpecColumn:
+    def column(self, name: Label) -> SpecColumn:
         return self.column_at(self.grid.field(str(name)))
 
     def column_at(self, j: int) -> SpecColumn:
@@ -116,6 +114,7 @@ class Table(Support):
         return everywhere
 
     def rows(self, keep: Array, why: str) -> Table:
+        """The rows to ``keep``. A note says how many are left out, and ``why``."""
         if not keep.any():
             raise ModelError(f"No row of {self.grid.name} is left, as every one {why}.")
         if keep.all():
@@ -147,7 +146,7 @@ class SpecColumn(Column):
         return values
 
     def texts(self) -> tuple[Array, list[str]]:
-        """The distinct cells, tidied, and which of them each row has."""
+        """The code of each row's cell, and the distinct cells, tidied, that the codes stand for."""
         self._require_values(self.values.isna().to_numpy() if self._texts is None else self._blank)
         codes, cells = pd.factorize(self.values)
         spelt = (str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in cells)
@@ -171,7 +170,7 @@ class SpecColumn(Column):
         self._check_similar_levels(levels)
         return levels
 
-    def typed(self) -> Any:
+    def typed(self) -> Array | pd.api.extensions.ExtensionArray:
         """The values as what they plainly are, with NaN for those that are lacking, or else as they came."""
         kind = None if self._is_declared or self._texts is None else self._apparent_kind
         if kind is ColumnKind.NUMBER and not np.isnan(self._parsed[~self.lacking]).any():
@@ -195,7 +194,7 @@ class SpecColumn(Column):
     @property
     def _style(self) -> NumberStyle:
         grid = self.table.grid
-        return NumberStyle(grid.source.decimal, grid.source.thousands, grid.usual_decimal)
+        return NumberStyle(grid.source.decimal, grid.source.thousands, lambda: grid.usual_decimal)
 
     @property
     def _date_format(self) -> str | None:

@@ -77,7 +77,7 @@ def _chosen(sheets: list[Any], source: TableSection, mentions: Sequence[str], na
     return best[0]
 
 
-def _text(cell: Any, decimal: str | None) -> str:
+def _text(cell: object, decimal: str | None) -> str:
     """The cell as it would be typed. A stored 1.125 gains a 0, so that nobody can take it for a thousand."""
     if isinstance(cell, bool):
         return str(cell).upper()
@@ -99,15 +99,11 @@ def write_sheet(frame: pd.DataFrame, path: Path) -> None:
     book = library.Workbook(write_only=True)
     sheet = book.create_sheet("divmin")
 
-    def cell(value: Any) -> Any:
+    def cell(value: object) -> object:
         if isinstance(value, datetime):
             return value.replace(tzinfo=None)
-        if (
-            value is None
-            or isinstance(value, date | time)
-            or isinstance(value, Real | Decimal)
-            and isfinite(value)
-        ):
+        is_number = isinstance(value, Real | Decimal) and isfinite(value)
+        if value is None or is_number or isinstance(value, date | time):
             return value
         if len(text := str(value)) > LONGEST_CELL:
             raise ModelError(

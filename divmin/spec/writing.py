@@ -3,10 +3,10 @@
 import gzip
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -49,7 +49,8 @@ def write_rows(table: Table, added: Mapping[str, Array], path: Path) -> None:
 
 def rows_as_text(table: Table, added: Mapping[str, Array]) -> str:
     """What ``write_rows`` would put in a CSV file."""
-    _write_text(_joined(table, table.grid.columns, added), buffer := io.BytesIO(), ".csv", _decimal(table.grid))
+    buffer = io.BytesIO()
+    _write_text(_joined(table, table.grid.columns, added), buffer, ".csv", _decimal(table.grid))
     return buffer.getvalue().decode()
 
 
@@ -57,17 +58,21 @@ def _joined(table: Table, columns: list[pd.Series], added: Mapping[str, Array]) 
     names = list(table.grid.names)
     for name in added:
         taken = {each.strip().casefold() for each in names}
-        choices = chain([name], (f"{name}_{k}" for k in count(2)))
-        names.append(next(each for each in choices if each.casefold() not in taken))
+        names.append(next(each for each in _numbered(name) if each.casefold() not in taken))
     further = (pd.Series(table.spread(values)) for values in added.values())
     return pd.concat([*columns, *further], axis=1).set_axis(names, axis=1)
+
+
+def _numbered(name: str) -> Iterator[str]:
+    """name, name_2, name_3 and so on."""
+    return chain([name], (f"{name}_{k}" for k in count(2)))
 
 
 def _decimal(grid: CellGrid) -> str:
     """The decimal mark of the text that is copied."""
     if grid.source.decimal or grid.source.thousands == ".":
         return grid.source.decimal or ","
-    return "," if grid.delimiter is not None and grid.usual_decimal() == "," else "."
+    return "," if grid.delimiter is not None and grid.usual_decimal == "," else "."
 
 
 def write_frame(frame: pd.DataFrame, path: Path, decimal: str = ".") -> None:
@@ -98,8 +103,9 @@ def _typed_columns(table: Table) -> list[pd.Series]:
     return columns
 
 
-def _write_text(frame: pd.DataFrame, file: Any, suffix: str, decimal: str) -> None:
-    delimiter = "\t" if suffix == ".tsv" else ";" if decimal == "," else ","
+def _write_text(frame: pd.DataFrame, file: IO[bytes] | gzip.GzipFile, suffix: str, decimal: str) -> None:
+    usual = ";" if decimal == "," else ","
+    delimiter = "\t" if suffix == ".tsv" else usual
     columns = []
     for name, values in frame.items():
         cells = _texts(values)
@@ -119,7 +125,7 @@ def _write_text(frame: pd.DataFrame, file: Any, suffix: str, decimal: str) -> No
     csv.write_csv(pa.table(columns, names=[str(j) for j in range(len(columns))]), file, options)
 
 
-def _texts(values: pd.Series) -> Any:
+def _texts(values: pd.Series) -> pa.ChunkedArray:
     is_plain = values.dtype.kind in "iuf" or isinstance(values.dtype, pd.StringDtype)
     cells = pa.array(values if is_plain else values.astype("string"), from_pandas=True)
     return pa.chunked_array(cells if isinstance(cells, pa.ChunkedArray) else [cells]).cast(pa.string())
@@ -129,21 +135,21 @@ def _write_typed(frame: pd.DataFrame, path: Path) -> None:
     """Parquet and Stata need a name for each column, once each, and one type in it."""
     names: list[str] = []
     for name in (str(each).strip() or "unnamed" for each in frame.columns):
-        choices = chain([name], (f"{name}_{k}" for k in count(2)))
-        names.append(next(each for each in choices if each not in names))
+        names.append(next(each for each in _numbered(name) if each not in names))
     frame, is_stata = frame.set_axis(names, axis=1), path.suffix.lower() == ".dta"
     for name, values in frame.items():
         inferred = pd.api.types.infer_dtype(values)
         if is_stata and inferred in ("decimal", "date"):
             frame[name] = values.astype(float) if inferred == "decimal" else pd.to_datetime(values)
-        elif inferred.startswith("mixed") or is_stata and (inferred == "string" or values.dtype == object):
+        elif inferred.startswith("mixed") or (is_stata and (inferred == "string" or values.dtype == object)):
             texts = values.astype("string")
             frame[name] = texts.fillna("").astype(object) if is_stata else texts
     with path.open("wb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.InvalidColumnName)  # Stata's names take _ for a space.
         try:
-            frame.to_stata(file, write_index=False, version=118) if is_stata else frame.to_parquet(
-                file, index=False
-            )
+            if is_stata:
+                frame.to_stata(file, write_index=False, version=118)  # The first version that holds Unicode.
+            else:
+                frame.to_parquet(file, index=False)
         except (ValueError, TypeError, NotImplementedError) as failure:
             raise ModelError(f"The table cannot be written as {path.suffix} ({failure}). Write .csv.") from None

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import divmin as dm
-from divmin.spec import schema
+from divmin.spec import fields, schema
 
 ROOT = Path(__file__).parents[2]
 DATA = pd.DataFrame(
@@ -43,7 +43,7 @@ def residual(p):
     return p.expect(lambda t: [t.x, t.y, t.x * t.y, t.x**2]) - [4.2, 2.9, 13, 20]
 
 
-@pytest.mark.parametrize("name", get_args(schema.DivergenceName))
+@pytest.mark.parametrize("name", get_args(fields.DivergenceName))
 def test_each_divergence(load, name):
     options, p = PARAMETERS.get(name, {}), dm.Distribution(DATA)
     prior = [] if name == "neg_entropy" else ["q"]
@@ -56,8 +56,8 @@ def test_no_divergence_or_kernel_of_the_language_is_left_out():
     named = {
         name for name in dm.__all__ if getattr(getattr(dm, name), "__module__", "").endswith("divergences")
     }
-    assert named == set(get_args(schema.DivergenceName))
-    assert set(dm.kernels.__all__) - {"Factor", "factor"} == set(get_args(schema.KernelName))
+    assert named == set(get_args(fields.DivergenceName))
+    assert set(dm.kernels.__all__) - {"Factor", "factor"} == set(get_args(fields.KernelName))
 
 
 @pytest.mark.parametrize(
