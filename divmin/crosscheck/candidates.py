@@ -12,7 +12,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.crosscheck.derived import Derived, Slot
+from divmin.crosscheck.derived import DerivedDual, Slot
 from divmin.crosscheck.trees import Array, detached
 from divmin.errors import ModelError, listing
 
@@ -42,7 +42,7 @@ class Candidate:
         return isinstance(self.problem.objective, cp.Maximize)
 
 
-def readings(dual: object, derived: Callable[[], Derived], names: Mapping[str, Any]) -> list[Candidate]:
+def readings(dual: object, derived: Callable[[], DerivedDual], names: Mapping[str, Any]) -> list[Candidate]:
     """The ways to read the dual. There are two if it is a bare expression that could go either way.
 
     ``names`` holds values by the names that the user has for them.
@@ -104,7 +104,7 @@ def _candidate(
     )
 
 
-def _signature(dual: Callable[..., Any], derived: Derived) -> tuple[Sequence[Slot], list[str]]:
+def _signature(dual: Callable[..., Any], derived: DerivedDual) -> tuple[Sequence[Slot], list[str]]:
     """The first list of multipliers that the function takes, and its own names for them."""
     for slots in derived.signatures:
         try:

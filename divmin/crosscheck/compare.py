@@ -10,16 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.conic import Solution
 from divmin.crosscheck.links import Substitution
-from divmin.crosscheck.marginal import TOLERANCE, HalfSpace, Marginal, error_of
+from divmin.crosscheck.marginal import HalfSpace, MarginalDual, error_of
 from divmin.crosscheck.match import Map, Matching
-from divmin.crosscheck.program import EVALUATION_WORK, Part
-from divmin.crosscheck.reference import Reference, Sample
-from divmin.crosscheck.side import MARGIN, NEGLIGIBLE, Side
+from divmin.crosscheck.program import EVALUATION_WORK, DualPart
+from divmin.crosscheck.reference import Reference, SampledDual
+from divmin.crosscheck.side import MARGIN, NEGLIGIBLE, DualSide
 from divmin.crosscheck.trees import Array
 
+# Agreement at fewer points than this shows nothing.
 FEWEST_POINTS = 6
+# Two objectives have parted where they differ by this many times their error.
+PARTED = 1e3
+# Beyond this, or below its inverse, a substitution such as u = exp(v) has lost its digits.
+HUGE = 1e12
 # The most facets behind which a solver seeks a point.
 MOST_FACETS, MOST_FACETS_IF_LARGE = 100, 8
 # A map whose numbers were read from two solvers' answers is allowed this many times the usual error.
@@ -41,13 +47,13 @@ class Orbit(NamedTuple):
 class Comparison:
     """Points v are given in the features of the derived dual."""
 
-    sample: Sample
-    theirs: Marginal
+    sample: SampledDual
+    theirs: MarginalDual
     matching: Matching
     map: Map
 
     @property
-    def ours(self) -> Marginal:
+    def ours(self) -> MarginalDual:
         return self.sample.marginal
 
     @property
@@ -55,7 +61,7 @@ class Comparison:
         """Whether this compares the whole dual function, and not one with some multipliers maximised out."""
         return self.matching.is_given or self.sample.is_whole
 
-    def edited(self, old: Sequence[Part], new: Sequence[Part]) -> Comparison:
+    def edited(self, old: Sequence[DualPart], new: Sequence[DualPart]) -> Comparison:
         return replace(self, theirs=self.theirs.of(self.theirs.program.edited(old, new)))
 
     def points(self) -> Iterator[Array]:
@@ -71,7 +77,7 @@ class Comparison:
 
     def admitted(self, v: Array) -> bool | None:
         u = self.map.theirs(v)
-        is_lost = self.map.affine is None and not np.all(np.isfinite(u) & (abs(u) > 1e-12) & (abs(u) < 1e12))
+        is_lost = self.map.affine is None and not np.all(np.isfinite(u) & (abs(u) > 1 / HUGE) & (abs(u) < HUGE))
         return None if is_lost else self.theirs.admits(u)
 
     def difference(self, v: Array) -> tuple[float, float]:
@@ -80,7 +86,7 @@ class Comparison:
         if not np.isfinite(u).all():
             return np.nan, np.inf
         self.theirs.program.space.work += 2 * EVALUATION_WORK
-        error = self.ours.error(v) + self.theirs.error(u) + TOLERANCE * self.sample.scale
+        error = self.ours.error(v) + self.theirs.error(u) + accuracy.VALUE * self.sample.scale
         gap = float(self.theirs.heights(u).sum()) - self.sample.value(v)
         return gap, error * (ESTIMATED_ERROR if self.map.is_estimated else 1)
 
@@ -139,12 +145,12 @@ class Comparison:
             gap, error = self.difference(best + share * (v - best))
             return abs(gap) / error
 
-        for v in islice((v for v in self.points() if excess(v, 1) > 1e3), 3):
-            share = next((2.0**-k for k in range(1, 40) if not excess(v, 2.0**-k) > 1e3), 0.0)
+        for v in islice((v for v in self.points() if excess(v, 1) > PARTED), 3):
+            share = next((2.0**-k for k in range(1, 40) if not excess(v, 2.0**-k) > PARTED), 0.0)
             # A power as high as the sixth would still show here.
             if not excess(v, share / 2) < 0.1:
                 return False
-        return any(excess(v, 1) > 1e3 for v in self.points())
+        return any(excess(v, 1) > PARTED for v in self.points())
 
     def orbits(self) -> Iterator[Orbit]:
         """The moves along which a variable could have been maximised out."""
@@ -167,7 +173,7 @@ class Comparison:
             if not self.sample.is_moderate(ours.value) and not self.sample.is_moderate(theirs.value):
                 return np.nan, np.inf
             seen.append(ours.value)
-            error = error_of(ours) + error_of(theirs) + TOLERANCE * self.sample.scale
+            error = error_of(ours) + error_of(theirs) + accuracy.VALUE * self.sample.scale
             # An orbit that only one side meets counts as a disagreement.
             gap = np.inf if np.isinf(ours.value - theirs.value) else theirs.value - ours.value
             return gap, error * (ESTIMATED_ERROR if self.map.is_estimated else 10)
@@ -178,7 +184,7 @@ class Comparison:
         near = (v for v in points if v.any() and self.sample.is_near(v))
         constant = _common_value(map(difference, islice(near, 36)))
         finite = [value for value in seen if np.isfinite(value)]
-        return constant if finite and np.ptp(finite) > 1e-3 * self.sample.scale else None
+        return constant if finite and np.ptp(finite) > accuracy.CLEAR * self.sample.scale else None
 
     def _best_on_orbit(self, v: Array, orbit: Orbit) -> tuple[Solution, Solution]:
         """The greatest value on our side, and on theirs."""
@@ -248,7 +254,7 @@ class Comparison:
             return False
         return self.ours.surely_admits(v) and self._counts(self.sample.value(v), self.theirs)
 
-    def _counts(self, value: float, other: Marginal) -> bool:
+    def _counts(self, value: float, other: MarginalDual) -> bool:
         """Whether a finite value on one side is clear of the range in which the other's solver gives up."""
         return bool(np.isfinite(value)) and (self.sample.is_moderate(value) or not other.is_fragile)
 
@@ -273,21 +279,21 @@ class Comparison:
         for rows in self.ours.facets, np.column_stack([normals, self.theirs.facets[:, -1] + normals @ shift]):
             n, d = rows[:, :-1] * self.ours.unit, rows[:, -1] - rows[:, :-1] @ self.sample.centre
             rows = np.column_stack([n, d]) / np.linalg.norm(n, axis=1, keepdims=True)
-            found.append(rows[np.isfinite(rows).all(axis=1) & (abs(rows[:, -1]) < 1e9)])
+            found.append(rows[np.isfinite(rows).all(axis=1) & (abs(rows[:, -1]) < 1 / accuracy.ALGEBRA)])
         return found[0], found[1]
 
     def _beyond(self, facets: Array, others: Array) -> list[HalfSpace]:
         """The half-space clearly behind each facet that the other side lacks. Random points miss small ones."""
         halves = []
         for facet in facets:
-            if not np.all(abs(others - facet) <= 1e-5 * (1 + abs(facet)), axis=1).any():
+            if not np.all(abs(others - facet) <= accuracy.FITTED * (1 + abs(facet)), axis=1).any():
                 normal, distance = facet[:-1] / self.ours.unit, facet[-1]
                 depth = 5 * MARGIN * (abs(distance) + 0.2)
                 halves.append(HalfSpace(normal, normal @ self.sample.centre + distance + depth))
         return halves
 
 
-def comparisons(reference: Reference, candidate: Side, matching: Matching) -> list[Comparison]:
+def comparisons(reference: Reference, candidate: DualSide, matching: Matching) -> list[Comparison]:
     """One for each map of the matching, the likeliest first."""
     sample = reference.sample(tuple(pair.ours for pair in matching.pairs))
     theirs = candidate.marginal(tuple(pair.theirs for pair in matching.pairs))

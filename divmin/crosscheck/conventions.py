@@ -5,12 +5,14 @@ from __future__ import annotations
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.compare import Comparison, Orbit
-from divmin.crosscheck.links import Link, Substitution
+from divmin.crosscheck.links import PairMap, Substitution
 from divmin.crosscheck.report import numbers
 from divmin.crosscheck.translation import Translation
 from divmin.crosscheck.wording import Wording
 
+# An expression with more characters than this is described, and not quoted.
 LONGEST_SUBJECT = 30
 
 
@@ -59,11 +61,11 @@ def _subject(wording: Wording, tree: cp.Expression) -> str:
     return f"an affine function of the derived {', '.join(map(wording.quoted, tree.variables()))}"
 
 
-def _formula(link: Link, u: str) -> str:
+def _formula(link: PairMap, u: str) -> str:
     """scale · T(u) + shift."""
     is_bare = u.isidentifier() or link.substitution is Substitution.NONE and np.all(link.scale == 1)
     text, first = link.substitution.value.format(u if is_bare else f"({u})"), link.scale[0]
-    if np.ptp(link.scale) > 1e-9 * abs(first):
+    if np.ptp(link.scale) > accuracy.ALGEBRA * abs(first):
         text = f"multiply({numbers(link.scale)}, {text})"
     elif first != 1:
         text = f"-{text}" if first == -1 else f"{first:.6g} * {text}"

@@ -17,7 +17,7 @@ from divmin.language.parts import Constraint
 from divmin.printing import display, html_division
 from divmin.printing.source import Printer
 
-__all__ = ["Declaration", "Derived", "Slot", "declaration_of", "derive", "html_division", "source"]
+__all__ = ["Declaration", "DerivedDual", "Slot", "declaration_of", "derive", "html_division", "source"]
 
 
 class Slot(NamedTuple):
@@ -32,7 +32,7 @@ class Slot(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Derived:
+class DerivedDual:
     """The derived dual of a primal that is minimised (``sense`` 1) or maximised (−1).
 
     Attributes:
@@ -63,7 +63,7 @@ def emitted_primal(declaration: Declaration) -> cp.Problem:
     return emit(frozen(declaration.form)).problem
 
 
-def derive(declaration: Declaration) -> Derived:
+def derive(declaration: Declaration) -> DerivedDual:
     form, renamed = distinctly_named(declaration.form)
     duality = dualise(frozen(form))
     dual, variables, _ = emit(duality.dual)
@@ -87,7 +87,7 @@ def derive(declaration: Declaration) -> Derived:
     ]
     for_variables = [Slot(y.label, x.shape, x) for y, x in variables.items()]
     arrays = (x for x in nodes(form) if isinstance(x, Data) and x.label)
-    return Derived(
+    return DerivedDual(
         dual,
         form.sense,
         display(duality.dual).text,

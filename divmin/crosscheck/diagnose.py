@@ -10,15 +10,17 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.compare import FEWEST_POINTS, Comparison
+from divmin.crosscheck.domains import broken, domain_findings, domain_repairs, suspects
 from divmin.crosscheck.links import nearest_simple
-from divmin.crosscheck.norms import Order, norm_of
-from divmin.crosscheck.program import OUTSIDE, Part
+from divmin.crosscheck.norms import norm_of
+from divmin.crosscheck.program import DualPart
 from divmin.crosscheck.repairs import Repair, Repairs, simplified
 from divmin.crosscheck.report import Finding
 from divmin.crosscheck.summands import fitted_factors, odd_summands
 from divmin.crosscheck.translation import Translation
-from divmin.crosscheck.trees import Array, floats, subtrees, summands
+from divmin.crosscheck.trees import floats, summands
 from divmin.crosscheck.wording import Wording
 
 # One slip costs 1. A term that is replaced whole costs more, and one that is only located more again.
@@ -100,7 +102,7 @@ class Diagnoser:
             )
         if cost + 1 >= ceiling:
             return None
-        for repair, mended in self._domain_repairs(edited):
+        for repair, mended in domain_repairs(edited, self.wording, self.is_spent):
             if partial.is_rewritten and repair.is_rewrite:
                 return None  # That would mend any dual under any map, and so shows no fault in the term.
             more = repair.findings()
@@ -108,7 +110,7 @@ class Diagnoser:
             return Diagnosis(
                 original, (*findings, *more), cost, mended, partial.is_rewritten or repair.is_rewrite
             )
-        more = [] if partial.is_rewritten else self._domain_described(edited)
+        more = [] if partial.is_rewritten else domain_findings(edited, self.wording)
         return Diagnosis(original, (*findings, *more), cost + LOCATED * len(more)) if more else None
 
     def _refitted(self, comparison: Comparison) -> Iterator[_Partial]:
@@ -130,7 +132,7 @@ class Diagnoser:
 
     def _edited(self, comparison: Comparison) -> Iterator[_Partial]:
         repairs, theirs = Repairs(comparison, self.wording, self.is_spent), comparison.theirs
-        parts = _suspects(comparison)
+        parts = suspects(comparison)
         for repair in repairs.norms(theirs.terms):
             for partial in self._refitted(comparison.edited(repair.old, repair.new)):
                 yield partial._replace(findings=repair.findings() + partial.findings)
@@ -150,7 +152,7 @@ class Diagnoser:
 
     def _rescaled(self, comparison: Comparison) -> Iterator[_Partial]:
         yield from self._tried(
-            comparison, Repairs(comparison, self.wording, self.is_spent).factors(_suspects(comparison))
+            comparison, Repairs(comparison, self.wording, self.is_spent).factors(suspects(comparison))
         )
 
     def _replaced(self, comparison: Comparison) -> Iterator[_Partial]:
@@ -188,16 +190,19 @@ class Diagnoser:
         )
         if len(table) < FEWEST_POINTS + comparison.theirs.unit.size:
             return
-        weights, _, rank, _ = np.linalg.lstsq(table[:, :-1], table[:, -1], rcond=1e-7)
+        weights, _, rank, _ = np.linalg.lstsq(table[:, :-1], table[:, -1], rcond=0.1 * accuracy.VALUE)
         if rank < weights.size or abs(table[:, :-1] @ weights - table[:, -1]).max() > 1:
             return
         sizes = abs(weights[:-1]) * comparison.theirs.unit
         slope = np.array(
-            [-simplified(w) if s > 1e-5 * sizes.max() else 0 for w, s in zip(weights, sizes, strict=False)]
+            [
+                -simplified(w) if s > accuracy.FITTED * sizes.max() else 0
+                for w, s in zip(weights, sizes, strict=False)
+            ]
         )
         row = (slope @ comparison.theirs.fibre.M)[None, :]
         tree = Translation(comparison, self.wording).expression(row, np.zeros(1))
-        terms = [Part(each, factor) for factor, each in summands(tree)]
+        terms = [DualPart(each, factor) for factor, each in summands(tree)]
         edited = comparison.edited([], terms)
         if edited.constant is None:
             return
@@ -227,65 +232,6 @@ class Diagnoser:
             comparison.edited(*without_constant(comparison, comparison.constant)), [*findings, finding]
         )
 
-    def _domain_repairs(self, comparison: Comparison) -> Iterator[tuple[Repair, Comparison]]:
-        """The edits of the constraints that give the derived domain, and leave the objective right."""
-        repairs, parts = Repairs(comparison, self.wording, self.is_spent), comparison.theirs.program.constraints
-        extra, lacking = comparison.only_in_candidate, comparison.only_in_reference
-        # Where the domain is too small, the constraint to edit is one that cuts it.
-        parts = _broken(comparison, lacking) if lacking else parts
-        edits = chain(
-            () if extra else repairs.removals(parts),
-            repairs.matrices(parts),
-            repairs.relations(parts),
-            repairs.cones(parts),
-            repairs.norms(parts),
-            repairs.signs(parts),
-            repairs.factors(parts),
-            () if lacking else chain(repairs.derived_constraints(), repairs.usual_constraints()),
-        )
-        for repair in edits:
-            edited = comparison.edited(repair.old, repair.new)
-            is_plausible = not any(map(edited.admitted, extra)) and all(
-                edited.admitted(v) is not False for v in lacking
-            )
-            if is_plausible and edited.constant == 0 and edited.has_same_domain:
-                yield repair, edited
-            if self.is_spent():
-                return
-        if extra and lacking and not comparison.theirs.inner and all(part.is_constraint for part in parts):
-            yield from self._exchanged(comparison, parts)
-
-    def _exchanged(self, comparison: Comparison, parts: list[Part]) -> Iterator[tuple[Repair, Comparison]]:
-        """The derived constraints in place of those of the candidate that cut the derived domain."""
-        relaxed = comparison.edited(parts, [])
-        for repair in Repairs(relaxed, self.wording, self.is_spent).derived_constraints():
-            edited = comparison.edited(parts, repair.new)
-            if edited.has_same_domain:
-                written, needed = (
-                    " and ".join(self.wording.quoted(p.tree) for p in g) for g in (parts, repair.new)
-                )
-                used, right = _orders(parts), _orders(repair.new)
-                is_norm = bool(used and right) and used != right
-                finding = Finding(
-                    "dual_norm" if is_norm else "missing_constraint",
-                    f"The constraint {needed} is missing; you have {written} in its place.",
-                )
-                yield Repair(tuple(parts), repair.new, [finding].copy, is_rewrite=True), edited
-
-    def _domain_described(self, comparison: Comparison) -> list[Finding]:
-        """With no repair to bear it out, a difference must show at more than one point."""
-        findings = []
-        if len(comparison.only_in_candidate) > 1:
-            message = "A constraint is missing: your dual admits points at which the derived one is infeasible."
-            findings.append(Finding("missing_constraint", message))
-        if len(comparison.only_in_reference) > 1:
-            quoted = " or ".join(
-                self.wording.quoted(p.tree) for p in _broken(comparison, comparison.only_in_reference)[:3]
-            )
-            message = f"The dual allows multipliers that you rule out{quoted and f' by {quoted}'}."
-            findings.append(Finding("extra_constraint", message))
-        return findings
-
 
 def locate(comparison: Comparison, wording: Wording) -> Diagnosis | None:
     """The one summand in which the mistake lies, if the other summands and the domain are right.
@@ -305,7 +251,7 @@ def locate(comparison: Comparison, wording: Wording) -> Diagnosis | None:
     if comparison.only_in_candidate and not any(part.domain for part in ours):
         return None
     lacking = comparison.only_in_reference
-    if lacking and (_broken(comparison, lacking) or not any(part.domain for part in theirs)):
+    if lacking and (broken(comparison, lacking) or not any(part.domain for part in theirs)):
         return None
     if is_lacking:
         message = "Your objective lacks a term that the derived dual has."
@@ -318,11 +264,11 @@ def locate(comparison: Comparison, wording: Wording) -> Diagnosis | None:
     return Diagnosis(comparison, (Finding("conjugate", message),), cost)
 
 
-def without_constant(comparison: Comparison, amount: float) -> tuple[list[Part], list[Part]]:
+def without_constant(comparison: Comparison, amount: float) -> tuple[list[DualPart], list[DualPart]]:
     """The candidate's constant summands, and the one that stands for them once the amount is taken off."""
     old = [part for part in comparison.theirs.program.terms if not part.variables]
     total = sum(part.factor * floats(part.tree.value).item() for part in old) - amount
-    return old, [Part(cp.Constant(total))] if abs(total) > 1e-6 * abs(amount) else []
+    return old, [DualPart(cp.Constant(total))] if abs(total) > accuracy.VALUE * abs(amount) else []
 
 
 def _cost(finding: Finding) -> float:
@@ -334,25 +280,3 @@ def _cost(finding: Finding) -> float:
 
 def _is_odd_factor(finding: Finding) -> bool:
     return finding.kind == "factor" and finding.amount is not None and not nearest_simple(finding.amount)
-
-
-def _suspects(comparison: Comparison) -> list[Part]:
-    """The parts that bear on the value: the summands that vary, and the constraints on hidden variables."""
-    theirs = comparison.theirs
-    has_hidden = sum(each.size for each in theirs.features) < theirs.program.space.unit.size
-    equations = [part for part in theirs.conditions if part.is_linear_equation and has_hidden]
-    return [*(term for term in theirs.terms if term.variables), *theirs.inner, *equations]
-
-
-def _broken(comparison: Comparison, points: Sequence[Array]) -> list[Part]:
-    """The candidate's constraints that fail at some of the points. Any that bears on a hidden variable may."""
-    theirs = comparison.theirs
-    breaches = np.array([theirs.read(theirs.conditions, comparison.map.theirs(v)) for v in points])
-    broken = [part for part, row in zip(theirs.conditions, breaches.T, strict=True) if np.any(row > OUTSIDE)]
-    return list(dict.fromkeys(broken + [part for part in _suspects(comparison) if part.is_constraint]))
-
-
-def _orders(parts: Sequence[Part]) -> set[Order]:
-    """Those of all norms in the parts."""
-    norms = (norm_of(node) for part in parts for _, node, _ in subtrees(part.tree))
-    return {norm[0] for norm in norms if norm}

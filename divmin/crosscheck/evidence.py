@@ -10,13 +10,21 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.compare import Comparison
 from divmin.crosscheck.local import maximise_locally
 from divmin.crosscheck.marginal import error_of
-from divmin.crosscheck.program import Part, Program
+from divmin.crosscheck.program import INSIDE, OUTSIDE, DualPart, DualProgram
 from divmin.crosscheck.reference import Reference
-from divmin.crosscheck.side import Side
+from divmin.crosscheck.side import MARGIN, DualSide
 from divmin.crosscheck.trees import Array
+
+# A pull towards a point that is too weak to leave the set of optimal points.
+WEAK_PULL = 1e-8
+# A peak is probed at this share of its distance from 0, and must be found again to this share of the gap.
+PEAK_STEP = 1e-2
+# A rounded point counts as feasible only if it breaches nothing by more than this.
+LAST_DIGITS = 1e-14
 
 
 class Witness(NamedTuple):
@@ -37,7 +45,7 @@ class Optimum(Enum):
     UNKNOWN = auto()
 
 
-def compare_optima(reference: Reference, candidate: Side) -> tuple[Optimum, Witness | None]:
+def compare_optima(reference: Reference, candidate: DualSide) -> tuple[Optimum, Witness | None]:
     target, found = reference.optimum, candidate.solution
     slack = reference.slack + error_of(found)
     if found.value == target or abs(found.value - target) <= slack:
@@ -110,7 +118,7 @@ def only_chooses(comparison: Comparison, slack: float) -> bool:
         t, height = weights * (peak - aim), ours.program(x)
         reached = theirs.tilted(-t * scale).value - t @ (scale * theirs.fibre.m + shift)
         shortfall = height - t @ peak - reached
-        if shortfall > slack + 1e-6 * (abs(t) @ abs(peak) + abs(height)):
+        if shortfall > slack + accuracy.VALUE * (abs(t) @ abs(peak) + abs(height)):
             return False
         is_shown |= bool(np.isfinite(shortfall) and comparison.their_value(peak) < height - slack)
     return is_shown
@@ -120,8 +128,7 @@ def is_flat_along_a_line(comparison: Comparison) -> bool:
     """Whether the derived dual has a whole line of optimal points, as it has if a constraint is redundant."""
     ours, sample = comparison.ours, comparison.sample
     step = 100 * ours.unit * np.random.default_rng(0).standard_normal(ours.unit.size)
-    # The pull towards each aim is too weak to leave the set of optimal points.
-    weights = 1e-8 * sample.scale / ours.unit**2
+    weights = WEAK_PULL * sample.scale / ours.unit**2
     moves = []
     for aim in sample.best + step, sample.best - step:
         x = ours.tilted(weights * (aim - ours.fibre.m), np.sqrt(weights)).x
@@ -129,17 +136,17 @@ def is_flat_along_a_line(comparison: Comparison) -> bool:
     return bool(moves[0] @ moves[1] < -1)
 
 
-def is_concave_towards(candidate: Side, x: Array) -> bool:
+def is_concave_towards(candidate: DualSide, x: Array) -> bool:
     """Whether the candidate is concave from its optimum to x, as one that folds u into |u| is not."""
     if candidate.program.is_dcp:
         return True
     values = np.array(
         [candidate.program(candidate.best + t * (x - candidate.best)) for t in np.linspace(0, 1, 12)]
     )
-    return bool(np.all(np.diff(values, 2) <= 1e-7 * abs(values).max()))
+    return bool(np.all(np.diff(values, 2) <= INSIDE * abs(values).max()))
 
 
-def _is_peak(candidate: Side, gap: float) -> bool:
+def _is_peak(candidate: DualSide, gap: float) -> bool:
     """Whether a local search has found the maximum of a candidate that is not DCP, to a small share of the gap.
 
     The candidate must rise towards that point from every sample, fall or level out all around it, and lead
@@ -155,19 +162,19 @@ def _is_peak(candidate: Side, gap: float) -> bool:
     starts = [x for x in candidate.inside if np.isfinite(program(x))]
     for x in starts[:16]:
         values = np.array([program(x + t * (best - x)) for t in (0, 0.5, 0.9, 0.99, 0.999)] + [top])
-        if not np.all(np.diff(values) >= -1e-3 * gap):
+        if not np.all(np.diff(values) >= -accuracy.CLEAR * gap):
             return False
     rng = np.random.default_rng(0)
     for _ in range(8):
         step = hull.N @ rng.standard_normal(hull.N.shape[1])
-        step *= 1e-2 * np.linalg.norm(best) / (np.linalg.norm(step) or 1)
+        step *= PEAK_STEP * np.linalg.norm(best) / (np.linalg.norm(step) or 1)
         values = np.array([program(best + step), program(best - step)])
         # Where one side overflows, concavity bounds what it hides by the slope on the other.
         is_level = np.any(100 * abs(values - top) < gap / 4)
-        if np.any(values > top + 1e-3 * gap) or np.isnan(values).any() and not is_level:
+        if np.any(values > top + accuracy.CLEAR * gap) or np.isnan(values).any() and not is_level:
             return False
     again = (maximise_locally(program.parts, program.space, hull.k, hull.N, [x]).value for x in starts[1:3])
-    return len(starts) >= 3 and all(abs(value - top) <= 1e-2 * gap for value in again)
+    return len(starts) >= 3 and all(abs(value - top) <= PEAK_STEP * gap for value in again)
 
 
 def _own_optimum(reference: Reference) -> float:
@@ -175,7 +182,7 @@ def _own_optimum(reference: Reference) -> float:
     return value if np.isfinite(value) else np.nan
 
 
-def _beating(reference: Reference, candidate: Side) -> Witness | None:
+def _beating(reference: Reference, candidate: DualSide) -> Witness | None:
     """A feasible point of the candidate that beats the primal optimum."""
     target, program, found = reference.optimum, candidate.program, candidate.solution
     if found.value <= target or not target < np.inf:
@@ -185,14 +192,14 @@ def _beating(reference: Reference, candidate: Side) -> Witness | None:
         # An unbounded candidate has no optimal point, so its objective is capped.
         cap = (target if np.isfinite(target) else 0) + reference.scale
         objective = sum(part.factor * cp.sum(part.tree) for part in program.terms)
-        capped = Program((Part(cp.minimum(objective, cap)), *program.constraints), candidate.space)
+        capped = DualProgram((DualPart(cp.minimum(objective, cap)), *program.constraints), candidate.space)
         x = candidate.space.compiled(capped.parts).solve().x
         starts = [] if x is None else [x]
     for start in (*starts, *candidate.inside[:12]):
         for x in _drawn_in(candidate, start):
             breach = max((part.breach(x, candidate.space) for part in program.parts), default=0.0)
             # Without an interior, a breach of δ can be worth √δ.
-            margin = reference.slack + (1e-6 + np.sqrt(breach)) * program.size(x)
+            margin = reference.slack + (accuracy.VALUE + np.sqrt(breach)) * program.size(x)
             if program(x) > target + margin:
                 simpler = (
                     y for y in _roundings(x) if _is_clear(program, y, (target + margin + program(x)) / 2)
@@ -202,14 +209,14 @@ def _beating(reference: Reference, candidate: Side) -> Witness | None:
     return None
 
 
-def _is_clear(program: Program, x: Array, bound: float) -> bool:
-    return program(x) > bound and all(part.breach(x, program.space) <= 1e-14 for part in program.parts)
+def _is_clear(program: DualProgram, x: Array, bound: float) -> bool:
+    return program(x) > bound and all(part.breach(x, program.space) <= LAST_DIGITS for part in program.parts)
 
 
-def _drawn_in(candidate: Side, x: Array) -> Iterator[Array]:
+def _drawn_in(candidate: DualSide, x: Array) -> Iterator[Array]:
     """The point, and then others a little towards the centre, in case it lies just outside the domain."""
     yield x
-    yield from (x + share * (candidate.centre - x) for share in (1e-7, 1e-5, 1e-3))
+    yield from (x + share * (candidate.centre - x) for share in (INSIDE, OUTSIDE, MARGIN))
 
 
 def _lead(comparison: Comparison, u: Array) -> int:
@@ -257,4 +264,4 @@ def _witness(comparison: Comparison, u: Array) -> Witness | None:
         return None
     full = theirs.completion(u).x if np.isfinite(values[0]) else None
     x = theirs.preimage(u) if full is None else full
-    return Witness(np.where(abs(x) > 1e-13 * abs(x).max(), x, 0), *values)
+    return Witness(np.where(abs(x) > accuracy.ROUNDING * abs(x).max(), x, 0), *values)

@@ -14,13 +14,13 @@ import cvxpy as cp
 import numpy as np
 from scipy import linalg
 
-from divmin.crosscheck.program import Program, Space
+from divmin.crosscheck import accuracy
+from divmin.crosscheck.program import DualProgram, Space
 from divmin.crosscheck.trees import Array, is_symmetry, subtrees
 from divmin.cvxpy_compat import kind
 
+# The most subexpressions of one dual that are tried as multipliers.
 MOST_EXPRESSIONS = 16
-# Singular values below this count as 0, in a matrix whose rows have length 1.
-RANK_TOLERANCE = 1e-9
 _ONLY_REARRANGE = {"Promote", "broadcast_to", "NegExpression", "reshape", "transpose", "diag_vec"}
 
 
@@ -64,10 +64,10 @@ class Feature:
         if self.size != other.size:
             return False
         a, b = (np.column_stack(each.affine).ravel() for each in (self, other))
-        return bool(abs(a - b * (a @ b) / (b @ b)).max() <= 1e-12 * abs(a).max())
+        return bool(abs(a - b * (a @ b) / (b @ b)).max() <= accuracy.ROUNDING * abs(a).max())
 
 
-def features_of(program: Program, multipliers: Sequence[cp.Variable]) -> list[Feature]:
+def features_of(program: DualProgram, multipliers: Sequence[cp.Variable]) -> list[Feature]:
     """The variables, the arguments of atoms and cones, and what one multiplier may have been split into."""
     space = program.space
     found = [Feature(x, space) for x in space.variables]
@@ -88,7 +88,7 @@ def features_of(program: Program, multipliers: Sequence[cp.Variable]) -> list[Fe
     return found
 
 
-def natural_unit(program: Program, features: Sequence[Feature]) -> Array:
+def natural_unit(program: DualProgram, features: Sequence[Feature]) -> Array:
     """For each entry of x, the step that moves no argument of an atom by more than 1."""
     slopes = np.zeros(program.space.unit.size)
     for feature in features:
@@ -104,11 +104,11 @@ def inverted(matrix: Array, normalise: bool = True) -> tuple[Array, Array]:
     lengths = np.where(lengths > 0, lengths, 1)
     is_tall = matrix.shape[0] >= matrix.shape[1]
     U, s, Vt = linalg.svd(matrix / lengths[:, None], full_matrices=not is_tall, lapack_driver="gesvd")
-    rank = int(np.sum(s > RANK_TOLERANCE))
+    rank = int(np.sum(s > accuracy.ALGEBRA))
     return (Vt[:rank].T / s[:rank]) @ U[:, :rank].T / lengths, Vt[rank:].T
 
 
-def _arguments(program: Program) -> Iterator[cp.Expression]:
+def _arguments(program: DualProgram) -> Iterator[cp.Expression]:
     """First the affine arguments of atoms and cones, then the sides of inequalities and the parts of both."""
     inner = []
     for part in program.parts:

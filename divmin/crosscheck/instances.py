@@ -10,10 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.trees import Array
 
 # At full strength a number moves by up to this many powers of ten, and the size of an array by this many.
 NUMBER_DECADES, ARRAY_DECADES = 2.5, 1.5
+# A sparse matrix with more entries than this, its zeros included, is left as it is.
+MOST_DENSE = 10**7
 # Exponents are drawn from short lists, since cvxpy rounds any other to a fraction.
 ORDERS_BELOW_ONE, ORDERS_ABOVE_ONE = (0.25, 0.5, 0.75), (1.25, 1.5, 2.0, 3.0, 4.0)
 
@@ -39,7 +42,7 @@ class Draw:
 
     def _entry(self, key: str, x: Any) -> Any:
         if sparse.issparse(x):
-            return type(x)(self._array(x.toarray().astype(float))) if np.prod(x.shape) < 1e7 else x
+            return type(x)(self._array(x.toarray().astype(float))) if np.prod(x.shape) < MOST_DENSE else x
         if not isinstance(x, int | float | np.number | np.ndarray | list | tuple | pd.Series | pd.DataFrame):
             return x
         if isinstance(x, list | tuple) and x and not np.isscalar(x[0]) and not isinstance(x[0], list | tuple):
@@ -107,11 +110,11 @@ class Draw:
 
     def _symmetric(self, A: Array) -> Array:
         """A congruence keeps the rank and the definiteness, and a diagonal one the signs of the entries too."""
-        is_laplacian = np.allclose(A.sum(axis=0), 0, atol=1e-9 * abs(A).max())
+        is_laplacian = np.allclose(A.sum(axis=0), 0, atol=accuracy.ALGEBRA * abs(A).max())
         if is_laplacian or np.allclose(A.sum(axis=0), 1):
             return A * self._size() if is_laplacian else A
         eigenvalues = np.linalg.eigvalsh(A)
-        is_definite = min(-eigenvalues[0], eigenvalues[-1]) <= 1e-9 * abs(eigenvalues).max()
+        is_definite = min(-eigenvalues[0], eigenvalues[-1]) <= accuracy.ALGEBRA * abs(eigenvalues).max()
         if not is_definite:
             drawn = self._entries(A)
             drawn = np.triu(drawn) + np.triu(drawn, 1).T
@@ -144,12 +147,12 @@ def _normalised_like(A: Array, drawn: Array) -> Array:
     for _ in range(200 if A.ndim > 1 else 1):  # Rows and columns are scaled in turn, as in Sinkhorn's method.
         before = drawn
         for axis in (*range(A.ndim), None):
-            if np.allclose(A.sum(axis), 0, atol=1e-9 * abs(A).max()):
+            if np.allclose(A.sum(axis), 0, atol=accuracy.ALGEBRA * abs(A).max()):
                 drawn = drawn - drawn.mean(axis, keepdims=True)
             for measure in np.sum, np.std, length:
                 if np.allclose(measure(A, axis, keepdims=True), 1):
                     drawn = drawn / measure(drawn, axis, keepdims=True)
                     break
-        if np.allclose(drawn, before, rtol=1e-14, atol=0):
+        if np.allclose(drawn, before, rtol=accuracy.ROUNDING, atol=0):
             break
     return drawn

@@ -9,18 +9,19 @@ from fractions import Fraction
 
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.features import Feature
-from divmin.crosscheck.program import Part
-from divmin.crosscheck.side import Side
+from divmin.crosscheck.program import DualPart
+from divmin.crosscheck.side import DualSide
 from divmin.crosscheck.trees import Array, subtrees
 from divmin.cvxpy_compat import kind
 
 # How far-fetched each map is, where one mistake costs 1.
 ONE_FACTOR, SEVERAL_SIGNS, SEVERAL_FACTORS, SHIFT, SUBSTITUTION = 0.5, 0.6, 1.2, 0.9, 0.7
-# The relative error of a number that was read from two solvers' optimal points.
-NOISE = 2e-4
 # The domain of a feature is sampled for clues only up to this size.
 MOST_SAMPLED = 30
+# A domain whose sampled edge stays within this many units is taken to be bounded.
+BOUNDED = 1e3
 
 
 class Substitution(Enum):
@@ -49,7 +50,7 @@ _FUNCTIONS: dict[Substitution, tuple[Callable[[Array], Array], Callable[[Array],
 
 
 @dataclass(frozen=True, eq=False)
-class Link:
+class PairMap:
     """v = scale ∘ T(u) + shift.
 
     Attributes:
@@ -79,40 +80,42 @@ class Link:
 class Linker:
     """Proposes links. ``sign_cost`` is that of v = −u, and ``trust`` the weight of the optimal points."""
 
-    ours: Side
-    theirs: Side
+    ours: DualSide
+    theirs: DualSide
     sign_cost: float
     trust: float
 
-    def links(self, v: Feature, u: Feature) -> list[Link]:
+    def links(self, v: Feature, u: Feature) -> list[PairMap]:
         """The likeliest first."""
         ones, zeros = np.ones(v.size), np.zeros(v.size)
-        found = [Link(ones, zeros, 0.0), Link(-ones, zeros, self.sign_cost)]
+        found = [PairMap(ones, zeros, 0.0), PairMap(-ones, zeros, self.sign_cost)]
         evidence = [(v.affine[1], u.affine[1])]
         if _selects(v) and _selects(u):
             # By the chain rule, their slope is the scale times ours.
             slopes = zip(self.theirs.slopes, self.ours.slopes, strict=True)
             evidence += [(u.affine[0] @ np.nan_to_num(a), v.affine[0] @ np.nan_to_num(b)) for a, b in slopes]
         for a, b in evidence:
-            found += [Link(scale, zeros, cost) for cost, scale in self._ratios(a, b, v, u, 1e-7)]
+            found += [
+                PairMap(scale, zeros, cost) for cost, scale in self._ratios(a, b, v, u, 0.1 * accuracy.VALUE)
+            ]
         if self.trust < 1 and not v.cost + u.cost and v.size <= MOST_SAMPLED:
             # A slip moves the optimum, but may leave a bounded domain as it is.
             widths = _width(v, self.ours) / _width(u, self.theirs)
             width = nearest_simple(widths)
-            found += [Link(sign * width * ones, zeros, ONE_FACTOR) for sign in (1, -1) if width]
+            found += [PairMap(sign * width * ones, zeros, ONE_FACTOR) for sign in (1, -1) if width]
             # Or the scale stands in front of a sum over the entries, as 1/n does in α = nφ.
             factors = {abs(part.factor) for part in self.theirs.program.terms if _is_entrywise(part, u)} - {1}
-            found += [Link(sign * x * ones, zeros, ONE_FACTOR) for x in sorted(factors) for sign in (1, -1)]
+            found += [PairMap(sign * x * ones, zeros, ONE_FACTOR) for x in sorted(factors) for sign in (1, -1)]
         if self.theirs.solution.x is not None and self.ours.solution.x is not None:
             found += self._from_optima(found, v, u, Substitution.NONE)
             for substitution in self._substitutions(u):
                 plain = [replace(link, substitution=substitution) for link in found[:2]]
                 if substitution is Substitution.LOG and self.trust < 1:  # As in u = exp(f/ε).
                     scales = (x * link.scale for x in self.theirs.numbers[:3] for link in plain)
-                    plain += [Link(scale, zeros, ONE_FACTOR, substitution) for scale in list(scales)]
+                    plain += [PairMap(scale, zeros, ONE_FACTOR, substitution) for scale in list(scales)]
                 more = plain + self._from_optima(plain, v, u, substitution)
                 found += [replace(link, cost=link.cost + SUBSTITUTION) for link in more]
-        distinct: list[Link] = []
+        distinct: list[PairMap] = []
         for link in sorted(found, key=lambda link: link.cost):
             if np.isfinite(link.scale + link.shift).all() and not any(
                 _is_same(link, each) for each in distinct
@@ -120,7 +123,7 @@ class Linker:
                 distinct.append(replace(link, doubt=self._doubt(link, v, u, evidence[1:2])))
         return sorted(distinct, key=lambda link: link.cost + link.doubt)
 
-    def misfit(self, link: Link, v: Feature, u: Feature) -> float:
+    def misfit(self, link: PairMap, v: Feature, u: Feature) -> float:
         """How far the link takes their optimal point from ours, from 0 to 1."""
         if self.theirs.solution.x is None or self.ours.solution.x is None:
             return 1.0
@@ -128,46 +131,50 @@ class Linker:
         distance = np.linalg.norm(a - b) / (np.linalg.norm(a) + np.linalg.norm(b) + 1e-2)
         return float(np.nan_to_num(distance, nan=1.0))
 
-    def _doubt(self, link: Link, v: Feature, u: Feature, slopes: Sequence[tuple[Array, Array]]) -> float:
+    def _doubt(self, link: PairMap, v: Feature, u: Feature, slopes: Sequence[tuple[Array, Array]]) -> float:
         misfit = self.misfit(link, v, u)
         doubt = self.trust * (0.5 * min(misfit / 0.01, 1) + 0.5 * misfit)
-        is_off = any(not np.allclose(a, link.scale * b, rtol=1e-4, atol=0) for a, b in slopes)
+        is_off = any(not np.allclose(a, link.scale * b, rtol=accuracy.POINT, atol=0) for a, b in slopes)
         # With a free number for every entry, a link fits the optimal points whatever they are.
         is_overfitted = link.is_estimated and (np.ptp(abs(link.scale)) or np.ptp(link.shift))
         return doubt + 0.2 * is_off + 0.75 * self.trust * bool(is_overfitted)
 
-    def _from_optima(self, known: list[Link], v: Feature, u: Feature, substitution: Substitution) -> list[Link]:
+    def _from_optima(
+        self, known: list[PairMap], v: Feature, u: Feature, substitution: Substitution
+    ) -> list[PairMap]:
         """Scales, and then shifts, that take one optimal point to the other."""
         a, b = v(self.ours.best), substitution.forward(u(self.theirs.best))
         if not np.isfinite(b).all():
             return []
-        a = np.where(abs(a) > 1e-6 * v.unit, a, 0)
-        scales = [Link(s, 0 * a, cost, substitution, True) for cost, s in self._ratios(a, b, v, u, NOISE)]
+        a = np.where(abs(a) > accuracy.VALUE * v.unit, a, 0)
+        scales = [
+            PairMap(s, 0 * a, cost, substitution, True) for cost, s in self._ratios(a, b, v, u, accuracy.POINT)
+        ]
         bases = list(known)
-        if a.size > 1 and np.ptp(b) > 1e-3 * abs(b).max():
+        if a.size > 1 and np.ptp(b) > accuracy.CLEAR * abs(b).max():
             slope = np.polyfit(b, a, 1)[0]
-            if slope and np.ptp(a - slope * b) <= 10 * NOISE * np.ptp(a):
-                bases.append(Link(np.full(a.size, slope), 0 * a, ONE_FACTOR, substitution, True))
+            if slope and np.ptp(a - slope * b) <= 10 * accuracy.POINT * np.ptp(a):
+                bases.append(PairMap(np.full(a.size, slope), 0 * a, ONE_FACTOR, substitution, True))
                 bases[-1:] = list(self._snapped(bases[-1]))[:1] or bases[-1:]
         shifts = []
         for link in bases:
             shift = a - link.scale * b
-            if abs(shift / v.unit).max() > NOISE:
-                is_even = np.ptp(shift) <= NOISE * (abs(a).max() + abs(shift).max())
+            if abs(shift / v.unit).max() > accuracy.POINT:
+                is_even = np.ptp(shift) <= accuracy.POINT * (abs(a).max() + abs(shift).max())
                 shift = np.full(a.size, shift.mean()) if is_even else shift
                 cost = link.cost + SHIFT - 0.3 * (is_even and a.size > 1)
-                shifts.append(Link(link.scale, shift, cost, substitution, True))
+                shifts.append(PairMap(link.scale, shift, cost, substitution, True))
         estimated = scales + shifts
         exact = [each for link in estimated for each in self._snapped(link)]
         return exact + [replace(link, cost=link.cost + 0.1) for link in estimated]
 
-    def _snapped(self, link: Link) -> Iterator[Link]:
+    def _snapped(self, link: PairMap) -> Iterator[PairMap]:
         """The link with simple fractions, or numbers from the two duals, in place of its estimates."""
         numbers = [1.0, *self.theirs.numbers[:8], *self.ours.numbers[:8]]
         exact = []
         for estimate in link.scale, link.shift:
             size = float(abs(estimate).max())
-            if np.ptp(abs(estimate)) > NOISE * size:
+            if np.ptp(abs(estimate)) > accuracy.POINT * size:
                 return
             simple = nearest_simple(size, numbers) if size else 0.0
             if simple is None:
@@ -177,7 +184,7 @@ class Linker:
 
     def _ratios(self, a: Array, b: Array, v: Feature, u: Feature, noise: float) -> list[tuple[float, Array]]:
         """The scale with a = scale ∘ b, and its cost. Where both are 0, it follows the signs of the domains."""
-        known = (abs(a) > 1e-6 * abs(a).max()) & (abs(b) > 1e-6 * abs(b).max())
+        known = (abs(a) > accuracy.VALUE * abs(a).max()) & (abs(b) > accuracy.VALUE * abs(b).max())
         if not known.any():
             return []
         ratios = a[known] / b[known]
@@ -208,7 +215,9 @@ class Linker:
         return [substitution for substitution, is_suggested in suggested.items() if is_suggested]
 
 
-def nearest_simple(size: float, numbers: Sequence[float] = (1.0,), tolerance: float = NOISE) -> float | None:
+def nearest_simple(
+    size: float, numbers: Sequence[float] = (1.0,), tolerance: float = accuracy.POINT
+) -> float | None:
     """The simple fraction, or small multiple of one of the numbers or its inverse, that is near ``size``."""
     if not 0 < size < np.inf:
         return None
@@ -226,7 +235,7 @@ def _selects(feature: Feature) -> bool:
     return bool(np.all(np.count_nonzero(matrix, axis=1) == 1) and np.all(abs(matrix).sum(axis=1) == 1))
 
 
-def _is_entrywise(part: Part, feature: Feature) -> bool:
+def _is_entrywise(part: DualPart, feature: Feature) -> bool:
     """Whether the summand is Σ f(uᵢ), or holds it."""
     nodes = subtrees(part.tree)
     return kind(part.tree) == "Sum" and any(
@@ -234,19 +243,21 @@ def _is_entrywise(part: Part, feature: Feature) -> bool:
     )
 
 
-def _sign_of(feature: Feature, side: Side) -> Array:
+def _sign_of(feature: Feature, side: DualSide) -> Array:
     """1 or −1 for each entry that keeps that sign over the domain, and else 0."""
     table = np.reshape([feature(x) / feature.unit for x in side.edge[:20]], (-1, feature.size))
-    return np.all(table > -1e-6, axis=0).astype(float) - np.all(table < 1e-6, axis=0)
+    return np.all(table > -accuracy.VALUE, axis=0).astype(float) - np.all(table < accuracy.VALUE, axis=0)
 
 
-def _width(feature: Feature, side: Side) -> np.float64:
+def _width(feature: Feature, side: DualSide) -> np.float64:
     """The greatest range of an entry over the domain, or NaN if that seems to be unbounded."""
     table = np.reshape([feature(x) for x in side.edge], (-1, feature.size))
-    is_bounded = len(table) and abs(table / feature.unit).max() < 1e3
+    is_bounded = len(table) and abs(table / feature.unit).max() < BOUNDED
     return np.ptp(table, axis=0).max() if is_bounded else np.float64(np.nan)
 
 
-def _is_same(link: Link, other: Link) -> bool:
+def _is_same(link: PairMap, other: PairMap) -> bool:
     pairs = (link.scale, other.scale), (link.shift, other.shift)
-    return link.substitution is other.substitution and all(np.allclose(*p, rtol=1e-6, atol=0) for p in pairs)
+    return link.substitution is other.substitution and all(
+        np.allclose(*p, rtol=accuracy.VALUE, atol=0) for p in pairs
+    )

@@ -11,22 +11,29 @@ from contextlib import suppress
 import numpy as np
 from scipy import optimize
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.conic import Solution
-from divmin.crosscheck.program import Part, Program, Space
+from divmin.crosscheck.program import INSIDE, DualPart, DualProgram, Space
 from divmin.crosscheck.trees import Array, violation
 from divmin.cvxpy_compat import kind
 
 # Stands for the cost at a point outside the domain, since SciPy's line searches need a finite number.
 PENALTY = 1e30
+# Distances from a start, in units, at which a peak or a feasible point is sought.
 LADDER = 10.0 ** np.arange(-3, 7)
-MOST_FOR_SIMPLEX = 4
+# Nelder and Mead's method is of use only in few dimensions.
+MOST_FOR_SIMPLEX, EVALUATIONS_PER_UNKNOWN = 4, 150
+# Each method runs nearly to rounding, since its value is compared with that of a conic solver.
+LINE_TOLERANCE = 1e-10
+SLSQP = {"ftol": 1e-13, "maxiter": 80}
+SIMPLEX = {"xatol": 1e-8, "fatol": 1e-12}
 
 
 def maximise_locally(
-    parts: Sequence[Part], space: Space, origin: Array, basis: Array, starts: Sequence[Array], runs: int = 1
+    parts: Sequence[DualPart], space: Space, origin: Array, basis: Array, starts: Sequence[Array], runs: int = 1
 ) -> Solution:
     """The best point found among x = origin + basis · t. The columns of basis are orthonormal in units."""
-    search = _Search(Program(tuple(parts), space), origin, basis)
+    search = _Ascent(DualProgram(tuple(parts), space), origin, basis)
     coordinates = [(basis.T / space.unit) @ ((x - origin) / space.unit) for x in starts]
     if basis.shape[1] == 1:
         search.along_line(coordinates[0][0])
@@ -45,10 +52,10 @@ def maximise_locally(
     return Solution(search.highest, x, search.program.size(x))
 
 
-class _Search:
+class _Ascent:
     """Remembers the best feasible point among all that any method evaluates."""
 
-    def __init__(self, program: Program, origin: Array, basis: Array) -> None:
+    def __init__(self, program: DualProgram, origin: Array, basis: Array) -> None:
         self.program, self.origin, self.basis = program, origin, basis
         self.highest = -np.inf
         self.best: Array | None = None
@@ -72,7 +79,9 @@ class _Search:
         if self.best is not None and 0 < k < grid.size - 1:
             low, high = grid[k - 1], grid[k + 1]
             with suppress(ValueError):  # The values at the ends may tie with that in the middle.
-                optimize.brent(lambda t: self.cost(np.array([t])), brack=(low, grid[k], high), tol=1e-10)
+                optimize.brent(
+                    lambda t: self.cost(np.array([t])), brack=(low, grid[k], high), tol=LINE_TOLERANCE
+                )
 
     def by_slsqp(self, start: Array) -> None:
         space = self.program.space
@@ -97,14 +106,13 @@ class _Search:
 
         def note(t: Array) -> None:
             """An iterate may lie outside by a hair, so it is drawn back towards the start if need be."""
-            any(self.cost(t + share * (start - t)) < PENALTY for share in (0, 1e-10, 1e-7))
+            any(self.cost(t + share * (start - t)) < PENALTY for share in (0, LINE_TOLERANCE, INSIDE))
 
         constraints = [{"type": "ineq", "fun": room}] if self.inequalities else []
         constraints += [{"type": "eq", "fun": residual}] if self.equations else []
-        options = {"ftol": 1e-13, "maxiter": 80}
         with suppress(ValueError):  # An eigenvalue constraint changes its length where it is undefined.
             found = optimize.minimize(
-                objective, start, method="SLSQP", constraints=constraints, options=options, callback=note
+                objective, start, method="SLSQP", constraints=constraints, options=SLSQP, callback=note
             )
             note(found.x)
 
@@ -113,9 +121,11 @@ class _Search:
         before = self.highest
         if self.best is not None:
             self.by_slsqp(self.best)
-        is_smooth = not any(kind_ in _KINKED for kind_ in self._atoms) and self.highest - before < 1e-9
+        is_smooth = (
+            not any(kind_ in _KINKED for kind_ in self._atoms) and self.highest - before < accuracy.ALGEBRA
+        )
         if self.best is not None and self.best.size <= MOST_FOR_SIMPLEX and not is_smooth:
-            options = {"xatol": 1e-8, "fatol": 1e-12, "maxfev": 150 * self.best.size}
+            options = {**SIMPLEX, "maxfev": EVALUATIONS_PER_UNKNOWN * self.best.size}
             optimize.minimize(self.cost, self.best, method="Nelder-Mead", options=options)
 
     @property

@@ -13,35 +13,33 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.conic import ConicProgram, Solution
-from divmin.crosscheck.features import RANK_TOLERANCE, Feature, inverted
+from divmin.crosscheck.features import Feature, inverted
 from divmin.crosscheck.local import maximise_locally
 from divmin.crosscheck.program import (
     EVALUATION_WORK,
     INSIDE,
     MOST_REMEMBERED,
     OUTSIDE,
-    Part,
-    Program,
+    DualPart,
+    DualProgram,
     Space,
     holds,
 )
 from divmin.crosscheck.trees import Array
 from divmin.cvxpy_compat import kind
 
-# Values agree if they differ by this share of the size of their terms.
-TOLERANCE = 1e-6
 # A solver's "infeasible" counts only if the domain is this far away, relative to the point. Where the solver
 # gave no answer, as at the edge of a perspective, the projection is poor too, and must show a clear distance.
 LEAST_DISTANCE, CLEAR_DISTANCE = 1e-4, 3e-2
-ROUNDING = 1e-13
 # The nominal milliseconds that it takes to add the rows of an orbit to both conic programs.
 ROW_WORK = 5
 
 
 def error_of(solution: Solution) -> float:
     """What a solver's value may be out by. Its own estimate is only of the first order."""
-    return TOLERANCE * solution.size + 10 * solution.error
+    return accuracy.VALUE * solution.size + 10 * solution.error
 
 
 class HalfSpace(NamedTuple):
@@ -62,7 +60,7 @@ class Fibre:
     N: Array
 
     @staticmethod
-    def of(space: Space, features: Sequence[Feature], equations: Sequence[Part]) -> Fibre:
+    def of(space: Space, features: Sequence[Feature], equations: Sequence[DualPart]) -> Fibre:
         """The features are met first, so that a conflict shows as a broken equation."""
         unit, empty = space.unit, (np.zeros((0, space.unit.size)), np.zeros(0))
         M, m = map(np.concatenate, zip(empty, *(each.affine for each in features), strict=True))
@@ -81,23 +79,23 @@ class Fibre:
 
 
 @dataclass(frozen=True, eq=False)
-class Marginal:
+class MarginalDual:
     """A part whose variables the features determine is explicit: it is evaluated without any solver.
 
     The other, inner parts are maximised over what is left free. ``hint`` is where a local search starts.
     """
 
-    program: Program
+    program: DualProgram
     features: tuple[Feature, ...]
     hint: Array
-    _fibres: dict[tuple[Part, ...], Fibre] = field(default_factory=dict)
+    _fibres: dict[tuple[DualPart, ...], Fibre] = field(default_factory=dict)
     _inner_problems: dict[tuple[object, ...], _InnerProblem] = field(default_factory=dict)
     _projections: dict[int, ConicProgram] = field(default_factory=dict)
     _readings: dict[bytes, tuple[Array, float]] = field(default_factory=dict, init=False)
 
-    def of(self, program: Program) -> Marginal:
+    def of(self, program: DualProgram) -> MarginalDual:
         """The marginal of an edited program, which shares all work that the edit leaves valid."""
-        return Marginal(
+        return MarginalDual(
             program, self.features, self.hint, self._fibres, self._inner_problems, self._projections
         )
 
@@ -115,22 +113,22 @@ class Marginal:
     @cached_property
     def is_free(self) -> np.ndarray:
         """For each entry of x, whether the features leave it undetermined."""
-        return np.linalg.norm(self.fibre.N, axis=1) > RANK_TOLERANCE * self.program.space.unit
+        return np.linalg.norm(self.fibre.N, axis=1) > accuracy.ALGEBRA * self.program.space.unit
 
     @cached_property
-    def inner(self) -> tuple[Part, ...]:
+    def inner(self) -> tuple[DualPart, ...]:
         space = self.program.space
         hidden = {x.id for x in space.variables if self.is_free[space.slices[x.id]].any()}
         others = (part for part in self.program.parts if not part.is_linear_equation)
         return tuple(part for part in others if any(x.id in hidden for x in part.variables))
 
     @cached_property
-    def terms(self) -> list[Part]:
+    def terms(self) -> list[DualPart]:
         """The explicit summands."""
         return [part for part in self.program.terms if part not in self.inner]
 
     @cached_property
-    def conditions(self) -> list[Part]:
+    def conditions(self) -> list[DualPart]:
         """The explicit constraints."""
         return [part for part in self.program.constraints if part not in self.inner]
 
@@ -150,7 +148,7 @@ class Marginal:
     def preimage(self, v: Array) -> Array:
         return self.fibre.K @ v + self.fibre.k
 
-    def read(self, parts: Sequence[Part], v: Array) -> Array:
+    def read(self, parts: Sequence[DualPart], v: Array) -> Array:
         x = self.preimage(v)
         return np.array([part.at(x, self.program.space) for part in parts])
 
@@ -174,7 +172,7 @@ class Marginal:
                 self._readings.clear()
             heights, inner = self.read(self.terms, v), self.completion(v)
             # A large constant must not hide the terms that vary.
-            shares = [TOLERANCE if term.variables else TOLERANCE**2 for term in self.terms]
+            shares = [accuracy.VALUE if term.variables else accuracy.VALUE**2 for term in self.terms]
             error = np.where(np.isfinite(heights), abs(heights), 0) @ shares + error_of(inner)
             self._readings[key] = np.append(heights, inner.value), float(error)
         return self._readings[key]
@@ -203,7 +201,7 @@ class Marginal:
     def surely_admits(self, v: Array) -> bool:
         """Whether G(v) > −∞, with no tolerance on the explicit inequalities but that for rounding."""
         inequalities = [part for part in self.conditions if kind(part.tree) != "Equality"]
-        return bool(self.admits(v)) and bool(np.all(self.read(inequalities, v) <= ROUNDING))
+        return bool(self.admits(v)) and bool(np.all(self.read(inequalities, v) <= accuracy.ROUNDING))
 
     def __call__(self, v: Array) -> float:
         """G(v), or NaN where it is not known."""
@@ -215,7 +213,7 @@ class Marginal:
     def projected(self, v: Array, within: HalfSpace | None = None) -> Array | None:
         """The nearest point, in units, that the DCP constraints of the domain allow."""
         space, x = self.program.space, self.preimage(v)
-        is_met = np.allclose(self.image(x), v, rtol=1e-12, atol=0)
+        is_met = np.allclose(self.image(x), v, rtol=accuracy.ROUNDING, atol=0)
         if within is None and is_met and holds(self.program.parts, space.values(x)):
             return v
         domain = space.compiled(self.program.parts, only_domain=True)
@@ -298,7 +296,7 @@ class Marginal:
 class _InnerProblem:
     """The maximisation of the inner parts over x₀ + Nt, set up once for all x₀."""
 
-    def __init__(self, marginal: Marginal) -> None:
+    def __init__(self, marginal: MarginalDual) -> None:
         self.parts, self.space, self.hint = marginal.inner, marginal.program.space, marginal.hint
         self.basis, self.is_free, self.is_local = marginal.fibre.N, marginal.is_free, marginal.is_lower_bound
         self.seen: dict[bytes, Solution] = {}
@@ -328,7 +326,7 @@ class _InnerProblem:
         return self.seen[key]
 
 
-def _linear_sides(part: Part) -> list[cp.Expression]:
+def _linear_sides(part: DualPart) -> list[cp.Expression]:
     """Affine expressions that the constraint holds below 0, with |x| ≤ c taken apart into ±x ≤ c."""
     if kind(part.tree) != "Inequality":
         return []

@@ -10,11 +10,13 @@ from itertools import accumulate, pairwise, permutations, product
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.features import Feature, inverted
-from divmin.crosscheck.links import NOISE, Link, Linker, Substitution
-from divmin.crosscheck.side import MOST_SPLIT, Side
+from divmin.crosscheck.links import Linker, PairMap, Substitution
+from divmin.crosscheck.side import MOST_SPLIT, DualSide
 from divmin.crosscheck.trees import Array
 
+# The widths of the search: pairs kept, pairs that start a matching, matchings kept, and maps for each.
 MOST_PAIRS, MOST_SEEDS, MOST_MATCHINGS, MOST_MAPS = 60, 20, 30, 24
 # A variable that only serves a conic form is less likely to be the user's multiplier.
 AUXILIARY_COST = 0.7
@@ -26,7 +28,7 @@ class Pair:
 
     ours: Feature
     theirs: Feature
-    links: tuple[Link, ...]
+    links: tuple[PairMap, ...]
     cost: float
     is_auxiliary: bool
 
@@ -40,7 +42,7 @@ class Map:
     """A link for each pair: a change of variables between the two duals' shared features, laid end to end."""
 
     pairs: tuple[Pair, ...]
-    links: tuple[Link, ...]
+    links: tuple[PairMap, ...]
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -98,7 +100,7 @@ class Matching:
     @cached_property
     def maps(self) -> list[Map]:
         """The likeliest choices of one link for each pair, by a beam search."""
-        beam: list[tuple[Link, ...]] = [()]
+        beam: list[tuple[PairMap, ...]] = [()]
         for pair in self.pairs:
             longer = [(*links, link) for links in beam for link in pair.links]
             beam = sorted(longer, key=lambda links: sum(each.cost + each.doubt for each in links))[:MOST_MAPS]
@@ -140,7 +142,10 @@ def matchings(linker: Linker) -> list[Matching]:
 def _pairs(linker: Linker) -> Iterator[Pair]:
     ours = linker.ours
     for v in ours.features:
-        if v.cost and not abs(v.affine[0] @ ours.affine_hull.N / v.unit[:, None]).max(initial=0) > 1e-9:
+        if (
+            v.cost
+            and not abs(v.affine[0] @ ours.affine_hull.N / v.unit[:, None]).max(initial=0) > accuracy.ALGEBRA
+        ):
             continue  # The equations hold this one fixed.
         for u in linker.theirs.features:
             if u.size == v.size:
@@ -165,7 +170,7 @@ def _combined(linker: Linker) -> Iterator[Pair]:
     for (a, b), u, sign in product(permutations(scalars[0], 2), scalars[1], (1, -1)):
         c = float(((sign * u(theirs.best) - a(ours.best)) / b(ours.best))[0])
         simple = round(4 * c) / 4 if abs(c) < 10 else 0
-        if simple and abs(c - simple) < 5 * NOISE:
+        if simple and abs(c - simple) < 5 * accuracy.POINT:
             yield _pair(linker, ours.combination(a, simple, b), u)
 
 
@@ -190,8 +195,8 @@ def _reordered(linker: Linker, v: Feature, u: Feature) -> Iterator[Pair]:
         ours, theirs = np.transpose(sizes, (1, 0, 2))
         order = np.empty(v.size, int)
         order[np.lexsort(ours)] = np.lexsort(theirs)
-        if ours.any() and np.allclose(ours, theirs[:, order], rtol=0, atol=2e-4):
-            if not np.allclose(ours, theirs, rtol=0, atol=2e-4):
+        if ours.any() and np.allclose(ours, theirs[:, order], rtol=0, atol=accuracy.POINT):
+            if not np.allclose(ours, theirs, rtol=0, atol=accuracy.POINT):
                 yield _pair(linker, v, Feature(cp.vec(u.tree, order="C")[order], u.space, u.cost), cost=0.4)
             return
 
@@ -199,7 +204,7 @@ def _reordered(linker: Linker, v: Feature, u: Feature) -> Iterator[Pair]:
 class _Ranks:
     """The number of independent entries in sets of features of one side."""
 
-    def __init__(self, side: Side) -> None:
+    def __init__(self, side: DualSide) -> None:
         self.unit = side.space.unit
         self.known: dict[frozenset[Feature], int] = {}
 

@@ -69,7 +69,7 @@ class Space:
         self.work += solution.work
         return solution
 
-    def compiled(self, parts: Sequence[Part], only_domain: bool = False) -> ConicProgram:
+    def compiled(self, parts: Sequence[DualPart], only_domain: bool = False) -> ConicProgram:
         """The maximisation of these parts or, ``only_domain``, those of their constraints that are DCP."""
         items = [each for part in parts for each in part.convex_domain] if only_domain else parts
         key = (only_domain, *map(id, items))
@@ -81,7 +81,7 @@ class Space:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class DualPart:
     """A summand ``factor · tree`` of the objective, or a constraint."""
 
     tree: Node
@@ -169,42 +169,42 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class DualProgram:
     """Maximise the sum of the summands under the constraints."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[DualPart, ...]
     space: Space
 
     @staticmethod
-    def of(problem: cp.Problem) -> Program:
+    def of(problem: cp.Problem) -> DualProgram:
         """A minimisation is negated. The variables stand in the order in which they were made."""
         sign = 1.0 if isinstance(problem.objective, cp.Maximize) else -1.0
-        terms = (Part(tree, factor) for factor, tree in summands(problem.objective.expr, sign))
+        terms = (DualPart(tree, factor) for factor, tree in summands(problem.objective.expr, sign))
         variables = tuple(sorted(problem.variables(), key=lambda x: x.id))
         space = Space(variables, np.ones(sum(x.size for x in variables)))
-        return Program((*terms, *map(Part, problem.constraints)), space)
+        return DualProgram((*terms, *map(DualPart, problem.constraints)), space)
 
     @cached_property
-    def terms(self) -> list[Part]:
+    def terms(self) -> list[DualPart]:
         return [part for part in self.parts if not part.is_constraint]
 
     @cached_property
-    def constraints(self) -> list[Part]:
+    def constraints(self) -> list[DualPart]:
         return [part for part in self.parts if part.is_constraint]
 
     @cached_property
     def is_dcp(self) -> bool:
         return all(part.is_dcp for part in self.parts)
 
-    def edited(self, old: Sequence[Part], new: Sequence[Part]) -> Program:
+    def edited(self, old: Sequence[DualPart], new: Sequence[DualPart]) -> DualProgram:
         """With the new parts where the first of the old ones stood, or else at the end."""
         place = self.parts.index(old[0]) if old else len(self.parts)
         before, after = ([p for p in half if p not in old] for half in (self.parts[:place], self.parts[place:]))
-        return Program((*before, *new, *after), self.space)
+        return DualProgram((*before, *new, *after), self.space)
 
-    def negated(self) -> Program:
+    def negated(self) -> DualProgram:
         terms = (replace(part, factor=-part.factor) for part in self.terms)
-        return Program((*terms, *self.constraints), self.space)
+        return DualProgram((*terms, *self.constraints), self.space)
 
     def __call__(self, x: Array) -> float:
         """The objective, evaluated without a solver: −∞ if x is infeasible, and NaN if that is unclear."""
@@ -231,13 +231,13 @@ class Program:
         return float(abs(heights[np.isfinite(heights)]).sum())
 
 
-def written(parts: Sequence[Part]) -> tuple[cp.Expression, list[cp.Constraint]]:
+def written(parts: Sequence[DualPart]) -> tuple[cp.Expression, list[cp.Constraint]]:
     """The objective and the constraints, for cvxpy."""
     terms = [part.factor * cp.sum(part.tree) for part in parts if not part.is_constraint]
     return sum(terms, cp.Constant(0)), [part.tree for part in parts if part.is_constraint]
 
 
-def holds(parts: Sequence[Part], values: Values) -> bool:
+def holds(parts: Sequence[DualPart], values: Values) -> bool:
     """Whether every constraint of the parts' domains holds exactly."""
     return all(
         np.all(violation(constraint, [each(values) for each in evaluators]) <= 0)

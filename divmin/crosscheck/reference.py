@@ -9,9 +9,10 @@ from threading import Lock
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.derived import (
     Declaration,
-    Derived,
+    DerivedDual,
     Slot,
     declaration_of,
     derive,
@@ -19,13 +20,15 @@ from divmin.crosscheck.derived import (
     has_parameters,
 )
 from divmin.crosscheck.features import Feature, inverted
-from divmin.crosscheck.marginal import Marginal
+from divmin.crosscheck.marginal import MarginalDual
 from divmin.crosscheck.optimum import PrimalOptimum, primal_optimum
-from divmin.crosscheck.program import Program
-from divmin.crosscheck.side import MARGIN, Side
-from divmin.crosscheck.trees import Array, detached, fingerprint, frozen, substituted
+from divmin.crosscheck.program import DualProgram
+from divmin.crosscheck.side import MARGIN, DualSide
+from divmin.crosscheck.trees import Array, detached, fingerprint, frozen, substituted, summands
+from divmin.cvxpy_compat import kind
 from divmin.errors import ModelError
 
+# The number of cvxpy primals whose work is kept for later checks.
 MOST_KEPT = 8
 # How far a solver's optimum may lie from the true one, as a share of the size of the dual's terms.
 SLACK, SLACK_IF_UNATTAINED = 1e-5, 1e-3
@@ -43,7 +46,7 @@ class Reference:
 
     def __init__(self, declaration: Declaration) -> None:
         self.declaration = declaration
-        self._samples: dict[tuple[Feature, ...], Sample] = {}
+        self._samples: dict[tuple[Feature, ...], SampledDual] = {}
         self._slots: dict[int, Feature] = {}
 
     def renewed(self) -> Reference:
@@ -51,7 +54,7 @@ class Reference:
         return Reference(self.declaration) if has_parameters(self.declaration) else self
 
     @cached_property
-    def derived(self) -> Derived:
+    def derived(self) -> DerivedDual:
         return derive(self.declaration)
 
     @cached_property
@@ -63,9 +66,9 @@ class Reference:
         return self._primal_optimum.cost
 
     @cached_property
-    def side(self) -> Side:
+    def side(self) -> DualSide:
         copy, twins = self._detached
-        return Side(Program.of(copy), [twins[x.id] for x in self.derived.multipliers])
+        return DualSide(DualProgram.of(_with_normaliser(copy)), [twins[x.id] for x in self.derived.multipliers])
 
     @cached_property
     def labels(self) -> dict[int, str]:
@@ -82,7 +85,7 @@ class Reference:
     @property
     def slack(self) -> float:
         share = SLACK if self._primal_optimum.is_qualified else SLACK_IF_UNATTAINED
-        return share * self.scale + (1e-6 * abs(self.optimum) if np.isfinite(self.optimum) else 0)
+        return share * self.scale + (accuracy.VALUE * abs(self.optimum) if np.isfinite(self.optimum) else 0)
 
     def feature(self, slot: Slot) -> Feature:
         """The slot's multiplier as a feature of the derived dual."""
@@ -93,9 +96,9 @@ class Reference:
             self._slots[id(slot)] = next(known, None) or Feature(tree, self.side.space)
         return self._slots[id(slot)]
 
-    def sample(self, features: tuple[Feature, ...]) -> Sample:
+    def sample(self, features: tuple[Feature, ...]) -> SampledDual:
         if features not in self._samples:
-            self._samples[features] = Sample(self.side, self.side.marginal(features), self.scale)
+            self._samples[features] = SampledDual(self.side, self.side.marginal(features), self.scale)
         return self._samples[features]
 
     @cached_property
@@ -129,10 +132,34 @@ def reference_of_cvxpy(primal: cp.Problem) -> Reference:
 reference_of.register(cp.Problem, reference_of_cvxpy)
 
 
-class Sample:
+def _with_normaliser(dual: cp.Problem) -> cp.Problem:
+    """With a summand max(c − s) written as a variable η ≥ c − s, if s stands in a conjugate too.
+
+    That summand is the support function of the simplex, and η is the multiplier of the total. Books keep η
+    and eliminate s, so their duals can be matched only if η is a variable here.
+    """
+    terms, bounds = list(summands(dual.objective.expr)), []
+    for k, (factor, tree) in enumerate(terms):
+        if kind(tree) not in ("max", "min") or not tree.args[0].is_affine() or len(tree.variables()) != 1:
+            continue
+        (s,), inner = tree.variables(), tree.args[0]
+        others = [each for _, each in terms if each is not tree and not each.is_affine()]
+        others += [each for each in dual.constraints if kind(each) != "Equality"]
+        has_number = any(x.size == 1 for x in dual.variables())
+        if has_number and s.size == inner.size > 1 and any(x is s for each in others for x in each.variables()):
+            eta = cp.Variable(name="normaliser")
+            terms[k] = factor, eta
+            bounds.append(inner <= eta if kind(tree) == "max" else inner >= eta)
+    if not bounds:
+        return dual
+    objective = sum(factor * tree for factor, tree in terms)
+    return cp.Problem(type(dual.objective)(objective), [*dual.constraints, *bounds])
+
+
+class SampledDual:
     """The derived dual as a function of some of its features, with points in and around its domain."""
 
-    def __init__(self, side: Side, marginal: Marginal, scale: float) -> None:
+    def __init__(self, side: DualSide, marginal: MarginalDual, scale: float) -> None:
         self.side, self.marginal, self.scale = side, marginal, scale
         self.best, self.centre = marginal.image(side.best), marginal.image(side.centre)
         self._values: dict[bytes, float] = {}
@@ -206,7 +233,7 @@ class Sample:
             return False
         design, values = np.column_stack([points, np.ones(len(points))]), [self.value(v) for v in points]
         residuals = values - design @ np.linalg.lstsq(design, values)[0]
-        return bool(abs(residuals).max() > 1e-3 * self.scale)
+        return bool(abs(residuals).max() > accuracy.CLEAR * self.scale)
 
     @cached_property
     def _images(self) -> list[Array]:

@@ -11,25 +11,27 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.compare import Comparison
 from divmin.crosscheck.links import nearest_simple
 from divmin.crosscheck.norms import norm_of, other_norms, slip_in_norm
-from divmin.crosscheck.program import EVALUATION_WORK, OUTSIDE, Part
+from divmin.crosscheck.program import EVALUATION_WORK, OUTSIDE, DualPart
 from divmin.crosscheck.report import Finding
 from divmin.crosscheck.translation import Translation, is_linear
 from divmin.crosscheck.trees import Path, floats, is_symmetry, replaced, subtrees, summands, violation
 from divmin.crosscheck.wording import Wording, misscaled
 from divmin.cvxpy_compat import kind
 
-MOST_SITES = 12
+# The most places in one part at which a sign or a factor is tried, and the largest factor that is a slip.
+MOST_SITES, LARGEST_FACTOR = 12, 1e4
 _EVEN_ATOMS = {"Power", "PowerApprox", "quad_over_lin", "Pnorm", "PnormApprox", "norm1", "norm_inf", "abs"}
 
 
 class Repair(NamedTuple):
     """The old parts give way to the new. The findings are put into words only if that helps."""
 
-    old: tuple[Part, ...]
-    new: tuple[Part, ...]
+    old: tuple[DualPart, ...]
+    new: tuple[DualPart, ...]
     findings: Callable[[], list[Finding]]
     is_rewrite: bool = False
 
@@ -53,7 +55,7 @@ class Repairs:
         yield from (self._scaled(part, (), part.tree, factor) for part in terms for factor in (2, 0.5))
         yield from chain(self.norms(program.parts), self.matrices(program.parts), self.signs(program.parts))
 
-    def norms(self, parts: Sequence[Part]) -> Iterator[Repair]:
+    def norms(self, parts: Sequence[DualPart]) -> Iterator[Repair]:
         ours = [node for part in self.comparison.ours.program.parts for _, node in _nodes(part)]
         for part in parts:
             spelt = _with_norm(part)
@@ -62,30 +64,30 @@ class Repairs:
                     message = slip_in_norm(node, order, self.wording.quoted(node))
                     yield _repair(part, _with(spelt, path, other), "dual_norm", message)
 
-    def signs(self, parts: Sequence[Part]) -> Iterator[Repair]:
+    def signs(self, parts: Sequence[DualPart]) -> Iterator[Repair]:
         for part in parts:
             if kind(part.tree) in ("Inequality", "PSD"):
                 args = part.tree.args
                 turned = args[0] >= args[1] if len(args) == 2 else args[0] << 0
-                yield _repair(part, Part(turned), "sign", f"{self._subject(part)} points the wrong way.")
+                yield _repair(part, DualPart(turned), "sign", f"{self._subject(part)} points the wrong way.")
             for path, node in _sites(part):
                 yield self._scaled(part, path, node, -1)
 
-    def factors(self, parts: Sequence[Part]) -> Iterator[Repair]:
+    def factors(self, parts: Sequence[DualPart]) -> Iterator[Repair]:
         """The factor at each site is the root of a misfit that is cheap to evaluate."""
         for part in parts:
             is_condition = part in self.comparison.theirs.conditions
             for path, node in _sites(part):
                 for start in (1, 0.1) if is_condition else (1,):
                     root = secant(partial(self._misfit, part, path, node), start, 1.2 * start)
-                    if root and abs(root - 1) > 1e-4:
+                    if root and abs(root - 1) > accuracy.POINT:
                         yield self._scaled(part, path, node, simplified(root))
                 if self.is_spent():
                     return
             if part.is_linear_equation:  # It may define a variable, and then it never looks broken.
                 yield from (self._scaled(part, *site, factor) for site in _sites(part) for factor in (2, 0.5))
 
-    def stray_numbers(self, parts: Sequence[Part]) -> Iterator[Repair]:
+    def stray_numbers(self, parts: Sequence[DualPart]) -> Iterator[Repair]:
         """A number that multiplies or divides a part of an atom's argument, and should not."""
         for part in parts:
             for path, node in _sites(part):
@@ -93,7 +95,7 @@ class Repairs:
                 if len(factors) == 1 and abs(factors[0]) not in (0, 1):
                     yield self._scaled(part, path, node, 1 / abs(factors[0]))
 
-    def matrices(self, parts: Sequence[Part]) -> Iterator[Repair]:
+    def matrices(self, parts: Sequence[DualPart]) -> Iterator[Repair]:
         """A square matrix that should be transposed, or inverted."""
         for part in parts:
             for path, node, _ in subtrees(part.tree):
@@ -103,13 +105,13 @@ class Repairs:
                 if not np.allclose(matrix, matrix.T):
                     edited = _with(part, path, cp.Constant(matrix.T))
                     yield _repair(part, edited, "transpose", f"{subject} must be transposed.")
-                elif np.linalg.cond(matrix) < 1e10:
+                elif np.linalg.cond(matrix) < 1 / accuracy.ALGEBRA:
                     inverse, name = np.linalg.inv(matrix), self.wording.name_of(matrix)
                     edited = _with(part, path, cp.Constant((inverse + inverse.T) / 2, name and f"inv_{name}"))
                     lesson = "The conjugate of ½xᵀQx is ½yᵀQ⁻¹y."
                     yield _repair(part, edited, "conjugate", f"{subject} must be inverted. {lesson}")
 
-    def positive_parts(self, parts: Sequence[Part]) -> Iterator[Repair]:
+    def positive_parts(self, parts: Sequence[DualPart]) -> Iterator[Repair]:
         """A square or a norm that should see only the positive part of its argument, or all of it."""
         for part in parts:
             for path, node, parent in subtrees(part.tree):
@@ -124,13 +126,13 @@ class Repairs:
                         )
                         yield _repair(part, _with(part, path, side(node)), "conjugate", message)
 
-    def removals(self, parts: Sequence[Part]) -> Iterator[Repair]:
+    def removals(self, parts: Sequence[DualPart]) -> Iterator[Repair]:
         for part in parts:
             if part.is_constraint and not is_symmetry(part.tree):
                 message = f"{self._subject(part)} does not belong in the dual."
                 yield _repair(part, None, "extra_constraint", message)
 
-    def relations(self, parts: Sequence[Part]) -> Iterator[Repair]:
+    def relations(self, parts: Sequence[DualPart]) -> Iterator[Repair]:
         """An equation that should be an inequality, or the reverse."""
         for part in parts:
             if not part.is_constraint or not is_linear(part.tree) or is_symmetry(part.tree):
@@ -140,10 +142,10 @@ class Repairs:
             for new in (left <= right, left >= right) if is_equation else (left == right,):
                 message = f"{self._subject(part)} must read {self.wording.quoted(new)}."
                 yield _repair(
-                    part, Part(new), "extra_constraint" if is_equation else "missing_constraint", message
+                    part, DualPart(new), "extra_constraint" if is_equation else "missing_constraint", message
                 )
 
-    def cones(self, parts: Sequence[Part]) -> Iterator[Repair]:
+    def cones(self, parts: Sequence[DualPart]) -> Iterator[Repair]:
         """An entrywise inequality between square matrices that should be semidefinite, or the reverse."""
         for part in parts:
             if kind(part.tree) == "PSD":
@@ -154,7 +156,7 @@ class Repairs:
             else:
                 continue
             message = f"{self._subject(part)} must read {self.wording.quoted(new)}."
-            yield _repair(part, Part(new), "missing_constraint", message)
+            yield _repair(part, DualPart(new), "missing_constraint", message)
 
     def usual_constraints(self) -> Iterator[Repair]:
         """A sign for one of the candidate's variables, or a sum of 1."""
@@ -179,14 +181,16 @@ class Repairs:
         for constraint in (
             each for part in sorted(parts, key=lambda p: not p.is_constraint) for each in part.domain
         ):
-            alone = Part(constraint)
+            alone = DualPart(constraint)
             broken = [x for x in points if alone.breach(x, space) > OUTSIDE]
             if not broken:
                 continue
             whole.append(translation.constraint(constraint))
             args = alone.conditions[0][1]
             table = np.array([violation(constraint, [arg(space.values(x)) for arg in args]) for x in broken])
-            rows = np.flatnonzero(np.any(table > 1e-6 * table.max(axis=1, keepdims=True), axis=0)).tolist()
+            rows = np.flatnonzero(
+                np.any(table > accuracy.VALUE * table.max(axis=1, keepdims=True), axis=0)
+            ).tolist()
             is_few = is_linear(constraint) and len(rows) <= 2 and len(rows) < constraint.size
             trimmed += [translation.constraint(constraint, [k]) for k in rows] if is_few else whole[-1:]
         # One constraint may imply the others, given those that the candidate has.
@@ -195,9 +199,9 @@ class Repairs:
         yield from (self._added(group) for group in (trimmed, whole) if len(group) > 1)
 
     def _added(self, constraints: Sequence[cp.Constraint]) -> Repair:
-        return Repair((), tuple(map(Part, constraints)), lambda: self.wording.missing(constraints))
+        return Repair((), tuple(map(DualPart, constraints)), lambda: self.wording.missing(constraints))
 
-    def _scaled(self, part: Part, path: Path, node: cp.Expression, factor: float) -> Repair:
+    def _scaled(self, part: DualPart, path: Path, node: cp.Expression, factor: float) -> Repair:
         if not path:
             return Repair(
                 (part,),
@@ -216,10 +220,10 @@ class Repairs:
 
         return Repair((part,), (_with(part, path, new),), findings)
 
-    def _subject(self, part: Part) -> str:
+    def _subject(self, part: DualPart) -> str:
         return f"The constraint {self.wording.quoted(part.tree)}"
 
-    def _within(self, part: Part) -> str:
+    def _within(self, part: DualPart) -> str:
         return (
             f"In the constraint {self.wording.quoted(part.tree)}"
             if part.is_constraint
@@ -241,7 +245,7 @@ class Repairs:
             theirs.program.space.values(theirs.preimage(to_theirs(v))) for v in self.comparison.sample.firm_edge
         ]
 
-    def _misfit(self, part: Part, path: Path, node: cp.Expression, factor: float) -> float:
+    def _misfit(self, part: DualPart, path: Path, node: cp.Expression, factor: float) -> float:
         """With the node scaled: how far the derived domain reaches beyond an explicit constraint, or else how
         the difference of the objectives changes between two points."""
         (new,) = self._scaled(part, path, node, factor).new
@@ -260,12 +264,12 @@ def secant(misfit: Callable[[float], float], first: float, second: float) -> flo
     """A positive root, sought from two guesses."""
     (a, at_a), (b, at_b) = (first, misfit(first)), (second, misfit(second))
     for _ in range(10):
-        if not np.isfinite(at_a - at_b) or abs(at_a - at_b) <= 1e-7 * abs(at_a):
+        if not np.isfinite(at_a - at_b) or abs(at_a - at_b) <= 0.1 * accuracy.VALUE * abs(at_a):
             return None
         a, at_a, b = b, at_b, float(np.clip(b - at_b * (b - a) / (at_b - at_a), b / 8, b * 8))
-        if not 1e-4 < b < 1e4:
+        if not 1 / LARGEST_FACTOR < b < LARGEST_FACTOR:
             return None
-        if abs(b - a) < 1e-6 * b:
+        if abs(b - a) < accuracy.VALUE * b:
             return b
         at_b = misfit(b)
     return None
@@ -273,11 +277,11 @@ def secant(misfit: Callable[[float], float], first: float, second: float) -> flo
 
 def simplified(factor: float) -> float:
     """The simple number that the factor is, but for a solver's error."""
-    simple = nearest_simple(abs(factor), tolerance=1e-5)
+    simple = nearest_simple(abs(factor), tolerance=accuracy.FITTED)
     return float(np.copysign(simple, factor)) if simple else float(factor)
 
 
-def _repair(old: Part, new: Part | None, finding_kind: str, message: str) -> Repair:
+def _repair(old: DualPart, new: DualPart | None, finding_kind: str, message: str) -> Repair:
     return Repair((old,), (new,) if new else (), lambda: [Finding(finding_kind, message)])
 
 
@@ -285,15 +289,15 @@ def _is_square(node: cp.Expression) -> bool:
     return node.ndim == 2 and node.shape[0] == node.shape[1] > 1
 
 
-def _with(part: Part, path: Path, node: cp.Expression) -> Part:
+def _with(part: DualPart, path: Path, node: cp.Expression) -> DualPart:
     return replace(part, tree=replaced(part.tree, path, node))
 
 
-def _nodes(part: Part) -> list[tuple[Path, cp.Expression]]:
+def _nodes(part: DualPart) -> list[tuple[Path, cp.Expression]]:
     return [((), part.tree), *((path, node) for path, node, _ in subtrees(part.tree))]
 
 
-def _sites(part: Part) -> list[tuple[Path, cp.Expression]]:
+def _sites(part: DualPart) -> list[tuple[Path, cp.Expression]]:
     """Where a factor could stand: on a summand, an atom's argument or a side. Constants come first."""
     if is_symmetry(part.tree):
         return []
@@ -307,11 +311,11 @@ def _sites(part: Part) -> list[tuple[Path, cp.Expression]]:
     return sorted(sites, key=lambda site: bool(site[0]) and bool(site[1].variables()))[:MOST_SITES]
 
 
-def _with_norm(part: Part) -> Part:
+def _with_norm(part: DualPart) -> DualPart:
     """With |x| ≤ c for one number c written as ‖x‖∞ ≤ c."""
     if kind(part.tree) != "Inequality":
         return part
     left, bound = part.tree.args
     if kind(left) == "abs" and not bound.variables() and not np.ptp(floats(bound.value)):
-        return Part(cp.max(left) <= floats(bound.value).flat[0])
+        return DualPart(cp.max(left) <= floats(bound.value).flat[0])
     return part

@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.candidates import Candidate
 from divmin.crosscheck.compare import Comparison, Orbit, comparisons
 from divmin.crosscheck.diagnose import TWO_SLIPS, Diagnoser, Diagnosis, locate
 from divmin.crosscheck.evidence import Optimum
 from divmin.crosscheck.links import Linker
 from divmin.crosscheck.match import Matching, given_matching, matchings
-from divmin.crosscheck.program import Program, Space
+from divmin.crosscheck.program import DualProgram, Space
 from divmin.crosscheck.reference import Reference
 from divmin.crosscheck.repairs import Repairs
-from divmin.crosscheck.side import Side
+from divmin.crosscheck.side import DualSide
 from divmin.crosscheck.wording import Wording
 
 # The work allowed to each search, in nominal milliseconds. One that runs out has found nothing.
@@ -44,12 +45,12 @@ class Agreement(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class MatchSearch:
     """``side`` is the candidate as a program, and ``optimum`` how its optimal value stands to the primal's."""
 
     reference: Reference
     candidate: Candidate
-    side: Side
+    side: DualSide
     optimum: Optimum
     wording: Wording
     _comparisons: dict[Matching, list[Comparison]] = field(default_factory=dict, init=False)
@@ -150,11 +151,11 @@ class Search:
                 or not abs(program.space.compiled(program.parts).solve().value - target) <= self.reference.slack
             ):
                 continue
-            fresh = Program(
+            fresh = DualProgram(
                 tuple(replace(part) for part in program.parts),
                 Space(program.space.variables, np.ones(program.space.unit.size)),
             )
-            search = replace(self, side=Side(fresh), optimum=Optimum.EQUAL)
+            search = replace(self, side=DualSide(fresh), optimum=Optimum.EQUAL)
             found = search.agreement(OTHER_WORK) or search.agreement_along_orbits()
             return found and Diagnosis(found.comparison, tuple(repair.findings()), 1.0, found.comparison)
         return None
@@ -187,7 +188,7 @@ class Search:
             return not constant
         gap = self.side.solution.value - self.reference.optimum
         is_known = self.optimum is not Optimum.UNKNOWN and np.isfinite(self.reference.optimum)
-        return not is_known or abs(gap - constant) <= 10 * self.reference.slack + 1e-3 * abs(constant)
+        return not is_known or abs(gap - constant) <= 10 * self.reference.slack + accuracy.CLEAR * abs(constant)
 
     def _likeliest(self, among: Sequence[Matching], maps: int) -> Iterator[Comparison]:
         """The first map of each matching, then the second of each, and so on."""

@@ -8,11 +8,12 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.conic import Solution
 from divmin.crosscheck.features import Feature, features_of, natural_unit
 from divmin.crosscheck.local import maximise_locally
-from divmin.crosscheck.marginal import Fibre, Marginal
-from divmin.crosscheck.program import Program, Space
+from divmin.crosscheck.marginal import Fibre, MarginalDual
+from divmin.crosscheck.program import DualProgram, Space
 from divmin.crosscheck.trees import Array, floats, subtrees
 
 # Distances of the random points, in units. The remote ones meet even a bound that is slack by far.
@@ -24,23 +25,26 @@ MARGIN = 1e-3
 NEGLIGIBLE = 1e-4
 # A solver stops this far out, in natural units, on an objective that grows as slowly as a logarithm.
 DIVERGED = 1e8
+# The longest vector whose entries may each stand for a multiplier of their own.
 MOST_SPLIT = 8
+# The step of a central difference, in natural units: near the cube root of the rounding unit.
+DIFFERENCE_STEP = 1e-5
 
 
-class Side:
+class DualSide:
     """``multipliers`` are the variables that are no mere device of a conic form; by default, all of them.
 
     ``bound`` is what its optimum should be, if that is known.
     """
 
     def __init__(
-        self, program: Program, multipliers: Sequence[cp.Variable] = (), bound: float = np.inf
+        self, program: DualProgram, multipliers: Sequence[cp.Variable] = (), bound: float = np.inf
     ) -> None:
         self.program, self.space = program, program.space
         self.multipliers = tuple(multipliers or self.space.variables)
         self.features = features_of(program, self.multipliers)
         self.natural_unit = self.space.unit = natural_unit(program, self.features)
-        self._marginals: dict[tuple[Feature, ...], Marginal] = {}
+        self._marginals: dict[tuple[Feature, ...], MarginalDual] = {}
         self._combinations: dict[tuple[Feature, float, Feature], Feature] = {}
         self.solution = self._maximise()
         x = self.solution.x
@@ -80,9 +84,9 @@ class Side:
         tree = a.tree + multiple if c > 0 else a.tree - multiple
         return self._combinations.setdefault((a, c, b), Feature(tree, self.space, 0.5))
 
-    def marginal(self, features: tuple[Feature, ...]) -> Marginal:
+    def marginal(self, features: tuple[Feature, ...]) -> MarginalDual:
         if features not in self._marginals:
-            self._marginals[features] = Marginal(self.program, features, self.best)
+            self._marginals[features] = MarginalDual(self.program, features, self.best)
         return self._marginals[features]
 
     @cached_property
@@ -114,7 +118,7 @@ class Side:
         hull = self.affine_hull
         x = hull.k + hull.N @ np.random.default_rng(0).standard_normal(hull.N.shape[1])
         table = feature(x).reshape(round(feature.size**0.5), -1)
-        return bool(abs(table - table.T).max() <= 1e-9 * abs(table).max())
+        return bool(abs(table - table.T).max() <= accuracy.ALGEBRA * abs(table).max())
 
     @cached_property
     def affine_hull(self) -> Fibre:
@@ -134,9 +138,9 @@ class Side:
                 linear += part.factor * self.space.linearised(part.tree)[0][0]
                 continue
             for j in self.space.entries(part.variables):
-                step = 1e-5 * self.natural_unit * (np.arange(self.best.size) == j)
+                step = DIFFERENCE_STEP * self.natural_unit * (np.arange(self.best.size) == j)
                 up, down = (part.evaluate(self.space.values(x)).item() for x in (step, -step))
-                is_rounding = abs(up - down) <= 1e-12 * abs(up)
+                is_rounding = abs(up - down) <= accuracy.ROUNDING * abs(up)
                 whole[j] += 0 if is_rounding else part.factor * (up - down) / (2 * step[j])
         return linear, linear + whole
 
@@ -183,7 +187,7 @@ class Side:
         return points
 
     def _projected(self, points: Sequence[Array]) -> list[Array]:
-        whole = Marginal(self.program, tuple(self.variables), points[0])
+        whole = MarginalDual(self.program, tuple(self.variables), points[0])
         return [self._on_hull(x) for x in map(whole.projected, points) if x is not None]
 
     def _on_hull(self, x: Array) -> Array:

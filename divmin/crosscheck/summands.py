@@ -7,20 +7,22 @@ from itertools import combinations
 
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.compare import FEWEST_POINTS, Comparison
-from divmin.crosscheck.program import Part
+from divmin.crosscheck.program import DualPart
 from divmin.crosscheck.repairs import simplified
 from divmin.crosscheck.trees import Array
 
+# Groups are formed among this many summands only, since their number grows as a power.
 MOST_TERMS = 10
 
 
-def fitted_factors(comparison: Comparison) -> Iterator[dict[Part | None, float]]:
+def fitted_factors(comparison: Comparison) -> Iterator[dict[DualPart | None, float]]:
     """Factors on one or two summands, or on all (None), that leave a constant difference: by least squares."""
     ours, theirs, errors = _tables(comparison)
     usable = np.isfinite(theirs).all(axis=1)
     gap, theirs, errors = (ours.sum(axis=1) - theirs.sum(axis=1))[usable], theirs[usable], errors[usable]
-    columns: dict[Part | None, Array] = {
+    columns: dict[DualPart | None, Array] = {
         part: theirs[:, k] for k, part in enumerate(comparison.theirs.terms) if part.variables
     }
     groups = [*combinations(columns, 1), (None,), *combinations(list(columns)[:MOST_TERMS], 2)]
@@ -32,12 +34,15 @@ def fitted_factors(comparison: Comparison) -> Iterator[dict[Part | None, float]]
         design = np.column_stack([*(columns[part] for part in group), *[np.ones_like(gap)] * constants])
         weights = np.linalg.lstsq(design / errors[:, None], gap / errors)[0]
         factors = 1 + weights[: len(group)]
-        is_all_dropped = group == (None,) and abs(factors[0]) <= 1e-6
+        is_all_dropped = group == (None,) and abs(factors[0]) <= accuracy.VALUE
         if np.all(abs(design @ weights - gap) <= errors) and not is_all_dropped:
-            yield {p: simplified(f) if abs(f) > 1e-6 else 0.0 for p, f in zip(group, factors, strict=True)}
+            yield {
+                p: simplified(f) if abs(f) > accuracy.VALUE else 0.0
+                for p, f in zip(group, factors, strict=True)
+            }
 
 
-def odd_summands(comparison: Comparison) -> Iterator[tuple[list[Part], list[Part]]]:
+def odd_summands(comparison: Comparison) -> Iterator[tuple[list[DualPart], list[DualPart]]]:
     """Summands of ours and of theirs without which the rest differ by a constant, the fewest first."""
     ours, theirs, errors = _tables(comparison)
     sides = []

@@ -10,13 +10,14 @@ from typing import Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.candidates import readings
 from divmin.crosscheck.evidence import Optimum
 from divmin.crosscheck.instances import Draw
-from divmin.crosscheck.program import Program
-from divmin.crosscheck.reference import reference_of
+from divmin.crosscheck.program import DualProgram
+from divmin.crosscheck.reference import SLACK, reference_of
 from divmin.crosscheck.report import Check
-from divmin.crosscheck.side import Side
+from divmin.crosscheck.side import DualSide
 from divmin.crosscheck.trees import fingerprint, frozen
 from divmin.crosscheck.verdict import CandidateCheck
 
@@ -80,7 +81,7 @@ class Survey:
         if first.status in ("correct", "equivalent"):
             more = f"Its optimum is also right on {others}." if count else "No other data would solve."
             return replace(first, reason=f"{first.reason} {more}")
-        is_varied = count > 0 and np.ptp(self._values) > 1e-3 * np.max(np.abs(self._values))
+        is_varied = count > 0 and np.ptp(self._values) > accuracy.CLEAR * np.max(np.abs(self._values))
         if count >= max(FEWEST_INSTANCES, 4 * undecided) and is_varied:
             reason = f"Its optimum is the primal's on {others}."
             if first.status == "loose":
@@ -130,9 +131,9 @@ class Survey:
             failures = 0 if np.isfinite(optimum) else failures + 1
             if failures:
                 continue
-            if gap <= 1e-6:
+            if gap <= accuracy.VALUE:
                 self._values.append(optimum)
-            elif gap > 1e-3:
+            elif gap > accuracy.CLEAR:
                 yield data
             else:
                 slight.append((np.nan_to_num(gap), data))
@@ -148,7 +149,7 @@ class Survey:
         if key not in _optima:
             if len(_optima) > MOST_OPTIMA:
                 _optima.clear()
-            program = Program.of(problem)
+            program = DualProgram.of(problem)
             found = program.space.compiled(program.parts).solve() if problem.is_dcp() else None
             _optima[key] = (-found.value, found.size) if found else (np.nan, 0.0)
         optimum, size = _optima[key]
@@ -156,12 +157,12 @@ class Survey:
         if not np.isfinite(optimum):
             return optimum, np.nan
         candidate = readings(self.dual(data), lambda: reference_of(primal).derived, {})[reading]
-        program = Program.of(candidate.problem)
+        program = DualProgram.of(candidate.problem)
         if not all(np.isfinite(each.value).all() for each in _dense_constants(candidate.problem)):
             return np.nan, np.nan
-        found = program.space.compiled(program.parts).solve() if program.is_dcp else Side(program).solution
+        found = program.space.compiled(program.parts).solve() if program.is_dcp else DualSide(program).solution
         self._work += program.space.work
-        return optimum, abs(found.value - optimum) / (max(size, found.size, abs(optimum)) + 1e-3)
+        return optimum, abs(found.value - optimum) / (max(size, found.size, abs(optimum)) + accuracy.CLEAR)
 
     def _trial(self, data: Data, reading: int) -> CandidateCheck:
         reference = reference_of(self.primal(data))
@@ -204,6 +205,6 @@ def _dense_constants(problem: cp.Problem) -> list[cp.Constant]:
 
 def _is_only_restricted(check: Check) -> bool:
     """Whether a loose dual has the right optimum and no slip but a restriction, which other data may excuse."""
-    is_level = np.isclose(check.optimum, check.candidate_optimum, rtol=1e-5, atol=1e-8)
+    is_level = np.isclose(check.optimum, check.candidate_optimum, rtol=SLACK, atol=accuracy.CLEAR * SLACK)
     is_restricted = all(finding.kind == "extra_constraint" for finding in check.findings)
     return bool(is_level) and (is_restricted or check.mended is None)

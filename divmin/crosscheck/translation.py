@@ -9,8 +9,9 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.compare import Comparison
-from divmin.crosscheck.program import Part
+from divmin.crosscheck.program import DualPart
 from divmin.crosscheck.trees import Array, Node
 from divmin.crosscheck.wording import Wording
 from divmin.cvxpy_compat import kind
@@ -23,8 +24,8 @@ class Translation:
     comparison: Comparison
     wording: Wording
 
-    def term(self, part: Part) -> Part:
-        return Part(self.tree(part.tree), part.factor)
+    def term(self, part: DualPart) -> DualPart:
+        return DualPart(self.tree(part.tree), part.factor)
 
     def constraint(self, constraint: cp.Constraint, rows: Sequence[int] | None = None) -> cp.Constraint:
         """A linear one is tidied to Mu ≤ b, Mu ≥ b or Mu = b, and may be cut down to some of its rows."""
@@ -67,7 +68,8 @@ class Translation:
         matrix, offset = self.comparison.ours.program.space.linearised(node)
         C, c = self._map
         return _cleaned(matrix @ C, abs(matrix).max() * abs(C).max()), _cleaned(
-            matrix @ c + offset, abs(matrix).max() * (abs(c).max() + 1e-3 * abs(C).max()) + abs(offset).max()
+            matrix @ c + offset,
+            abs(matrix).max() * (abs(c).max() + accuracy.CLEAR * abs(C).max()) + abs(offset).max(),
         )
 
     def tree(self, node: Node) -> Node:
@@ -145,5 +147,5 @@ def _number_if_even(array: Array) -> Array | float:
 
 def _cleaned(array: Array, size: float) -> Array:
     """Without the rounding of a change of basis: tiny entries are 0, and the rest keep 12 digits."""
-    mantissas, exponents = np.frexp(np.where(abs(array) > 1e-11 * size, array, 0))
+    mantissas, exponents = np.frexp(np.where(abs(array) > 10 * accuracy.ROUNDING * size, array, 0))
     return np.ldexp(np.round(mantissas * 2.0**40) / 2.0**40, exponents) + 0.0

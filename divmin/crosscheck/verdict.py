@@ -15,11 +15,11 @@ from divmin.crosscheck.conventions import conventions
 from divmin.crosscheck.diagnose import LOCATED, Diagnosis, without_constant
 from divmin.crosscheck.evidence import Optimum, Witness
 from divmin.crosscheck.match import Matching
-from divmin.crosscheck.program import Program
+from divmin.crosscheck.program import DualProgram
 from divmin.crosscheck.reference import Reference
 from divmin.crosscheck.report import Check, Counterexample, Finding, Status
-from divmin.crosscheck.search import Agreement, Search
-from divmin.crosscheck.side import Side
+from divmin.crosscheck.search import Agreement, MatchSearch
+from divmin.crosscheck.side import DualSide
 from divmin.crosscheck.wording import Wording, variable_names
 
 # Slips seldom cancel at the optimum. So where that is right, only one slip, under a plain map, is believed.
@@ -62,8 +62,8 @@ class CandidateCheck:
         return self._explained(agreement)
 
     @cached_property
-    def side(self) -> Side:
-        return Side(Program.of(self.candidate.problem), bound=self.reference.optimum)
+    def side(self) -> DualSide:
+        return DualSide(DualProgram.of(self.candidate.problem), bound=self.reference.optimum)
 
     @property
     def optimum(self) -> Optimum:
@@ -164,10 +164,10 @@ class CandidateCheck:
 
     def _with_wrong_sense(self) -> Check | None:
         """The verdict on a candidate that reaches the primal optimum once its sense is turned round."""
-        witness, program = self._optima[1], Program.of(self.candidate.problem).negated()
+        witness, program = self._optima[1], DualProgram.of(self.candidate.problem).negated()
         if witness is None or self.side.program.is_dcp and not program.is_dcp:
             return None
-        if evidence.compare_optima(self.reference, Side(program))[0] is not Optimum.EQUAL:
+        if evidence.compare_optima(self.reference, DualSide(program))[0] is not Optimum.EQUAL:
             return None
         mended, text = self._wording.problem(program, -self._wording.written_sign)
         check = self._answer(
@@ -274,8 +274,8 @@ class CandidateCheck:
         return evidence.compare_optima(self.reference, self.side)
 
     @cached_property
-    def _search(self) -> Search:
-        return Search(self.reference, self.candidate, self.side, self.optimum, self._wording)
+    def _search(self) -> MatchSearch:
+        return MatchSearch(self.reference, self.candidate, self.side, self.optimum, self._wording)
 
     @cached_property
     def _wording(self) -> Wording:

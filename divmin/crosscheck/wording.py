@@ -10,15 +10,15 @@ from itertools import zip_longest
 import cvxpy as cp
 import numpy as np
 
+from divmin.crosscheck import accuracy
 from divmin.crosscheck.derived import source
-from divmin.crosscheck.program import Part, Program, written
+from divmin.crosscheck.program import DualPart, DualProgram, written
 from divmin.crosscheck.report import Finding, numbers
 from divmin.crosscheck.trees import Array, Node, floats, given_name, is_symmetry, subtrees
 from divmin.cvxpy_compat import kind
 
+# The most characters in a quotation, and the most entries of a nameless array that are written out.
 LONGEST_QUOTE, MOST_SPELT_OUT = 140, 6
-# Arrays count as one if their entries differ by no more than this share, which allows for rounding.
-EQUAL = 1e-9
 _ELEMENTWISE = {"AddExpression", "multiply", "DivExpression", "Equality", "Inequality"}
 _RELATIONS = {" <= ": " ≤ ", " >= ": " ≥ ", " == ": " = ", " >> ": " ⪰ "}
 
@@ -46,14 +46,14 @@ class Wording:
         text = self._source(node)
         return text if len(text) < LONGEST_QUOTE else f"{text[: LONGEST_QUOTE - 5]} …"
 
-    def term(self, part: Part) -> str:
+    def term(self, part: DualPart) -> str:
         """The summand without its sign."""
         size, text = abs(part.factor), self.quoted(part.tree)
         if not part.variables and part.tree.size == 1:
             return f"{size * floats(part.tree.value).item():.6g}"
         return text if size == 1 else f"{size:.6g} * {text}"
 
-    def total(self, parts: Sequence[Part], sign: int | None = None) -> str:
+    def total(self, parts: Sequence[DualPart], sign: int | None = None) -> str:
         """The sum of the summands, with the signs that they have in the candidate as it was written."""
         text = ""
         for part in parts:
@@ -66,7 +66,7 @@ class Wording:
                 text = f"-{term}" if is_negative else term
         return text or "0"
 
-    def problem(self, program: Program, sign: int) -> tuple[cp.Problem, str]:
+    def problem(self, program: DualProgram, sign: int) -> tuple[cp.Problem, str]:
         """The program as a maximisation (``sign`` 1) or a minimisation (−1), and its text."""
         objective, constraints = written(program.parts)
         rows = [("maximise" if sign > 0 else "minimise", self.total(program.terms, sign))]
@@ -76,7 +76,9 @@ class Wording:
 
     def name_of(self, array: Array) -> str | None:
         """The name of an array, of its transpose, or of a vector as a row or a column."""
-        return next((name for name, factor in self._multiples(array) if abs(factor - 1) <= EQUAL), None)
+        return next(
+            (name for name, factor in self._multiples(array) if abs(factor - 1) <= accuracy.ALGEBRA), None
+        )
 
     def _multiples(self, array: Array) -> Iterator[tuple[str, float]]:
         """Each name with a c such that the array is c times what it names."""
@@ -87,7 +89,7 @@ class Wording:
                 for suffix, other in {"": x, **views}.items():
                     if other.shape == array.shape and other.any():
                         factor = np.vdot(other, array) / np.vdot(other, other)
-                        if np.allclose(factor * other, array, rtol=EQUAL, atol=0):
+                        if np.allclose(factor * other, array, rtol=accuracy.ALGEBRA, atol=0):
                             yield name + suffix, float(factor)
 
     def constant(self, amount: float, is_alone: bool) -> Finding:
@@ -102,7 +104,7 @@ class Wording:
         used, right = ("maximised", "minimised")[:: self.written_sign]
         return Finding("sense", f"Your objective is {used} where it must be {right}.")
 
-    def factor(self, part: Part | None, factor: float) -> list[Finding]:
+    def factor(self, part: DualPart | None, factor: float) -> list[Finding]:
         """The summand, or the whole objective, would be right if multiplied by the factor."""
         if part is None:
             return [self.wrong_sense()] if factor == -1 else misscaled("Your whole objective", factor)
@@ -111,7 +113,7 @@ class Wording:
         if not factor:
             return [Finding("factor", f"{subject} does not belong in the dual.")]
         has_exponential = any(kind(node) == "exp" for _, node, _ in subtrees(cp.sum(part.tree)))
-        if has_exponential and factor > 0 and abs(abs(np.log(factor)) - 1) < 1e-5:
+        if has_exponential and factor > 0 and abs(abs(np.log(factor)) - 1) < accuracy.FITTED:
             lesson = "The conjugate of t log t is exp(s − 1), and that of t log t − t is exp(s)."
             return [Finding("conjugate", f"{misscaled(subject, factor)[0]} {lesson}", 1 / factor)]
         return misscaled(subject, factor)
@@ -179,7 +181,7 @@ class Wording:
         if name := self.name_of(x):
             return name
         for name, factor in self._multiples(x) if x.any() and np.ptp(x) else ():
-            return f"(-{name})" if abs(factor + 1) <= EQUAL else f"({factor:.6g} * {name})"
+            return f"(-{name})" if abs(factor + 1) <= accuracy.ALGEBRA else f"({factor:.6g} * {name})"
         if x.ndim == 2 and np.array_equal(x, np.eye(len(x))):
             return f"eye({len(x)})"
         if x.size <= MOST_SPELT_OUT:

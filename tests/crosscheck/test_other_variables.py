@@ -181,3 +181,32 @@ def test_a_forgotten_transpose_is_found_although_the_value_of_the_game_is_right(
     check = dm.check_dual(primal, maximise(cp.min(payoff @ y), cp.sum(y) == 1))
     assert check.candidate_optimum == pytest.approx(7 / 11) == check.optimum and check.status == "wrong"
     assert list(map(str, check.findings)) == ["In min(payoff @ y), payoff must be transposed."]
+
+
+def test_a_ball_of_the_language_is_matched_through_its_normaliser():
+    p, eta = dm.Distribution(4), cp.Variable(name="eta")
+    ball = dm.Problem(dm.Maximize(p.expect(LOSS)), [dm.reverse_kl(p, PRIOR) <= 0.1])
+    check = ball.check_dual(minimise(eta - np.exp(-0.1) * cp.exp(PRIOR @ cp.log(eta - LOSS))))
+    assert check.status == "equivalent" and "normaliser" in check.conventions[0], str(check)
+
+
+def test_duffins_product_form_of_a_geometric_program():
+    powers, weights = POINTS - POINTS.mean(axis=0), 1 + OFFSETS[:5]
+    primal, delta = minimise(weights @ cp.exp(powers @ cp.Variable(2))), cp.Variable(5, name="delta")
+    product = cp.exp(np.log(weights) @ delta + cp.sum(cp.entr(delta)))
+    normal, doubled = (
+        dm.check_dual(primal, maximise(product, cp.sum(delta) == total, powers.T @ delta == 0))
+        for total in (1, 2)
+    )
+    assert normal.status == "equivalent" and "the scale of delta" in " ".join(normal.conventions)
+    assert doubled.status not in ("correct", "equivalent")
+
+
+def test_potentials_that_are_not_unique_get_no_shift():
+    g = cp.Variable(3, name="g")
+    softmin = -0.37 * cp.log_sum_exp((g[None, :] - COST) / 0.37, axis=1)
+    semidual = maximise(SINK @ g + SOURCE @ (softmin + 0.37 * (np.log(SOURCE) - 1)))
+    check = dm.check_dual(entropic_transport(), semidual)
+    assert check.status == "equivalent" and not any(
+        "g +" in each or "g -" in each for each in check.conventions
+    )
