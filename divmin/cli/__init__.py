@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from divmin.cli.arguments import parser
 from divmin.cli.terminal import complain
@@ -19,8 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
     arguments = parser().parse_args(argv)
     try:
-        from divmin.cli import commands
-
+        # A certificate is checked without cvxpy, which the other commands import.
+        commands = import_module(f"divmin.cli.{'verifying' if arguments.command == 'verify' else 'commands'}")
         code: int = getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()
         return code

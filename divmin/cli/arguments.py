@@ -32,7 +32,7 @@ def parser() -> ArgumentParser:
 
     def command(name: str, summary: str) -> ArgumentParser:
         made = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        if name != "schema":
+        if name not in ("schema", "verify"):
             made.add_argument("spec", type=Path, metavar="SPEC", help="the problem, as a TOML file")
             made.add_argument("--data", type=Path, metavar="FILE", help="a table in place of the spec's own")
         return made
@@ -50,7 +50,12 @@ def parser() -> ArgumentParser:
     )
     solve.add_argument("--log", action="store_true", help="show what the solvers said, even if nothing failed")
     solve.add_argument("--report", type=Path, metavar="HTML", help="write a page that works offline")
+    solve.add_argument("--prove", type=Path, metavar="FILE", help="prove the result, and write a certificate")
     _add_solving(solve)
+
+    verify = command("verify", "check a certificate, with no solver, and print what it proves")
+    verify.add_argument("certificate", type=Path, metavar="FILE", help="as written by solve --prove")
+    verify.epilog = "The exit code is 0 if it holds, 1 if it does not, and 2 if the file cannot be read."
 
     forms = command("dual", "show how the dual is derived, without solving").add_mutually_exclusive_group()
     forms.add_argument("--latex", action="store_true", help="as a LaTeX document")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from divmin.cli import outputs
-from divmin.cli.records import by_block, dumps, record
+from divmin.cli.records import by_block, dumps, proof_record, record
 from divmin.cli.terminal import complain, harmless, progress_bar, show_account
 from divmin.errors import ModelError, did_you_mean, listing
 from divmin.expressions import Array
@@ -30,7 +30,7 @@ def solve(arguments: Namespace) -> int:
     with progress_bar() as progress:
         spec = _loaded(arguments)
         files = (*spec.inputs, *filter(None, [arguments.predict]))
-        outputs.check({"--out": arguments.out, "--report": arguments.report}, files)
+        outputs.check({"--out": arguments.out, "--report": arguments.report, "--prove": arguments.prove}, files)
         if arguments.out:
             format_of(arguments.out)
         with at("--predict"):
@@ -38,22 +38,35 @@ def solve(arguments: Namespace) -> int:
         options: dict[str, Any] = _options(arguments) | {"progress": progress}
         result = spec.problem.solve(**options)
         columns = _columns(spec, result, rows, options) if result.status.has_solution else {}
+        proof = None
+        if arguments.prove:
+            progress("proving")
+            proof = result.prove()
         progress("writing")
+        if proof and not proof.reason:
+            proof.save(arguments.prove)
         if arguments.out and columns:
             with outputs.replacing(arguments.out) as draft:
                 write_rows(rows, columns, draft)
         if arguments.report:
             with outputs.replacing(arguments.report) as draft:
-                draft.write_text(page(spec.problem, result, spec.title, spec.inputs, arguments.log), "utf-8")
+                draft.write_text(
+                    page(spec.problem, result, spec.title, spec.inputs, arguments.log, proof), "utf-8"
+                )
     if arguments.json:
         weights = spec.support.spread(np.asarray(result[spec.problem.unknown])) if columns else None
         others = {name: rows.spread(values) for name, values in columns.items() if name != "weight"}
-        print(dumps(record(result, spec) | {"solution": weights} | others))
+        proved = {"proof": proof_record(proof)} if proof else {}
+        print(dumps(record(result, spec) | {"solution": weights} | others | proved))
     elif arguments.predict and columns and not arguments.out:
         print(harmless(rows_as_text(rows, columns)), end="")
         complain("note", f"The result is {result.status}.")
     else:
         _show(spec, result, arguments.log, replicates=max(len(columns) - 1, 0))
+        if proof:
+            print("", harmless(proof), sep="\n")
+    if proof and proof.reason:
+        complain("warning", f"Nothing is proved, so {arguments.prove} was not written. {proof.reason}")
     _warn(spec, [result], arguments)
     return 0 if result.status.has_solution else 1
 

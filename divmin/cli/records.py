@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from divmin.problem import Result
+from divmin.proof import Proof
 from divmin.spec.loading import Loaded
 
 
@@ -56,3 +57,14 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def proof_record(proof: Proof) -> dict[str, Any]:
+    return {
+        "status": str(proof.status),
+        "lower": proof.lower,
+        "upper": proof.upper,
+        "qualified": proof.qualified,
+        "relaxed": [{"row": row, "miss": miss} for row, miss in proof.relaxed],
+        "reason": proof.reason or None,
+    }

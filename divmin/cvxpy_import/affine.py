@@ -100,6 +100,8 @@ def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
     constant, x, first = _factors(atom)
     if max(constant.ndim, x.ndim) > 2:
         return walk(_by_entries(*atom.args)) if walk.names.is_parametric(constant) else _linear(walk, atom)
+    if walk.names.is_root(constant):
+        return walk(x).through(walk.names.matrix(constant))
     if constant.size == 1:
         return _scaled(walk, walk.names.vector(constant, "cwav"), x, x.shape)
     if atom.size == 1:

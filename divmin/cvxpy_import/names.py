@@ -105,11 +105,13 @@ class Names:
 
     def root(self, R: cp.Expression, square: Constant) -> cp.Expression:
         """R, noted as a matrix for which RᵀR is the ``square``, so that ‖Rx‖² is printed in the user's name."""
-        if R.ndim == 2 and min(R.shape) > 1:
-            label, source = self.fresh("R"), R if self.is_parametric(R) else value_of(R)
-            entries = Data(label, source, meaning=f"is a matrix with {label}ᵀ{label} = {square.formula}")
-            self._roots[id(R)] = R, Root(entries, square=square)
+        label, source = self.fresh("R"), R if self.is_parametric(R) else value_of(R)
+        entries = Data(label, source, meaning=f"is a matrix with {label}ᵀ{label} = {square.formula}")
+        self._roots[id(R)] = R, Root(entries, square=square)
         return R
+
+    def is_root(self, constant: cp.Expression) -> bool:
+        return id(constant) in self._roots
 
     def _parameter(self, constant: cp.Expression, source: cp.Expression, letters: str) -> Data:
         key = id(constant), source.ndim > 1

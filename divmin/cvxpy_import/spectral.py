@@ -58,15 +58,16 @@ def quad_form(atom: Any, names: Names) -> Reading | cp.Expression:
     sign = 1 if atom.is_atom_convex() else -1
     P = P.args[0] if isinstance(P, Wrap) else P
     if names.is_parametric(P):
-        root = cp.CallbackParam(partial(_square_root, P, sign), P.shape)
+        root = cp.CallbackParam(partial(_square_root, P, sign), (x.size, x.size))
         square = names.matrix(P if P.ndim == 2 else cp.reshape(P, (1, 1), order="C")).entries
         return sign * cp.sum_squares(names.root(root, square if sign > 0 else -square) @ x)
     values = _symmetric(P, sign)
     if (R := semidefinite_root(values)) is None:
         R = _nearest_root(values)
         names.remarks.append("a row of a quadratic form that only rounding made indefinite is taken as 0")
-    if not R.shape[0]:
+    if not values.count_nonzero():
         return 0 * cp.sum(x)
+    R = R if R.shape[0] else sparse.csr_array((1, x.size))
     sizes = np.sqrt(R.power(2).sum(axis=1))
     is_dense = x.size <= SMALL or R.nnz > R.shape[0] * x.size / 4
 
@@ -75,7 +76,7 @@ def quad_form(atom: Any, names: Names) -> Reading | cp.Expression:
     def factor() -> cp.Expression:
         return names.root(cp.Constant(R.toarray() if is_dense else R), names.matrix(P, "PQ").entries)
 
-    if x.size == 1:
+    if x.size == 1 and R.nnz:
         return sign * cp.Constant(values[0, 0], name=given_name(P)) * cp.sum_squares(x)
     if not (is_dense and x.size == R.shape[0] and sizes.min() > INVERTIBLE * sizes.max()):
         return sign * cp.sum_squares(factor() @ x)

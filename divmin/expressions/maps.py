@@ -171,6 +171,11 @@ class Root(Matrix):
 
     square: Constant = ONE
 
+    @property
+    def is_plain(self) -> bool:
+        """R is rounded and P is not, so a proof must be able to find P."""
+        return False
+
     def notation(self, x: Formula) -> Formula:
         image = super().notation(x)
         if self.transposed:

@@ -122,8 +122,13 @@ class Function(ABC):
         vars(self).setdefault("_recipe", (make, arguments))
         return self
 
+    @property
+    def recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]] | None:
+        """What ``made_by`` was told, by which a member of a family is known."""
+        return vars(self).get("_recipe")
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return vars(self).get("_recipe") or super().__reduce_ex__(protocol)
+        return self.recipe or super().__reduce_ex__(protocol)
 
     def times(self, factor: Constant) -> Function:
         """λf, for λ > 0."""

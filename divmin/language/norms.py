@@ -12,6 +12,7 @@ import pandas as pd
 
 from divmin.errors import ModelError, listing
 from divmin.expressions import Array, Constant, Data, Matrix, dense, literal
+from divmin.expressions.maps import Root
 from divmin.expressions.roots import semidefinite_root
 from divmin.functions import Ball, Box, NormPower
 from divmin.functions.generators.powers import power
@@ -129,7 +130,7 @@ def mahalanobis_norm(residual: Moment, W: Any) -> Length:
     matrix, root = quadratic_form(W, residual)
     if len(root) == len(matrix):
         return Length.measuring(residual, MahalanobisNorm(Data("W", matrix)))
-    return Length.measuring(residual, Lp(2), Matrix(Data("R", root)))
+    return Length.measuring(residual, Lp(2), Root(Data("R", root), square=Data("W", matrix)))
 
 
 def top_k_norm(residual: Moment, k: int) -> Length:

@@ -23,6 +23,8 @@ from divmin.problem.explanation import Explanation, Qualification
 from divmin.problem.kkt import kkt_table
 from divmin.problem.link import Link, density_ratio
 from divmin.problem.summary import log_rows, mathematics_rows, verdict_rows
+from divmin.proof import Proof
+from divmin.proof.prover import prove
 from divmin.solve import Outcome
 from divmin.verify import Status
 
@@ -161,6 +163,10 @@ class Result:
     def method(self) -> str:
         """The method that was used: "conic", "newton" or "greedy"."""
         return self.outcome.method
+
+    def prove(self) -> Proof:
+        """Rigorous bounds on the optimal value, or a proof of infeasibility, or the reason why there is none."""
+        return prove(self.declaration, self.outcome)
 
     def summary(self, log: bool = False) -> str:
         """What ``print`` shows. With ``log`` it has what the solvers said, even if nothing failed."""

@@ -9,13 +9,21 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from divmin.problem import Problem, Result
 from divmin.problem.account import TextTable, weights_table
+from divmin.proof import Proof
 from divmin.report import figures
 
 # The page lists this many features, and this many of the largest and of the smallest weights.
 MOST_FEATURES, EXTREMES = 200, 5
 
 
-def page(problem: Problem, result: Result, title: str, inputs: Iterable[Path], log: bool = False) -> str:
+def page(
+    problem: Problem,
+    result: Result,
+    title: str,
+    inputs: Iterable[Path],
+    log: bool = False,
+    proof: Proof | None = None,
+) -> str:
     account = result.account(log, MOST_FEATURES, "divmin solve --json gives them all.")
     environment = Environment(
         loader=PackageLoader("divmin.report", "."), autoescape=True, undefined=StrictUndefined
@@ -29,6 +37,7 @@ def page(problem: Problem, result: Result, title: str, inputs: Iterable[Path], l
         account=account,
         extremes=_extremes(result) if account.weights and not account.listed else None,
         qualification=result.qualification,
+        proof=proof,
         statement=problem._repr_html_(),
         derivation=problem.derivation().html(),
         figures=figures.of_result(result),
