@@ -117,7 +117,7 @@ def _expression(statement: Statement, row: Matrix) -> str:
             [stored(b.entries).ravel() * (-1 if b.is_negated else 1) for b in linear.blocks]
         )
         values = values[values != 0]
-        text = f"⟨a, x⟩ with a = {_numbers(values)}" + f" in {values.size:,} places" * (np.ptp(values) == 0)
+        text = f"⟨a, x⟩ with a = {_numbers(values)}" + f" in {values.size:,} places" * bool(np.ptp(values) == 0)
         parts = [f"({text})"]
     else:
         _, columns, values = linear.triplets()
