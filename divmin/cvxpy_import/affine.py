@@ -30,6 +30,7 @@ from divmin.cvxpy_import.names import value_of
 from divmin.cvxpy_import.readings import refused
 from divmin.expressions import Affine, Constant, Data, Diagonal, Repeat, RowSums, Summand
 from divmin.expressions.collapsing import collapsed
+from divmin.expressions.folding import Origin
 
 if TYPE_CHECKING:
     from divmin.cvxpy_import.walk import Walk
@@ -53,7 +54,8 @@ def _collected(affine: Affine) -> Affine:
         own = (s for s in affine.coefficient(x).summands if s.maps)
         mine = tuple(s for s in own if all(isinstance(A, Operation) for A in s.maps))
         if len(mine) > 1:
-            D = Operation(Data("D", sparse.csr_array(Affine(affine.size, mine).matrix(x))))
+            matrix = sparse.csr_array(Affine(affine.size, mine).matrix(x))
+            D = Operation(Data("D", matrix, origin=Origin(mine, affine.size)))
             joined.append(Summand(x, (D,)))
             replaced.update(mine)
     return Affine(affine.size, (*joined[::-1], *(s for s in affine.summands if s not in replaced)))
@@ -211,7 +213,9 @@ def _moved(x: Affine, E: Operation) -> Affine:
             case (_,) if isinstance(s.leaf, Constant) and s.leaf.is_scalar and E.matrix.nnz == E.shape[0]:
                 s = replace(s, maps=())
             case (*earlier, Operation(forward=None) as inner, _):
-                product = Operation(Data(inner.entries.formula.text, E.matrix @ inner.matrix))
+                is_rounded = isinstance(inner.entries, Data) and inner.entries.origin
+                origin = Origin([Summand(s.leaf, (inner, E))], E.shape[0]) if is_rounded else None
+                product = Operation(Data(inner.entries.formula.text, E.matrix @ inner.matrix, origin=origin))
                 s = replace(s, maps=(*earlier, product))
         summands.append(s)
     return Affine(E.shape[0], tuple(summands))

@@ -19,7 +19,7 @@ from divmin.cvxpy_import.readings import Part, Use, matrices_of, refused
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import as_constant, is_parametric
 from divmin.duality import Term
-from divmin.expressions import ONE, Affine, Array, Point, Variable, dense
+from divmin.expressions import ONE, Affine, Array, Point, Variable, dense, folding
 from divmin.functions import NONNEGATIVE, ORIGIN, Ball, Box
 from divmin.functions.matrices import Semidefinite, Symmetric
 
@@ -200,7 +200,7 @@ def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], s
         assert isinstance(summand.leaf, Variable)
         atom = walk.spend(summand.leaf)
         rest = Affine(excess.size, tuple(s for s in excess.summands if s is not summand))
-        level = rest.times(-1 / summand.factor)
+        level = rest.times(folding.quotient(-1, summand.factor))
         radius = None if level.variables or not atom.reading.ball else as_constant(level, walk.names, "r")
         if atom.reading.ball and radius and radius.expression.is_nonneg():
             region, x = atom.reading.ball(radius)

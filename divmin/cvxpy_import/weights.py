@@ -20,6 +20,7 @@ from divmin.expressions import (
     Repeat,
     RowSums,
     Summand,
+    folding,
     literal,
     nodes,
     rebuild,
@@ -32,7 +33,21 @@ def as_constant(affine: Affine, names: Names, letters: str) -> Constant:
         return reduce(mul, factors)
     if is_parametric(affine):
         return names.vector(affine.conic({}), letters)
-    return names.numbers(affine({}), letters)
+    constant = names.numbers(affine({}), letters)
+    if constant.is_literal and (number := _as_number(affine)) is not None:
+        return literal(number)
+    return replace(constant, origin=folding.Origin(affine.summands, affine.size))  # type: ignore[type-var]
+
+
+def _as_number(affine: Affine) -> float | None:
+    """The one value of all its entries, without rounding, if each summand is a whole multiple of a number."""
+    total = 0.0
+    for s in affine.summands:
+        counts = Affine(affine.size, (Summand(ONE, s.maps),))({})
+        if not (isinstance(s.leaf, Data) and s.leaf.is_scalar and np.all(counts == round(counts[0]))):
+            return None
+        total = folding.addition(total, reduce(folding.product, (s.factor, s.leaf.number, float(counts[0]))))
+    return total
 
 
 def is_parametric(affine: Affine) -> bool:

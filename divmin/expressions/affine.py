@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from divmin.deadline import checkpoint
+from divmin.expressions import folding
 from divmin.expressions.algebra import total
 from divmin.expressions.formula import Array, Formula, ones
 from divmin.expressions.leaves import Constant, Point, Variable
@@ -82,7 +83,7 @@ class Affine:
         for part in parts:
             for s in part.summands:
                 earlier = collected.get(key := (s.leaf, s.maps))
-                collected[key] = Summand(s.leaf, s.maps, s.factor + earlier.factor) if earlier else s
+                collected[key] = replace(s, factor=folding.addition(s.factor, earlier.factor)) if earlier else s
         return Affine(size, tuple(summand for summand in collected.values() if summand.factor))
 
     def __add__(self, other: Affine) -> Affine:
@@ -95,18 +96,17 @@ class Affine:
         return self + -other
 
     def times(self, factor: float) -> Affine:
-        if factor == 1:
+        if folding.is_exactly(factor, 1):
             return self
-        return Affine(
-            self.size, tuple(Summand(s.leaf, s.maps, s.factor * factor) for s in self.summands if factor)
-        )
+        scaled = (Summand(s.leaf, s.maps, folding.product(s.factor, factor)) for s in self.summands if factor)
+        return Affine(self.size, tuple(scaled))
 
     def through(self, *maps: LinearMap) -> Affine:
         """The image under the maps, applied in turn."""
         if not maps:
             return self
         if isinstance(maps[0], Diagonal) and maps[0].weights.is_literal:
-            return self.times(float(maps[0].weights.value)).through(*maps[1:])
+            return self.times(maps[0].weights.number).through(*maps[1:])
         summands = tuple(Summand(s.leaf, (*s.maps, maps[0]), s.factor) for s in self.summands)
         return Affine(maps[0].shape[0], summands).through(*maps[1:])
 
@@ -167,7 +167,9 @@ class Affine:
 
     def is_just(self, variable: Variable, factor: float = 1) -> bool:
         only = self.summands[0] if len(self.summands) == 1 else None
-        return only is not None and only.leaf is variable and not only.maps and only.factor == factor
+        if only is None or only.leaf is not variable or only.maps:
+            return False
+        return folding.is_exactly(only.factor, factor)
 
     def conic(self, variables: Mapping[Variable, cp.Expression]) -> cp.Expression:
         checkpoint()

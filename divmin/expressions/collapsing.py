@@ -13,7 +13,8 @@ from scipy import sparse
 
 from divmin.errors import ModelError
 from divmin.expressions.affine import Affine, Summand
-from divmin.expressions.leaves import Constant, Data, Variable, literal
+from divmin.expressions.folding import Origin
+from divmin.expressions.leaves import Constant, Data, Variable
 from divmin.expressions.maps import LinearMap, Matrix
 
 # Up to these counts an expression is taken to be written by hand, and keeps the names of its parts.
@@ -75,14 +76,22 @@ def _joined(stem: Any, group: list[Summand], size: int) -> list[Summand]:
             values = Affine(size, tuple(group))({})
             if not np.isfinite(values).all():
                 return group
-            return list(Affine.of(literal(values[0]) if size == 1 else Collapsed("b", values), size).summands)
+            origin = Origin(group, size)
+            total = (
+                Data("", np.array(values[0]), origin=origin)
+                if size == 1
+                else Collapsed("b", values, origin=origin)
+            )
+            # Rounding may be all that made it 0, so a proof needs the summands of such a sum.
+            return [Summand(total)] if values.any() or len(group) > MOST_SUMMANDS**2 else group
         leaf, first, _ = stem
         if all(len(summand.maps) <= len(first) + 1 for summand in group) and len(group) <= MOST_SUMMANDS:
             return group
-        total = _sum_of_products([(s.factor, s.maps[len(first) :]) for s in group], size)
-    if total is None or not np.isfinite(total.data if sparse.issparse(total) else total).all():
+        chains = [Summand(leaf, s.maps[len(first) :], s.factor) for s in group]
+        M = _sum_of_products([(s.factor, s.maps) for s in chains], size)
+    if M is None or not np.isfinite(M.data if sparse.issparse(M) else M).all():
         return group
-    return [Summand(leaf, (*first, Matrix(Collapsed("M", total))))]
+    return [Summand(leaf, (*first, Matrix(Collapsed("M", M, origin=Origin(chains, size)))))]
 
 
 def _sum_of_products(chains: list[tuple[float, tuple[LinearMap, ...]]], size: int) -> Any:

@@ -13,6 +13,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.errors import ModelError
+from divmin.expressions import folding
 from divmin.expressions.arrays import IdentityMatrix
 from divmin.expressions.formula import Array, Formula, Indices, Number, Shape, Symbol, squeezed
 from divmin.expressions.letters import spelt
@@ -75,6 +76,11 @@ class Constant(ABC):
         return False
 
     @property
+    def number(self) -> float:
+        """The value of a scalar. It is ``Folded`` if it was rounded as the problem was built."""
+        return float(self.value)
+
+    @property
     def is_scalar(self) -> bool:
         return not (self.expression if self.is_parametric else self.value).shape
 
@@ -92,11 +98,11 @@ class Constant(ABC):
         return literal(function(self.value)) if self.is_literal else Derived(function, (self,))
 
     def __neg__(self) -> Constant:
-        return self.map(operator.neg)
+        return literal(-self.number) if self.is_literal else self.map(operator.neg)
 
     def __mul__(self, other: Constant) -> Constant:
         if self.is_literal and other.is_literal:
-            return literal(self.value * other.value)
+            return literal(folding.product(self.number, other.number))
         if self.is_literal and self.equals(1) or other.is_literal and other.equals(1):
             return other if self.is_literal else self
         first, rest = (other, self) if other.is_literal else (self, other)
@@ -111,6 +117,8 @@ class Constant(ABC):
     def reciprocal(self) -> Constant:
         if isinstance(self, Derived) and self.function is _reciprocal:
             return self.operands[0]
+        if self.is_literal and self.number:
+            return literal(folding.quotient(1, self.number))
         return self.map(_reciprocal)
 
 
@@ -121,12 +129,14 @@ class Data(Constant):
     Attributes:
         shape: how a flat source is laid out in print, if it stands for a matrix.
         meaning: what to tell of a constant to which the user gave no name.
+        origin: what it was multiplied out from, in floats, if the user did not give it.
     """
 
     label: str
     source: Any
     shape: Shape | None = field(default=None, kw_only=True)
     meaning: str = field(default="", kw_only=True)
+    origin: folding.Origin | None = field(default=None, kw_only=True)
 
     @cached_property
     def is_parametric(self) -> bool:
@@ -135,6 +145,19 @@ class Data(Constant):
     @property
     def is_literal(self) -> bool:
         return not self.label
+
+    @property
+    def number(self) -> float:
+        if isinstance(self.source, folding.Folded):
+            return self.source
+        return folding.Folded(float(self.value)) if self.origin else float(self.value)
+
+    def equals(self, value: float) -> bool:
+        return not isinstance(self.source, folding.Folded) and super().equals(value)
+
+    def take(self, kept: Array) -> Data:
+        """The entries of a vector that the mask keeps."""
+        return Data(self.label, self.source[kept], origin=self.origin and self.origin.take(kept))
 
     @property
     def value(self) -> Any:
@@ -225,6 +248,8 @@ class Derived(Constant):
 
 def literal(value: Any) -> Data:
     """A number that is printed as itself. An array is printed as c."""
+    if isinstance(value, folding.Folded):
+        return Data("", value)
     value = np.asarray(value, float)
     return Data("c" if value.shape else "", value)
 

@@ -144,7 +144,7 @@ class Separable(Function):
 
         def part(node: Any) -> Any:
             if isinstance(node, Data) and not node.is_scalar:
-                return Data(node.label, node.source[kept])
+                return node.take(kept)
             return node.take(kept) if node is not self and isinstance(node, Separable) else None
 
         return rebuild(self, part)

@@ -8,7 +8,7 @@ import numpy as np
 
 from divmin.duality import Term
 from divmin.errors import ModelError
-from divmin.expressions import Affine, Constant, Data, Point, RowSums, Variable
+from divmin.expressions import Affine, Constant, Data, Point, RowSums, Variable, literal
 from divmin.expressions.maps import Root
 from divmin.functions import ConvexSet, NormPower, Separable
 from divmin.functions.epigraphs import Epigraph, Homogenised
@@ -109,7 +109,7 @@ def _epigraph(part: Part) -> tuple[ConvexSet, tuple[Affine, ...]]:
             return JointEpigraph(f.h, size), args
         case NormPower(norm=MahalanobisNorm() as norm, k=2):
             root = Data("R", np.linalg.cholesky(norm.W.value).T, meaning="is a factor with RᵀR = W")
-            squares = HALF_SQUARE.times(Data("", 2 * f.factor.value))
+            squares = HALF_SQUARE.times(literal(2) * f.factor)
             return Epigraph(squares, RowSums(1, size)), (args[0].through(Root(root, square=norm.W)),)
     raise ModelError(
         "This divergence is no sum over points, and cannot be bounded. Add it to the objective with a factor, "

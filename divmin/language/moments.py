@@ -82,7 +82,7 @@ class Moment(Residual, Operand):
             raise ModelError("A ratio of two unknown quantities is not convex. Multiply out the denominator.")
         values = self.per_entry(divisor, "The divisor")
         inputs.require(values != 0, values, "The divisor", "Divide by a number other than 0.", self.labels)
-        return self * (1 / values)
+        return self * (Data("w", values) if values.shape else literal(values)).reciprocal
 
     def __pow__(self, k: Any) -> Any:
         raise ModelError("A moment has no powers. For a penalty write dm.norm(moment - b) ** k.")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 
 from divmin.errors import ModelError, listing
-from divmin.expressions import Array, Constant, Data, Matrix, dense, literal
+from divmin.expressions import Array, Constant, Data, Derived, Matrix, dense, literal
 from divmin.expressions.maps import Root
 from divmin.expressions.roots import semidefinite_root
 from divmin.functions import Ball, Box, NormPower
@@ -29,6 +29,18 @@ from divmin.functions.norms import (
 from divmin.language import inputs
 from divmin.language.moments import Moment, as_radius
 from divmin.language.parts import Constraint, Objective, Part, numeric_factor
+
+
+@dataclass(frozen=True)
+class Raising:
+    """x ↦ xᵏ, or the k-th root, of a constant. A proof encloses it, as its float is rounded."""
+
+    k: float
+    is_root: bool = False
+
+    def __call__(self, x: Any) -> Any:
+        exponent = 1 / self.k if self.is_root else self.k
+        return power(x, exponent) if isinstance(x, cp.Expression) else x**exponent
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,16 +82,16 @@ class Length(Penalty):
         f, k = self._power, inputs.scalar(k, "The exponent")
         if f.k * k < 1:
             raise ModelError(f"A norm to the power {f.k * k:g} is not convex. Use an exponent ≥ 1.")
-        return self._with(NormPower(f.norm, f.factor.map(partial(pow, exp=k)), f.k * k))
+        is_plain = f.factor.equals(1) or k == 2 and f.factor.is_literal
+        factor = f.factor * f.factor if is_plain else Derived(Raising(k), (f.factor,))
+        return self._with(NormPower(f.norm, factor, f.k * k))
 
     def __le__(self, eps: Any) -> Constraint:
         f, radius, (part,) = self._power, as_radius(eps), self.parts
         if not f.factor.equals(1):
             radius = radius * f.factor.reciprocal
-        if f.k != 1 and radius.is_parametric:
-            radius = Data("ε", power(radius.expression, 1 / f.k))
-        elif f.k != 1:
-            radius = Data("ε", radius.value ** (1 / f.k))
+        if f.k != 1:
+            radius = Derived(Raising(f.k, is_root=True), (radius,))
         return Constraint(part.residual, Ball(f.norm, radius), root=part.root, note=part.note)
 
     def __ge__(self, eps: Any) -> Constraint:

@@ -16,11 +16,13 @@ from divmin.expressions import (
     Array,
     Constant,
     Data,
+    Diagonal,
     Formula,
     LinearMap,
     Matrix,
     Point,
     Variable,
+    folding,
     literal,
 )
 from divmin.expressions.collapsing import collapsed
@@ -229,7 +231,7 @@ class Objective(Operand):
             return Objective((), _times(self.pairings, c), self.unknowns)
         sign = self.sign if c > 0 else -self.sign
         if T := self.transform:
-            return replace(self, transform=replace(T, factor=abs(c) * T.factor), sign=sign)
+            return replace(self, transform=replace(T, factor=folding.product(abs(c), T.factor)), sign=sign)
         parts = tuple(part.times(abs(c)) for part in self.parts)
         return Objective(parts, _times(self.pairings, abs(c)), self.unknowns, sign=sign)
 
@@ -239,7 +241,7 @@ class Objective(Operand):
     def __truediv__(self, divisor: Any) -> Objective:
         if not (value := numeric_factor(divisor)):
             raise ModelError("The objective is divided by 0. Divide by a positive number.")
-        return self * (1 / value)
+        return self * folding.quotient(1, value)
 
     def __neg__(self) -> Objective:
         return self * -1
@@ -328,13 +330,14 @@ def numeric_factor(factor: Any) -> float:
         raise ModelError("A product of two unknown quantities is not convex. Multiply by numbers only.")
     if isinstance(factor, cp.Expression):
         raise ModelError("A Parameter can only multiply one penalty, as in dm.norm(r) ** 2 * weight.")
-    return inputs.scalar(factor, "The factor")
+    return factor if isinstance(factor, folding.Folded) else inputs.scalar(factor, "The factor")
 
 
 def _as_affine(pairing: Pairing) -> Affine:
     constant = pairing.constant({})
     if constant.size == 1:
-        return pairing.affine.times(float(constant[0]))
+        parts = (pairing.affine.through(Diagonal(s.leaf, 1)).times(s.factor) for s in pairing.constant.summands)
+        return Affine.sum(1, parts)
     return pairing.affine.through(Matrix(Data("c", constant[None, :])))
 
 

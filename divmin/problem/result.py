@@ -165,7 +165,7 @@ class Result:
         return self.outcome.method
 
     def prove(self) -> Proof:
-        """Rigorous bounds on the optimal value, or a proof of infeasibility, or the reason why there is none."""
+        """Rigorous bounds on the optimal value, or a proof of infeasibility, or why there is neither."""
         return prove(self.declaration, self.outcome)
 
     def summary(self, log: bool = False) -> str:

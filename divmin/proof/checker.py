@@ -86,11 +86,12 @@ class Checker:
         offered = filter(None, [certificate.primal, certificate.interior])
         points = [self.feasible(each, relaxation) for each in offered]
         # Each miss is the same at all points, as it follows from equations that hold at all of them.
-        rows, misses = (relaxation.rows + self.statement.A.width, points[0].misses) if points else ([], [])
+        rows = relaxation.rows + self.statement.A.width if points else no_indices()
+        misses = points[0].misses if points else np.zeros(0)
         if certificate.dual:
             lower, u = self._bound(certificate.dual, with_objective=True)
-            if len(rows):
-                lower = float((lower - (abs(u[rows]) * np.asarray(misses)).sum()).lo)
+            if rows.size:
+                lower = float((lower - (abs(u[rows]) * misses).sum()).lo)
         return Findings(
             lower,
             min((each.cost for each in points), default=np.inf),

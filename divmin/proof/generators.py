@@ -5,7 +5,7 @@ the closure of its domain.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -89,6 +89,30 @@ def beta(order: Array) -> Generator:
     )
 
 
+def monomial(degree: Array) -> Generator:
+    """σtᵃ on t ≥ 0, with the sign σ that makes it convex. That is c times beta's, for c = |a(a − 1)|."""
+    h, a = beta(degree), Interval.of(degree)
+    c = abs(a * (a - 1))
+    return replace(
+        h,
+        text="±tᵃ, signed to be convex",
+        value=lambda t: c * h.value(t),
+        slope=lambda t: c * h.slope(t),
+        conjugate=lambda s: c * h.conjugate(s / c),
+    )
+
+
+def even_power(degree: Array) -> Generator:
+    require(np.all(degree > 1), "the power of an absolute value is not above 1")
+    h = monomial(degree)
+    return Generator(
+        "|t|ᵃ",
+        lambda t: h.value(abs(t)),
+        lambda t: h.slope(t.clip(0)) - h.slope((-t).clip(0)),
+        lambda s: h.conjugate(abs(s)),
+    )
+
+
 def bounded_logit(least: Array, most: Array) -> Generator:
     require(np.all((least < 1) & (most > 1)), "the bounds of a logit do not enclose 1")
     L, U = Interval.of(least), Interval.of(most)
@@ -168,6 +192,8 @@ GENERATORS: dict[str, Callable[..., Generator]] = {
     "jensen_shannon": jensen_shannon,
     "alpha": alpha,
     "beta": beta,
+    "power": monomial,
+    "even_power": even_power,
     "bounded_logit": bounded_logit,
     "kink": kink,
     "huber": huber,

@@ -137,6 +137,12 @@ class Interval:
 Operand: TypeAlias = Interval | Array | float
 
 
+def rounds_to_nearest() -> bool:
+    """A library that was loaded earlier may have changed the rounding, or have made underflow abrupt."""
+    one, tiny = np.array([1.0, -1.0]), np.array([2.0**-60, UNDERFLOW])
+    return bool(np.all(one + tiny == one) and np.all(one - tiny == one) and np.all(tiny / 4 * 4 == tiny))
+
+
 def joined(parts: list[Interval]) -> Interval:
     return Interval(np.concatenate([x.lo for x in parts], -1), np.concatenate([x.hi for x in parts], -1))
 

@@ -80,7 +80,7 @@ class Ellipsoid:
 
     @cached_property
     def _scales(self) -> Array:
-        """The diagonal of D: powers of 2 that bring the diagonal of DWD near 1, and whose products are exact."""
+        """The diagonal of D: powers of 2 that bring that of DWD near 1, and whose products are exact."""
         return np.ldexp(1.0, np.clip(-np.frexp(np.diag(self.W))[1] // 2, -500, 500))
 
     def _root(self, z: Interval, is_inverted: bool) -> Interval:
@@ -130,4 +130,4 @@ class NormPower:
 
 
 def _is_zero(table: Interval) -> Array:
-    return ~(table.lo.any(axis=1) | table.hi.any(axis=1))
+    return np.all((table.lo == 0) & (table.hi == 0), axis=1).reshape(-1)

@@ -57,7 +57,7 @@ class Side:
 
 
 class ExactPoint:
-    """The point of a witness. Each entry has an enclosure, and is computed in rationals where that is needed."""
+    """The point of a witness. Each entry has an enclosure, and is computed in rationals if need be."""
 
     def __init__(self, side: Side, witness: Witness) -> None:
         M, rows, columns = side.matrix, witness.rows, witness.columns

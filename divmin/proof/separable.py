@@ -67,7 +67,7 @@ class Separable:
         return self._in_strips(s, lambda f, cut: f._conjugates_on_box(s[cut], lower[cut], upper[cut])).sum()
 
     def _conjugates_on_box(self, s: Interval, lower: Array, upper: Array) -> Interval:
-        """(wf)*(σ) + sup (s − σ)z is a bound for any σ, and is tight if σ is s clipped to the slopes on the box."""
+        """(wf)*(σ) + sup (s − σ)z is a bound for any σ. It is tight for s clipped to the slopes on the box."""
         (least, most), (first, last) = self.slopes(), self.domain()
         floor, ceiling = least, most
         if np.any(binds := lower > first.hi) or not self.h.is_steep and np.isfinite(lower).any():

@@ -1,6 +1,6 @@
 """The problem that a proof is about, in arrays alone.
 
-    minimise Σ fₖ(v)  over x,  where v = (x, Ax),  lower ≤ v ≤ upper,  and each bounded term stays below its level.
+    minimise Σ fₖ(v)  over x,  where v = (x, Ax),  lower ≤ v ≤ upper,  and each bounded term ≤ its level.
 
 Constants are coefficients of the last entry of x, which its bounds fix at 1.
 """
@@ -16,6 +16,9 @@ from divmin.proof.intervals import Array, Interval, exp, log
 from divmin.proof.matrices import Matrix
 from divmin.proof.norms import NormPower
 from divmin.proof.separable import Separable
+
+# Names are cut off after so many characters, which is less than a line.
+LONGEST_NAME = 72
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,7 @@ class Renyi:
 
     order: float
     degree: float
-    factor: float
+    factor: Interval
     prior_mass: Interval
 
     def __call__(self, divergence: Interval) -> Interval:
@@ -103,8 +106,8 @@ class Statement:
         group = self.groups[k]
         position = entry - self._ends[k] + group.size
         if group.labels:
-            return f"{group.name}[{group.labels[position]}]"
-        return group.name if group.size == 1 else f"{group.name}[{position}]"
+            return _one_line(f"{group.name}[{group.labels[position]}]")
+        return _one_line(group.name if group.size == 1 else f"{group.name}[{position}]")
 
     @cached_property
     def _ends(self) -> Array:
@@ -118,3 +121,9 @@ class Statement:
                 lower[term.entries] = np.maximum(lower[term.entries], first.hi if inner else first.lo)
                 upper[term.entries] = np.minimum(upper[term.entries], last.lo if inner else last.hi)
         return lower, upper
+
+
+def _one_line(name: str) -> str:
+    """A name comes from the file, and must not be able to print a line that looks like a theorem."""
+    shown = "".join(each if each.isprintable() else "\ufffd" for each in name[:LONGEST_NAME])
+    return " ".join(shown.split()) + "…" * (len(name) > LONGEST_NAME)

@@ -120,8 +120,7 @@ class _Reader:
             return tuple(self._decoded(each, typing.get_args(kind)[0]) for each in node)
         options = typing.get_args(kind) if isinstance(kind, UnionType) else (kind,)
         if isinstance(node, dict):
-            record = {option.__name__: option for option in options if is_dataclass(option)}[node["kind"]]
-            return self._record(node, record)
+            return self._record(node, {option.__name__: option for option in options}[node["kind"]])
         node = float(node) if kind is float else node
         require(type(node) in options, "a field has the wrong type")
         return node

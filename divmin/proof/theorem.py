@@ -57,7 +57,7 @@ class Proof:
 
     @property
     def upper(self) -> float:
-        """At least the optimal value, of the relaxed problem if rows are relaxed. It is +∞ if none is proved."""
+        """At least the optimal value, of the relaxed problem if rows are relaxed. Without a proof it is +∞."""
         return self._ends[1]
 
     @property
@@ -114,7 +114,7 @@ class Proof:
     def _sentences(self) -> list[str]:
         opening = f"Theorem ({self.status}). With every number read as the binary fraction that it is,"
         if self.status is ProofStatus.INFEASIBLE:
-            return [f"{opening} no point meets the constraints."]
+            return [f"{opening} no point meets the constraints and has a finite objective."]
         if self.status is ProofStatus.UNPROVED:
             is_known = np.isfinite(self._ends).any()
             known = [f"All that is proved is that the optimal value lies in {self._enclosure}."] * int(is_known)
@@ -123,12 +123,13 @@ class Proof:
         if misses := [f"{name} by {outwards(miss, ROUND_CEILING, 2)}" for name, miss in self.relaxed]:
             claim = [
                 f"{opening} no point meets the constraints: some equations are combinations of others, and "
-                f"their targets disagree by rounding. Let these miss their targets: {listing(misses, 50)}. Then "
-                "the optimal value lies in"
+                f"their targets disagree by rounding. Let these miss their targets: {listing(misses, 50)}. "
+                "Then the optimal value lies in"
             ]
         qualification = (
-            "Slater's condition holds: a feasible point lies strictly inside every curved constraint and every "
-            "steep bound. So the dual has the same value, and attains it."
+            f"Slater's condition holds{' for the relaxed problem' if misses else ''}: a feasible point lies "
+            "strictly inside every curved constraint and every steep bound. "
+            "So the dual has the same value, and attains it."
         )
         lacking = "No constraint qualification is proved. The enclosure needs none."
         return [*claim, f"    {self._enclosure}.", qualification if self.qualified else lacking]

@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 
 from divmin.proof.generators import GENERATORS
-from divmin.proof.intervals import Array
+from divmin.proof.intervals import Array, Interval, rounds_to_nearest
 from divmin.proof.norms import Ellipsoid, NormPower
 from divmin.proof.products import peak, stored
 from divmin.proof.refusal import require
@@ -17,6 +17,7 @@ LARGEST_FORM = 2000
 
 
 def validate(statement: Statement) -> None:
+    require(rounds_to_nearest(), "this process does not round as IEEE 754 demands")
     A, lower, upper = statement.A, statement.lower, statement.upper
     size = A.width + A.height
     require(A.width > 0 and A.height >= 0 and is_vector(lower, size) and is_vector(upper, size),
@@ -39,9 +40,10 @@ def validate(statement: Statement) -> None:
     for term in statement.terms:
         _validate_term(term)
     if T := statement.transform:
-        is_finite = np.isfinite([T.order, T.degree, T.factor]).all()
-        is_mass = T.prior_mass.lo.shape == T.prior_mass.hi.shape == () and T.prior_mass.lo <= T.prior_mass.hi
-        require(is_finite and is_mass and T.order > 0 and T.factor > 0, "the transform is not increasing")
+        are_positive = _is_weight(T.factor, ()) and _is_weight(T.prior_mass, ())
+        require(
+            are_positive and 0 < T.order < np.inf and np.isfinite(T.degree), "the transform is not increasing"
+        )
 
 
 def is_vector(values: Array, size: int) -> bool:
@@ -58,12 +60,10 @@ def are_indices(indices: Array, size: int) -> bool:
 
 
 def _validate_term(term: Term) -> None:
-    f, size, weight = term.function, term.entries.size, term.function.weight
+    f, size = term.function, term.entries.size
     require(size > 0 and size % term.runs == 0, "a term's entries do not fall into equal runs")
-    is_fitting = _fits(weight.lo, size if isinstance(f, Separable) else term.runs)
-    is_fitting = is_fitting and weight.hi.shape == weight.lo.shape and weight.hi.dtype == float
     require(
-        is_fitting and _is_positive(weight.lo) and np.all(weight.lo <= weight.hi), "a weight is not positive"
+        _is_weight(f.weight, (size if isinstance(f, Separable) else term.runs,)), "a weight is not positive"
     )
     if isinstance(f, Separable):
         _validate_separable(f, size)
@@ -77,7 +77,8 @@ def _validate_separable(f: Separable, size: int) -> None:
         is_known and len(inspect.signature(GENERATORS[f.name]).parameters) == len(f.parameters),
         "a function is not in the checker's table",
     )
-    require(all(_fits(each, size) for each in (f.prior, *f.parameters)), "a function's data do not fit it")
+    data = f.prior, *f.parameters
+    require(all(_fits(x, size) and not np.isnan(x).any() for x in data), "a function's data do not fit it")
     require(f.family != "csiszar" or _is_positive(f.prior), "a prior is not positive")
     require(
         f.family != "bregman" or f.name not in ("kink", "total_variation"), "a Bregman generator has a kink"
@@ -94,6 +95,11 @@ def _validate_norm(f: NormPower, length: int, runs: int) -> None:
         norm.least_eigenvalue  # noqa: B018  It refuses a matrix that is not positive definite.
     else:
         require(norm.p >= 1 and _fits(norm.weights, length) and _is_positive(norm.weights), "a norm is no norm")
+
+
+def _is_weight(w: Interval, shape: tuple[int, ...]) -> bool:
+    is_fitting = w.lo.shape == w.hi.shape and w.lo.shape in ((), shape) and w.lo.dtype == w.hi.dtype == float
+    return is_fitting and _is_positive(w.lo) and _is_positive(w.hi) and bool(np.all(w.lo <= w.hi))
 
 
 def _fits(values: Array, size: int) -> bool:

@@ -9,7 +9,7 @@ from divmin.proof.matrices import Matrix
 from divmin.proof.norms import Ellipsoid
 from divmin.proof.products import stored
 from divmin.proof.separable import FAMILIES, Separable
-from divmin.proof.statement import Statement, Term
+from divmin.proof.statement import Renyi, Statement, Term
 
 # So many numbers of a list, lines of a group, and groups or terms are written out.
 MOST_NUMBERS, MOST_LINES, MOST_PARTS = 8, 24, 40
@@ -19,20 +19,28 @@ def described(statement: Statement) -> list[str]:
     objective = [term for term in statement.terms if not term.is_constraint]
     constraints = [term for term in statement.terms if term.is_constraint]
     lines = ["maximise the negative of the sum of" if statement.is_maximum else "minimise the sum of"]
-    lines += _some([f"  {_term(statement, term)}" for term in objective[:MOST_PARTS]], len(objective)) or [
-        "  0"
-    ]
+    summands = [f"  {_term(statement, term)}" for term in objective[:MOST_PARTS]]
+    lines += _some(summands or ["  0"], len(objective))
     if T := statement.transform:
-        mass = _numbers(T.prior_mass.middle)
-        lines.append(f"reported as Rényi's or Sharma and Mittal's divergence, of order {T.order!r}, degree "
-                     f"{T.degree!r}, with factor {T.factor!r} and a prior of mass {mass},")  # fmt: skip
+        lines += _transform(T)
     lines.append("subject to")
     lines += _some([f"  {_term(statement, term)}" for term in constraints[:MOST_PARTS]], len(constraints))
     start = 0
     for group in statement.groups[:MOST_PARTS]:
-        lines += (f"  {line}" for line in _group(statement, group.name, np.arange(start, start + group.size)))
+        lines += (f"  {line}" for line in _group(statement, np.arange(start, start + group.size)))
         start += group.size
     return [f"  {line}" for line in lines + _some([], len(statement.groups) - MOST_PARTS)]
+
+
+def _transform(T: Renyi) -> list[str]:
+    R = "D" if T.order == 1 else "log(a(a − 1)D + a + (1 − a)m)/(a − 1)"
+    data = (
+        f"a = {_number(T.order)}; r = {_number(T.degree)}; c = {_weight(T.factor)}; m = {_weight(T.prior_mass)}"
+    )
+    return [
+        f"where the sum D counts as {'cR' if T.degree == 1 else 'c(exp((r − 1)R) − 1)/(r − 1)'}, for Rényi's",
+        f"  R = {R}, with {data}",
+    ]
 
 
 def _some(lines: list[str], count: int) -> list[str]:
@@ -61,7 +69,9 @@ def _weight(weight: Interval) -> str:
 
 def _entries(statement: Statement, entries: Array) -> str:
     first, last = (statement.name(int(entries[k])) for k in (0, -1))
-    return first if entries.size == 1 else f"{first}, …, {last} ({entries.size:,} entries)"
+    if entries.size <= 2:
+        return first if entries.size == 1 else f"{first}, {last}"
+    return f"{first}, …, {last} ({entries.size:,} entries)"
 
 
 def _term(statement: Statement, term: Term) -> str:
@@ -86,7 +96,7 @@ def _term(statement: Statement, term: Term) -> str:
     return f"{formula}, with {'; '.join(data)}"
 
 
-def _group(statement: Statement, name: str, entries: Array) -> Iterator[str]:
+def _group(statement: Statement, entries: Array) -> Iterator[str]:
     """The bounds of unknowns, or the definitions and bounds of rows."""
     width = statement.A.width
     unknowns, rows = entries[entries < width - 1], entries[entries >= width]
@@ -99,7 +109,7 @@ def _group(statement: Statement, name: str, entries: Array) -> Iterator[str]:
         bounded = _bounded(expression, statement.lower[[row]], statement.upper[[row]])
         yield f"{statement.name(int(row))}{' =' if bounded == expression else ':'} {bounded}"
     if rows.size > MOST_LINES:
-        yield f"and {rows.size - MOST_LINES:,} more rows of {name}"
+        yield f"and {rows.size - MOST_LINES:,} more rows, up to {statement.name(int(rows[-1]))}"
 
 
 def _bounded(subject: str, lower: Array, upper: Array) -> str:

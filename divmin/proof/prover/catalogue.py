@@ -7,16 +7,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from divmin import functions
+from divmin.expressions import Constant
 from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Restricted, Weighted
 from divmin.functions.generators import atoms, entropies, powers
 from divmin.functions.piecewise import Piecewise
-from divmin.proof.intervals import Array, Interval
-from divmin.proof.prover.coefficients import blurred, weight
-from divmin.proof.refusal import Refusal
+from divmin.proof.intervals import ULP, Array, Interval
+from divmin.proof.prover.coefficients import enclosure
+from divmin.proof.refusal import Refusal, require
 from divmin.proof.separable import Separable
 
 ONE = Interval.of(1.0)
+# Where its prior is 0, a divergence has a slope such as 1/(1 − a) or (log 2)/2, which the form has rounded.
+ROUNDED_SLOPE = Interval(np.array(1 - 4 * ULP), np.array(1 + 4 * ULP))
 
 _NAMES = {
     "kl": (entropies.KL,),
@@ -36,7 +39,11 @@ _NAMES = {
     "logistic": (entropies.FERMI_DIRAC.conjugate,),
 }
 _NAME_OF = {generator: name for name, generators in _NAMES.items() for generator in generators}
-_FAMILY_OF = {powers.alpha: "alpha", powers.beta: "beta", entropies.bounded_logit: "bounded_logit"}
+_FAMILY_OF: dict[object, str] = {
+    powers.alpha: "alpha",
+    powers.beta: "beta",
+    entropies.bounded_logit: "bounded_logit",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,22 +73,22 @@ def plain(name: str, *parameters: Array | float) -> Pieces:
 def pieces(f: functions.Function) -> Pieces:
     match f:
         case functions.Box():
-            return Pieces(*f.ends)
+            return Pieces(_exactly(f.lower), _exactly(f.upper))
         case BoxSupport():
             return _kink(f)
         case functions.Generator():
             return _generator(f)
         case atoms.Huber():
-            return plain("huber", f.threshold.value)
+            return plain("huber", _exactly(f.threshold))
         case Weighted():
-            return pieces(f.h).times(weight(f.weights))
+            return pieces(f.h).times(enclosure(f.weights))
         case functions.Perspective():
-            return _with_prior(f.h, "csiszar", f.scale.value)
+            return _with_prior(f.h, "csiszar", _exactly(f.scale))
         case functions.Bregman():
-            return _with_prior(f.h, "bregman", f.prior.value)
+            return _with_prior(f.h, "bregman", _exactly(f.prior))
         case Restricted():
-            inner, (lower, upper) = pieces(f.h), f.box.ends
-            return Pieces(np.maximum(inner.lower, lower), np.minimum(inner.upper, upper), inner.parts)
+            inner, box = pieces(f.h), pieces(f.box)
+            return Pieces(np.maximum(inner.lower, box.lower), np.minimum(inner.upper, box.upper), inner.parts)
         case Piecewise():
             return _piecewise(f)
     raise uncovered(f)
@@ -95,9 +102,14 @@ def _generator(h: functions.Function) -> Pieces:
     if not isinstance(h, functions.Generator):
         raise uncovered(h)
     make, arguments = h.recipe or (None, ())
-    if h not in _NAME_OF and make not in _FAMILY_OF:
+    if h in _NAME_OF:
+        found = plain(_NAME_OF[h])
+    elif make is atoms.monomial:
+        found = plain("even_power" if arguments[1] else "power", arguments[0])
+    elif make is not None and make in _FAMILY_OF:
+        found = plain(_FAMILY_OF[make], *arguments)
+    else:
         raise Refusal("a generator is not among those that the checker knows by name")
-    found = plain(_NAME_OF[h]) if h in _NAME_OF else plain(_FAMILY_OF[make], *arguments)  # type: ignore[index]
     # Some are the checker's function of the whole line, cut off at 0.
     return replace(found, lower=np.array(0.0)) if h.domain.lower.equals(0) else found
 
@@ -108,12 +120,25 @@ def _with_prior(h: functions.Function, family: str, prior: Array) -> Pieces:
     return replace(found, parts=((replace(f, family=family, prior=np.asarray(prior, float)), at),))
 
 
+def is_exact(constant: Constant) -> bool:
+    """Whether it is the float that it seems to be."""
+    known = enclosure(constant)
+    return np.array_equal(known.lo, constant.value) and np.array_equal(known.hi, constant.value)
+
+
+def _exactly(constant: Constant) -> Array:
+    require(is_exact(constant), "a parameter of a function is a rounded product")
+    return np.asarray(constant.value, float)
+
+
 def _kink(f: BoxSupport) -> Pieces:
-    """Its slopes are factors, which may have been rounded."""
+    """If its slopes are rounded products, the weight is the range of their ratios to the floats."""
     found = plain("kink", *f.box.ends)
-    ends = (end for end in (f.box.lower, f.box.upper) if np.isfinite(end.value).any())
-    is_exact = all(np.array_equal(w.lo, w.hi) for w in map(weight, ends))
-    return found if is_exact else found.times(blurred(ONE))
+    ratios = [enclosure(end) / end.value for end in (f.box.lower, f.box.upper) if not is_exact(end)]
+    if not ratios:
+        return found
+    least, most = np.min([each.lo.min() for each in ratios]), np.max([each.hi.max() for each in ratios])
+    return found.times(Interval(np.asarray(np.minimum(least, 1)), np.asarray(np.maximum(most, 1))))
 
 
 def _piecewise(f: Piecewise) -> Pieces:
@@ -122,6 +147,7 @@ def _piecewise(f: Piecewise) -> Pieces:
     for branch, mask in (f.first, f.kept), (f.second, ~f.kept):
         if mask.any():
             found, positions = pieces(branch), np.flatnonzero(mask)
+            found = found.times(ROUNDED_SLOPE) if branch is f.second else found
             lower[mask], upper[mask] = found.lower, found.upper
             parts += [(g, positions[at]) for g, at in found.parts]
     return Pieces(lower, upper, tuple(parts))

@@ -66,13 +66,13 @@ class Search:
                 self._qualify(points.interior)
 
     def _separate(self, outcome: Outcome) -> None:
-        y = self.tableau.dual(outcome.certificate.separation or {})
+        y = self.tableau.dual(outcome.certificate.separation or {}, self.checker.statement.A)
         self.certificate = Certificate(self.checker.statement, separation=dual_witness(self.checker, y, False))
 
     def _bound_above(self, outcome: Outcome) -> None:
         require(outcome.certificate.primal is not None, "the solve found no feasible point")
         witness, relaxation = primal_witness(
-            self.checker, self.tableau.primal(outcome.certificate.primal or {})
+            self.checker, self.tableau.primal(outcome.certificate.primal or {}, self.checker.statement.A)
         )
         cost, gap = self.checker.feasible(witness, relaxation).cost, outcome.verdict.gap
         if gap and outcome.status.has_solution:
@@ -86,9 +86,13 @@ class Search:
     def _bound_below(self, outcome: Outcome) -> None:
         point = outcome.solution or outcome.certificate.dual
         require(point is not None, "the solve found no multipliers")
-        witness = dual_witness(self.checker, self.tableau.dual(point or {}), with_objective=True)
+        witness = dual_witness(
+            self.checker, self.tableau.dual(point or {}, self.checker.statement.A), with_objective=True
+        )
         self.certificate = replace(self.certificate, dual=witness)
 
     def _qualify(self, interior: Point) -> None:
-        witness, _ = primal_witness(self.checker, self.tableau.primal(interior), self.certificate.relaxation)
+        witness, _ = primal_witness(
+            self.checker, self.tableau.primal(interior, self.checker.statement.A), self.certificate.relaxation
+        )
         self.certificate = replace(self.certificate, interior=witness)
