@@ -14,16 +14,18 @@ import numpy as np
 
 from divmin.duality import Form, Pairing, Term
 from divmin.expressions import Point, literal
+from divmin.functions import ConvexSet
 from divmin.functions.cones import ROUNDING
-from divmin.solve.attempt import Clock, Stop
+from divmin.solve.attempt import Attempt, Clock, Stop
 from divmin.solve.formulation import Formulation
 from divmin.solve.rewrites.penalising import Penalised
 from divmin.solve.solvers.newton import MOST_STEPS, Newton
 
-MOST_TRIALS = 60
+MOST_TRIALS = 60  # Enough for bisection alone to reach rounding.
 LONGEST_STRIDE = 30.0  # The most by which t grows at a time, so that each trial starts near its solution.
 ACCURACY = 1e-3  # The share of tol that the search may leave in the gap.
 FAINT = 1e-6  # The weight that stands for t = 0, where D alone does not determine x.
+CLEAR_EXCESS = 1e-6  # Below this share of its terms, an excess that is a difference has too few digits.
 SETTLED = (Stop.CONVERGED, Stop.STALLED)
 
 
@@ -98,7 +100,16 @@ class BallNewton:
         if not attempt.primal:
             return Trial(t, {}, {}, np.nan, attempt.stop)
         point = form.clipped(attempt.primal[0 if self.thrifty else -1])
-        return Trial(t, point, attempt.dual[0], self.penalised.excess(point), attempt.stop)
+        return Trial(t, point, attempt.dual[0], self._excess(form, point, attempt), attempt.stop)
+
+    def _excess(self, form: Form, point: Point, attempt: Attempt) -> float:
+        """D + v. Under a linear cost it is the optimal value less t·cost, which spares evaluating D."""
+        is_linear = all(self._is_ball(term) or isinstance(term.function, ConvexSet) for term in form.terms)
+        if self.thrifty and is_linear and attempt.stop is Stop.CONVERGED and attempt.value is not None:
+            cost = sum(each(point) for each in form.pairings[:-1])
+            if abs(attempt.value - cost) > CLEAR_EXCESS * (self._sizes[0] + abs(cost)):
+                return attempt.value - cost
+        return self.penalised.excess(point)
 
     def _weighted(self, t: float) -> Form:
         """D + v + t·cost. The last pairing is v."""
