@@ -23,6 +23,7 @@ from divmin.solve.solvers.newton import MOST_STEPS, Newton
 
 MOST_TRIALS = 60  # Enough for bisection alone to reach rounding.
 LONGEST_STRIDE = 30.0  # The most by which t grows at a time, so that each trial starts near its solution.
+PAST_THE_POLE = 0.05  # The first stride beyond a pole, as a share of t. Later ones grow.
 ACCURACY = 1e-3  # The share of tol that the search may leave in the gap.
 FAINT = 1e-6  # The weight that stands for t = 0, where D alone does not determine x.
 CLEAR_EXCESS = 1e-6  # Below this share of its terms, an excess that is a difference has too few digits.
@@ -73,7 +74,7 @@ class BallNewton:
         room = -deepest.excess
         accuracy = max(ACCURACY * self.tol, ROUNDING * divergence_size / room)
         trials, inside, outside = [deepest], deepest, None
-        t = natural * min(np.sqrt(2 * room / divergence_size), 1)
+        t = min(natural * min(np.sqrt(2 * room / divergence_size), 1), pole := self._pole(deepest.point))
         while len(trials) < MOST_TRIALS and not self.clock.expired:
             trials.append(trial := self._trial(t, _ahead(trials, t)))
             if not np.isfinite(trial.excess):
@@ -89,6 +90,8 @@ class BallNewton:
             if not outside and t > natural and -inside.excess / t <= ACCURACY * self.tol * cost_size:
                 return Root(inside, deepest, len(trials), is_idle=True)
             t = _next(trials, inside, outside)
+            if not outside:
+                t = min(t, pole + max(PAST_THE_POLE * pole, LONGEST_STRIDE**0.5 * (inside.t - pole)))
         stop = Stop.OUT_OF_TIME if self.clock.expired else Stop.STEP_LIMIT
         return Root(inside._replace(stop=stop), deepest, len(trials))
 
@@ -110,6 +113,19 @@ class BallNewton:
             if abs(attempt.value - cost) > CLEAR_EXCESS * (self._sizes[0] + abs(cost)):
                 return attempt.value - cost
         return self.penalised.excess(point)
+
+    def _pole(self, centre: Point) -> float:
+        """About the t at which the best point's score reaches the end of dom h*, as it can under reverse KL.
+
+        From there on that one point gathers mass, D rises steeply, and Newton's method takes many steps.
+        """
+        form, ends = self.formulation.form, self.penalised.divergence.conjugate.domain.upper.value
+        if not (self.thrifty and self._is_alone and len(centre) == 1 and np.isfinite(ends).any()):
+            return np.inf
+        ((x, weights),) = centre.items()
+        costs = Form(form.terms, form.pairings[:-1]).gradient(x)({})
+        rate = np.max((costs @ weights / weights.sum() - costs) / ends)
+        return float(1 / rate) if 0 < rate < np.inf else np.inf
 
     def _weighted(self, t: float) -> Form:
         """D + v + t·cost. The last pairing is v."""
