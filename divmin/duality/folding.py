@@ -52,7 +52,7 @@ def without_implied_signs(form: Form) -> Restated:
     """Without x ≥ 0 where the domain of a function of x says so already."""
     signs = _signs(form)
     replacements: dict[Term, Term | None] = {}
-    definitions = {}
+    definitions: dict[Variable, tuple[Affine, ...]] = {}
     for term in form.terms if signs else ():
         multipliers = list(term.multipliers)
         for k in _nonnegative_arguments(term):

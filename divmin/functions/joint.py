@@ -23,22 +23,22 @@ class JointEpigraph(Cone):
     """Σ rᵢ hᵢ(xᵢ/rᵢ) + v ≤ 0, in (x, r, v). The ``polar`` is λ hᵢ(sᵢ/λ) + uᵢ ≤ 0 for each i, in (s, u, λ)."""
 
     h: Separable
-    size: int
+    length: int
     polar: bool = False
 
     @cached_property
     def conjugate(self) -> JointEpigraph:
-        return JointEpigraph(self.h.conjugate, self.size, not self.polar)
+        return JointEpigraph(self.h.conjugate, self.length, not self.polar)
 
     def retract(self, x: Array) -> Array:
         """Move into the domain of the perspective, and then lower the levels."""
         z, scale, level = self._parted(x)
-        z, scale = np.split(self._perspective.domain.retract(np.r_[z, scale]), [self.size])
+        z, scale = np.split(self._perspective.domain.retract(np.r_[z, scale]), [self.length])
         return self._joined(z, scale, np.minimum(level, -self._heights(z, scale)))
 
     def centre(self, unit: Array) -> Array:
         z, scale, level = self._parted(unit)
-        z, scale = np.split(self._perspective.domain.centre(np.r_[z, scale]), [self.size])
+        z, scale = np.split(self._perspective.domain.centre(np.r_[z, scale]), [self.length])
         return self._joined(z, scale, -self._heights(z, scale) - level)
 
     def room(self, x: Array) -> Array:
@@ -47,7 +47,7 @@ class JointEpigraph(Cone):
         with np.errstate(all="ignore"):
             sizes = abs(level) + self._totals(abs(self._entries(z, scale)))
             slack = np.nan_to_num(-level - self._heights(z, scale) - ROUNDING * sizes, nan=-1, neginf=-1) / 2
-            dz, dscale = np.split(self._perspective.domain.room(np.r_[z, scale]) / 2, [self.size])
+            dz, dscale = np.split(self._perspective.domain.room(np.r_[z, scale]) / 2, [self.length])
             dz = np.minimum(dz, abs(z) + scale)
             for _ in range(MOST_SHRINKS if np.all(slack > 0) else 0):
                 corners = [self._entries(z + a * dz, scale + b * dscale) for a, b in product((1, -1), repeat=2)]
@@ -71,10 +71,10 @@ class JointEpigraph(Cone):
 
     @cached_property
     def _perspective(self) -> Homogenised:
-        return Homogenised(self.h, RowSums(1 if self.polar else self.size, self.size))
+        return Homogenised(self.h, RowSums(1 if self.polar else self.length, self.length))
 
     def _entries(self, z: Array, scale: Array) -> Array:
-        return perspective_values(self.h, z, np.broadcast_to(scale, self.size))
+        return perspective_values(self.h, z, np.broadcast_to(scale, self.length))
 
     def _totals(self, entries: Array) -> Array:
         return entries if self.polar else entries.sum(keepdims=True)
@@ -84,7 +84,7 @@ class JointEpigraph(Cone):
 
     def _parted(self, x: Array) -> tuple[Array, Array, Array]:
         """The numerators, the scales and the levels."""
-        z, second, number = np.split(x, [self.size, 2 * self.size])
+        z, second, number = np.split(x, [self.length, 2 * self.length])
         return (z, number, second) if self.polar else (z, second, number)
 
     def _joined(self, z: Array, scale: Array, level: Array) -> Array:

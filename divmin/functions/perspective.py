@@ -153,7 +153,7 @@ class _Homogeniser:
 
 def _times(constant: cp.Expression, scale: cp.Expression) -> cp.Expression:
     """cλ, without a factor of ±1 and without a product with 0."""
-    values = np.unique(constant.value) if not constant.parameters() else ()
+    values = np.unique(constant.value) if not constant.parameters() else np.empty(0)
     if len(values) == 1 and values[0] in (0, 1, -1):
         return constant if values[0] == 0 else scale if values[0] == 1 else -scale
     return cp.multiply(constant, scale)

@@ -163,9 +163,9 @@ def beta(p: Moment, q: Any = None, *, order: float, weights: Any = None) -> Obje
 def fermi_dirac(p: Moment, q: Any = None, *, weights: Any = None) -> Objective:
     """Σ p log t + (1 − p) log((1 − p)/(1 − q)), on 0 ≤ p ≤ 1. With a free mass the default prior is ½."""
     if is_unknown(q):
-        pairs = (p, second_unknown(p, q)), (1 - p, 1 - q)
-        ones, zeros = (csiszar_divergence(entropies.NEG_ENTROPY, *pair, weights) for pair in pairs)
-        return ones + zeros
+        q = second_unknown(p, q)
+        ones = csiszar_divergence(entropies.NEG_ENTROPY, p, q, weights)
+        return ones + csiszar_divergence(entropies.NEG_ENTROPY, 1 - p, 1 - q, weights)
     return bregman_divergence(entropies.FERMI_DIRAC, p, q, weights, default=0.5)
 
 

@@ -336,7 +336,8 @@ def numeric_factor(factor: Any) -> float:
 def _as_affine(pairing: Pairing) -> Affine:
     constant = pairing.constant({})
     if constant.size == 1:
-        parts = (pairing.affine.through(Diagonal(s.leaf, 1)).times(s.factor) for s in pairing.constant.summands)
+        factors = ((s.leaf, s.factor) for s in pairing.constant.summands if isinstance(s.leaf, Constant))
+        parts = (pairing.affine.through(Diagonal(leaf, 1)).times(factor) for leaf, factor in factors)
         return Affine.sum(1, parts)
     return pairing.affine.through(Matrix(Data("c", constant[None, :])))
 

@@ -103,15 +103,13 @@ class Balance:
                 | {"constraint": sheet.name, "feature": "distance", "sheet": k, "target": 0.0, "witness": 0.0}
             )
         for ball, bound in zip(self.declaration.balls, self.bounds, strict=True):
-            row = {"constraint": ball.name, "feature": "divergence", "target": bound, "witness": 0.0}
-            row |= (
-                {"lower": -np.inf, "upper": bound} if ball.key.sign > 0 else {"lower": bound, "upper": np.inf}
-            )
+            lower, upper = (-np.inf, bound) if ball.key.sign > 0 else (bound, np.inf)
+            numbers = {"target": bound, "lower": lower, "upper": upper, "witness": np.nan}
             if ball.divergence.unknowns[0] is self.p and len(ball.divergence.unknowns) == 1:
-                row["before"] = round(ball.achieved({self.p.variable: self.prior}), 14) + 0.0
+                numbers["before"] = round(ball.achieved({self.p.variable: self.prior}), 14) + 0.0
             if self.solution:
-                row |= {"after": ball.achieved(self.solution), "multiplier": ball.price(self.solution)}
-            rows.append(row)
+                numbers |= {"after": ball.achieved(self.solution), "multiplier": ball.price(self.solution)}
+            rows.append({"constraint": ball.name, "feature": "divergence", **numbers})
         if not rows:
             return self.declared
         return pd.DataFrame([*self.declared.to_dict("records"), *rows], columns=_COLUMNS)

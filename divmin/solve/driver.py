@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from divmin.deadline import deadline
-from divmin.duality import Form, frozen
+from divmin.duality import Form, frozen, merged
 from divmin.expressions import Point
 from divmin.solve.emitted import emitted_values
 from divmin.solve.formulation import Memo
@@ -42,7 +42,7 @@ def solve(
         style: that of the emitted problems, which a conic solve evaluates at its solution.
     """
     form, memo = frozen(form), {} if memo is None else memo
-    options = options.resolved(for_newton(form))
+    options = options.resolved(merged(form) if options.method == "greedy" else for_newton(form))
     checker, clock = Checker(form, options.tol, reported), options.clock
     nothing = Certificate()
     outcome = Outcome(form, checker.verdict(nothing), nothing, options.method, options.tol, note=options.note)

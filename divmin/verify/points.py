@@ -46,6 +46,15 @@ class Argument:
         """|Ax + c − inside|, or None if the argument is in the domain as it stands."""
         return None if self.inside is self.exact else abs(self.exact - self.inside)
 
+    @property
+    def room(self) -> Array:
+        """That of ``inside`` in the domain. It is kept for a curved set, where it is dear to work out."""
+        return self.term.function.domain.room(self.inside) if self.is_separable else self._curved_room
+
+    @cached_property
+    def _curved_room(self) -> Array:
+        return self.term.function.domain.room(self.inside)
+
     @cached_property
     def is_variable(self) -> bool:
         """Whether the argument is a variable itself, so that evaluating it rounds nothing."""

@@ -46,7 +46,7 @@ def needs_room(domain: ConvexSet, z: Array) -> Array:
 
 
 def _room(argument: Argument) -> Array:
-    return np.broadcast_to(argument.term.function.domain.room(argument.inside), argument.term.size)
+    return np.broadcast_to(argument.room, argument.term.size)
 
 
 def _tight(argument: Argument) -> Array:

@@ -108,7 +108,7 @@ def exposed_face(face: Face, multipliers: Point, feasible: PrimalPoint | None) -
             inner, hardest = _on_bounds(
                 replace(term, function=domain.h), domain.h.domain, y[: domain.sums.size]
             )
-            if inner.function is not domain.h:
+            if inner.function is not domain.h and isinstance(inner.function, Separable):
                 term, edge = replace(term, function=replace(domain, h=inner.function)), max(edge, hardest)
         elif y.any() and not domain.is_polyhedral:
             is_curved = True

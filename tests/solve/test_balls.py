@@ -5,6 +5,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 from scipy.special import rel_entr
 
 import divmin as dm
@@ -198,3 +199,27 @@ def test_the_scale_of_the_losses_does_not_matter_to_a_users_generator(scale):
     result = dm.Problem(p.expect(scale * LOSSES), [ball]).solve()
     assert result.status == "verified"
     assert result.value / scale == pytest.approx(LOSSES.mean() - 0.05**0.5 * LOSSES.std())
+
+
+@pytest.mark.parametrize(
+    "method, constraints",
+    [("greedy", lambda p: [dm.kl(p) <= 0.1]), ("newton", lambda p: [dm.kl(p) <= 0.1, dm.pearson(p) <= 0.1])],
+)
+def test_a_method_that_cannot_take_the_balls_says_so(method, constraints):
+    with pytest.raises(dm.ModelError, match="dual of a ball is not smooth"):
+        worst(constraints, method=method)
+
+
+def test_an_outlier_gathers_mass_under_reverse_kl():
+    """The weights are proportional to 1/(a − lᵢ), and the a that meets ρ lies just above the outlier."""
+    losses = np.r_[np.random.default_rng(0).standard_normal(20_000), 30]
+
+    def weights(log_gap):
+        inverse = 1 / (30 + np.exp(log_gap) - losses)
+        return inverse / inverse.sum()
+
+    log_gap = brentq(lambda g: rel_entr(1 / losses.size, weights(g)).sum() - 0.01, -20, 5, xtol=1e-14)
+    p = dm.Distribution(losses.size)
+    result = dm.Problem(dm.Maximize(p.expect(losses)), [dm.reverse_kl(p) <= 0.01]).solve()
+    assert (result.status, result.method) == ("verified", "newton")
+    assert result.value == pytest.approx(weights(log_gap) @ losses)

@@ -14,6 +14,7 @@ import numpy as np
 from divmin.duality import Form
 from divmin.expressions import Array, Point, Variable
 from divmin.functions import Box, Partition
+from divmin.functions.epigraphs import Epigraph
 from divmin.solve.attempt import Attempt, Clock, Stop, counted
 from divmin.solve.solvers.cost import Cost, Iterate
 from divmin.solve.solvers.curvature import Curvature, Damping, curvature_at, led
@@ -50,6 +51,8 @@ LINEAR_STEPS = 3  # Rough solves with a matrix-free Hessian that take a residual
 
 def obstacle(form: Form) -> str | None:
     """Why Newton's method does not apply, if it does not."""
+    if any(isinstance(f := term.function, Epigraph) and np.any(f.h.cancellation) for term in form.terms):
+        return "the dual of a ball is not smooth, and the search for its λ takes one smooth divergence only"
     for x in form.variables:
         own = form.own(x)
         if not (own and own.function.conjugate.is_smooth and own.function.conjugate.has_link):

@@ -127,9 +127,9 @@ def offer_interior(search: Search, point: Point, rows: Formulation | None = None
         spectrum = split.spectrum(two_sided)
         is_redundant = bool(spectrum.null.size) or not spectrum.is_settled
         if spectrum.null.size:
-            rows = split.dual_point(1.0 * (abs(spectrum.null).max(axis=1) > 1e-6))
+            involved = split.dual_point(1.0 * (abs(spectrum.null).max(axis=1) > 1e-6))
             count = None if split.is_wide else spectrum.null.shape[1]
-            search.redundancy = Redundancy(rows, count, bool(split.equalities.null.size))
+            search.redundancy = Redundancy(involved, count, bool(split.equalities.null.size))
     search.witnesses = replace(search.witnesses, is_redundant=is_redundant)
     return True
 
