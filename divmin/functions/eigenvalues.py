@@ -50,6 +50,10 @@ class OfEigenvalues(Function):
         f, sizes = self.f.balanced(sizes)
         return replace(self, f=f), sizes
 
+    def conic_size(self, size: int) -> int:
+        """The eigenvalues take n semidefinite cones, each a dense block of n⁴/4 entries to a solver."""
+        return 10 * size + self.order**5 // 4
+
     def conic(self, *x: cp.Expression) -> Conic:
         values, majorised = majorant(x[0], self.order)
         value, constraints, choices = self.f.conic(values, *x[1:])

@@ -21,7 +21,9 @@ from divmin.expressions.formula import squeezed
 from divmin.expressions.leaves import Identity
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Link, Reason, Scaled, Statement
 from divmin.functions.boxes import EVERYTHING
+from divmin.functions.generators.entropies import FREE_BURG, FREE_ENTROPY, NEG_ENTROPY
 from divmin.functions.matrices import LogDet, Semidefinite
+from divmin.functions.separable import Separable
 from divmin.functions.spectraplex import OwnCone, Product, Spectraplex, on_matrices, symmetrised
 
 # A Gibbs state's diagonal is raised by this share of itself, times √n. Where its least eigenvalues underflow,
@@ -34,6 +36,11 @@ class Spectral(Function):
 
     def times(self, factor: Constant) -> Function:
         return self if factor.equals(1) else ScaledSpectral(self, factor)
+
+    @property
+    def generator(self) -> Separable | None:
+        """h, if this is Σ h(λᵢ) over the eigenvalues of X, wherever X has the trace that is asked of it."""
+        return None
 
     def hessian_at(self, s: Array) -> Product:
         """V ↦ ∇²f(S)V, for a flat matrix V or a column for each of several."""
@@ -65,6 +72,11 @@ class ScaledSpectral(Scaled):
     @property
     def unit(self) -> float | None:
         return self.f.unit
+
+    @property
+    def generator(self) -> Separable | None:
+        inner = None if self.inside else self.f.generator
+        return inner and inner.times(self.factor)
 
     def conic_size(self, size: int) -> int:
         return self.f.conic_size(size)
@@ -115,6 +127,10 @@ class MatrixEntropy(Spectral):
     @property
     def unit(self) -> float | None:
         return self.domain.unit or self.typical
+
+    @property
+    def generator(self) -> Separable | None:
+        return {0.0: NEG_ENTROPY, 1.0: FREE_ENTROPY}.get(self.shift)
 
     def size(self, unit: Array) -> float:
         return float(self.order * unit.mean())
@@ -269,6 +285,10 @@ class MatrixBurg(Spectral, LogDet):
     @property
     def unit(self) -> float | None:
         return self.typical
+
+    @property
+    def generator(self) -> Separable | None:
+        return FREE_BURG if self.cone.symmetric and self.offset == self.cone.order else None
 
     def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
         return replace(self, offset=self.offset + self.cone.order * np.log(sizes[0]), typical=None), sizes

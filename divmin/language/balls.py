@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +12,12 @@ from divmin.errors import ModelError
 from divmin.expressions import Affine, Constant, Data, Point, RowSums, Variable, literal
 from divmin.expressions.maps import Root
 from divmin.functions import ConvexSet, NormPower, Separable
+from divmin.functions.eigenvalues import EigenvalueSet
 from divmin.functions.epigraphs import Epigraph, Homogenised
 from divmin.functions.generators.powers import HALF_SQUARE
 from divmin.functions.joint import JointEpigraph
 from divmin.functions.norms import MahalanobisNorm
+from divmin.functions.spectral import ScaledSpectral, Spectral
 from divmin.language.density import Density
 from divmin.language.parts import Objective, Part, Sublevel
 
@@ -95,7 +98,8 @@ def lowered_ball(key: Sublevel, name: str, sense: int) -> tuple[DivergenceBall, 
 def _bounded(part: Part, level: Affine, multiplier: Variable) -> Term:
     """The term that says part + level ≤ 0."""
     region, args = _epigraph(part)
-    slopes = (Affine.of(Variable(label, arg.size)) for label, arg in zip("su", args, strict=False))
+    shape = (region.order, region.order) if isinstance(region, EigenvalueSet) else None
+    slopes = (Affine.of(Variable(label, arg.size, shape)) for label, arg in zip("su", args, strict=False))
     return Term(region, (*args, level), (*slopes, Affine.of(multiplier)), kept=True)
 
 
@@ -107,6 +111,9 @@ def _epigraph(part: Part) -> tuple[ConvexSet, tuple[Affine, ...]]:
             return Epigraph(f, RowSums(1, size)), args
         case Homogenised():
             return JointEpigraph(f.h, size), args
+        case Spectral() | ScaledSpectral() if h := f.generator:
+            order = math.isqrt(size)
+            return EigenvalueSet(Epigraph(h, RowSums(1, order)), order, symmetric=True), args
         case NormPower(norm=MahalanobisNorm() as norm, k=2):
             root = Data("R", np.linalg.cholesky(norm.W.value).T, meaning="is a factor with RᵀR = W")
             squares = HALF_SQUARE.times(literal(2) * f.factor)

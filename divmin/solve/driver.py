@@ -85,7 +85,7 @@ def _searched(
     solution = (certificate.primal or {}) | (certificate.dual or {})
     if search.is_closed and not on_face:
         solution |= checker.dual(certificate.dual or {}).inside
-        if options.method == "conic":
+        if options.method == "conic" and search.may_write_out:
             certificate = replace(certificate, emitted=emitted_values(form, solution, style))
     verdict = checker.verdict(certificate)
     if verdict.status is Status.DEGENERATE and on_face:

@@ -17,6 +17,7 @@ from divmin.solve.progress import Progress
 from divmin.solve.solvers.engine import Engine
 from divmin.solve.solvers.greedy import roughness
 from divmin.solve.solvers.newton import needs_matrix, obstacle
+from divmin.solve.structure.table import Table
 from divmin.verify.tolerances import DEFAULT_TOL
 
 METHODS = ("auto", "conic", "newton", "greedy")
@@ -87,7 +88,7 @@ class Options:
                 f"With {_rows(form):,} constraint rows and this norm, Newton's matrix has more than the limit "
                 f'of {self.max_size or NEWTON_LIMIT:,.0f} entries. Use method="conic", or raise max_size.'
             )
-        if method == "conic" and not self.admits_conic(form):
+        if method == "conic" and not (self.admits_conic(form) or self._can_sift(form)):
             fewer = (
                 "Use fewer points or features (a kernel can be cut to dm.kernels.factor(kernel, X, rank=...))"
             )
@@ -116,6 +117,11 @@ class Options:
     def is_large(self, form: Form) -> bool:
         """Whether nothing of the size of the problem is to go to a conic solver, unless all else fails."""
         return self.method == "newton" and form.size > NEWTON_ABOVE
+
+    def _can_sift(self, form: Form) -> bool:
+        """Whether it is an exact transport, of which the simplex method sees only a few pairs."""
+        table = Table.of(form)
+        return table is not None and table.is_linear and not self.is_named
 
     def _choice(self, form: Form, obstacle: str | None) -> tuple[str, str]:
         conic = 'method="auto" chose the conic solvers: '

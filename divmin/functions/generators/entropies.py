@@ -73,6 +73,15 @@ KL = Generator(
     )
 )
 
+# t log t − t, which von Neumann's divergence takes of each eigenvalue.
+FREE_ENTROPY = Generator(
+    interval=STEEP_AT_ZERO,
+    value=lambda t: xlogy(t, t) - t,
+    slope=np.log,
+    curvature=lambda t: 1 / t,
+    form=lambda t: -cp.entr(t) - t,
+).with_conjugate(Generator(value=np.exp, slope=np.exp, curvature=np.exp, form=cp.exp))
+
 REVERSE_KL = Generator(
     interval=POSITIVE,
     ratio_formula=lambda p, q: q * np.log(q / p) + p - q,
@@ -109,6 +118,25 @@ BURG = Generator(
         slope=lambda s: 1 / abs(s),
         curvature=lambda s: s**-2.0,
         form=lambda s: -1 - cp.log(-s),
+    )
+)
+
+# −log t − 1, which the log-det divergence takes of each eigenvalue.
+FREE_BURG = Generator(
+    interval=POSITIVE,
+    value=lambda t: -np.log(t) - 1,
+    slope=lambda t: -1 / t,
+    curvature=lambda t: t**-2.0,
+    form=lambda t: -cp.log(t) - 1,
+).with_conjugate(
+    Generator(
+        interval=below(0),
+        formula=lambda s: -np.log(-s),
+        slope_formula=lambda s: -1 / s,
+        value=lambda s: -np.log(abs(s)),
+        slope=lambda s: 1 / abs(s),
+        curvature=lambda s: s**-2.0,
+        form=lambda s: -cp.log(-s),
     )
 )
 

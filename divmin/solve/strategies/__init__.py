@@ -23,7 +23,9 @@ class Strategy(NamedTuple):
 
 FIRST = (
     Strategy("Hall's condition", Goal.QUALIFICATION, scaling.hall),
+    Strategy("sifting", Goal.PAIR, scaling.sifting_at_size),
     Strategy("the simplex method", Goal.PAIR, linear.simplex),
+    Strategy("sifting after the simplex method", Goal.PAIR, scaling.sifting),
     Strategy("Newton's method under a ball", Goal.PAIR, balls.newton),
     Strategy("both sides by a conic solver", Goal.PAIR, conic.both_sides),
     Strategy("matrix scaling", Goal.PAIR, scaling.at_size),
@@ -36,6 +38,7 @@ FIRST = (
 
 RETRIES = (
     Strategy("matrix scaling after a conic solver", Goal.PAIR, scaling.scaling),
+    Strategy("a plan that is spread out", Goal.QUALIFICATION, scaling.spread_out),
     Strategy("a ray", Goal.PAIR, witnesses.ray),
     Strategy("the central path", Goal.PAIR, barrier.central_path),
     Strategy("Newton's method again", Goal.PAIR, smooth.again),

@@ -22,7 +22,7 @@ NOISE = 1e-6  # The share of a solution's size below which an entry says nothing
 
 def both_sides(search: Search) -> None:
     """Each side apart, and a polish by Newton's method where the dual is smooth."""
-    if search.options.method == "conic":
+    if search.options.method == "conic" and search.may_write_out:
         _solve(search, search.options.engine)
 
 
@@ -163,5 +163,5 @@ def _renamed(attempts: list[Attempt], how: str) -> list[Attempt]:
 
 def _applies(search: Search) -> bool:
     options = search.options
-    may_follow = options.method == "newton" and options.is_chosen and search.may_write_out
-    return (options.method == "conic" or may_follow) and not options.clock.expired
+    may_follow = options.method == "newton" and options.is_chosen
+    return (options.method == "conic" or may_follow) and search.may_write_out and not options.clock.expired

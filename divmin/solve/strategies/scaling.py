@@ -1,4 +1,4 @@
-"""Entropic transport: Hall's condition for the qualification, and matrix scaling for the plan."""
+"""Transport: Hall's condition for the qualification, and matrix scaling or sifting for the plan."""
 
 from __future__ import annotations
 
@@ -11,11 +11,17 @@ from divmin.solve.attempt import Attempt, Clock, Stop, counted
 from divmin.solve.outcome import Redundancy
 from divmin.solve.search import Search
 from divmin.solve.solvers.scaling import EPSILON, Scaled, Transport
+from divmin.solve.solvers.sifting import Sifting
 from divmin.solve.structure.table import Side, Table
 
 ROUTE = "matrix scaling"
-# A plan serves as its own interior point if no entry is below this share of the largest.
-ROOMY = 1e-8
+SIFTING = "sifting"
+# Pairs up to which the simplex method takes the whole table of an exact transport, in a tenth of a second.
+SIFTED_ABOVE = 10_000
+# A line with less than this share of the mass is faint. The product of two such is lost in their rounding.
+FAINT = 1e-9
+# Totals that differ by more than this share are offered to the checker as a conflict, which may refuse it.
+UNEVEN = 64 * EPSILON
 # A line with the target 0 gets a potential that leaves it less than e⁻⁶⁰ of its prior.
 EMPTIED = 60
 # Hall's condition is tested after so many steps of scaling the pattern of the prior, in turn.
@@ -34,13 +40,13 @@ def hall(search: Search) -> None:
     if table.is_balanced:
         a, b = (side.target for side in table.sides)
         sign = np.sign(a.sum() - b.sum())
-        is_uneven = abs(a.sum() - b.sum()) > 64 * EPSILON * a.sum()
+        is_uneven = abs(a.sum() - b.sum()) > UNEVEN * a.sum()
         if is_uneven and _offer_separation(search, table, np.full(a.size, sign), np.full(b.size, -sign)):
             return
         for steps in () if table.is_full else LOOKS:
             ranks, is_scaled = _ranks(table, steps, search.options.clock)
             reached, excess = _excesses(table, ranks)
-            if excess.max() > 64 * EPSILON:
+            if excess.max() > UNEVEN:
                 worst = excess.argmax()
                 if _offer_separation(search, table, 1.0 * (ranks <= worst), -1.0 * (reached <= worst)):
                     return
@@ -50,23 +56,29 @@ def hall(search: Search) -> None:
                 u += tight.size - np.searchsorted(tight, ranks)
                 v -= tight.size - np.searchsorted(tight, reached)
                 break
-    if (u.any() or v.any()) and np.any((u[:, None] + v < 0) & (table.prior > 0)):
+    if table.temperature and (u.any() or v.any()) and np.any((u[:, None] + v < 0) & (table.prior > 0)):
         search.offer_touching(table.multipliers(u, v))
 
 
 def scaling(search: Search) -> None:
-    """The plan and the potentials, and then an interior point."""
+    """The plan and the potentials. An interior point is checked first, while no other table is in memory."""
     if search.options.method == "greedy" or any(attempt.route == ROUTE for attempt in search.attempts):
         return
-    if not (table := Table.of(search.formulation.form)) or not table.is_scalable:
+    if not (table := Table.of(search.formulation.form)) or not (table.temperature and table.is_scalable):
         return
+    if not search.is_decided:
+        spread_out(search)
     attempt = _attempt(table, search.options.clock)
     if attempt.stop is Stop.CONVERGED:
         search.offer(attempt)
     else:
         search.log(attempt)
-    if search.is_closed and not search.is_decided:
-        _offer_interior(search, table)
+
+
+def spread_out(search: Search) -> None:
+    """An interior point that gives some mass to every pair that is allowed."""
+    if (table := Table.of(search.formulation.form)) and table.temperature and table.is_scalable:
+        _offer_interior(search, table, _interior(table, search.options.clock))
 
 
 def at_size(search: Search) -> None:
@@ -75,8 +87,34 @@ def at_size(search: Search) -> None:
         scaling(search)
 
 
+def sifting_at_size(search: Search) -> None:
+    """Before the simplex method on the whole table."""
+    if sum(x.size for x in search.form.variables) > SIFTED_ABOVE:
+        sifting(search)
+
+
+def sifting(search: Search) -> None:
+    """Exact transport, unless the user has named a solver."""
+    if search.options.is_named or any(attempt.route == SIFTING for attempt in search.attempts):
+        return
+    if not (table := Table.of(search.formulation.form)) or not (table.is_linear and table.is_scalable):
+        return
+    a, b = (side.target for side in table.sides)
+    solutions = Sifting(np.where(table.prior, table.cost, np.inf), (a, b), search.options.clock).solutions()
+    for found in solutions:
+        plan = np.bincount(found.pairs, found.masses, table.prior.size)
+        dual = search.formulation.declared_multipliers(table.multipliers(*found.potentials))
+        search.log(Attempt(SIFTING, Stop.CONVERGED, detail=counted(found.rounds, "round")))
+        search.consider(SIFTING, [{table.variable: plan}], [dual])  # A repair would write out every pair.
+        if search.is_closed:
+            solutions.close()  # It holds a copy of the costs.
+            _offer_interior(search, table, search.certificate.primal or {})
+            return
+    search.log(Attempt(SIFTING, Stop.OUT_OF_TIME if search.options.clock.expired else Stop.STALLED))
+
+
 def _attempt(table: Table, clock: Clock) -> Attempt:
-    cost = table.form.gradient(table.variable)({}).reshape(table.prior.shape)
+    cost = table.cost
     problem = Transport(table.on_live(cost), table.on_live(table.prior), table.temperature, table.live_sides)
     found = problem.solve(clock)
     potentials = [np.zeros(side.target.size) for side in table.sides]
@@ -90,12 +128,12 @@ def _attempt(table: Table, clock: Clock) -> Attempt:
     return Attempt(ROUTE, found.stop, None, *points, detail=counted(found.steps, "step"))
 
 
-def _scaled_pattern(table: Table, steps: int, clock: Clock) -> Scaled:
-    """The plan of greatest entropy on the pairs that the prior allows."""
+def _scaled_pattern(table: Table, steps: int, clock: Clock, weights: Array | float = 1.0) -> Scaled:
+    """The plan nearest to these weights on the pairs that the prior allows."""
     pattern = table.on_live(table.prior) > 0
     rows, columns = (side if side.is_fixed else Side(side.target, 1.0) for side in table.live_sides)
     no_cost = np.broadcast_to(0.0, pattern.shape)
-    return Transport(no_cost, 1.0 * pattern, 1.0, (rows, columns), steps).solve(clock)
+    return Transport(no_cost, weights * pattern, 1.0, (rows, columns), steps).solve(clock)
 
 
 def _ranks(table: Table, steps: int, clock: Clock) -> tuple[Array, bool]:
@@ -128,22 +166,20 @@ def _offer_separation(search: Search, table: Table, u: Array, v: Array) -> bool:
     return search.offer_separation(direction)
 
 
-def _offer_interior(search: Search, table: Table) -> None:
-    if search.offer_interior(_interior(search, table)) and table.is_balanced:
+def _offer_interior(search: Search, table: Table, point: Point) -> None:
+    if search.offer_interior(point) and table.is_balanced:
         # The totals of the two marginals are one sum. Zeros in the prior may tie further sums together.
         every_row = table.multipliers(*(np.ones(side.target.size) for side in table.sides))
         search.redundancy = Redundancy(every_row, 1 if table.prior.all() else None, among_equalities=True)
         search.witnesses = replace(search.witnesses, is_redundant=True)
 
 
-def _interior(search: Search, table: Table) -> Point:
-    """The solution if it has room; or else the product of the marginals, which a pattern has to scale."""
-    solution = search.certificate.primal or {}
-    plan = solution[table.variable]
-    if plan.min() > ROOMY * plan.max():
-        return solution
-    if not table.is_full:
-        return table.point(_scaled_pattern(table, LOOKS[-1], search.options.clock).plan)
+def _interior(table: Table, clock: Clock) -> Point:
+    """The product of the marginals, which a pattern has to scale. Two faint lines get more than that."""
     (a, _), columns = table.live_sides
     b = columns.target
+    if a.min() < FAINT * a.sum() and b.min() < FAINT * b.sum():
+        return table.point(_scaled_pattern(table, LOOKS[-1], clock, np.minimum.outer(a, b)).plan)
+    if not table.is_full:
+        return table.point(_scaled_pattern(table, LOOKS[-1], clock).plan)
     return table.point(np.outer(a / a.sum(), b) if columns.is_fixed else np.outer(a, b / b.sum()))

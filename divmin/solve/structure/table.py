@@ -1,4 +1,4 @@
-"""A form read as a relative entropy on a table, whose only other terms are on the two marginals."""
+"""A form read as transport: a cost and perhaps an entropy on a table, and a term on each marginal."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """⟨C, P⟩ + κ KL(P‖q), with a term on each marginal. A row or column is live if its target is positive."""
+    """⟨C, P⟩ + κ KL(P‖q), with a term on each marginal. A row or column is live if its target is positive.
+
+    At the temperature κ = 0 the transport is exact, and q is 1 for the pairs that are allowed.
+    """
 
     form: Form
     variable: Variable
@@ -54,6 +57,14 @@ class Table:
     @property
     def is_balanced(self) -> bool:
         return all(side.is_fixed for side in self.sides)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.is_balanced and not self.temperature
+
+    @property
+    def cost(self) -> Array:
+        return self.form.gradient(self.variable)({}).reshape(self.prior.shape)
 
     @cached_property
     def live(self) -> tuple[Array, Array]:
@@ -114,6 +125,9 @@ def _side(term: Term) -> Side | None:
 
 def _entropy(f: Function, size: int) -> tuple[float, Array] | None:
     """κ and q, if f is κ KL(·‖q) and a constant. Entries that a face holds at 0 get the prior 0."""
+    if isinstance(f, Box):
+        allowed = _allowed(f)
+        return None if allowed is None else (0.0, np.broadcast_to(1.0 * allowed, size))
     free = f
     while (inner := rebuild(free, lambda node: node.h if isinstance(node, Restricted) else None)) is not free:
         free = inner
@@ -122,8 +136,13 @@ def _entropy(f: Function, size: int) -> tuple[float, Array] | None:
     prior = gibbs.prior.value if gibbs.prior else np.ones(())
     prior = prior if gibbs.generalised else prior / np.e
     if free is not f:
-        lower, upper = f.domain.ends
-        if np.any(lower != 0) or not np.all((upper == 0) | (upper == np.inf)):
+        if (allowed := _allowed(f.domain)) is None:
             return None
-        prior = np.where(upper == 0, 0, prior)
+        prior = prior * allowed
     return float(gibbs.temperature.value), np.broadcast_to(prior, size)
+
+
+def _allowed(box: Box) -> Array | None:
+    """The entries that are only ≥ 0, if all others are held at 0."""
+    lower, upper = box.ends
+    return upper > 0 if np.all(lower == 0) and np.all((upper == 0) | (upper == np.inf)) else None
