@@ -56,6 +56,10 @@ class LinearMap(ABC):
         """|A| x: the size of Ax if nothing cancels."""
         return abs(self.matrix) @ x
 
+    def pieces(self, x: Array, absolute: bool = False) -> Iterator[tuple[slice, Array]]:
+        """Ax, or |A|x, in consecutive runs. A map whose image is a whole table never holds all of it."""
+        yield slice(None), self.magnitude(x) if absolute else self(x)
+
     @property
     def stored(self) -> int:
         """How many entries a conic solver would hold for it."""

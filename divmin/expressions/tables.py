@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,7 @@ from divmin.expressions.arrays import inner, matmul
 from divmin.expressions.formula import Array, Formula, Index, Indices, ones, squeezed
 from divmin.expressions.leaves import Identity
 from divmin.expressions.letters import spelt
-from divmin.expressions.maps import LinearMap, Matrix
+from divmin.expressions.maps import LinearMap, Matrix, row_blocks
 from divmin.expressions.series import family, over
 from divmin.expressions.summation import weighted_sum
 
@@ -54,6 +55,15 @@ class MarginalSums(LinearMap):
     def magnitude(self, x: Array) -> Array:
         return self(x)
 
+    def pieces(self, x: Array, absolute: bool = False) -> Iterator[tuple[slice, Array]]:
+        if not self.transposed:
+            yield from super().pieces(x, absolute)
+            return
+        width = self.table[1]
+        for rows in row_blocks(*self.table):
+            band = replace(self, table=(rows.stop - rows.start, width))
+            yield slice(rows.start * width, rows.stop * width), band(x if self.axis else x[rows])
+
     def conic(self, x: cp.Expression) -> cp.Expression:
         rows, columns = self.table
         if not self.transposed:
@@ -87,6 +97,14 @@ class InnerProducts(Matrix):
         if self.transposed and x.shape == (1,):  # BLAS is slow on a matrix of one column.
             return x[0] * self.entries.value[0]
         return super().__call__(x)
+
+    def pieces(self, x: Array, absolute: bool = False) -> Iterator[tuple[slice, Array]]:
+        if not (self.transposed and x.shape == (1,)):
+            yield from super().pieces(x, absolute)
+            return
+        entries = self.entries.value[0]
+        for run in row_blocks(entries.size, 1):
+            yield run, x[0] * (abs(entries[run]) if absolute else entries[run])
 
     def conic(self, x: cp.Expression) -> cp.Expression:
         if len(self.entries.value) > 1:

@@ -83,7 +83,7 @@ def _reference(p: Moment, q: Any, signed: bool = False, default: float = 1.0) ->
     size = p.affine.size
     if q is None:
         uniform = float(p.mass.value) * p.rows / size if isinstance(p, Weights) and p.mass else default
-        return Pointwise(np.full(size, uniform)), ""
+        return Pointwise(np.broadcast_to(uniform, size)), ""
     given = _per_entry(q, p, "The prior")
     given = replace(given, values=(values := np.broadcast_to(given.values, size)))
     if not signed or isinstance(p, Distribution):

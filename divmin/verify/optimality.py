@@ -61,7 +61,7 @@ def duality_gap(primal: PrimalPoint, dual: DualPoint, tol: float) -> Gap:
     for argument, y in zip(primal.arguments, dual.multipliers, strict=True):
         if argument.excess is not None:
             rounding += float(abs(y) @ argument.excess)
-    rounding += sum(float(abs(primal.point[x]) @ abs(residual)) for x, residual in dual.residual.items())
+    rounding += sum(float(abs(primal.point[x] * residual).sum()) for x, residual in dual.residual.items())
 
     scale = max(min(abs(primal.cost), abs(dual.value)), min(mass, 1.0), LARGE_MASS * declared_mass)
     if scale < 1 and abs(primal.cost - dual.value) + rounding > NEAR_ZERO * tol * scale:
@@ -77,7 +77,7 @@ def sensitivity(primal: PrimalPoint, multipliers: tuple[Array, ...], share: floa
     linear = (abs(each.constant({})) @ each.affine.magnitude(primal.point) for each in primal.form.pairings)
     total = share * float(sum(linear))
     for argument, y, value in zip(primal.arguments, multipliers, primal.values, strict=False):
-        change = share * float(abs(y) @ argument.magnitude) if has_nonzero(y) else 0.0
+        change = share * argument.priced(y) if has_nonzero(y) else 0.0
         if not isinstance(argument.term.function, ConvexSet) and not argument.is_variable:
             change = max(change, _rise(argument, y, value, share))
         total += change

@@ -65,6 +65,10 @@ class Argument:
         """|A||x| + |c|."""
         return abs(self.exact) if self.is_variable else self._magnitude
 
+    def priced(self, y: Array) -> float:
+        """|y|ᵀ(|A||x| + |c|)."""
+        return float(abs(y * self.exact).sum() if self.is_variable else abs(y) @ self.magnitude)
+
     @property
     def allowance(self) -> Array:
         return self._share * self.magnitude
@@ -159,7 +163,8 @@ class DualPoint:
     @property
     def inside(self) -> Point:
         """The point that is judged: the given one, with each multiplier in its domain."""
-        moved = (term.point_with(y) for term, y in zip(self.form.terms, self.multipliers, strict=True))
+        pairs = zip(self.form.terms, self.multipliers, strict=True)
+        moved = (term.point_with(y) for term, y in pairs if y is not self.point.get(term.name))
         return self.point | {name: value for point in moved for name, value in point.items()}
 
     @cached_property
@@ -180,7 +185,7 @@ class DualPoint:
     @cached_property
     def residual(self) -> Point:
         """Σ Aᵢᵀyᵢ + g."""
-        return adjoint_sum(self._weighted_arguments)
+        return {x: _compact(each) for x, each in adjoint_sum(self._weighted_arguments).items()}
 
     def magnitude(self) -> Point:
         """Σ |Aᵢ|ᵀ|yᵢ| + |g|."""
@@ -192,6 +197,8 @@ class DualPoint:
     @cached_property
     def backward_error(self) -> float:
         """A bound on the largest miss of an equation, relative to its own terms."""
+        if not any(map(has_nonzero, self.residual.values())):
+            return 0.0
         # The light terms are often enough, and they need no pass over the features.
         plain = [(arg, y) for arg, y in self._weighted_arguments if is_light(arg)]
         error = self._relative_to(adjoint_sum(plain, absolute=True))
@@ -218,10 +225,13 @@ class DualPoint:
 
     @property
     def _weighted_arguments(self) -> list[tuple[Affine, Array]]:
-        pairs = [(each.affine, each.constant({})) for each in self.form.pairings]
+        """Own terms come last. A multiplier that was made to balance the rest then leaves exactly 0."""
+        rows: list[tuple[Affine, Array]] = []
+        own: list[tuple[Affine, Array]] = []
+        coupling = set(self.form.coupling)
         for term, y in zip(self.form.terms, self.multipliers, strict=True):
-            pairs += split_by_argument(term, y)
-        return pairs
+            (rows if term in coupling else own).extend(split_by_argument(term, y))
+        return [*rows, *((each.affine, each.constant({})) for each in self.form.pairings), *own]
 
     def _relative_to(self, sizes: Point) -> float:
         ratios = (_ratio(residual, sizes.get(x, 0.0)) for x, residual in self.residual.items())
@@ -242,14 +252,16 @@ def adjoint_sum(pairs: Iterable[tuple[Affine, Array]], absolute: bool = False) -
             if is_zero:
                 continue
             image = abs(y) if absolute else y
-            for A in reversed(summand.maps):
+            for A in summand.maps[:0:-1]:
                 image = A.T.magnitude(image) if absolute else A.T(image)
+            pieces = summand.maps[0].T.pieces(image, absolute) if summand.maps else [(slice(None), image)]
             factor = abs(summand.factor) if absolute else summand.factor
-            if factor == -1:
-                totals[x] -= image
-            else:
-                totals[x] += image if factor == 1 else factor * image
-            del image  # It may be as long as the data, and so is the next.
+            for run, image in pieces:
+                if factor == -1:
+                    totals[x][run] -= image
+                else:
+                    totals[x][run] += image if factor == 1 else factor * image
+            del image, pieces  # They may be as long as the data, and so are the next.
     return totals
 
 
@@ -279,10 +291,14 @@ def has_nonzero(y: Array) -> bool:
 
 
 def _multiplier(term: Term, point: Point) -> Array:
-    """The term's y, moved into dom f*. The zeros of an idle term are stored as one number."""
+    """The term's y, moved into dom f*."""
     y = term.multiplier(point)
-    y = term.function.conjugate.domain.retract(y if np.isfinite(y).all() else np.nan_to_num(y))
-    return y if has_nonzero(y) else np.broadcast_to(0.0, y.shape)
+    return _compact(term.function.conjugate.domain.retract(y if np.isfinite(y).all() else np.nan_to_num(y)))
+
+
+def _compact(values: Array) -> Array:
+    """The same values. If all are 0, as for an idle term, they are stored as one number."""
+    return values if has_nonzero(values) else np.broadcast_to(0.0, values.shape)
 
 
 def _offset(term: Term) -> Array:
