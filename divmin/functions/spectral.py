@@ -20,7 +20,7 @@ from divmin.expressions.arrays import spectral, trace
 from divmin.expressions.formula import squeezed
 from divmin.expressions.leaves import Identity
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Link, Reason, Scaled, Statement
-from divmin.functions.boxes import EVERYTHING
+from divmin.functions.boxes import EVERYTHING, Edge
 from divmin.functions.generators.entropies import FREE_BURG, FREE_ENTROPY, NEG_ENTROPY
 from divmin.functions.matrices import LogDet, Semidefinite
 from divmin.functions.separable import Separable
@@ -41,6 +41,13 @@ class Spectral(Function):
     def generator(self) -> Separable | None:
         """h, if this is Σ h(λᵢ) over the eigenvalues of X, wherever X has the trace that is asked of it."""
         return None
+
+    def edge_along(self, y: Array) -> Edge:
+        """How f behaves on the face of its domain that y exposes. Every proper face is of singular matrices."""
+        h, domain = self.generator, self.domain
+        if h is None or not isinstance(domain, OwnCone | Spectraplex) or not domain.exposes_singular(y):
+            return Edge.SOFT
+        return Edge(int(h.domain.lower_edge))
 
     def hessian_at(self, s: Array) -> Product:
         """V ↦ ∇²f(S)V, for a flat matrix V or a column for each of several."""
@@ -77,6 +84,9 @@ class ScaledSpectral(Scaled):
     def generator(self) -> Separable | None:
         inner = None if self.inside else self.f.generator
         return inner and inner.times(self.factor)
+
+    def edge_along(self, y: Array) -> Edge:
+        return Edge.SOFT if self.inside else self.f.edge_along(y)
 
     def conic_size(self, size: int) -> int:
         return self.f.conic_size(size)

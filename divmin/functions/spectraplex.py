@@ -19,6 +19,8 @@ from divmin.functions.matrices import Semidefinite
 
 Product = Callable[[Array], Array]
 
+DISTINCT = 1e-3  # Eigenvalues that differ by this share of a matrix do so by far more than rounding.
+
 
 @dataclass(frozen=True, eq=False)
 class OwnCone(Semidefinite):
@@ -29,6 +31,10 @@ class OwnCone(Semidefinite):
     @property
     def is_own(self) -> bool:
         return True
+
+    def exposes_singular(self, y: Array) -> bool:
+        """For a y of the polar cone: whether its symmetric part is not 0, so that ⟨y, X⟩ < 0 for all X ≻ 0."""
+        return bool(np.any(y[:: self.order + 1] < 0))
 
     def mobility(self, x: Array) -> Product:
         return partial(on_matrices, partial(np.matmul, symmetrised(x, self.order)), self.order)
@@ -68,6 +74,11 @@ class Spectraplex(ConvexSet):
     @property
     def is_own(self) -> bool:
         return True
+
+    def exposes_singular(self, y: Array) -> bool:
+        """Whether sym y is plainly no multiple of I, along which every matrix of the set goes equally far."""
+        values = np.linalg.eigvalsh(symmetrised(y, self.order))
+        return bool(np.ptp(values) > DISTINCT * abs(y).max())
 
     def mobility(self, x: Array) -> Product:
         """V ↦ sym(X(V − ΛI)), with the Λ that keeps the trace."""

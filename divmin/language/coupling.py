@@ -20,7 +20,9 @@ from divmin.language.moments import Moment
 from divmin.language.support import Support
 from divmin.language.unknowns import Weights
 from divmin.tables.frames import as_pandas
-from divmin.tables.snapshots import COPIED_BELOW
+
+# A cost with this many pairs is shared and hashed, not copied: a solve holds only about five such tables.
+COST_COPIED_BELOW = 500_000
 
 
 class Grid(Support):
@@ -43,7 +45,7 @@ class Grid(Support):
             table = inputs.numbers(value, what).reshape(self.shape)
         else:
             table = self.table(value, what)
-            table = np.array(table, order="C") if table.size >= COPIED_BELOW else table
+            table = np.array(table, order="C") if table.size >= COST_COPIED_BELOW else table
         self.require(~np.isnan(table) if infinite else np.isfinite(table), table, what, "Give a finite number.")
         return table.ravel() if table.ndim else table
 
@@ -51,7 +53,7 @@ class Grid(Support):
         """One number, or a table in the order of the rows and columns. A large array is not copied."""
         if callable(value) or isinstance(value, str | Mapping | pd.Series):
             raise ModelError(f"{what} is a {type(value).__name__}. {self._remedy}")
-        table = dense(inputs.numbers(value, what))
+        table = dense(inputs.numbers(value, what, COST_COPIED_BELOW))
         if table.shape not in ((), self.shape):
             hint = "Transpose it." if table.shape == self.shape[::-1] else self._remedy
             raise ModelError(f"{what} has shape {table.shape}, but the coupling has shape {self.shape}. {hint}")
@@ -91,13 +93,20 @@ class Grid(Support):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Marginal(Moment):
-    """The sum of each row or of each column. Values for it are matched to that side's points."""
+    """The sum of each row or of each column. Values for it are matched to that side's points.
+
+    In print its target or prior has the ``letter``, and the multiplier of its divergence is the ``potential``.
+    """
 
     side: Support = field(kw_only=True)
     letter: str = field(kw_only=True)
+    potential: str = field(kw_only=True)
 
     def target(self, value: Any, label: str = "") -> Constant:
         return super().target(value, label or self.letter)
+
+    def as_prior(self, values: Array) -> Data:
+        return Data(self.letter, values)
 
     def per_entry(self, value: Any, what: str, infinite: bool = False) -> Array:
         return self.side.per_point(value, what, infinite)
@@ -125,13 +134,16 @@ class Coupling(Weights):
     def shape(self) -> Shape:
         return self.support.shape
 
+    def as_prior(self, values: Array) -> Data:
+        return Data("q", values, shape=self.shape)
+
     def marginal(self, axis: int) -> Moment:
         """Σⱼ Pᵢⱼ for each row if ``axis`` is 0, and Σᵢ Pᵢⱼ for each column if it is 1."""
         if not isinstance(axis, int | np.integer) or axis not in (0, 1):
             raise ModelError(f"The axis is {axis!r}. Give 0 for an entry for each row, or 1 for each column.")
         side = self.support.sides[axis]
         sums = self.affine.through(MarginalSums(self.support.shape, int(axis)))
-        return Marginal(sums, side.index, False, (self,), side=side, letter="ab"[axis])
+        return Marginal(sums, side.index, False, (self,), side=side, letter="ab"[axis], potential="uv"[axis])
 
     def total(self, cost: Any) -> Moment:
         """Σ CᵢⱼPᵢⱼ, for a table C. In a cost that is minimised or bounded above, ``inf`` forbids a pair."""
@@ -144,11 +156,14 @@ class Coupling(Weights):
         table = np.broadcast_to(grid.table(as_pandas(cost), "The cost"), grid.shape)
         C, shape = table.reshape(1, -1), grid.shape
         if np.isfinite(C).all():
-            costs = InnerProducts(inputs.Borrowed("C", C, shape=shape, digest=inputs.digest(C)), table=shape)
+            entries = inputs.Borrowed("C", C, shape=shape, digest=inputs.digest(C, COST_COPIED_BELOW))
+            costs = InnerProducts(entries, table=shape)
             return Moment(self.affine.through(costs), None, True, (self,))
         grid.require(~np.isnan(table), table, "The cost", "Give a number, or inf to forbid the pair.")
         sign, forbidden = 1 if C.max() == np.inf else -1, np.isinf(C[0])
         grid.require(table != -sign * np.inf, table, "The cost", "A table cannot hold both inf and -inf.")
+        if forbidden.all():
+            raise ModelError("The cost is infinite for every pair. Give some pair a finite cost.")
         meaning = "has 0 in place of each infinite cost"
         finite = Data("C", np.where(forbidden, 0, C), shape=shape, meaning=meaning)
         costs = InfiniteCosts(finite, table=shape, forbidden=forbidden, sign=sign)

@@ -27,9 +27,9 @@ def borrowed(label: str, matrix: Any) -> Borrowed:
     return Borrowed(label, matrix, digest=digest(matrix))
 
 
-def digest(matrix: Any) -> int | None:
+def digest(matrix: Any, copied_below: int = COPIED_BELOW) -> int | None:
     """A hash of the entries, or None for a matrix that is small enough to have been copied."""
-    if matrix.size < COPIED_BELOW:
+    if matrix.size < copied_below:
         return None
     running = xxhash.xxh3_64()
     if sparse.issparse(matrix):
@@ -48,14 +48,14 @@ def has_borrowed(tree: Any) -> bool:
 
 def changed_array(tree: Any) -> Borrowed | None:
     """A large array of a form or an expression that is no longer what it was declared with, if there is one."""
-    return next((node for node in _hashed(tree) if node.digest != digest(node.source)), None)
+    return next((node for node in _hashed(tree) if node.digest != digest(node.source, 0)), None)
 
 
 def require_unchanged(tree: Any) -> None:
     if node := changed_array(tree):
         raise ModelError(
-            f"The array {node.label} of shape {node.source.shape} has changed since it was declared. One of "
-            f"{COPIED_BELOW:,} entries or more is not copied: pass a copy, or declare the problem again."
+            f"The array {node.label} of shape {node.shape or node.source.shape} has changed since it was "
+            "declared. One of this size is not copied: pass a copy, or declare the problem again."
         )
 
 
@@ -63,7 +63,7 @@ def _hashed(tree: Any) -> list[Borrowed]:
     return list({id(node): node for node in nodes(tree) if isinstance(node, Borrowed) and node.digest}.values())
 
 
-def numbers(value: Any, what: str) -> Any:
+def numbers(value: Any, what: str, copied_below: int = COPIED_BELOW) -> Any:
     """An array of floats. All but a large matrix is copied, so that later edits cannot change the model."""
     if isinstance(value, cp.Expression):
         raise ModelError(
@@ -89,7 +89,7 @@ def numbers(value: Any, what: str) -> Any:
         raise
     except (TypeError, ValueError) as failure:
         raise ModelError(f"{what} must be numbers, in rows of equal length ({failure}).") from None
-    return array.copy() if array.size < COPIED_BELOW or array.ndim < 2 else array
+    return array.copy() if array.size < copied_below or array.ndim < 2 else array
 
 
 def require(ok: Any, values: Array, what: str, remedy: str, labels: Sequence[Any] | None = None) -> None:

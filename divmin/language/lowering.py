@@ -15,6 +15,7 @@ from divmin.errors import ModelError
 from divmin.expressions import Affine, Array, Data, Point, Variable, nodes, rebuild, subscript
 from divmin.functions import Function
 from divmin.language.balls import DivergenceBall, lowered_ball
+from divmin.language.coupling import Marginal
 from divmin.language.density import Density, Integral, Sampled
 from divmin.language.parts import (
     Constraint,
@@ -179,6 +180,8 @@ def _cost(objective: Any) -> tuple[Objective, int]:
 
 def _term(part: Part) -> Term:
     args = part.arguments
+    if isinstance(part.residual, Marginal) and len(args) == 1:
+        return Term.of(part.function, args[0], part.residual.potential)
     shapes = (next((x.shape for x in arg.variables if arg.is_just(x)), None) for arg in args)
     named = zip("su", args, shapes, strict=False)
     multipliers = (Affine.of(Variable(label, arg.size, shape)) for label, arg, shape in named)

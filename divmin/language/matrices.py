@@ -28,6 +28,7 @@ from divmin.expressions import (
 from divmin.expressions.arrays import log_det, matrix_power, spectral, trace
 from divmin.expressions.tables import InnerProducts, trace_map
 from divmin.functions import ORIGIN
+from divmin.functions.eigenvalues import EigenvalueSet
 from divmin.functions.matrices import Semidefinite
 from divmin.functions.spectral import MatrixBurg, MatrixEntropy, matrix_function
 from divmin.functions.spectraplex import OwnCone, Spectraplex, symmetrised
@@ -116,11 +117,10 @@ class PSDMatrix(Moment):
 
     def settled(self, form: Form) -> Form:
         """Without the cone and the trace, where a divergence holds them already."""
-        own = form.own(self.variable)
-        domain = own.function.domain if own else None
-        implied = self.terms if isinstance(domain, Spectraplex) else self.terms[:1]
-        if not isinstance(domain, Spectraplex | Semidefinite):
+        domains = [term.function.domain for term in form.terms if term.args[0].is_just(self.variable)]
+        if not any(isinstance(domain, Spectraplex | OwnCone | EigenvalueSet) for domain in domains):
             return form
+        implied = self.terms if any(isinstance(domain, Spectraplex) for domain in domains) else self.terms[:1]
         names = {term.name for term in implied}
         return replace(form, terms=tuple(term for term in form.terms if term.name not in names))
 
@@ -151,7 +151,7 @@ def von_neumann(X: PSDMatrix, Q: Any = None) -> Objective:
         constant -= Affine.of(X.trace, 1)
         constant = Affine(1) if abs(constant({})[0]) <= np.spacing(X.trace.value) else constant
     entropy = MatrixEntropy(n, float(X.trace is None), X.trace, float(values.mean()))
-    pairings = [Pairing(-Affine.of(logarithm), X.affine)] if logarithm.value.any() else []
+    pairings = [_traced(logarithm, X, -1)] if logarithm.value.any() else []
     pairings += [Pairing(constant, Affine.of(literal(1)))] if constant.summands else []
     return Objective((Part(entropy, X, prior=prior.value),), tuple(pairings), (X,))
 
@@ -162,9 +162,14 @@ def log_det_divergence(X: PSDMatrix, Q: Any = None) -> Objective:
     inverse = Derived(partial(_inverse, n), (prior,), partial(matrix_power, exponent=-1))
     constant = Affine.of(Derived(partial(_log_det, n), (prior,), log_det), 1)
     barrier = MatrixBurg(OwnCone(n), n, float(_trace(n, prior.value)) / n)
-    pairings = [Pairing(Affine.of(inverse), X.affine)]
+    pairings = [_traced(inverse, X, 1)]
     pairings += [Pairing(constant, Affine.of(literal(1)))] if constant.summands else []
     return Objective((Part(barrier, X, prior=prior.value),), tuple(pairings), (X,))
+
+
+def _traced(row: Constant, X: PSDMatrix, sign: int) -> Pairing:
+    """± tr(MX), for a matrix M that is held as one row."""
+    return Pairing(Affine.of(literal(1)), X.affine.through(InnerProducts(row, table=X.shape)).times(sign))
 
 
 def _prior(X: Any, Q: Any, name: str) -> Data:
@@ -190,9 +195,12 @@ def _prior(X: Any, Q: Any, name: str) -> Data:
             "If its symmetric part is meant, give (Q + Q.T) / 2."
         )
     matrix = symmetrised(matrix, n)
-    if linalg.lapack.dpotrf(matrix)[1]:
+    # A singular matrix may pass Cholesky's test by rounding. At unit diagonal its eigenvalues show that.
+    is_definite = not linalg.lapack.dpotrf(matrix)[1]
+    if not is_definite or np.linalg.matrix_rank(matrix / np.outer(roots, roots), hermitian=True) < n:
+        least = np.linalg.eigvalsh(matrix)[0]
         raise ModelError(
-            f"Q is not positive definite: its least eigenvalue is {np.linalg.eigvalsh(matrix)[0]:.3g}. "
+            f"Q is not positive definite beyond rounding: its least eigenvalue is {least:.3g}. "
             "Add a small multiple of I, or write the problem in a basis of the range of Q."
         )
     return Data("Q", matrix.ravel(), shape=X.shape)
@@ -204,11 +212,11 @@ def _require_finite(array: Array, what: str) -> None:
 
 
 def _logarithm(n: int, q: Array) -> Array:
-    return symmetrised(spectral(np.log, q.reshape(n, n)), n).ravel()
+    return symmetrised(spectral(np.log, q.reshape(n, n)), n).reshape(1, -1)
 
 
 def _inverse(n: int, q: Array) -> Array:
-    return symmetrised(linalg.cho_solve(linalg.cho_factor(q.reshape(n, n)), np.eye(n)), n).ravel()
+    return symmetrised(linalg.cho_solve(linalg.cho_factor(q.reshape(n, n)), np.eye(n)), n).reshape(1, -1)
 
 
 def _log_det(n: int, q: Array) -> Array:

@@ -180,6 +180,10 @@ class Moment(Residual, Operand):
             label, self.per_entry(value, "The target")
         )
 
+    def as_prior(self, values: Array) -> Data:
+        """The prior of a divergence of this moment, under the letter that it has in print."""
+        return Data("q", values)
+
     def per_entry(self, value: Any, what: str, infinite: bool = False) -> Array:
         """One number, or one per feature. A dict or a Series is matched by label."""
         if has_labels(value) and isinstance(self.labels, tuple) and list(value.keys()) != list(self.labels):

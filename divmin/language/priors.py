@@ -133,7 +133,7 @@ def csiszar_divergence(h: Separable, p: Moment, q: Any, weights: Any) -> Objecti
     if isinstance(q, cp.Expression):
         return _with_parameter(Perspective, h, p, q, weights, (0, np.inf))
     reference, note = _reference(p, q)
-    return _summed(csiszar(h, Data("q", reference.values)), h, Family.CSISZAR, p, reference, weights, note)
+    return _summed(csiszar(h, p.as_prior(reference.values)), h, Family.CSISZAR, p, reference, weights, note)
 
 
 def bregman_divergence(h: Generator, p: Moment, q: Any, weights: Any, default: float = 1.0) -> Objective:
@@ -154,7 +154,7 @@ def bregman_divergence(h: Generator, p: Moment, q: Any, weights: Any, default: f
     lower, upper = h.domain.ends
     remedy = f"This divergence needs a prior inside ({lower:g}, {upper:g})."
     inputs.require(np.isfinite(h.gradient(values)), values, "The prior", remedy, p.labels)
-    return _summed(Bregman(h, Data("q", values)), h, Family.BREGMAN, p, reference, weights, note)
+    return _summed(Bregman(h, p.as_prior(values)), h, Family.BREGMAN, p, reference, weights, note)
 
 
 def _with_parameter(

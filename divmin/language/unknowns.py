@@ -61,7 +61,7 @@ class Weights(Moment):
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        bounds = Term.of(self.bounds, self.affine, "ν")
+        bounds = Term.of(self.bounds, self.affine, "ν", shape=self.variable.shape)
         if self.mass is None:
             return (bounds,)
         total = self.affine.through(self._sums) - Affine.of(self.mass, self.rows)

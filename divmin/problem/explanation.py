@@ -274,7 +274,12 @@ class Explanation:
         scores = self._scores(rows, np.sign(weights))
         least, most = self._reach(scores, -1), self._reach(scores, 1)
         sides = [side for sign in (1, -1) if (side := [row for row in rows if sign * row.weight > 0])]
-        sums = [f"{self._names(side)} sum to {sum(map(_target, side)):.12g}" for side in sides]
+        totals = [sum(map(_target, side)) for side in sides]
+        # Totals that differ only far down are told in full, or they would read as equal.
+        digits = 12 if len({f"{total:.12g}" for total in totals}) == len(totals) else 17
+        sums = [
+            f"{self._names(side)} sum to {total:.{digits}g}" for side, total in zip(sides, totals, strict=True)
+        ]
         are_bounds = all(isinstance(row.term.function, Box) and row.term.kept for row in rows)
         if len(sides) == 2 and are_bounds and least == 0 and most == np.inf:
             return (
@@ -284,7 +289,7 @@ class Explanation:
         if not (np.isfinite(least) and np.isclose(least, most, rtol=1e-12, atol=0)):
             return None
         if len(sides) == 1:
-            total = most * np.sign(weights[0])
+            total = 0.0 + most * np.sign(weights[0])
             return (
                 f"The margin has the wrong total: the targets of {sums[0]}, but they must sum to {total:.12g}."
             )

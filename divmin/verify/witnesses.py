@@ -14,6 +14,7 @@ from divmin.duality.form import Form, Pairing, Term
 from divmin.expressions import Array, Point
 from divmin.functions import Box, ConvexSet, Edge, Separable, restricted
 from divmin.functions.epigraphs import Epigraph
+from divmin.functions.spectral import ScaledSpectral, Spectral
 from divmin.verify.optimality import sensitivity
 from divmin.verify.points import Argument, DualPoint, PrimalPoint, split_by_argument
 from divmin.verify.tolerances import (
@@ -112,6 +113,8 @@ def exposed_face(face: Face, multipliers: Point, feasible: PrimalPoint | None) -
                 term, edge = replace(term, function=replace(domain, h=inner.function)), max(edge, hardest)
         elif y.any() and not domain.is_polyhedral:
             is_curved = True
+            if isinstance(term.function, Spectral | ScaledSpectral):
+                edge = max(edge, term.function.edge_along(y))
             if term.function is domain and (point := domain.exposed_point(y)) is not None:
                 # The face is one point. A feasible point gives it to rounding, and y only to its own accuracy.
                 z = point if feasible is None else Argument(term, feasible.point).inside
