@@ -13,6 +13,7 @@ import reading
 import regression
 import replicates
 import reweighting
+import transport
 from measuring import Row
 from threadpoolctl import threadpool_limits
 
@@ -28,6 +29,7 @@ TASKS = {
     "replicates": replicates.rows,
     "raking": raking.five_margins,
     "wide-raking": raking.many_levels,
+    "transport": transport.rows,
     "logistic": regression.rows,
     "models": models.rows,
     "die": overhead.dice,

@@ -139,12 +139,12 @@ def test_a_prior_that_is_not_positive_definite_is_refused(divergence):
         divergence(X, np.eye(4) + np.eye(4, k=1) / 2)
 
 
-@pytest.mark.parametrize(("style", "phi"), [("fenchel", "φ"), ("lagrange", "ν")])
-def test_the_derivation_reaches_the_textbook_duals(style, phi):
+@pytest.mark.parametrize(("style", "phi", "sign"), [("fenchel", "φ", "−"), ("lagrange", "ν", "+")])
+def test_the_derivation_reaches_the_textbook_duals(style, phi, sign):
     H, Q = symmetric(2, 3, 3), np.diag([0.2, 0.3, 0.5])
     for divergence, trace, dual in (
         (dm.von_neumann, 1, f"log(tr(exp(log(Q) + Σₖ {phi}ₖ Hₖ)))"),
-        (dm.log_det_divergence, None, f"log det(Q⁻¹ − Σₖ {phi}ₖ Hₖ)"),
+        (dm.log_det_divergence, None, f"log det(Q⁻¹ {sign} Σₖ {phi}ₖ Hₖ)"),
     ):
         X = dm.PSDMatrix(3, trace)
         assert dual in str(dm.Problem(divergence(X, Q), [X.expect(H) == [0.1, 0.2]]).derivation(style=style))
