@@ -223,3 +223,11 @@ def test_an_outlier_gathers_mass_under_reverse_kl():
     result = dm.Problem(dm.Maximize(p.expect(losses)), [dm.reverse_kl(p) <= 0.01]).solve()
     assert (result.status, result.method) == ("verified", "newton")
     assert result.value == pytest.approx(weights(log_gap) @ losses)
+
+
+def test_a_ball_and_its_penalty_agree_where_newton_follows_samples():
+    rng, p = np.random.default_rng(0), dm.Distribution(300_000)
+    gain, means = p.expect(rng.standard_t(5, 300_000)), p.expect(rng.standard_normal((300_000, 5))) == 0.01
+    bounded = dm.Problem(dm.Maximize(gain), [ball := dm.kl(p) <= 0.05, means]).solve()
+    penalised = dm.Problem(dm.Maximize(gain - bounded[ball] * dm.kl(p)), [means]).solve()
+    assert bounded.value == pytest.approx(penalised.value + 0.05 * bounded[ball])

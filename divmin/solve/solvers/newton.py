@@ -180,7 +180,8 @@ class Newton:
                 break
             del link  # Its vectors are to be freed with the iterate.
             step, first_cost = aim.y - run.at.y, run.at.cost
-            drifts = {x: next(iter(aim.levels.values())) - run.at.levels[x]} if aim.levels else None
+            has_levels = aim.levels and run.at.levels  # A normaliser in closed form has none.
+            drifts = {x: next(iter(aim.levels.values())) - run.at.levels[x]} if has_levels else None
             slope = min(cost.slope(run.at.y, z, step), 0)
             run.at, length = cost.search(run.at, step, cost.shifts(step), slope, drifts=drifts)
             run.steps += 1
