@@ -28,7 +28,7 @@ from divmin.expressions import (
     matmul,
     outer,
 )
-from divmin.expressions.arrays import diagonal, selected, unit_array
+from divmin.expressions.arrays import diagonal, selected, unit_array, unit_columns
 from divmin.expressions.formula import ones, squeezed
 
 
@@ -170,7 +170,7 @@ def operation(label: str, matrix: Any, atom: Any) -> Operation:
         axis = int(np.ravel(atom.axis)[0]) % 2
         spellings = (
             Spelling(partial(_summed_along, axis), before, methodcaller("sum", axis=axis)),
-            Spelling(partial(_placed, ones((before[axis],)), axis), after),
+            _repetition(before[axis], axis, prod(after)),
         )
     elif (
         isinstance(atom, cp.broadcast_to)
@@ -179,7 +179,7 @@ def operation(label: str, matrix: Any, atom: Any) -> Operation:
     ):
         axis = int(before[-1] == 1)
         spellings = (
-            Spelling(partial(_placed, ones((after[axis],)), axis), (prod(before),)),
+            _repetition(after[axis], axis, prod(before)),
             Spelling(partial(_summed_along, axis), after, methodcaller("sum", axis=axis)),
         )
     elif isinstance(atom, index | special_index) and len(before) <= 2 and len(after) <= 1:
@@ -194,18 +194,31 @@ def _summed_along(axis: int, X: Formula) -> Formula:
     return matmul(X, ones(X.shape[1:]))
 
 
+def _repetition(count: int, axis: int, size: int) -> Spelling:
+    """x ↦ the matrix with so many rows (axis 0) or columns (axis 1) that are x."""
+    return Spelling(partial(_placed, ones((count,)), axis), (size,), partial(_repeated, count, axis))
+
+
+def _repeated(count: int, axis: int, x: cp.Expression) -> cp.Expression:
+    return cp.outer(x, np.ones(count)) if axis else cp.outer(np.ones(count), x)
+
+
 def _placed(pattern: Formula, axis: int, x: Formula) -> Formula:
     """The matrix whose rows (axis 0) or columns (axis 1) are the multiples of x that the pattern gives."""
     return outer(x, pattern) if axis else outer(pattern, x)
 
 
 def _indexing(chosen: Array, shape: Shape) -> tuple[Spelling, ...]:
-    """The spellings of one entry, one column or one row. Their adjoints put it back by a unit vector e."""
+    """The spellings of one entry, run, column or row. Their adjoints put it back by a unit vector e."""
     k, size = int(chosen[0]), prod(shape)
     if chosen.size == 1:
         place = tuple(map(int, np.unravel_index(k, squeezed(shape) or (1,))))
         entry = Spelling(partial(selected, place, shape), (size,), itemgetter(slice(k, k + 1)))
         return entry, Spelling(partial(mul, unit_array(place, shape)), ())
+    if len(shape) == 1 and np.array_equal(chosen, np.arange(k, k + chosen.size)):
+        run = slice(k, k + chosen.size if k + chosen.size < size else None)
+        part = Spelling(partial(selected, (run,), shape), shape, itemgetter(run))
+        return part, Spelling(partial(matmul, unit_columns(run, size)), (chosen.size,))
     if len(squeezed(shape)) == 2:
         i, j = divmod(k, shape[1])
         lines = i * shape[1] + np.arange(shape[1]), np.arange(j, size, shape[1])

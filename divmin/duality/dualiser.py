@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from divmin.duality.blocks import blocks
 from divmin.duality.form import Form, Pairing, Term
 from divmin.duality.merging import merged
 from divmin.duality.steps import Conjugation, Merging, Record, Reflection, Stationarity, Vanishing
 from divmin.expressions import Affine, Diagonal, Point, Variable
-from divmin.functions import ORIGIN
+from divmin.functions import ORIGIN, Box
 
 # A multiplier is not eliminated if that would write more summands than this into other formulas,
 MOST_FILL = 128
@@ -41,17 +42,23 @@ class Duality:
         return known | {y: value(known) for y, value in self.eliminated.items()}
 
 
-def dualise(form: Form) -> Duality:
-    """Merge, conjugate every term, and solve each stationarity condition that has an identity in it."""
+def dualise(form: Form, for_readers: bool = False) -> Duality:
+    """Merge, conjugate every term, and solve each stationarity condition that has an identity in it.
+
+    ``for_readers`` a condition may be solved block by block, and the multiplier of a bound such as x ≥ l stays,
+    since what it equals would stand in the objective as well as in its sign condition.
+    """
     primal = merged(form)
     dual = _conjugated(primal)
     records: list[Record] = [Merging(form, primal), *map(Conjugation, primal.terms, dual.terms)]
-    system = _Elimination(primal)
+    system = _Elimination(primal, for_readers)
     for x in sorted(primal.variables, key=lambda x: primal.own(x) is None):
-        records.append(Stationarity(x, system.balances[x], system.solve(x)))
+        record = system.step(x)
+        parts = system.split(x) if for_readers and not record.solved else []
+        records += [system.step(part) for part in parts] or [record]
     balances, eliminated = system.balances, system.eliminated
     dual = dual.substitute(eliminated)
-    conditions = tuple(Term(ORIGIN, (balance,), (-Affine.of(x),)) for x, balance in balances.items())
+    conditions = tuple(Term(ORIGIN, (balance,), (-system.unknowns[x],)) for x, balance in balances.items())
     records += [Vanishing(term) for term in dual.terms if term.function.is_zero]
     tidied = {term: _tidied(term) for term in dual.terms + conditions if not term.function.is_zero}
     records += [Reflection(before, after) for before, after in tidied.items() if after is not before]
@@ -73,10 +80,11 @@ class _Elimination:
 
     Attributes:
         balances: for each x that is left, Σ Aᵢᵀyᵢ + g, which must vanish for the Lagrangian to be bounded in x.
+        unknowns: what each key of the balances stands for: a variable, or a block of one.
         eliminated: each multiplier that was solved for, written in those that remain.
     """
 
-    def __init__(self, primal: Form) -> None:
+    def __init__(self, primal: Form, for_readers: bool) -> None:
         parts: dict[Variable, list[Affine]] = {x: [] for x in primal.variables}
         for each in primal.pairings:
             for x in each.affine.variables:
@@ -88,7 +96,8 @@ class _Elimination:
                     parts[x].append(arg.adjoint(x, multiplier))
                 for y in multiplier.variables:
                     self._places.setdefault(y, (len(self._places), term))
-        self._primal = primal
+        self._primal, self._for_readers = primal, for_readers
+        self.unknowns = {x: Affine.of(x) for x in parts}
         self.balances = {x: Affine.sum(x.size, parts[x]) for x in parts}
         self.eliminated: dict[Variable, Affine] = {}
         # For each multiplier, the keys of the balances and of the eliminated multipliers in which it may stand.
@@ -97,12 +106,30 @@ class _Elimination:
             for y in balance.variables:
                 self._uses[y].add(x)
 
-    def solve(self, x: Variable) -> dict[Variable, Affine] | None:
+    def step(self, x: Variable) -> Stationarity:
+        return Stationarity(self.unknowns[x], self.balances[x], self._solve(x))
+
+    def split(self, x: Variable) -> list[Variable]:
+        """Replace the balance of x by those of its blocks, if it has any, and give their keys."""
+        keys = []
+        for selection, balance in blocks(self.balances[x]).items():
+            keys.append(key := Variable(x.label, balance.size))
+            self.unknowns[key], self.balances[key] = Affine.of(x).through(selection), balance
+            for y in balance.variables:
+                self._uses[y].add(key)
+                self._uses[y].discard(x)
+        if keys:
+            del self.balances[x]
+        return keys
+
+    def _solve(self, x: Variable) -> dict[Variable, Affine] | None:
         """The balance of x solved for the first multiplier that is a good pivot, and put in everywhere."""
         balance = self.balances[x]
         for y in self._candidates(x):
             others = len(self._uses[y]) - 1
             if others * (len(balance.summands) - 1) > MOST_FILL or (value := _solved(balance, y)) is None:
+                continue
+            if self._for_readers and len(value.summands) > 1 and _is_shifted_bound(self._places[y][1]):
                 continue
             tables = {
                 key: self.balances if key in self.balances else self.eliminated
@@ -143,6 +170,11 @@ def _solved(balance: Affine, y: Variable) -> Affine | None:
                 rest = Affine(balance.size, tuple(s for s in balance.summands if s is not only))
                 return rest.through(*inverses).times(-1 / only.factor)
     return None
+
+
+def _is_shifted_bound(term: Term) -> bool:
+    f = term.function
+    return term.kept and isinstance(f, Box) and not f.is_point and bool(term.args[0].offset.summands)
 
 
 def _depth(affine: Affine) -> int:

@@ -18,12 +18,14 @@ from divmin.duality.folding import (
 from divmin.duality.form import Form, Term
 from divmin.duality.merging import merged
 from divmin.duality.naming import distinctly_named
-from divmin.duality.restating import free_letter, spellings
+from divmin.duality.pricing import Length, norm_bounds
+from divmin.duality.restating import free_letter, spellings, with_terms
 from divmin.duality.signs import flipped, lagrange_letters
 from divmin.errors import ModelError
 from divmin.expressions import Affine, Data, Point, Variable, nodes, subscript
 from divmin.expressions.arrays import is_symmetric
 from divmin.functions import Ball, ConvexSet, NormPower, Separable
+from divmin.functions.matrices import Semidefinite
 from divmin.functions.norms import Lp
 
 STYLES = ("fenchel", "lagrange")
@@ -31,21 +33,24 @@ STYLES = ("fenchel", "lagrange")
 
 @dataclass(frozen=True, eq=False)
 class Presentation:
-    """Three equivalent forms of a problem, in which a multiplier that they share is one variable.
+    """Four equivalent forms of a problem, in which a multiplier that they share is one variable.
 
     Attributes:
         stated: the problem as its user wrote it, with families gathered and implied bounds dropped.
-        ordinary: the same with its quadratics added. Each constraint still has its multiplier.
-        folded: the same with sign constraints and totals folded into functions, whose dual is the one shown.
+        priced: the same, and in the Lagrange style each bound on a norm has a multiplier λ ≥ 0.
+        ordinary: that with its quadratics added. Each constraint still has its multiplier.
+        folded: the stated one with quadratics added, and sign constraints and totals folded into functions.
+            Its dual is the one shown.
         definitions: each new variable, in turn, as the values of earlier ones end to end.
         renamed: for each declared variable or multiplier that is shown under a new name, that variable.
     """
 
     style: str
     stated: Form
+    priced: Form
     ordinary: Form
     folded: Form
-    definitions: dict[Variable, tuple[Affine, ...]]
+    definitions: dict[Variable, tuple[Affine | Length, ...]]
     renamed: dict[Variable, Variable]
 
     @cached_property
@@ -54,7 +59,7 @@ class Presentation:
 
     @cached_property
     def duality(self) -> Duality:
-        return dualise(self.folded)
+        return dualise(self.folded, for_readers=True)
 
     @property
     def dual(self) -> Form:
@@ -66,7 +71,7 @@ class Presentation:
         terms = (
             replace(t, kept=isinstance(t.function, ConvexSet) and len(t.args) == 1) for t in self.ordinary.terms
         )
-        return dualise(replace(self.ordinary, terms=tuple(terms)))
+        return dualise(replace(self.ordinary, terms=tuple(terms)), for_readers=True)
 
     def carried(self, solution: Point) -> Point:
         """From the declared variables and multipliers, of which any that is absent is 0, to those shown."""
@@ -81,7 +86,8 @@ def presented(form: Form, style: str) -> Presentation:
     if style not in STYLES:
         raise ModelError(f'There is no style {style!r}. Use "fenchel" or "lagrange".')
     named, renamed = distinctly_named(form)
-    definitions: dict[Variable, tuple[Affine, ...]] = {new: (Affine.of(old),) for old, new in renamed.items()}
+    definitions: dict[Variable, tuple[Affine | Length, ...]] = {}
+    definitions |= {new: (Affine.of(old),) for old, new in renamed.items()}
     named = replace(named, terms=tuple(term for term in named.terms if term.kept or not term.function.is_zero))
     forms = []
     for stage in (
@@ -93,22 +99,24 @@ def presented(form: Form, style: str) -> Presentation:
             named, new = rewrite(named)
             definitions |= new
         forms.append(named)
+    stated, added, folded = forms
+    bounds, lengths = norm_bounds(stated) if style == "lagrange" else ({}, {})
+    definitions |= {price: (length,) for price, length in lengths.items()}
+    forms = [stated, with_terms(stated, bounds), with_terms(added, bounds), folded]
     values = _restyled(forms, style)
     definitions |= {
         value.variables[0]: (Affine.of(y).times(value.summands[0].factor),) for y, value in values.items()
     }
     restyled = {y: value.variables[0] for y, value in values.items()}
     renamed = restyled | {old: restyled.get(new, new) for old, new in renamed.items()}
-    stated, ordinary, folded = (_with_multipliers(each, values) for each in forms)
-    return Presentation(style, stated, ordinary, folded, definitions, renamed)
+    stated, priced, ordinary, folded = (_with_multipliers(each, values) for each in forms)
+    return Presentation(style, stated, priced, ordinary, folded, definitions, renamed)
 
 
 def _restyled(forms: list[Form], style: str) -> dict[Variable, Affine]:
     """Each multiplier whose sign or letter changes, as ± its successor."""
-    terms, dual = (
-        list(dict.fromkeys(term for form in forms[::-1] for term in form.terms)),
-        dualise(forms[-1]).dual,
-    )
+    terms = list(dict.fromkeys(term for form in forms[::-1] for term in form.terms))
+    dual = dualise(forms[-1], for_readers=True).dual
     multipliers = dict.fromkeys(y for term in terms for each in term.multipliers for y in each.variables)
     negated = flipped(terms, dual, ordinary=style == "lagrange")
     taken = spellings(tuple((tuple((t.function, t.args) for t in form.terms), form.pairings) for form in forms))
@@ -120,6 +128,7 @@ def _restyled(forms: list[Form], style: str) -> dict[Variable, Affine]:
         if len(normalisers := [y for y in dual.variables if y.label == "Λ"]) > 1:
             labels |= {y: free_letter(["Λ" + subscript(k)], taken) for k, y in enumerate(normalisers, 1)}
     symmetric = {term.name for term in terms if _may_be_symmetric(term)}
+    symmetric |= _balanced_by_symmetric(merged(forms[-1]), symmetric)
     values = {}
     for y in multipliers:
         new = replace(y, label=labels.get(y, y.label), is_symmetric=y.is_symmetric or y in symmetric)
@@ -136,6 +145,22 @@ def _may_be_symmetric(term: Term) -> bool:
     is_uniform = isinstance(f, Separable) and all(node.is_scalar for node in nodes(f) if isinstance(node, Data))
     treats_alike = is_uniform or isinstance(f, NormPower | Ball) and isinstance(f.norm, Lp)
     return treats_alike and term.args[0].formula.shape == shape and is_symmetric(term.args[0].formula)
+
+
+def _balanced_by_symmetric(form: Form, symmetric: set[Variable]) -> set[Variable]:
+    """The multipliers of X ⪰ 0 for which everything else in the stationarity condition is symmetric."""
+    marked = {y: Affine.of(replace(y, is_symmetric=True)) for y in symmetric}
+    found = set()
+    for term in form.terms:
+        for x in term.args[0].variables[:1] if isinstance(term.function, Semidefinite) else ():
+            others = (
+                pair for t in form.terms if t is not term for pair in zip(t.args, t.multipliers, strict=True)
+            )
+            if x.is_symmetric and term.acts_on(x):
+                rest = Affine.sum(x.size, (form.gradient(x), *(arg.adjoint(x, y) for arg, y in others)))
+                if is_symmetric(rest.substitute(marked).formula.reshaped(x.formula.shape)):
+                    found.add(term.name)
+    return found
 
 
 def _with_multipliers(form: Form, values: dict[Variable, Affine]) -> Form:

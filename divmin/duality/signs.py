@@ -10,13 +10,9 @@ import numpy as np
 from divmin.duality.form import Form, Term
 from divmin.duality.restating import free_letter
 from divmin.expressions import Variable, spelt, subscript
-from divmin.functions import Box, Function, Separable
+from divmin.functions import Box
 from divmin.functions.boxes import BoxSupport
-from divmin.functions.cones import NormCone
-from divmin.functions.entropy_balls import EntropyBall
-from divmin.functions.epigraphs import Epigraph
-from divmin.functions.matrices import LogDet, Semidefinite
-from divmin.functions.quadratics import Quadratics
+from divmin.functions.matrices import Semidefinite
 
 # What a minus sign costs. One in the objective counts for a little more than one in an argument, and one that
 # makes a variable negative throughout, or leaves a condition with nothing on its right, for more than both.
@@ -25,38 +21,16 @@ IN_OBJECTIVE, IN_ARGUMENT, IN_CONDITION = 3, 2, 6
 # The letters of the Lagrange style for each role: for the multipliers that the dual keeps, and for the others.
 _LETTERS = {
     "inequality": ("λμτκ", "μτκζ"),
-    "equality": ("νηθξ", "ηθξω"),
+    "bound": ("λμτκ", "λμτκ"),
+    "equality": ("νηθξ", "νηθξ"),
     "cone of matrices": ("ZYWΛ", "YWΛΘ"),
     "matrix": ("UVYΦ", "VYΦΨ"),
     "other": ("uyvω", "ysvω"),
 }
+# Up to this many arrays in one role have a letter each, since ν₁ᵢ is hard to read.
+MOST_LETTERED = 3
 # Multipliers with these letters were named by a front end, and any others by a model or its user.
 _GENERIC = set("φθηsSσzνξζΛλμτZYWΦ")
-
-
-def fixed_sign(term: Term, position: int) -> int:
-    """1 if the multiplier of this argument is ≥ 0 wherever the conjugate is finite, −1 if it is ≤ 0, else 0."""
-    f = term.function
-    if position:
-        return (
-            1
-            if isinstance(f, Epigraph | EntropyBall | Quadratics)
-            else -f.sign
-            if isinstance(f, NormCone)
-            else 0
-        )
-    return _orientation(f.conjugate) if isinstance(f, Separable | Semidefinite | LogDet) else 0
-
-
-def _orientation(f: Function) -> int:
-    """The sign that its domain gives to the argument of a function, or 0."""
-    domain = f.domain
-    if isinstance(domain, Semidefinite):
-        return domain.sign
-    if not isinstance(domain, Box) or domain.is_parametric or domain.is_point:
-        return 0
-    lower, upper = domain.ends
-    return 1 if np.all(lower == 0) else -1 if np.all(upper == 0) else 0
 
 
 def flipped(terms: list[Term], dual: Form, ordinary: bool) -> set[Variable]:
@@ -69,7 +43,7 @@ def flipped(terms: list[Term], dual: Form, ordinary: bool) -> set[Variable]:
     for term in terms:
         for position, multiplier in enumerate(term.multipliers if ordinary or not term.kept else ()):
             (summand,) = multiplier.summands
-            y, sign = multiplier.variables[0], fixed_sign(term, position)
+            y, sign = multiplier.variables[0], term.function.conjugate.orientation(position)
             if sign and (ordinary or y in cost):
                 is_wrong = sign * summand.factor < 0
             else:
@@ -93,7 +67,7 @@ def _cost_of_minuses(dual: Form) -> Counter[Variable]:
             if is_bare and len({s.factor > 0 for s in summands}) == 1:
                 cost.update({s.leaf: IN_CONDITION for s in summands[-1:]})
         elif not f.is_even:
-            orientation = _orientation(f) if len(term.args) == 1 else 0
+            orientation = f.orientation()
             price = IN_CONDITION * orientation if orientation else IN_ARGUMENT
             for summand in term.args[0].linear.summands:
                 cost[summand.leaf] -= price * int(np.sign(summand.factor))
@@ -115,6 +89,10 @@ def lagrange_letters(terms: list[Term], kept: set[Variable], taken: set[str]) ->
     labels = {}
     for (is_gone, role), group in sorted(groups.items()):
         stems = {spelling.rstrip("0123456789_") for spelling in taken}
+        free = [letter for letter in _LETTERS[role][is_gone] if spelt(letter) not in stems]
+        if len(group) <= min(len(free), MOST_LETTERED) and any(y.size > 1 for y in group):
+            labels |= {y: free_letter(free, taken) for y in group}
+            continue
         letter = free_letter(_LETTERS[role][is_gone], stems)
         for k, y in enumerate(group, 1):
             labels[y] = free_letter([letter.rstrip("′") + subscript(k) if len(group) > 1 else letter], taken)
@@ -122,11 +100,12 @@ def lagrange_letters(terms: list[Term], kept: set[Variable], taken: set[str]) ->
 
 
 def _role(term: Term, position: int) -> str:
-    f, sign = term.function, fixed_sign(term, position)
+    f, is_matrix = term.function, len(term.multipliers[position].formula.shape) > 1
+    is_signed = f.conjugate.orientation(position)
+    if position and is_signed:
+        return "bound"
     if isinstance(f.domain, Semidefinite):
         return "cone of matrices"
-    if isinstance(f, Box) and f.is_point:
-        return "equality"
-    if sign and (position or isinstance(f, Box | BoxSupport)):
+    if is_signed and isinstance(f, Box | BoxSupport):
         return "inequality"
-    return "matrix" if len(term.multipliers[position].formula.shape) > 1 else "other"
+    return "matrix" if is_matrix else "equality" if isinstance(f, Box) and f.is_point else "other"

@@ -1,4 +1,4 @@
-"""What the dualiser did, in the order in which it did it. ``notation`` puts these records into words."""
+"""What the dualiser did, in the order in which it did it. ``printing`` puts these records into words."""
 
 from typing import NamedTuple, TypeAlias
 
@@ -27,9 +27,12 @@ class Conjugation(NamedTuple):
 
 
 class Stationarity(NamedTuple):
-    """The coefficient of x in the Lagrangian was set to 0, and perhaps solved for one multiplier."""
+    """The coefficient of x in the Lagrangian was set to 0, and perhaps solved for one multiplier.
 
-    variable: Variable
+    The ``unknown`` is x, or a block of its entries.
+    """
+
+    unknown: Affine
     balance: Affine
     solved: dict[Variable, Affine] | None
 

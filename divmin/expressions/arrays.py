@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.algebra import log, split, total
+from divmin.expressions.algebra import Sum, factors_of, log, split, total
 from divmin.expressions.formula import (
     UNIT,
     ZERO,
@@ -31,6 +31,9 @@ from divmin.expressions.letters import parsed_name
 from divmin.expressions.pen import Binding, Pen
 from divmin.expressions.phrases import Alias, Sign
 from divmin.expressions.series import summed
+
+# A vector of more entries than this is not written out one by one.
+MOST_ENTRIES_APART = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,11 +204,12 @@ class Marked(Operation):
 class Selected(Operation):
     """An entry, a row or a column by its position, counted from 0 as in Python: x[2] or X[:, 1]."""
 
-    binding = Binding.POWER
+    binding = Binding.ATOM
 
     def written(self, pen: Pen) -> str:
         style = pen.style
-        places = [style.sign(k) if k == ":" else style.digits(k) for k in self.name.split(",")]
+        runs = (filter(None, place.partition(":")) for place in self.name.split(","))
+        places = [style.row(*(style.sign(k) if k == ":" else style.digits(k) for k in run)) for run in runs]
         base = pen(self.args[0], Binding.ATOM) if self.args else style.name(parsed_name("e"), [])
         return style.row(base, style.fenced("[]", style.listed(places)))
 
@@ -283,7 +287,9 @@ def squared_length(x: Formula) -> Formula:
     scalar, array = scalar_and_array(x)
     if isinstance(array, Alias) and array.square is not None:
         return scalar**2 * array.square
-    return lp_norm(x, 2) ** 2 if x.shape else x**2
+    if has_unit_vectors(x):
+        return total(selected((k,), x.shape, x).unsigned ** 2 for k in range(x.shape[0]))
+    return scalar**2 * lp_norm(array, 2) ** 2 if x.shape else x**2
 
 
 def quadratic_form(x: Formula, matrix: Formula) -> Formula:
@@ -305,28 +311,47 @@ def diagonal(x: Formula) -> Formula:
 
 
 def selected(key: tuple[int | slice, ...], shape: Shape, x: Formula) -> Formula:
-    """x[key] for an x of this shape, where each part of the key is a position or a whole axis."""
+    """x[key] for an x of this shape, where each part of the key is a position or a run of them."""
     x = x.reshaped(shape)
     if not x.shape:
         return x
-    name = ",".join(":" if isinstance(k, slice) else str(k) for k in key)
-    rest = tuple(n for n, k in zip(x.shape, key, strict=True) if isinstance(k, slice))
+    if has_unit_vectors(x) and isinstance(x, Sum):
+        return total(selected(key, shape, term) for term in x.terms)
+    rest = tuple(len(range(n)[k]) for n, k in zip(x.shape, key, strict=True) if isinstance(k, slice))
     scalar, x = scalar_and_array(x)
-    return scalar * Selected(name, (x,), itemgetter(key), rest)
+    if isinstance(x, Filled):
+        return scalar * ones(rest)
+    if _is_unit_vector(x) and not rest:
+        return scalar * float(x.evaluate()[key])
+    return scalar * Selected(",".join(map(_subscripted, key)), (x,), itemgetter(key), rest)
+
+
+def has_unit_vectors(x: Formula) -> bool:
+    """Whether it is a short vector with a multiple of some e[i] among its summands."""
+    is_short = len(x.shape) == 1 and x.shape[0] <= MOST_ENTRIES_APART
+    return is_short and any(_is_unit_vector(base) for term in x.terms for base, _ in factors_of(term))
+
+
+def _is_unit_vector(x: Formula) -> bool:
+    return isinstance(x, Selected) and not x.args and len(x.shape) == 1
+
+
+def _subscripted(k: int | slice) -> str:
+    return f"{k.start or ''}:{k.stop or ''}" if isinstance(k, slice) else str(k)
+
+
+def unit_columns(run: slice, size: int) -> Formula:
+    """e[i:j], the matrix whose columns are e[i] to e[j − 1]."""
+    shape = size, len(range(size)[run])
+    return Selected(_subscripted(run), (), partial(np.eye, *shape, -(run.start or 0)), shape)
 
 
 def unit_array(place: tuple[int, ...], shape: Shape) -> Formula:
     """e[place], which is 1 at that position and 0 elsewhere."""
     if not (shape := squeezed(shape)):
         return UNIT
-    numeric = partial(_unit_array, place, shape)
-    return Selected(
-        ",".join(map(str, place)),
-        (),
-        numeric,
-        shape,
-        is_symmetric=place == place[::-1] and shape == shape[::-1],
-    )
+    is_symmetric = place == place[::-1] and shape == shape[::-1]
+    return Selected(",".join(map(str, place)), (), partial(_unit_array, place, shape), shape, is_symmetric)
 
 
 def _unit_array(place: tuple[int, ...], shape: Shape) -> Array:

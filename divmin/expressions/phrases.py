@@ -154,6 +154,21 @@ class Alias(Formula):
         return self.meaning.value(scope)
 
 
+@dataclass(frozen=True, eq=False)
+class ForAll(_Unvalued):
+    """A condition that holds for each value of its indices, which mean nothing outside it."""
+
+    condition: Formula
+    free_indices = ()
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return (self.condition,)
+
+    def written(self, pen: Pen) -> str:
+        return pen.binding(self.condition.free_indices)(self.condition)
+
+
 DOT = Sign("·")
 
 

@@ -48,6 +48,13 @@ class Statement(NamedTuple):
         )
 
 
+class Relaxation(NamedTuple):
+    """A function of (x, v₁, v₂, …) as a cost of x under bounds hₖ(x) + vₖ ≤ 0, with the ``heights`` hₖ(x)."""
+
+    cost: Statement
+    heights: tuple[Formula, ...]
+
+
 class Reason(NamedTuple):
     """Why a function has its conjugate: a sentence with {slots} for formulas, and the functions it rests on."""
 
@@ -109,9 +116,17 @@ class Function(ABC):
         conditions = self.notation(*x).conditions
         return conditions if self.domain.is_polyhedral else tuple(each.strict for each in conditions)
 
-    def relaxed_notation(self, x: Formula, *prices: Formula) -> Statement | None:
-        """For constraints h(x) + v ≤ 0, whose levels v are the later arguments: the Lagrangian's λ h(x)."""
+    def relaxation(self, x: Formula) -> Relaxation | None:
+        """Its parts in the ordinary Lagrangian, if its later arguments are the levels of bounds."""
         return None
+
+    def relaxed_gradient(self, x: Formula, *prices: Formula) -> Formula | None:
+        """The gradient in x of the relaxation's cost plus Σ λₖ hₖ(x), in closed form."""
+        return None
+
+    def orientation(self, position: int = 0) -> int:
+        """1 if the domain makes this argument ≥ 0 (or ⪰ 0), −1 if it makes it ≤ 0, and else 0."""
+        return 0 if self.domain is self else self.domain.orientation(position)
 
     def reason(self, x: Formula, y: Formula) -> Reason:
         """Why the conjugate is what it is. The function takes the letter x, and the conjugate the letter y."""
@@ -298,6 +313,9 @@ class Scaled(Function):
         mine, its = (DOT / c, DOT) if self.inside else (DOT, DOT / c)
         slots = {"f": c * call(H, mine), "conjugate": c * call(H_STAR, its)}
         return Reason("The multiple {f} has the conjugate {conjugate}:", slots, (self.f,))
+
+    def orientation(self, position: int = 0) -> int:
+        return self.f.orientation(position)
 
     def _arguments(self, x: tuple[Formula, ...]) -> list[Formula]:
         return [z / self.factor.formula if self.inside else z for z in x]

@@ -106,6 +106,9 @@ class Box(Separable, ConvexSet):
         sizes = ends[np.isfinite(ends) & (ends > 0)]
         return float(sizes.mean()) if sizes.size and self.has_lower.all() and self.has_upper.all() else None
 
+    def orientation(self, position: int = 0) -> int:
+        return 0 if self.is_point else 1 if self.lower.equals(0) else -1 if self.upper.equals(0) else 0
+
     def extended(self, values: Array, x: Array, below: float, above: float) -> Array:
         """The values where x is in the box, and ``below`` or ``above`` elsewhere."""
         if self._plainly_contains(x):

@@ -20,10 +20,11 @@ from divmin.expressions import (
     RowSums,
     compared,
     exp,
+    family,
     over,
     relation,
 )
-from divmin.functions.base import POLARITY, Choice, Conic, ConvexSet, Function, Reason, Statement
+from divmin.functions.base import POLARITY, Choice, Conic, ConvexSet, Function, Reason, Relaxation, Statement
 from divmin.functions.mixed import conic_lengths, lengths, row_of
 from divmin.functions.norms import Norm
 
@@ -88,8 +89,22 @@ class NormCone(Cone):
         row, z = row_of(x[0], self.sums)
         return Statement(conditions=(compared(self.norm.notation(z), "≤", self.sign * x[1].entry(row)),))
 
+    def orientation(self, position: int = 0) -> int:
+        return self.sign if position else 0
+
     def _lengths(self, z: Array) -> Array:
         return lengths(self.norm, self.sums.table(z))
+
+
+@dataclass(frozen=True, eq=False)
+class NormBound(NormCone):
+    """‖xₖ‖ + vₖ ≤ 0, told as an inequality with a multiplier λₖ ≥ 0 and not as a cone."""
+
+    sign: int = -1
+
+    def relaxation(self, x: Formula) -> Relaxation:
+        row, z = row_of(x, self.sums)
+        return Relaxation(Statement(), (family(row, self.norm.notation(z)),))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +155,9 @@ class ExponentialCone(Cone):
         a, b, c = (each.entry(at) for each in x)
         scale, exponent, bound = (a, b / a - 1, -c) if self.polar else (b, a / b, c)
         return Statement(conditions=(compared(scale * exp(exponent), "≤", bound), *nonnegative(scale)))
+
+    def orientation(self, position: int = 0) -> int:
+        return ((1, 0, -1) if self.polar else (0, 1, 1))[position]
 
     def _standard(self, x: Array) -> Array:
         a, b, c = x.reshape(3, -1)
@@ -202,6 +220,9 @@ class MeanCone(Cone):
         mean = over(within, (-z / w if self.polar else z) ** w, sign="∏")
         bound = compared(0, "≤", t, "≤", mean) if self.polar and nonnegative(t) else compared(t, "≤", mean)
         return Statement(conditions=(bound, relation(x[0], "≤" if self.polar else "≥")))
+
+    def orientation(self, position: int = 0) -> int:
+        return ((-1, 1) if self.polar else (1, 0))[position]
 
     @property
     def _shares(self) -> Array:

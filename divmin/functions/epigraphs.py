@@ -23,14 +23,13 @@ from divmin.expressions import (
     compared,
     family,
     literal,
-    over,
     relation,
     squared_length,
     total,
 )
 from divmin.expressions.leaves import varies
 from divmin.expressions.phrases import DOT, call
-from divmin.functions.base import H_STAR, Conic, ConvexSet, Function, H, Reason, Statement
+from divmin.functions.base import H_STAR, Conic, ConvexSet, Function, H, Reason, Relaxation, Statement
 from divmin.functions.boxes import Box
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
 from divmin.functions.separable import Separable, summed_by_cases
@@ -120,23 +119,30 @@ class Epigraph(ConvexSet):
         return Conic(cp.Constant(0), (totals <= signed(-1, x[1]), *constraints), choices)
 
     def notation(self, *x: Formula) -> Statement:
-        row, height = self.height(x[0])
+        row, height = self._height(x[0])
         value, level = height.value, x[1].entry(row)
         moved = total(term for term in level.terms if term.coefficient > 0 and varies(term))
         value, level = value + moved, level - moved
         bound = compared(-value, "≥", level) if value.is_negative else compared(value, "≤", -level)
         return Statement(ZERO, (bound, *height.conditions), height.variables)
 
-    def relaxed_notation(self, x: Formula, *prices: Formula) -> Statement:
-        row, height = self.height(x)
-        return height._replace(value=over(row, prices[0].entry(row) * height.value))
+    def relaxation(self, x: Formula) -> Relaxation:
+        row, height = self._height(x)
+        return Relaxation(height._replace(value=ZERO), (family(row, height.value),))
+
+    def relaxed_gradient(self, x: Formula, *prices: Formula) -> Formula | None:
+        if (weight := _weight_of_squares(self.h, self.sums)) is not None:
+            return 2 * weight.formula * prices[0] * x
+        at, z, price = _entries(self.sums, x, prices[0])
+        slope = self.h.slope_entry(z, at)
+        return None if slope is None else family(at, price * slope)
 
     def reason(self, x: Formula, y: Formula) -> Reason:
         scale = Symbol("λ")
         text = "The support function of the epigraph of {h} is the perspective {p} of its conjugate:"
         return Reason(text, {"h": H, "p": scale * call(H_STAR, DOT / scale)})
 
-    def height(self, x: Formula) -> tuple[Indices, Statement]:
+    def _height(self, x: Formula) -> tuple[Indices, Statement]:
         """The index of a row, and the sum of h along it."""
         if (weight := _weight_of_squares(self.h, self.sums)) is not None:
             return (), Statement(weight.formula * squared_length(x))
@@ -261,6 +267,9 @@ class Wedge(Cone):
         return summed_by_cases(
             self.h, at, at, lambda h: Statement(ZERO, Wedge(h, self.sums).conditions(z, scale, at))
         )
+
+    def orientation(self, position: int = 0) -> int:
+        return 1 if position else self.h.orientation()
 
     def conditions(self, z: Formula, scale: Formula, at: Indices) -> tuple[Relation, ...]:
         box = self.h.domain

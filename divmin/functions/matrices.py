@@ -93,6 +93,9 @@ class Semidefinite(Cone):
             return None
         return replace(self, symmetric=False), Symmetric(self.order).equations
 
+    def orientation(self, position: int = 0) -> int:
+        return self.sign
+
     def spectrum(self, x: Array) -> tuple[Array, Array]:
         """The eigenvalues and eigenvectors of σ(X + Xᵀ)/2."""
         X = np.nan_to_num(x).reshape(self.order, self.order)

@@ -42,7 +42,7 @@ from divmin.expressions.arrays import (
 from divmin.expressions.formula import UNIT, squeezed
 from divmin.expressions.maps import Root
 from divmin.expressions.phrases import Alias, Sign, call
-from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Statement
+from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Relaxation, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.cones import ROUNDING, nonnegative
 
@@ -131,15 +131,16 @@ class Quadratics(Function):
 
     def notation(self, *x: Formula) -> Statement:
         pairs = list(zip(self._values(x[0]), self.prices(x[1:], None), strict=True))
-        conditions = tuple(compared(value + level, "≤", 0) for value, level in pairs if level is not None)
+        conditions = tuple(compared(value, "≤", -level) for value, level in pairs if level is not None)
         return Statement(total(value for value, level in pairs if level is None), conditions)
 
     def interior_notation(self, *x: Formula) -> tuple[Relation, ...]:
         return tuple(each.strict for each in self.notation(*x).conditions)
 
-    def relaxed_notation(self, x: Formula, *prices: Formula) -> Statement:
-        pairs = zip(self.prices(prices, UNIT), self._values(x), strict=True)
-        return Statement(total(price * value for price, value in pairs))
+    def relaxation(self, x: Formula) -> Relaxation:
+        pairs = list(zip(self._values(x), self.squares, strict=True))
+        cost = total(value for value, square in pairs if not square.is_bounded)
+        return Relaxation(Statement(cost), tuple(value for value, square in pairs if square.is_bounded))
 
     def reason(self, x: Formula, y: Formula) -> Reason:
         return Reason(
@@ -215,6 +216,9 @@ class QuadraticsConjugate(Function):
         if not P.shape:
             return scale / 2 * inverse * u
         return scale / 2 * matmul(inverse, u) if self._is_invertible else None
+
+    def orientation(self, position: int = 0) -> int:
+        return 1 if position else 0
 
     def _completed(self, y: Formula, *prices: Formula) -> tuple[Formula, Formula, Formula, float]:
         """u, kP, its inverse and k, where k is 2 if that clears halves from P."""

@@ -11,12 +11,21 @@ from typing import TypeVar
 
 from divmin.duality import Duality, Term
 from divmin.duality.steps import Reflection
-from divmin.expressions import Affine, Formula, Shape, Symbol, Variable, inner, subscript, total
+from divmin.expressions import (
+    Affine,
+    Formula,
+    Relation,
+    Shape,
+    Symbol,
+    Variable,
+    compared,
+    inner,
+    subscript,
+    total,
+)
 from divmin.expressions.phrases import Sign, call, starred
 from divmin.functions import Box, Function, Statement
-from divmin.functions.entropy_balls import EntropyBall
-from divmin.functions.epigraphs import Epigraph
-from divmin.functions.quadratics import Quadratics
+from divmin.functions.base import Relaxation
 from divmin.printing.page import Equation
 from divmin.printing.statement import letters, stated, statements, unused
 
@@ -46,13 +55,9 @@ class Board:
         """The function of each unknown itself, or of the unknown less a constant."""
         primal, found = self.duality.primal, defaultdict(list)
         for term in primal.terms:
-            is_bound = isinstance(term.function, Epigraph | EntropyBall | Quadratics)
-            if (
-                (len(term.args) == 1 or is_bound)
-                and (xs := term.args[0].variables)
-                and term.args[0].linear.is_just(xs[0])
-            ):
-                found[xs[0]].append(term)
+            for x in term.args[0].variables[:1]:
+                if term.args[0].linear.is_just(x) and (len(term.args) == 1 or relaxation(term)):
+                    found[x].append(term)
         return {
             x: primal.own(x)
             or min(
@@ -102,9 +107,18 @@ class Board:
             )
             for choices in ("zrξ", "yvuη")
         )
-        is_bare = any(term.acts_on(x) for x in term.args[0].variables if self.own.get(x) is term)
-        is_plain = len(term.args) == 1 and term.multipliers[0].is_just(term.name)
-        return term.args if is_bare else z, term.multipliers if is_plain else y
+        is_bare = any(term.args[0].is_just(x) for x in term.args[0].variables if self.own.get(x) is term)
+        if len(z) > 1 and relaxation(term):
+            first = term.args[0] if is_bare else dummy(self.letter("zrξ"), term.args[0].formula.shape)
+            levels = (self.letter("vwτ", _index(k, z[1:])) for k in range(1, len(z)))
+            z = (
+                first,
+                *(dummy(v, arg.formula.shape) for v, arg in zip(levels, term.args[1:], strict=True)),
+            )
+        elif is_bare:
+            z = term.args
+        is_plain = all(len(each.variables) == 1 and each.is_just(*each.variables) for each in term.multipliers)
+        return z, term.multipliers if is_plain else y
 
     def multipliers(self, term: Term) -> Arguments:
         """The term's multipliers in the variables of the dual."""
@@ -135,6 +149,21 @@ def formulas(affines: Iterable[Affine]) -> list[Formula]:
 
 def pairing(ys: Arguments, zs: Arguments) -> Formula:
     return total(inner(y.formula, z.formula) for y, z in zip(ys, zs, strict=True))
+
+
+def relaxation(term: Term) -> Relaxation | None:
+    return term.function.relaxation(term.args[0].formula)
+
+
+def excesses(heights: Iterable[Formula], levels: Arguments) -> list[Formula]:
+    """h(x) + v for each bound h(x) + v ≤ 0."""
+    return [h + v.formula.reshaped(h.shape) for h, v in zip(heights, levels, strict=True)]
+
+
+def slackness(price: Formula, excess: Formula) -> Relation:
+    """λᵢ eᵢ = 0."""
+    at = excess.indices(max(excess.shape, price.shape, key=len))
+    return compared((price.entry(at) * excess.entry(at)).unsigned, "=", 0)
 
 
 def _index(k: int, group: list[Term] | Arguments) -> str:

@@ -9,11 +9,14 @@ from functools import cached_property
 from divmin.duality import Term
 from divmin.duality.presentation import Presentation
 from divmin.duality.steps import Stationarity
-from divmin.expressions import Formula, Relation, Symbol, Variable, compared, inner, relation, subscript, total
-from divmin.expressions.phrases import Listed, Ranging, call
-from divmin.functions import Box, Statement
-from divmin.printing.board import LAGRANGIAN, Board, applied, formulas, pairing
+from divmin.expressions import Formula, Relation, Variable, compared, inner, relation, subscript, total
+from divmin.expressions.phrases import Listed, Phrase, Ranging, Sign, call
+from divmin.functions import Box
+from divmin.functions.base import Relaxation
+from divmin.functions.cones import NormBound
+from divmin.printing.board import LAGRANGIAN, Board, applied, dummy, excesses, formulas, relaxation
 from divmin.printing.kkt import KINDS, is_priced, kkt_conditions
+from divmin.printing.lecture import limits, vanishing
 from divmin.printing.page import Block, Equation, Equations, prose, series
 from divmin.printing.statement import display, paired, tidied
 
@@ -27,74 +30,69 @@ class Lecture:
         return Board(self.shown.unfolded)
 
     @cached_property
-    def _inner(self) -> dict[Term, Formula]:
-        """Each term that is not just priced, with the unknown over which its infimum is taken.
+    def _direct(self) -> dict[Term, Formula]:
+        """The terms whose infimum is taken over an unknown of the problem, each with that unknown."""
+        solved = {y: x.formula for x, _, solved in self.board.records(Stationarity) for y in solved or ()}
+        return {
+            term: solved[term.name]
+            for term in self.board.duality.primal.terms
+            if not is_priced(term) and solved.get(term.name) == term.args[0].linear.formula
+        }
 
-        That is an unknown of the problem if the term's multiplier was solved for in it, and else a new letter.
-        """
-        duality, found = self.board.duality, {}
-        own = {y: record.variable for record in self.board.records(Stationarity) for y in record.solved or ()}
-        terms = [term for term in duality.primal.terms if not is_priced(term.function)]
-        for term in terms:
-            if term.name in own and term.args[0].linear.is_just(own[term.name]):
-                found[term] = own[term.name].formula
-        others = [term for term in terms if term not in found]
-        for k, term in enumerate(others, 1):
-            label = self.board.letter("zrξ", subscript(k) if len(others) > 1 else "").text
-            found[term] = Variable(label, term.args[0].size, term.args[0].formula.shape).formula
-        return found
+    @cached_property
+    def _introduced(self) -> dict[Term, Formula]:
+        """The other terms that are not just priced, each with a new unknown for its first argument."""
+        terms = [t for t in self.board.duality.primal.terms if not is_priced(t) and t not in self._direct]
+        letters = (self.board.letter("zrξ", subscript(k) * (len(terms) > 1)) for k in range(1, len(terms) + 1))
+        return {
+            term: dummy(letter, term.args[0].formula.shape).formula
+            for term, letter in zip(terms, letters, strict=True)
+        }
 
     def lagrangian(self) -> Iterator[Block]:
-        form, new = self.board.duality.primal, [term for term in self._inner if not self._is_direct(term)]
+        form, new = self.board.duality.primal, self._introduced
         if new:
-            equations = series(compared(self._inner[term], "=", term.args[0].formula) for term in new)
             yield prose(
                 "We add the constraint{s} {e}, so that each function has an unknown of its own.",
                 s="s" * (len(new) > 1),
-                e=equations,
+                e=series(compared(z, "=", term.args[0].formula) for term, z in new.items()),
             )
         costs, prices, implicit = [*map(paired, form.pairings)], [], []
         for term in form.terms:
-            if term not in self._inner:
-                prices.append(pairing(term.multipliers, term.args))
+            y, args = formulas(term.multipliers), formulas(term.args)
+            if is_priced(term):
+                prices += map(_priced, y, args)
                 continue
-            z = term.args[0].formula if self._is_direct(term) else self._inner[term]
-            statement = self._relaxed(term, z)
-            costs.append(statement.value)
-            implicit += statement.conditions
-            if self._is_bound(term):
-                prices.append(pairing(term.multipliers[1:], term.args[1:]))
-            if not self._is_direct(term):
-                prices.append(inner(term.multipliers[0].formula, term.args[0].formula - z))
-        unknowns = (*(x.formula for x in form.variables), *(self._inner[term] for term in new))
-        value = total((*costs, *prices))
+            cost, heights = _relaxed(term, new.get(term, args[0]))
+            costs.append(cost.value)
+            implicit += cost.conditions
+            prices += map(_priced, y[1:], excesses(heights, term.args[1:])) if heights else ()
+            prices += [_priced(y[0], args[0] - new[term])] if term in new else ()
+        left = call(LAGRANGIAN, *(x.formula for x in form.variables), *new.values(), *self._multipliers)
         yield prose("Each constraint is added to the objective with a multiplier. The Lagrangian is")
-        yield Equations(
-            (Equation(call(LAGRANGIAN, *unknowns, *self._multipliers), "=", value, tidied(implicit)),)
-        )
-        if signs := tidied(each for term in form.terms for each in self._signs(term)):
+        yield Equations((Equation(left, "=", total((*costs, *prices)), tidied(implicit)),))
+        if signs := tidied(each for term in form.terms for each in _signs(term)):
             yield prose(
                 "With {signs} it is at most the objective at every feasible point.", signs=series(signs)
             )
 
     def infimum(self) -> Iterator[Block]:
         yield prose("The infimum over the unknowns is then a lower bound. It separates into parts.")
-        direct = {term.name: term for term in self._inner if self._is_direct(term)}
+        direct = {term.name: term for term in self._direct}
         for x, balance, solved in self.board.records(Stationarity):
             if term := next((direct[y] for y in solved or () if y in direct), None):
                 yield prose("The terms in {x} give", x=x.formula)
                 yield Equations((self._least(term, term.args[0].formula, x.formula),))
                 continue
             yield prose("{L} is linear in {x}, so its infimum is −∞ unless", L=LAGRANGIAN, x=x.formula)
-            yield Equations((Equation(compared(balance.formula.unsigned, "=", 0)),))
+            yield vanishing(balance)
             for y, value in (solved or {}).items():
                 yield prose(
                     "This eliminates {y}, as {how}.", y=y.formula, how=compared(y.formula, "=", value.formula)
                 )
-        for term, z in self._inner.items():
-            if not self._is_direct(term):
-                yield prose("The terms in {z} give", z=z)
-                yield Equations((self._least(term, z, z),))
+        for term, z in self._introduced.items():
+            yield prose("The terms in {z} give", z=z)
+            yield Equations((self._least(term, z, z),))
 
     def dual_function(self) -> Iterator[Block]:
         dual = display(replace(self.board.duality.dual, sense=-1))
@@ -116,48 +114,41 @@ class Lecture:
             )
             text = "The maximum over {y} can be taken first, which is the same as keeping {c} in the domain."
             yield prose(text, y=series(term.name.formula for term in sets), c=series(conditions))
+        for term in self.board.duality.primal.terms:
+            price = term.multipliers[-1].variables[0]
+            is_left = price in self.board.duality.dual.variables and price not in kept
+            if isinstance(term.function, NormBound) and is_left:
+                length = term.function.norm.dual.notation(self.board.multipliers(term)[0].formula)
+                text = "The best {price} is the least that is allowed, {least}."
+                yield prose(text, price=price.formula, least=compared(price.formula, "=", length))
         if new := [y.formula for y in shown.dual.variables if y not in self._all_multipliers and y in kept]:
             yield prose("That shifts the multiplier of the function, which we now call {y}.", y=series(new))
         back = ", with the sign changed back," if shown.dual.sense > 0 else ""
         yield prose("The best lower bound{back} is given by the dual", back=back)
-        yield display(shown.dual)
+        yield (dual := display(shown.dual))
+        yield limits(dual)
 
     def conditions(self) -> Iterator[Block]:
         yield prose("A point and multipliers are optimal, with no gap between them, exactly when these hold.")
-        conditions = kkt_conditions(self.shown.stated)
+        conditions = kkt_conditions(self.shown.priced)
         for kind in KINDS:
             if equations := tuple(Equation(each.relation) for each in conditions if each.kind == kind):
                 yield prose(kind.capitalize() + ":")
                 yield Equations(equations)
 
     def _least(self, term: Term, z: Formula, over: Formula) -> Equation:
-        """inf f(x + c) − ⟨y, x⟩ = ⟨y, c⟩ − f*(y)."""
+        """inf f(x + c) − ⟨y, x⟩ = ⟨y, c⟩ − f*(y), where x ranges over the domain."""
         y = self.board.multipliers(term)
         conjugate = self.board.stated(term.function.conjugate, y)
         value = conjugate.value
         value = Ranging("min", Listed(conjugate.variables), value) if conjugate.variables else value
-        body = self._relaxed(term, z).value - inner(y[0].formula, over)
-        return Equation(
-            Ranging("inf", over, body), "=", inner(y[0].formula, z - over) - value, tidied(conjugate.conditions)
-        )
-
-    def _relaxed(self, term: Term, z: Formula) -> Statement:
-        """The term's part in the Lagrangian, with z for its first argument."""
-        f, prices = term.function, formulas(term.multipliers[1:])
-        return f.relaxed_notation(z, *prices) or f.notation(z, *formulas(term.args[1:]))
-
-    def _signs(self, term: Term) -> tuple[Relation, ...]:
-        y = formulas(term.multipliers)
-        if term not in self._inner:
-            return term.function.conjugate.notation(*y).conditions
-        return tuple(relation(price, "≥") for price in y[1:]) if self._is_bound(term) else ()
-
-    def _is_bound(self, term: Term) -> bool:
-        return term.function.relaxed_notation(*formulas((term.args[0], *term.multipliers[1:]))) is not None
-
-    def _is_direct(self, term: Term) -> bool:
-        unknown = self._inner[term]
-        return isinstance(unknown, Symbol) and unknown.source in term.args[0].variables
+        cost, heights = _relaxed(term, z)
+        body = total((cost.value, *map(inner, formulas(y[1:]), heights))) - inner(y[0].formula, over)
+        ranges = Listed((over, *cost.variables))
+        if cost.conditions:
+            ranges = Phrase((ranges, Sign(" with "), Listed(tidied(cost.conditions))))
+        right = inner(y[0].formula, z - over) - value
+        return Equation(Ranging("inf", ranges, body), "=", right, tidied(conjugate.conditions))
 
     @cached_property
     def _all_multipliers(self) -> set[Variable]:
@@ -165,8 +156,23 @@ class Lecture:
 
     @property
     def _multipliers(self) -> list[Formula]:
-        found = []
-        for term in self.board.duality.primal.terms:
-            skipped = term in self._inner and self._is_direct(term)
-            found += [each.variables[0].formula for each in term.multipliers[skipped:]]
-        return found
+        terms = self.board.duality.primal.terms
+        return [y.variables[0].formula for term in terms for y in term.multipliers[term in self._direct :]]
+
+
+def _relaxed(term: Term, z: Formula) -> Relaxation:
+    """The term's part in the Lagrangian, with z for its first argument."""
+    f = term.function
+    return f.relaxation(z) or Relaxation(f.notation(z, *formulas(term.args[1:])), ())
+
+
+def _priced(y: Formula, z: Formula) -> Formula:
+    """⟨y, z⟩, with a minus sign of y moved to z."""
+    return inner(-y, -z) if y.is_negative else inner(y, z)
+
+
+def _signs(term: Term) -> tuple[Relation, ...]:
+    y = formulas(term.multipliers)
+    if is_priced(term):
+        return term.function.conjugate.notation(*y).conditions
+    return tuple(relation(price, "≥") for price in y[1:]) if relaxation(term) else ()

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from divmin.duality import Form, Term
 from divmin.duality.steps import Conjugation, Merging, Reflection, Stationarity, Vanishing
-from divmin.expressions import Formula, Symbol, compared, inner, total
+from divmin.expressions import Affine, Formula, Symbol, compared, inner, total
 from divmin.expressions.phrases import Ranging, call, starred
 from divmin.functions import Box, Function, Generator
 from divmin.functions.base import H_STAR, H, Reason
 from divmin.printing.board import LAGRANGIAN, Board, applied, dummy, pairing
 from divmin.printing.page import Block, Equation, Equations, Prose, prose, series
-from divmin.printing.statement import display, paired
+from divmin.printing.statement import Display, apart, display, paired, vanishing_denominators
 
 
 def primal(declared: Form) -> Iterator[Block]:
@@ -62,9 +62,9 @@ def lagrangian(board: Board) -> Iterator[Block]:
 
 def stationarity(board: Board) -> Iterator[Block]:
     lead = prose("Taking the infimum before the supremum can only lower the value: this is weak duality.")
-    for x, balance, solved in board.records(Stationarity):
-        yield lead + prose("As {L} is linear in {x}, its infimum is −∞ unless", L=LAGRANGIAN, x=x.formula)
-        yield Equations((Equation(compared(balance.formula.unsigned, "=", 0)),))
+    for unknown, balance, solved in board.records(Stationarity):
+        yield lead + prose("As {L} is linear in {x}, its infimum is −∞ unless", L=LAGRANGIAN, x=unknown.formula)
+        yield vanishing(balance)
         for y, value in (solved or {}).items():
             yield prose(
                 "This eliminates {y}, as {how}.", y=y.formula, how=compared(y.formula, "=", value.formula)
@@ -79,6 +79,17 @@ def stationarity(board: Board) -> Iterator[Block]:
     yield lead
 
 
+def vanishing(balance: Affine) -> Equations:
+    return Equations(tuple(map(Equation, apart(compared(balance.formula.unsigned, "=", 0)))))
+
+
+def limits(dual: Display) -> Prose:
+    """What a quotient means where its denominator is allowed to be 0."""
+    if not (scales := vanishing_denominators((dual.objective,), dual.conditions)):
+        return prose("")
+    return prose("Where {scales} is 0, the objective is read as its limit.", scales=series(scales, "or"))
+
+
 def dual(board: Board) -> Iterator[Block]:
     form = board.duality.dual
     value = -total(map(paired, form.pairings))
@@ -87,7 +98,8 @@ def dual(board: Board) -> Iterator[Block]:
     yield Equations((Equation(applied(board.letter("DG"), form.variables), "=", value),))
     back = ", and the sign changed back" if form.sense > 0 else ""
     yield prose("With the conjugates written out{back}, the dual is", back=back)
-    yield display(form)
+    yield (shown := display(form))
+    yield limits(shown)
 
 
 def conjugation(board: Board, term: Term) -> Iterator[Block]:

@@ -1,17 +1,15 @@
 """The way back from the dual: the primal solution, the optimality conditions and the qualification."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from divmin.duality import Term
 from divmin.duality.steps import Stationarity
-from divmin.expressions import ZERO, Relation, compared
+from divmin.expressions import Relation, compared
 from divmin.expressions.phrases import Listed, Phrase, Sign
 from divmin.functions import Box, ConvexSet
-from divmin.functions.entropy_balls import EntropyBall
-from divmin.functions.epigraphs import Epigraph
-from divmin.printing.board import Board, applied, formulas, pairing
-from divmin.printing.page import Block, Equation, Equations, prose, series
-from divmin.printing.statement import tidied
+from divmin.printing.board import Board, applied, excesses, formulas, pairing, relaxation, slackness
+from divmin.printing.page import Block, Equation, Equations, Prose, prose, series
+from divmin.printing.statement import display, tidied, vanishing_denominators
 
 
 def recovery(board: Board) -> Iterator[Block]:
@@ -25,12 +23,13 @@ def recovery(board: Board) -> Iterator[Block]:
     remarks = prose("")
     if any(_link(board, term) is None for term in own):
         remarks += prose("Where there are several subgradients, the conditions below choose among them.")
+    remarks += _provided(board, own)
     for x, _, solved in board.records(Stationarity):
         if not solved:
             remarks += prose(
                 "We find {x} as the multiplier of the constraint that it left in the dual.", x=x.formula
             )
-        elif x not in board.own:
+        elif x.variables[0] not in board.own:
             remarks += prose("We find {x} by solving the conditions below.", x=x.formula)
     yield remarks
 
@@ -43,6 +42,7 @@ def closed_forms(board: Board) -> Iterator[Block]:
     if shown := list(direct.values() if len(direct) == len(board.duality.primal.variables) else links.values()):
         yield prose("A solution minimises the Lagrangian at the optimal multipliers, so")
         yield Equations(tuple(shown))
+        yield _provided(board, links)
     if rest := [x.formula for x in board.duality.primal.variables if x not in direct]:
         yield prose("We find {x} by solving the conditions below.", x=series(rest))
 
@@ -54,16 +54,9 @@ def optimality(board: Board) -> Iterator[Block]:
         yield prose(opening + "That of an equality is 0, so any feasible pair is optimal.")
         return
     yield prose(opening + "So a feasible pair closes it, and is optimal, exactly when")
-    yield Equations(tuple(each for term in terms for each in _gap_is_zero(board, term)))
-    for term in terms:
-        if _bound(term) and _link(board, term):
-            yield prose(
-                "At {y} = 0 the formula that divides by it gives way to {z} ∈ {subgradients}.",
-                y=term.multipliers[1].formula,
-                z=Listed(tuple(formulas(term.args)), "()"),
-                subgradients=Phrase((Sign("∂"), board.conjugate_at(term, board.multipliers(term)))),
-            )
-    if any(isinstance(term.function, ConvexSet) for term in terms):
+    yield Equations(tuple(each for term in terms for each in _no_gap(board, term)))
+    yield _provided(board, terms)
+    if any(isinstance(term.function, ConvexSet) or len(term.args) > 1 and relaxation(term) for term in terms):
         yield prose("For a constraint this is complementary slackness: if it is slack, its multiplier is 0.")
 
 
@@ -115,24 +108,24 @@ def _link(board: Board, term: Term) -> Equation | None:
     return None if found is None else Equation(found.sides[0], "=", found.sides[1])
 
 
-def _gap_is_zero(board: Board, term: Term) -> Iterator[Equation]:
-    """The way back gives a function's first argument alone, so with others it is not the whole condition."""
-    link, bound = _link(board, term), _bound(term)
-    if link:
-        yield link
-    if link and bound:
-        row, height = bound.height(term.args[0].formula)
-        if not height.variables:
-            slack = height.value + term.args[1].formula.entry(row)
-            yield Equation(board.multipliers(term)[1].formula.entry(row) * slack, "=", ZERO)
-            return
-    if not link or len(term.args) > 1:
-        yield _tightness(board, term)
+def _no_gap(board: Board, term: Term) -> list[Equation]:
+    """The way back fixes only the first argument. If the others are levels, slackness says the rest."""
+    link, relaxed = _link(board, term), relaxation(term)
+    if link and len(term.args) == 1:
+        return [link]
+    if not link or not relaxed or relaxed.cost.variables:
+        return [_tightness(board, term)]
+    prices = formulas(board.multipliers(term)[1:])
+    return [link, *map(Equation, map(slackness, prices, excesses(relaxed.heights, term.args[1:])))]
 
 
-def _bound(term: Term) -> Epigraph | None:
-    f = term.function
-    return f.epigraph if isinstance(f, EntropyBall) else f if isinstance(f, Epigraph) else None
+def _provided(board: Board, terms: Iterable[Term]) -> Prose:
+    """The ways back that divide by a multiplier say nothing where that is 0."""
+    links = [link.right for term in terms if (link := _link(board, term))]
+    if not (scales := vanishing_denominators(links, display(board.duality.dual).conditions)):
+        return prose("")
+    text = "This is for {scales}. At 0 the point need only minimise the Lagrangian."
+    return prose(text, scales=series(compared(scale, ">", 0) for scale in scales))
 
 
 def _inclusion(board: Board, term: Term) -> Equation:

@@ -92,10 +92,10 @@ def prose(template: str, **slots: Any) -> Prose:
     return Prose(tuple(part for part in parts if part != ""))
 
 
-def series(items: Iterable[str | Formula]) -> Prose:
+def series(items: Iterable[str | Formula], word: str = "and") -> Prose:
     """a, b and c."""
     listed = list(dict.fromkeys(items))
-    joints = [*[", "] * (len(listed) - 2), " and ", ""][-len(listed) :]
+    joints = [*[", "] * (len(listed) - 2), f" {word} ", ""][-len(listed) :]
     return Prose(tuple(part for pair in zip(listed, joints, strict=False) for part in pair))
 
 

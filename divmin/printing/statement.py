@@ -23,9 +23,9 @@ from divmin.expressions import (
     subscript,
     total,
 )
-from divmin.expressions.algebra import expanded
-from divmin.expressions.arrays import Selected, inner
-from divmin.expressions.formula import Reshaped
+from divmin.expressions.algebra import expanded, factors_of
+from divmin.expressions.arrays import Selected, has_unit_vectors, inner, selected
+from divmin.expressions.formula import Entry, Reshaped
 from divmin.expressions.leaves import UNNAMED, varies
 from divmin.expressions.phrases import Listed, Phrase, Ranging, Scripted, Sign
 from divmin.functions import Function, Statement
@@ -77,27 +77,31 @@ def display(form: Form) -> Display:
     cost = total((*map(paired, form.pairings), *(part.value for part in parts)))
     variables = (*(x.formula for x in form.variables), *(x for part in parts for x in part.variables))
     conditions = tidied(each for part in parts for each in part.conditions)
+    if not any(term.kept for term in form.terms):  # The user's own constraints keep their order.
+        conditions = tuple(sorted(conditions, key=_is_sign))
     if form.sense > 0:
         return Display("minimise", _arranged(cost), variables, conditions)
     return Display("maximise", _arranged(-cost), variables, conditions)
 
 
+def _is_sign(condition: Relation) -> bool:
+    """Whether it only compares a variable with 0. Books list those last."""
+    x, *others = condition.sides
+    return isinstance(x.base if isinstance(x, Entry) else x, Symbol) and not any(others)
+
+
 def _arranged(objective: Formula) -> Formula:
-    """With a constant term last, unless it saves a leading minus sign."""
+    """With a constant term last, and a term that has no minus sign first."""
     terms = sorted(objective.terms, key=lambda term: not varies(term))
-    if (
-        terms
-        and terms[0].coefficient < 0 < terms[-1].coefficient
-        and all(t.coefficient < 0 for t in terms[:-1])
-    ):
-        terms.insert(0, terms.pop())
+    if (first := next((k for k, term in enumerate(terms) if term.coefficient > 0), None)) is not None:
+        terms.insert(0, terms.pop(first))
     return total(terms)
 
 
 def tidied(conditions: Iterable[Relation]) -> tuple[Relation, ...]:
     """Each once and facing its variables, with x ≥ 0 and x ≤ u joined as 0 ≤ x ≤ u."""
     found: dict[Relation, Relation] = {}
-    for each in map(facing, conditions):
+    for each in (facing(part) for condition in conditions for part in apart(condition)):
         key = each.by_entry.weak
         if key not in found or each != each.weak:
             found[key] = each
@@ -109,6 +113,29 @@ def tidied(conditions: Iterable[Relation]) -> tuple[Relation, ...]:
             kept[j] = compared(0, "≤", lower.sides[0], "≤", kept[j].sides[1])
             del kept[k]
     return tuple(kept.values())
+
+
+def apart(condition: Relation) -> list[Relation]:
+    """A condition on a short vector that is written with unit vectors, said of each entry in turn."""
+    if not any(map(has_unit_vectors, condition.sides)) or "∈" in condition.signs:
+        return [condition]
+    shape = max((side.shape for side in condition.sides), key=len)
+    rows = (
+        replace(condition, sides=tuple(selected((k,), shape, side).positives_first for side in condition.sides))
+        for k in range(shape[0])
+    )
+    return [row for row in rows if any(row.sides)]
+
+
+def vanishing_denominators(formulas: Iterable[Formula], conditions: Iterable[Relation]) -> list[Formula]:
+    """The variables by which the formulas divide, and of which the conditions ask only that they be ≥ 0."""
+
+    def whole(x: Formula) -> Formula:
+        return x.base if isinstance(x, Entry) else x
+
+    signed = {whole(each.sides[0]) for each in conditions if each.signs == "≥" and not each.sides[1]}
+    powers = (power for formula in formulas for node in formula.walk() for power in factors_of(node))
+    return [base for base, k in powers if k < 0 and whole(base) in signed and varies(base)]
 
 
 def facing(condition: Relation) -> Relation:
@@ -171,8 +198,9 @@ def remarks(sides: Iterable[Display]) -> list[str]:
     told = [
         f"{'each of ' if len(labels) > 1 else ''}{listing(labels)} {what}" for what, labels in meanings.items()
     ]
-    if any(isinstance(node, Selected) and not node.args for node in printed):
+    if units := [node.name for node in printed if isinstance(node, Selected) and not node.args]:
         told.append("e[i] is 1 at the index i, counted from 0, and 0 elsewhere")
+        told += ["e[i:j] has e[i] to e[j − 1] as its columns"] * any(":" in name for name in units)
     if any(isinstance(node, Reshaped) for node in printed):
         told.append("vec lists the entries of a matrix row by row, and mat fills one in that order")
     if any(isinstance(node, Operation) and node.name == "sym" for node in printed):

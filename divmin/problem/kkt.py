@@ -17,7 +17,7 @@ def kkt_table(form: Form, solution: Point) -> pd.DataFrame:
         matrix = point[x].reshape(x.formula.shape)
         point[x] = ((matrix + matrix.T) / 2).ravel()
     rows = []
-    for kind, relation, term in kkt_conditions(shown.stated):
+    for kind, relation, term in kkt_conditions(shown.priced):
         residual = relation.violation(point) if term is None else _fenchel_young_gap(term, point)
         rows.append((kind, relation.text, residual))
     return pd.DataFrame(rows, columns=["kind", "condition", "residual"])

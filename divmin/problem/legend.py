@@ -23,9 +23,9 @@ from divmin.expressions import (
 from divmin.functions import Ball, Box, Bregman, Perspective
 from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Weighted
-from divmin.functions.epigraphs import Epigraph
 from divmin.functions.norms import WeightedNorm
 from divmin.language.lowering import Declaration, Sheet
+from divmin.printing.board import relaxation
 from divmin.printing.page import Legend, Prose, prose, series
 
 
@@ -44,10 +44,11 @@ def legend(declaration: Declaration, shown: Presentation) -> Legend:
         )
     for symbol, meaning in _constants(form, sheets):
         entries.setdefault(symbol, meaning)
-    for term in (*form.terms, *shown.ordinary.terms, *shown.folded.terms):
+    for term in (*shown.priced.terms, *shown.ordinary.terms, *shown.folded.terms):
         for y in (y for each in term.multipliers for y in each.variables):
             entries.setdefault(y.formula, _multiplier(y, term, sheets.get(y)))
-    return Legend(list(entries.items()))
+    # A multiplier that a rewrite has shifted keeps its letter, and is listed once.
+    return Legend(list({symbol.text: (symbol, entries[symbol]) for symbol in entries}.values()))
 
 
 def _constants(form: Form, sheets: Mapping[Variable, Sheet]) -> Iterator[tuple[Formula, Prose]]:
@@ -97,11 +98,13 @@ def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
 
 
 def _multiplier(y: Variable, term: Term, sheet: Sheet | None) -> Prose:
-    if sheet is None and isinstance(term.function, Epigraph) and y is not term.name:
+    if sheet is None and y is not term.name and len(term.args) == 2 and relaxation(term):
         bound = term.function.notation(*(arg.formula for arg in term.args)).conditions[0]
         return prose("multiplier of {bound}: {size}", bound=bound, size=_size(y))
     if sheet is None:
-        paired = series(arg.formula for arg in term.args)
+        paired = series(
+            z.formula for z, each in zip(term.args, term.multipliers, strict=True) if y in each.variables
+        )
         return prose("multiplier paired with {z}: {size}", z=paired, size=_size(y))
     labels = sheet.residual.labels if sheet.root is None else None
     features = "" if labels is None else f", for {listing(labels)}"
