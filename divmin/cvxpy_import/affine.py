@@ -26,7 +26,7 @@ from divmin.cvxpy_compat import (
 )
 from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.maps import Inner, Operation, Product, jacobian, operation, selections
-from divmin.cvxpy_import.names import value_of
+from divmin.cvxpy_import.names import is_short_and_named, value_of
 from divmin.cvxpy_import.readings import refused
 from divmin.expressions import Affine, Constant, Data, Diagonal, Repeat, RowSums, Summand
 from divmin.expressions.collapsing import collapsed
@@ -106,6 +106,8 @@ def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
         return walk(x).through(walk.names.matrix(constant))
     if constant.size == 1:
         return _scaled(walk, walk.names.vector(constant, "cwav"), x, x.shape)
+    if first and (regrouped := _regrouped(constant, x)) is not None:
+        return walk(regrouped)
     if atom.size == 1:
         return _total(walk(x), walk.names.vector(constant, "cawv"))
     if x.size == 1:
@@ -118,6 +120,22 @@ def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
         A = walk.names.matrix(cp.reshape(constant, (constant.size, 1), order="C"), "avwc").T
     width = x.size // A.shape[1]
     return walk(x).through(A if width == 1 else Product(A, width, not first))
+
+
+def _regrouped(constant: cp.Expression, x: cp.Expression) -> cp.Expression | None:
+    """(γA)x as γ(Ax), and (AB)x as A(Bx), so that the user's names survive."""
+    match constant if is_short_and_named(constant) else None:
+        case NegExpression(args=[A]):
+            return -(A @ x)
+        case cp.multiply(args=[Promote(args=[factor]), A] | [A, Promote(args=[factor])]):
+            return cp.multiply(factor, A @ x)
+        case DivExpression(args=[A, Promote(args=[divisor])]):
+            return (A @ x) / divisor
+        case cp.MulExpression(args=[A, B]) if type(constant) is cp.MulExpression and x.ndim == 1:
+            if B.ndim == 2:
+                return A @ (B @ x)
+            return B @ ((A.args[0] if _is_transpose(A) else A.T) @ x) if A.ndim == 2 else None
+    return None
 
 
 def _by_entries(a: cp.Expression, b: cp.Expression) -> cp.Expression:

@@ -30,6 +30,7 @@ from divmin.expressions import (
 )
 from divmin.expressions.arrays import diagonal, selected, unit_array, unit_columns
 from divmin.expressions.formula import ones, squeezed
+from divmin.expressions.tables import repeated
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,11 +197,7 @@ def _summed_along(axis: int, X: Formula) -> Formula:
 
 def _repetition(count: int, axis: int, size: int) -> Spelling:
     """x ↦ the matrix with so many rows (axis 0) or columns (axis 1) that are x."""
-    return Spelling(partial(_placed, ones((count,)), axis), (size,), partial(_repeated, count, axis))
-
-
-def _repeated(count: int, axis: int, x: cp.Expression) -> cp.Expression:
-    return cp.outer(x, np.ones(count)) if axis else cp.outer(np.ones(count), x)
+    return Spelling(partial(_placed, ones((count,)), axis), (size,), partial(repeated, count, axis))
 
 
 def _placed(pattern: Formula, axis: int, x: Formula) -> Formula:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,7 @@ from scipy import sparse
 from divmin.cvxpy_compat import DivExpression, NegExpression, Promote, given_name, indicator
 from divmin.cvxpy_import.graph import leaves, parameters, postorder, varies, with_inner_parts
 from divmin.errors import ModelError
-from divmin.expressions import Constant, Data, Matrix, Shape, dense, literal, spelt, subscript
+from divmin.expressions import Constant, Data, Derived, Matrix, Shape, dense, literal, spelt, subscript
 from divmin.expressions.leaves import UNNAMED, Identity
 from divmin.expressions.maps import Root
 
@@ -54,8 +55,10 @@ class Names:
         """The constant read row by row, or as one number if all its entries are the same."""
         if isinstance(constant, Promote | cp.broadcast_to) and constant.args[0].size == 1:
             return self.vector(constant.args[0], letters)
-        if constant.size == 1 and _is_short_and_named(constant):
+        if all(arg.size in (1, constant.size) for arg in constant.args) and is_short_and_named(constant):
             match constant:
+                case cp.AddExpression(args=[a, b]) if a.size == b.size:
+                    return Derived(operator.add, (self.vector(a, letters), self.vector(b, letters)))
                 case NegExpression(args=[a]):
                     return -self.vector(a, letters)
                 case cp.multiply(args=[a, b]):
@@ -180,7 +183,7 @@ def _evaluated(constant: cp.Expression) -> Any:
     return value
 
 
-def _is_short_and_named(constant: cp.Expression) -> bool:
+def is_short_and_named(constant: cp.Expression) -> bool:
     """Whether it reads better as a formula in the user's names than under a letter of its own."""
     nodes = list(postorder([constant]))
     return len(nodes) <= MOST_SPELT_OUT and any(map(given_name, nodes))

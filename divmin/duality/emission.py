@@ -6,9 +6,10 @@ import cvxpy as cp
 
 from divmin.duality.form import Form, Pairing
 from divmin.duality.shaping import Shaper
-from divmin.expressions import Constant, Summand, Variable
+from divmin.expressions import Constant, Data, Summand, Variable, nodes
 from divmin.functions import Conic, ConvexSet
 from divmin.functions.base import Choice
+from divmin.functions.cones import signed
 
 
 class Emitted(NamedTuple):
@@ -51,8 +52,9 @@ def pieces(form: Form, name_arguments: bool = False, shaped: bool = False) -> Pi
     }
     flat = {x: z if z.ndim == 1 else cp.reshape(z, x.size, order="C") for x, z in variables.items()}
     costs, conics, _, namings = _pieces(form, flat, name_arguments)
-    if any(z.ndim != 1 for z in variables.values()):
-        shape = Shaper()
+    tables = [node for node in nodes(form) if isinstance(node, Data) and len(node.formula.shape) > 1]
+    if tables or any(z.ndim != 1 for z in variables.values()):
+        shape = Shaper(tables)
         costs = list(map(shape, costs))
         conics = [Conic(shape(value), tuple(map(shape, held)), choices) for value, held, choices in conics]
     return Pieces(costs, conics, variables, namings)
@@ -70,7 +72,7 @@ def _pieces(form: Form, variables: dict[Variable, Any], name_arguments: bool) ->
             args, known = named, {z.id for z in named}
         conics.append(conic := _apart(term.function.conic(*args), known, names))
         if not isinstance(term.function, ConvexSet):
-            costs.append(conic.expression if form.sense > 0 else -conic.expression)
+            costs.append(conic.expression if form.sense > 0 else signed(-1, conic.expression))
     return Pieces(costs, conics, variables, namings)
 
 

@@ -82,7 +82,7 @@ def with_signs_folded(form: Form) -> Restated:
         shift = literal(0)
         if offsets and isinstance(constant := offsets[0].leaf, Constant):
             shift = literal(offsets[0].factor * summand.factor) * constant
-        if shift.is_parametric or h.domain.is_parametric or (both := OnHalfLine.of(h, shift)) is None:
+        if h.domain.is_parametric or (both := OnHalfLine.of(h, shift)) is None:
             continue
         new = Variable("s", x.size, x.shape)
         definitions[new] = (term.multipliers[0].times(summand.factor) + bound.multipliers[0],)

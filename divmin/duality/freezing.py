@@ -1,5 +1,6 @@
 """A form with its cvxpy Parameters replaced by their present values."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ def frozen(form: Form) -> Form:
     def fixed(node: Any) -> Data | None:
         if not isinstance(node, Data) or not node.is_parametric:
             return None
-        return Data(node.label, node.value.copy())
+        return replace(node, source=node.value.copy())
 
     result = rebuild(form, fixed)
     if result is not form:

@@ -97,7 +97,7 @@ def presented(form: Form, style: str) -> Presentation:
     ):
         for rewrite in stage:
             named, new = rewrite(named)
-            definitions |= new
+            definitions.update(new)
         forms.append(named)
     stated, added, folded = forms
     bounds, lengths = norm_bounds(stated) if style == "lagrange" else ({}, {})

@@ -15,7 +15,7 @@ class Restated(NamedTuple):
     """An equivalent form. At a solution each new multiplier is its parts, in earlier ones, end to end."""
 
     form: Form
-    definitions: dict[Variable, tuple[Affine, ...]]
+    definitions: Mapping[Variable, tuple[Affine, ...]]
 
 
 def with_terms(form: Form, replacements: Mapping[Term, Term | None]) -> Form:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from math import prod
 from typing import Any
 
@@ -18,7 +19,8 @@ from divmin.cvxpy_compat import (
     index,
     stored_name,
 )
-from divmin.expressions import Shape
+from divmin.expressions import Data, Shape
+from divmin.expressions.formula import squeezed
 
 _ENTRYWISE = (Elementwise, cp.AddExpression, NegExpression, cp.multiply, DivExpression, Equality, Inequality)
 # These give the same number for any arrangement of the entries.
@@ -28,10 +30,17 @@ _OF_ALL_ENTRIES = (cp.Sum, cp.max, cp.log_sum_exp, cp.quad_over_lin)
 class Shaper:
     """Moves each row-by-row reshape towards the leaves, where it cancels or is applied to a constant."""
 
-    def __init__(self) -> None:
+    def __init__(self, tables: Iterable[Data] = ()) -> None:
+        """The ``tables`` are constants with several axes, of which those that are held flat get them back."""
         # Each node is held beside its result, so that its id is not used again.
         self._done: dict[int, tuple[Any, Any]] = {}
         self._constants: dict[tuple[int, Shape], cp.Constant] = {}
+        for table in tables:
+            if table.shape and not table.is_parametric and np.shape(table.source) == (prod(table.shape),):
+                self._done[id(table.expression)] = (
+                    table.expression,
+                    self._in_shape(table.expression, table.shape),
+                )
 
     def __call__(self, node: Any) -> Any:
         """An expression or a constraint that means the same. An expression keeps its shape."""
@@ -45,7 +54,7 @@ class Shaper:
         return self._done[id(node)][1]
 
     def _rewritten(self, node: Any) -> Any:
-        if isinstance(node, cp.reshape) and node.order == "C":
+        if isinstance(node, cp.reshape) and (node.order == "C" or node.shape == node.args[0].shape):
             return self._natural(node.args[0])
         args = [self._natural(arg) for arg in node.args]
         if isinstance(node, Promote):
@@ -85,10 +94,14 @@ class Shaper:
         if type(x) is cp.Constant and isinstance(x.value, np.ndarray):
             if (id(x), shape) not in self._constants:
                 self._constants[id(x), shape] = cp.Constant(x.value.reshape(shape), name=stored_name(x))
-                self._done[id(x)] = x, x
+                self._done.setdefault(id(x), (x, x))
             return self._constants[id(x), shape]
+        if isinstance(x, _ENTRYWISE) and x.ndim == 1 < len(squeezed(shape)):
+            return x.copy([self._in_shape(arg, shape if arg.size == x.size else ()) for arg in x.args])
         if isinstance(x, NegExpression):
             return -self._in_shape(x.args[0], shape)
+        if isinstance(x, index) and not shape and x.args[0].ndim == 1:
+            return x.args[0][int(x.key[0].start)]
         return cp.reshape(x, shape, order="C")
 
 

@@ -219,11 +219,11 @@ class Derived(Constant):
 
     @cached_property
     def expression(self) -> cp.Expression:
-        is_arithmetic = self.function in (operator.neg, _product, _reciprocal)
+        is_arithmetic = self.function in (operator.neg, operator.add, _product, _reciprocal)
         if self.is_parametric and self.written:  # The function takes only arrays, so cvxpy calls it back.
             shape = np.broadcast_shapes(*(operand.expression.shape for operand in self.operands))
             return cp.CallbackParam(self._value_if_any, shape, name=spelt(self.formula.text))
-        if self.is_parametric or is_arithmetic and self.is_scalar and np.isfinite(self.value):
+        if self.is_parametric or is_arithmetic and np.isfinite(self.value).all():
             return self.function(*(operand.expression for operand in self.operands))
         return cp.Constant(self.value, name=spelt(self.formula.text))
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from divmin.expressions.algebra import factors_of, split
-from divmin.expressions.formula import Array, Formula, Index, Scope, Shape
+from divmin.expressions.formula import Array, Entry, Formula, Index, Scope, Shape
 from divmin.expressions.pen import INDEX_LETTERS, Binding, Pen
 
 _REDUCTIONS: dict[str, tuple[np.ufunc, float]] = {
@@ -102,6 +102,8 @@ class Family(_Binder):
         return Family(self.over, *children)
 
     def written(self, pen: Pen) -> str:
+        if isinstance(self.body, Entry) and self.body.place == self.over and not self.body.base.free_indices:
+            return pen(self.body.base, Binding.ATOM)
         pen = pen.binding(self.over)
         return pen.style.lowered(pen.fenced("()", self.body), self._range(pen))
 

@@ -68,8 +68,8 @@ class MarginalSums(LinearMap):
         rows, columns = self.table
         if not self.transposed:
             return cp.sum(cp.reshape(x, self.table, order="C"), axis=1 - self.axis)
-        repeated = cp.outer(np.ones(rows), x) if self.axis else cp.outer(x, np.ones(columns))
-        return cp.reshape(repeated, rows * columns, order="C")
+        table = repeated(rows, 0, x) if self.axis else repeated(columns, 1, x)
+        return cp.reshape(table, rows * columns, order="C")
 
     def notation(self, x: Formula) -> Formula:
         i, j = (_index(letter, size) for letter, size in zip("ij", self.table, strict=True))
@@ -144,6 +144,13 @@ class InfiniteCosts(InnerProducts):
         if not self.transposed and x[self.forbidden].any():
             return np.full(1, self.sign * np.inf)
         return super().__call__(x)
+
+
+def repeated(count: int, axis: int, x: cp.Expression) -> cp.Expression:
+    """The matrix with so many rows (axis 0) or columns (axis 1) that are the vector x."""
+    if axis:
+        return cp.reshape(x, (x.size, 1), order="C") @ np.ones((1, count))
+    return np.ones((count, 1)) @ cp.reshape(x, (1, x.size), order="C")
 
 
 def trace_map(order: int) -> InnerProducts:

@@ -250,4 +250,6 @@ def signed(sign: int, x: cp.Expression) -> cp.Expression:
     """±x, with a double negation undone and a number left a number."""
     if sign < 0 and x.size == 1 and not (x.variables() or x.parameters()):
         return cp.Constant(-x.value)
+    if sign < 0 and isinstance(x, cp.AddExpression):
+        return cp.AddExpression([signed(-1, arg) for arg in x.args])
     return x if sign == 1 else x.args[0] if isinstance(x, NegExpression) else -x

@@ -129,8 +129,8 @@ class Semidefinite(Cone):
         return sizes * (self.spectrum(x / sizes)[0][0] / self.order - ROUNDING)
 
     def conic(self, *x: cp.Expression) -> Conic:
-        X = _square(signed(self.sign, x[0]), self.order)
-        return Conic(cp.Constant(0), (X >> 0, *self.symmetry(x[0])))
+        z = signed(self.sign, x[0])
+        return Conic(cp.Constant(0), (_square(z, self.order) >> 0, *self.symmetry(z)))
 
     def symmetry(self, x: cp.Expression) -> tuple[cp.Constraint, ...]:
         return Symmetric(self.order).conic(x).constraints if self.symmetric else ()

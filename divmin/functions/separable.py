@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.expressions import Array, Constant, Data, Formula, Indices, Relation, family, over, rebuild, total
-from divmin.expressions.algebra import shortest
+from divmin.expressions.algebra import cleared, scaled_inside, shortest
 from divmin.functions.base import Conic, Function, Link, Statement
 from divmin.functions.perspective import perspective
 
@@ -127,8 +127,9 @@ class Separable(Function):
     def entry_perspective(self, x: Formula, scale: Formula, at: Indices) -> Statement:
         """The formula of scale · hᵢ(x/scale). The caller states the domain."""
         inner = self.entry(x / scale, at)
-        value = scale * inner.value
-        return inner._replace(value=shortest(value, total(scale * term for term in inner.value.terms)))
+        termwise = total(scale * term for term in inner.value.terms)
+        value = shortest(scale * inner.value, termwise, scaled_inside(scale, inner.value))
+        return inner._replace(value=cleared(value, scale))
 
     def times(self, factor: Constant) -> Separable:
         """Σ wᵢ hᵢ(xᵢ), for w > 0."""

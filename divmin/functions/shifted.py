@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
 
 from divmin.expressions import Array, Constant, Data, Formula, Index, Indices, Relation, Symbol, maximum, nodes
+from divmin.expressions.algebra import shifted_inside
 from divmin.functions.base import Conic, Reason, Statement
 from divmin.functions.boxes import NONNEGATIVE, Box
 from divmin.functions.calculus import Clipped, Restricted
@@ -28,6 +29,10 @@ class Shifted(Separable):
 
     @cached_property
     def domain(self) -> Box:
+        if self.h.domain.is_zero:
+            return self.h.domain
+        if self.shift.is_parametric:  # Then h is finite on a half-line from 0, as OnHalfLine has checked.
+            return replace(self.h.domain, lower=-self.shift)
         box, c = self.h.domain, self.shift.value
         return Box.between(box.lower.value - c, box.upper.value - c, box.lower_edge, box.upper_edge)
 
@@ -101,6 +106,9 @@ class OnHalfLine(Restricted):
         slopes = h.conjugate
         if h.domain.has_upper.any() or slopes.domain.has_lower.any() or not slopes.is_smooth:
             return None
+        is_within = h.domain.is_zero or h.domain.lower.equals(0) and shift.expression.is_nonneg()
+        if shift.is_parametric and not is_within:
+            return None
         at = (Index("i", max(np.size(node.source) for node in nodes((h, shift)) if isinstance(node, Data))),)
         is_written = slopes.slope_entry(Symbol("s"), at[: at[0].size > 1]) is not None
         return OnHalfLine(Shifted(h, shift), NONNEGATIVE) if is_written else None
@@ -108,6 +116,10 @@ class OnHalfLine(Restricted):
     @cached_property
     def conjugate(self) -> Separable:
         return Rectified(self)
+
+    @cached_property
+    def domain(self) -> Box:
+        return self.box if self.h.shift.is_parametric else self.h.domain.meet(self.box)
 
     def reason(self, x: Formula, y: Formula) -> Reason:
         text = (
@@ -131,7 +143,7 @@ class Rectified(Clipped):
         if (weight := shifted.h.square_weight) is None:
             point = self.slope_entry(x, at)
             assert point is not None
-            return Statement(x * point - shifted.entry(point, at).value, conditions)
+            return Statement(x * point - shifted_inside(shifted.entry(point, at).value), conditions)
         w, c = weight.at(at), shifted.shift.at(at)
         if self._is_relative(w * c):
             return Statement(w * c**2 * (maximum(1 - x / (2 * w * c), 0) ** 2 - 1))
@@ -147,4 +159,6 @@ class Rectified(Clipped):
 
     def _is_relative(self, slope_at_zero: Formula) -> bool:
         """Whether all squares have one slope at 0 and are least at a positive point, which factors out."""
-        return not slope_at_zero.free_indices and bool(np.all(self.restricted.h.shift.value < 0))
+        shift = self.restricted.h.shift
+        is_negative = shift.expression.is_nonpos() if shift.is_parametric else np.all(shift.value < 0)
+        return not slope_at_zero.free_indices and bool(is_negative)

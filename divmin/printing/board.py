@@ -24,6 +24,7 @@ from divmin.expressions import (
     total,
 )
 from divmin.expressions.phrases import Sign, call, starred
+from divmin.expressions.series import by_entry
 from divmin.functions import Box, Function, Statement
 from divmin.functions.base import Relaxation
 from divmin.printing.page import Equation
@@ -140,7 +141,12 @@ def dummy(letter: Formula, shape: Shape) -> Affine:
 
 
 def applied(letter: Formula, args: Iterable[Affine | Variable]) -> Formula:
-    return call(letter, *(arg.formula for arg in args))
+    return call(letter, *(_whole(arg.formula) for arg in args))
+
+
+def _whole(x: Formula) -> Formula:
+    """A sum whose parts are given entry by entry, as one such array."""
+    return by_entry(x, lambda entry, at: entry.positives_first) if x.reads_by_entry else x
 
 
 def formulas(affines: Iterable[Affine]) -> list[Formula]:

@@ -10,7 +10,7 @@ from divmin.duality import Term
 from divmin.duality.presentation import Presentation
 from divmin.duality.steps import Stationarity
 from divmin.expressions import Formula, Relation, Variable, compared, inner, relation, subscript, total
-from divmin.expressions.phrases import Listed, Phrase, Ranging, Sign, call
+from divmin.expressions.phrases import Listed, Ranging, call
 from divmin.functions import Box
 from divmin.functions.base import Relaxation
 from divmin.functions.cones import NormBound
@@ -57,7 +57,9 @@ class Lecture:
                 s="s" * (len(new) > 1),
                 e=series(compared(z, "=", term.args[0].formula) for term, z in new.items()),
             )
-        costs, prices, implicit = [*map(paired, form.pairings)], [], []
+        costs = [*map(paired, form.pairings)]
+        prices: list[Formula] = []
+        implicit: list[Relation] = []
         for term in form.terms:
             y, args = formulas(term.multipliers), formulas(term.args)
             if is_priced(term):
@@ -144,9 +146,7 @@ class Lecture:
         value = Ranging("min", Listed(conjugate.variables), value) if conjugate.variables else value
         cost, heights = _relaxed(term, z)
         body = total((cost.value, *map(inner, formulas(y[1:]), heights))) - inner(y[0].formula, over)
-        ranges = Listed((over, *cost.variables))
-        if cost.conditions:
-            ranges = Phrase((ranges, Sign(" with "), Listed(tidied(cost.conditions))))
+        ranges = Listed(tidied(cost.conditions) or (over, *cost.variables))
         right = inner(y[0].formula, z - over) - value
         return Equation(Ranging("inf", ranges, body), "=", right, tidied(conjugate.conditions))
 

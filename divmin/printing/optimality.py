@@ -43,7 +43,8 @@ def closed_forms(board: Board) -> Iterator[Block]:
         yield prose("A solution minimises the Lagrangian at the optimal multipliers, so")
         yield Equations(tuple(shown))
         yield _provided(board, links)
-    if rest := [x.formula for x in board.duality.primal.variables if x not in direct]:
+    found = {term.args[0].linear.formula for term in links}
+    if rest := [x.formula for x, _, _ in board.records(Stationarity) if x.formula not in found]:
         yield prose("We find {x} by solving the conditions below.", x=series(rest))
 
 
@@ -124,7 +125,7 @@ def _provided(board: Board, terms: Iterable[Term]) -> Prose:
     links = [link.right for term in terms if (link := _link(board, term))]
     if not (scales := vanishing_denominators(links, display(board.duality.dual).conditions)):
         return prose("")
-    text = "This is for {scales}. At 0 the point need only minimise the Lagrangian."
+    text = "The division needs {scales}. At 0 we ask instead that the point minimise the Lagrangian."
     return prose(text, scales=series(compared(scale, ">", 0) for scale in scales))
 
 

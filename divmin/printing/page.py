@@ -7,7 +7,7 @@ import re
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import Formatter
 from typing import Any, TypeAlias
 
@@ -18,6 +18,8 @@ from divmin.expressions.phrases import Listed, Phrase, Ranging, Sign
 
 COLUMNS = 96
 LATEX_COLUMNS = 78
+# A longer left side leaves too little room beside it, and gets a line of its own.
+WIDEST_LEFT = 36
 
 
 Row: TypeAlias = tuple[Formula, Formula]
@@ -160,6 +162,9 @@ class Equation:
     def rows(self) -> list[Row]:
         if not self.sign:
             return [(BLANK, line) for line in broken(self.left)]
+        if len(self.left.text) > WIDEST_LEFT and len(self.text) > LATEX_COLUMNS:
+            first = [(BLANK, line) for line in broken(self.left)]
+            return first + [(BLANK, Phrase((QUAD, line))) for _, line in replace(self, left=BLANK).rows]
         lines = broken(self.right, LATEX_COLUMNS - 8 * bool(self.least_over) - len(self.left.text))
         if self.least_over:
             lines[0] = Phrase((Ranging("min", Listed(self.least_over), BLANK), Sign("{"), lines[0]))

@@ -63,6 +63,8 @@ class Names:
         label = stored_name(leaf)
         if not label and not value.shape:
             return None
+        if not label and isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.all(value == 1):
+            return f"np.ones({literal(value.shape)})"
         source = _array(value)
         if (label, source) not in self._known:
             name = self._new((label, source), label or ("index" if value.dtype.kind in "bi" else "c"))

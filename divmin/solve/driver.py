@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from divmin.deadline import deadline
 from divmin.duality import Form, frozen, merged
 from divmin.expressions import Point
-from divmin.solve.emitted import emitted_values
+from divmin.solve.emitted import Evaluator, emitted_values
 from divmin.solve.formulation import Memo
 from divmin.solve.min_radius import smallest_radius
 from divmin.solve.options import Options
@@ -41,6 +42,7 @@ def solve(
         reported: an increasing function of the cost, if the value that users read is that.
         style: that of the emitted problems, which a conic solve evaluates at its solution.
     """
+    emitted = partial(emitted_values, form, style)
     form, memo = frozen(form), {} if memo is None else memo
     options = options.resolved(merged(form) if options.method == "greedy" else for_newton(form))
     checker, clock = Checker(form, options.tol, reported), options.clock
@@ -48,7 +50,7 @@ def solve(
     outcome = Outcome(form, checker.verdict(nothing), nothing, options.method, options.tol, note=options.note)
     try:
         with np.errstate(all="ignore"), deadline(clock.start + GRACE * clock.limit):
-            outcome = _searched(outcome, checker, options, start, memo, style)
+            outcome = _searched(outcome, checker, options, start, memo, emitted)
             radius = smallest_radius(form, outcome.certificate, outcome.verdict, options, memo)
             outcome = replace(outcome, min_eps=radius.value, radius_direction=radius.direction)
         clock.report(str(outcome.status), 1)
@@ -58,7 +60,7 @@ def solve(
 
 
 def _searched(
-    blank: Outcome, checker: Checker, options: Options, start: Point | None, memo: Memo, style: str
+    blank: Outcome, checker: Checker, options: Options, start: Point | None, memo: Memo, emitted: Evaluator
 ) -> Outcome:
     """The outcome of running the strategies."""
     form = checker.form
@@ -86,7 +88,7 @@ def _searched(
     if search.is_closed and not on_face:
         solution |= checker.dual(certificate.dual or {}).inside
         if options.method == "conic" and search.may_write_out:
-            certificate = replace(certificate, emitted=emitted_values(form, solution, style))
+            certificate = replace(certificate, emitted=emitted(solution))
     verdict = checker.verdict(certificate)
     if verdict.status is Status.DEGENERATE and on_face:
         solution |= _pushed(form, certificate, options.tol * (verdict.gap and verdict.gap.scale or 1))
