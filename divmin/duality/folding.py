@@ -79,7 +79,7 @@ def with_signs_folded(form: Form) -> Restated:
             or summand.factor not in ((1, -1) if h.is_even else (1,))
         ):
             continue
-        shift = literal(0)
+        shift: Constant = literal(0)
         if offsets and isinstance(constant := offsets[0].leaf, Constant):
             shift = literal(offsets[0].factor * summand.factor) * constant
         if h.domain.is_parametric or (both := OnHalfLine.of(h, shift)) is None:
@@ -90,6 +90,16 @@ def with_signs_folded(form: Form) -> Restated:
         f = replace(term.function, h=both) if isinstance(term.function, Epigraph) else both
         replacements |= {term: Term(f, args, multipliers), bound: None}
     return Restated(with_terms(form, replacements), definitions)
+
+
+def with_totals_priced(form: Form) -> Restated:
+    """A total that cannot be maximised out in closed form keeps the multiplier that the Lagrangian gave it."""
+    replacements = {}
+    for term in form.terms:
+        own = form.own(found[0]) if (found := _total(term)) else None
+        if own and isinstance(own.function, Separable) and not own.function.gibbs:
+            replacements[term] = replace(term, kept=True)
+    return Restated(with_terms(form, replacements), {})
 
 
 def with_totals_folded(form: Form) -> Restated:

@@ -13,6 +13,7 @@ from divmin.duality.folding import (
     with_quadratics_added,
     with_signs_folded,
     with_totals_folded,
+    with_totals_priced,
     without_implied_signs,
 )
 from divmin.duality.form import Form, Term
@@ -93,7 +94,7 @@ def presented(form: Form, style: str) -> Presentation:
     for stage in (
         (gathered, without_implied_signs),
         (with_quadratics_added,),
-        (with_signs_folded, with_totals_folded),
+        (with_signs_folded, with_totals_folded, *[with_totals_priced] * (style == "lagrange")),
     ):
         for rewrite in stage:
             named, new = rewrite(named)

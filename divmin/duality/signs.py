@@ -86,7 +86,7 @@ def lagrange_letters(terms: list[Term], kept: set[Variable], taken: set[str]) ->
             groups[
                 y not in kept, "equality" if role == "other" and y in kept and not has_equality else role
             ].append(y)
-    labels = {}
+    labels: dict[Variable, str] = {}
     for (is_gone, role), group in sorted(groups.items()):
         stems = {spelling.rstrip("0123456789_") for spelling in taken}
         free = [letter for letter in _LETTERS[role][is_gone] if spelt(letter) not in stems]

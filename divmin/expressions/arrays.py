@@ -326,10 +326,11 @@ def selected(key: tuple[int | slice, ...], shape: Shape, x: Formula) -> Formula:
     return scalar * Selected(",".join(map(_subscripted, key)), (x,), itemgetter(key), rest)
 
 
-def has_unit_vectors(x: Formula) -> bool:
-    """Whether it is a short vector with a multiple of some e[i] among its summands."""
-    is_short = len(x.shape) == 1 and x.shape[0] <= MOST_ENTRIES_APART
-    return is_short and any(_is_unit_vector(base) for term in x.terms for base, _ in factors_of(term))
+def has_unit_vectors(*vectors: Formula) -> bool:
+    """Whether they are short, and are sums of multiples of names and of at least one unit vector e[i]."""
+    arrays = [base for x in vectors for term in x.terms for base, _ in factors_of(term) if base.shape]
+    is_plain = all(isinstance(x, Symbol | Filled) or _is_unit_vector(x) for x in arrays)
+    return is_plain and any(_is_unit_vector(x) and x.shape[0] <= MOST_ENTRIES_APART for x in arrays)
 
 
 def _is_unit_vector(x: Formula) -> bool:

@@ -62,7 +62,7 @@ class Series(_Binder):
         return (self.body,) if self.where is None else (self.body, self.where)
 
     def rebuilt(self, *children: Formula) -> Formula:
-        return over(self.over, *children, sign=self.sign)
+        return over(self.over, children[0], children[1] if children[1:] else None, self.sign)
 
     def written(self, pen: Pen) -> str:
         style, pen = pen.style, pen.binding(self.over)

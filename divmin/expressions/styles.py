@@ -90,7 +90,8 @@ class Text(Style):
     def word(self, word: str) -> str:
         return word
 
-    prose = word
+    def prose(self, words: str) -> str:
+        return words
 
     def gap(self) -> str:
         return " "

@@ -20,7 +20,7 @@ from divmin.expressions import (
     total,
 )
 from divmin.expressions.leaves import varies
-from divmin.expressions.phrases import Listed, Phrase, Ranging, Sign
+from divmin.expressions.phrases import ForAll, Listed, Phrase, Ranging, Sign
 from divmin.functions import Box, ConvexSet
 from divmin.functions.matrices import Semidefinite, Symmetric
 from divmin.printing.board import dummy, excesses, formulas, pairing, relaxation, slackness
@@ -123,7 +123,7 @@ def _subgradient(term: Term, count: int, letter: str) -> Condition:
         function = f.notation(*z)
     body = Ranging("min", Listed(function.variables), function.value) if function.variables else function.value
     if function.conditions:
-        body = Phrase((body, Sign(" on "), Listed(tidied(function.conditions))))
+        body = Phrase((body, Sign(" on "), Listed(tuple(map(ForAll, tidied(function.conditions))))))
     parts = [Sign("∂"), Listed((body,), "()")]
     if named := tuple(compared(new, "=", x) for new, x in zip(z, args, strict=True) if new is not x):
         parts += [Sign(" at "), Listed(named)]

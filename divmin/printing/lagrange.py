@@ -10,7 +10,7 @@ from divmin.duality import Term
 from divmin.duality.presentation import Presentation
 from divmin.duality.steps import Stationarity
 from divmin.expressions import Formula, Relation, Variable, compared, inner, relation, subscript, total
-from divmin.expressions.phrases import Listed, Ranging, call
+from divmin.expressions.phrases import ForAll, Listed, Ranging, call
 from divmin.functions import Box
 from divmin.functions.base import Relaxation
 from divmin.functions.cones import NormBound
@@ -146,7 +146,7 @@ class Lecture:
         value = Ranging("min", Listed(conjugate.variables), value) if conjugate.variables else value
         cost, heights = _relaxed(term, z)
         body = total((cost.value, *map(inner, formulas(y[1:]), heights))) - inner(y[0].formula, over)
-        ranges = Listed(tidied(cost.conditions) or (over, *cost.variables))
+        ranges = Listed(tuple(map(ForAll, tidied(cost.conditions))) or (over, *cost.variables))
         right = inner(y[0].formula, z - over) - value
         return Equation(Ranging("inf", ranges, body), "=", right, tidied(conjugate.conditions))
 

@@ -163,7 +163,7 @@ class Equation:
         if not self.sign:
             return [(BLANK, line) for line in broken(self.left)]
         if len(self.left.text) > WIDEST_LEFT and len(self.text) > LATEX_COLUMNS:
-            first = [(BLANK, line) for line in broken(self.left)]
+            first: list[Row] = [(BLANK, line) for line in broken(self.left)]
             return first + [(BLANK, Phrase((QUAD, line))) for _, line in replace(self, left=BLANK).rows]
         lines = broken(self.right, LATEX_COLUMNS - 8 * bool(self.least_over) - len(self.left.text))
         if self.least_over:

@@ -117,7 +117,7 @@ def tidied(conditions: Iterable[Relation]) -> tuple[Relation, ...]:
 
 def apart(condition: Relation) -> list[Relation]:
     """A condition on a short vector that is written with unit vectors, said of each entry in turn."""
-    if not any(map(has_unit_vectors, condition.sides)) or "∈" in condition.signs:
+    if "∈" in condition.signs or not has_unit_vectors(*condition.sides):
         return [condition]
     shape = max((side.shape for side in condition.sides), key=len)
     rows = (

@@ -44,7 +44,9 @@ def legend(declaration: Declaration, shown: Presentation) -> Legend:
         )
     for symbol, meaning in _constants(form, sheets):
         entries.setdefault(symbol, meaning)
-    for term in (*shown.priced.terms, *shown.ordinary.terms, *shown.folded.terms):
+    # Only the Lagrange style prints the multipliers of terms that are merged away.
+    unmerged = (*shown.priced.terms, *shown.ordinary.terms) if shown.style == "lagrange" else ()
+    for term in (*unmerged, *shown.duality.primal.terms):
         for y in (y for each in term.multipliers for y in each.variables):
             entries.setdefault(y.formula, _multiplier(y, term, sheets.get(y)))
     # A multiplier that a rewrite has shifted keeps its letter, and is listed once.

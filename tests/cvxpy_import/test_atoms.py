@@ -98,7 +98,7 @@ def test_the_a_optimal_design_has_the_root_of_a_matrix_in_its_dual():
     problem = cp.Problem(cp.Minimize(cp.tr_inv(V.T @ cp.diag(p) @ V)), [p >= 0, cp.sum(p) == 1])
     # For a parabola on [−1, 1] the weights are ¼, ½, ¼, and the trace is 8.
     assert assert_verified(problem, 8)[p] == pytest.approx([0.25, 0.5, 0.25], abs=1e-4)
-    assert re.search(r"2 tr\(?W\^", str(dm.from_cvxpy(problem)))
+    assert re.search(r"2 tr\(?Z\^", str(dm.from_cvxpy(problem)))
 
 
 x, X = atoms.variables()

@@ -42,7 +42,7 @@ def test_verified_and_printed_truly_in_both_styles(title):
         ("Channel capacity", ["log Σᵢ exp(νᵢ)", "c + Pᵀν ≥ 0"]),
         ("Worst case in a Kullback–Leibler ball", ["ρ λ + λ log Σᵢ qᵢ exp(lᵢ/λ)", "pᵢ = qᵢ exp(lᵢ/λ) / Σⱼ"]),
         ("Worst case in a χ² ball", ["ρ λ + ν + λ Σᵢ qᵢ (max(1 + (lᵢ − ν)/(2 λ), 0)² − 1)"]),
-        ("Entropic transport", ["⟨ν₁, a⟩ + ⟨ν₂, q⟩ − ρ Σᵢⱼ exp((ν₁ᵢ + ν₂ⱼ − Cᵢⱼ)/ρ)"]),
+        ("Entropic transport", ["⟨ν, a⟩ + ⟨η, q⟩ − ρ Σᵢⱼ exp((νᵢ + ηⱼ − Cᵢⱼ)/ρ)"]),
         ("Smallest enclosing ellipsoid", ["aᵢᵀXaᵢ ≤ 1", "log det(Σᵢ λᵢ aᵢaᵢᵀ)"]),
         ("Graphical lasso", ["|Uᵢⱼ| ≤ ρ", "X = (S + U)⁻¹"]),
     ],

@@ -39,6 +39,8 @@ def assert_printed_is_emitted(form):
             "CLARABEL"
         )
         point = {key: 0.99 * point[key] + 0.01 * np.ravel(x.value) for key, x in pairs.items()}
+        # An entry that the constraints pin at 0 comes from the solver with either sign.
+        point = {key: np.where(abs(x) < 1e-9, abs(x), x) for key, x in point.items()}
         expected = evaluate_emitted(form, point)[0]
     assert printed.objective.evaluate(point) == pytest.approx(expected, rel=1e-4, abs=1e-4), printed.text
     assert [c.text for c in printed.conditions if not c.violation(point) < 1e-4] == []
