@@ -12,7 +12,7 @@ from scipy import sparse
 
 from divmin.duality import Pairing, Term, frozen
 from divmin.expressions import Affine, Array, Data, Point, Variable, literal, rebuild
-from divmin.language.density import Density, Integral, Masses, Sampled
+from divmin.language.density import AtNodes, Density, Integral, Masses
 from divmin.language.lowering import Declaration
 from divmin.quadrature import Mesh, Rule
 from divmin.quadrature.rules import Stencil, gauss
@@ -40,7 +40,7 @@ class FeatureColumns:
         return np.concatenate([affine.offset({}) for affine in self.affines])
 
     @cached_property
-    def _features(self) -> list[tuple[Sampled, slice, Any]]:
+    def _features(self) -> list[tuple[AtNodes, slice, Any]]:
         found, start = [], 0
         for affine in self.affines:
             for summand in affine.linear.summands:
@@ -106,7 +106,7 @@ class Continuum:
         declaration, masses = self.declaration, Masses(self.density.variable.label, rule)
 
         def resampled(node: Any) -> Any:
-            if isinstance(node, Sampled):
+            if isinstance(node, AtNodes):
                 return replace(node, source=node.on(rule))
             return masses.variable if node is self.density.variable else None
 

@@ -34,7 +34,7 @@ from divmin.language.features import (
     require_no_dates,
 )
 from divmin.language.moments import Moment
-from divmin.language.sources import Function, Source, Values, source_of
+from divmin.language.sources import Source, UserFunction, Values, source_of
 from divmin.language.support import Support
 from divmin.language.unknowns import Weights, factor_on
 from divmin.tables.frames import as_pandas
@@ -112,7 +112,7 @@ class OfPairs(Source):
     def __call__(self, support: Support) -> Values:
         assert isinstance(support, Pairs)
         x, y = support.arguments()
-        return Function(lambda x: self.function(x, y))(Support(support.size, x))
+        return UserFunction(lambda x: self.function(x, y))(Support(support.size, x))
 
     @property
     def runs_code(self) -> bool:

@@ -17,7 +17,7 @@ from divmin.language import inputs
 from divmin.language.features import FeatureMap
 from divmin.language.moments import Moment
 from divmin.language.parts import Operand, Part
-from divmin.language.sources import Function, Named, Source
+from divmin.language.sources import NamedColumns, Source, UserFunction
 from divmin.language.support import Support
 from divmin.quadrature import Mesh, Rule
 from divmin.quadrature.rules import gauss
@@ -25,7 +25,7 @@ from divmin.tables.snapshots import Snapshot
 
 
 @dataclass(frozen=True, eq=False)
-class Sampled(Data):
+class AtNodes(Data):
     """The values of a function at the nodes of one rule, which can be taken again at those of another."""
 
     on: Callable[[Rule], Array]
@@ -124,7 +124,7 @@ class Density(Masses, Operand):
         source = _source(features)
         nodes = Support(self.rule.size, self.argument(self.rule.points))
         values = source(nodes)
-        sampler = _Sampler(FeatureMap(source, values), self)
+        sampler = _FeaturesOnRules(FeatureMap(source, values), self)
         wide = Mesh.over(self.box).widened(3).sampled(gauss(2)).rule
         self.require(
             np.isfinite(self.rule.sample(sampler.at)).all(axis=1), self.rule, "A feature is not finite"
@@ -132,7 +132,11 @@ class Density(Masses, Operand):
         self.require(~np.isnan(wide.sample(sampler.at)).any(axis=1), wide, "A feature is not a number")
         fitted, matrix = FeatureMap.fitted(source, nodes, values)
         fitted.require_pointwise()
-        psi, labels, scalar = Sampled("ψ", dense(matrix), _Sampler(fitted, self)), fitted.labels, fitted.scalar
+        psi, labels, scalar = (
+            AtNodes("ψ", dense(matrix), _FeaturesOnRules(fitted, self)),
+            fitted.labels,
+            fitted.scalar,
+        )
         return Moment(Affine.of(self.variable).through(Features(psi, True)), labels, scalar, (self,))
 
     def argument(self, points: Array) -> Array:
@@ -174,11 +178,11 @@ class _Vectorised:
 
 def _source(features: Any) -> Source:
     if isinstance(features, Mapping):
-        return Named({name: _source(each) for name, each in features.items()})
-    return Function(_Vectorised(Snapshot(features)))
+        return NamedColumns({name: _source(each) for name, each in features.items()})
+    return UserFunction(_Vectorised(Snapshot(features)))
 
 
-class _Sampler:
+class _FeaturesOnRules:
     """The features of a density on any rule."""
 
     def __init__(self, psi: FeatureMap, density: Density) -> None:

@@ -17,7 +17,7 @@ from divmin.language.parts import Residual
 
 
 @dataclass(frozen=True, eq=False)
-class _Unknown:
+class _CvxpyUnknown:
     """One of the user's variables."""
 
     variable: Variable
@@ -36,7 +36,7 @@ class _Unknown:
 def declared(problem: cp.Problem, frozen: bool = False) -> Declaration:
     """With ``frozen``, each Parameter is read as its present value. Each affine constraint has a sheet."""
     found = converted(problem, frozen)
-    unknowns = [(x, _Unknown(variable, x.shape)) for x, variable in found.variables]
+    unknowns = [(x, _CvxpyUnknown(variable, x.shape)) for x, variable in found.variables]
     sheets = tuple(
         Sheet(
             constraint,

@@ -20,15 +20,15 @@ from divmin.quadrature import Mesh, Rule, integrate
 from divmin.quadrature.rules import lobatto
 from divmin.tables.snapshots import Snapshot
 
-Sampler = Callable[[Rule], Array]
+OnRules = Callable[[Rule], Array]
 
 
 def csiszar_integral(h: Separable, p: Density, q: Any, weights: Any) -> Objective:
     """∫ q h(p/q). Against a prior of infinite mass, KL drops its terms −p + q."""
     if h is entropies.NEG_ENTROPY:
-        prior = _sampler(p, 1, "The prior")
+        prior = _on_rules(p, 1, "The prior")
         return _integral(partial(_entropy_sum, h), p, prior, weights)
-    prior = _sampler(p, _uniform(p) or 1 if q is None else q, "The prior")
+    prior = _on_rules(p, _uniform(p) or 1 if q is None else q, "The prior")
     mass, mesh = _mass(p, prior)
     note = f"The prior integrates to {mass:.10g} and is used as given." if abs(mass - 1) > 1e-7 else ""
     if not mass:
@@ -48,7 +48,7 @@ def csiszar_integral(h: Separable, p: Density, q: Any, weights: Any) -> Objectiv
 
 def bregman_integral(h: Generator, p: Density, q: Any, weights: Any) -> Objective:
     """∫ h(p) − h(q) − h′(q)(p − q). On an infinite domain the prior is 0 unless given."""
-    prior = _sampler(p, _uniform(p) if q is None else q, "The prior")
+    prior = _on_rules(p, _uniform(p) if q is None else q, "The prior")
     p.require(np.isfinite(h.gradient(prior(p.rule))), p.rule, "The prior is outside this divergence's domain")
     summed = partial(_bregman_sum, h, prior)
     return _integral(summed, p, prior, weights, None if q is None else _mass(p, prior)[1])
@@ -58,32 +58,32 @@ def _entropy_sum(h: Separable, rule: Rule) -> Separable:
     return Perspective(h, Data("w", rule.weights))
 
 
-def _csiszar_sum(h: Separable, prior: Sampler, rule: Rule) -> Separable:
+def _csiszar_sum(h: Separable, prior: OnRules, rule: Rule) -> Separable:
     return csiszar(h, Data("q", _masses(prior, rule)))
 
 
-def _bregman_sum(h: Generator, prior: Sampler, rule: Rule) -> Separable:
+def _bregman_sum(h: Generator, prior: OnRules, rule: Rule) -> Separable:
     return Perspective(Bregman(h, Data("q", prior(rule))), Data("w", rule.weights))
 
 
-def _weighted_sum(plain: Callable[[Rule], Separable], factors: Sampler | None, rule: Rule) -> Separable:
+def _weighted_sum(plain: Callable[[Rule], Separable], factors: OnRules | None, rule: Rule) -> Separable:
     return plain(rule).times(Data("ω", factors(rule))) if factors else plain(rule)
 
 
-def _masses(prior: Sampler, rule: Rule) -> Array:
+def _masses(prior: OnRules, rule: Rule) -> Array:
     return rule.weights * prior(rule)
 
 
 def _integral(
     plain: Callable[[Rule], Separable],
     p: Density,
-    prior: _Sampled,
+    prior: _FunctionOnRules,
     weights: Any,
     mesh: Mesh | None = None,
     note: str = "",
     is_ratio: bool = False,
 ) -> Objective:
-    factors = None if weights is None else _sampler(p, weights, "The weight")
+    factors = None if weights is None else _on_rules(p, weights, "The weight")
     if factors:
         p.require(factors(p.rule) > 0, p.rule, "The weight is 0")
     summed = partial(_weighted_sum, plain, factors)
@@ -108,18 +108,18 @@ def _integral(
     return Objective((part,), unknowns=(p,))
 
 
-def _sampler(p: Density, given: Any, what: str) -> _Sampled:
+def _on_rules(p: Density, given: Any, what: str) -> _FunctionOnRules:
     """A number ≥ 0, a vectorised callable, or anything with a ``pdf``, as its values on any rule."""
     function = getattr(given, "pdf", given)
     if not callable(function) and np.ndim(function):
         raise ModelError(f"{what} of a Density is a function of t or one number, not a list of values.")
-    sampled = _Sampled(p, Snapshot(function) if callable(function) else function, what)
+    sampled = _FunctionOnRules(p, Snapshot(function) if callable(function) else function, what)
     p.require(np.isfinite(p.rule.sample(sampled.at, positive=True)), p.rule, f"{what} is not finite")
     return sampled
 
 
 @dataclass(frozen=True, eq=False)
-class _Sampled:
+class _FunctionOnRules:
     """A function ≥ 0 of t, or a number, on any rule."""
 
     p: Density
@@ -145,7 +145,7 @@ def _uniform(p: Density) -> float:
     return float(1 / np.prod(p.box[:, 1] - p.box[:, 0]))
 
 
-def _mass(p: Density, prior: Sampler) -> tuple[float, Mesh | None]:
+def _mass(p: Density, prior: OnRules) -> tuple[float, Mesh | None]:
     """∫ q, and panels that resolve q if that is finite and positive."""
     mesh = Mesh.over(p.box)
     if len(p.box) == 1 and not mesh.probe().tabulated(prior).any():

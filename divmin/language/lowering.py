@@ -16,7 +16,7 @@ from divmin.expressions import Affine, Array, Data, Point, Variable, nodes, rebu
 from divmin.functions import Function
 from divmin.language.balls import DivergenceBall, lowered_ball
 from divmin.language.coupling import Marginal
-from divmin.language.density import Density, Integral, Sampled
+from divmin.language.density import AtNodes, Density, Integral
 from divmin.language.parts import (
     Constraint,
     Maximize,
@@ -238,7 +238,7 @@ def _with_distinct_symbols(form: Form, first_row: int) -> Form:
 
 def _with_shared_matrices(form: Form) -> Form:
     """Equal matrices of one name become one constant, as when two moments have the same features."""
-    given = (node for node in nodes(form) if isinstance(node, Data) and not isinstance(node, Sampled))
+    given = (node for node in nodes(form) if isinstance(node, Data) and not isinstance(node, AtNodes))
     groups = alike(node for node in given if isinstance(node.source, np.ndarray) and node.source.ndim == 2)
     first = {id(node): group[0] for group in groups for node in group[1:]}
     return rebuild(form, lambda node: first.get(id(node))) if first else form

@@ -14,7 +14,7 @@ from divmin.language import inputs
 
 
 @dataclass(frozen=True, eq=False)
-class Checked(Data):
+class BoundedParameter(Data):
     """A Parameter whose entries must lie strictly between two ends, which is tested whenever they are read."""
 
     what: str = field(kw_only=True)
@@ -32,7 +32,7 @@ def prior_parameter(q: cp.Expression, size: int, is_normalised: bool, ends: tupl
     """The prior of a distribution is rescaled to sum to 1, as an array would be."""
     inputs.parameter(q, "q", size, "The prior")
     q = q if q.shape else cp.promote(q, (size,))
-    return Checked("q", q / cp.sum(q) if is_normalised else q, what="The prior", ends=ends)
+    return BoundedParameter("q", q / cp.sum(q) if is_normalised else q, what="The prior", ends=ends)
 
 
 def features_parameter(features: cp.Expression, size: int) -> Features:
@@ -43,4 +43,4 @@ def features_parameter(features: cp.Expression, size: int) -> Features:
             "and must hold no cvxpy variable."
         )
     matrix = features if features.ndim == 2 else cp.reshape(features, (size, 1), order="C")
-    return Features(Checked("ψ", matrix, what="A feature"))
+    return Features(BoundedParameter("ψ", matrix, what="A feature"))

@@ -49,7 +49,7 @@ def source_of(features: Any, support: Support) -> Source:
     if isinstance(features, Source):
         return features
     if callable(features):
-        return Function(Snapshot(features))
+        return UserFunction(Snapshot(features))
     if isinstance(features, str):
         return ColumnNamed(features)
     if isinstance(features, list | tuple) and features and _are_names(features, support):
@@ -61,7 +61,7 @@ def source_of(features: Any, support: Support) -> Source:
     is_column = isinstance(features, pd.Series) and support.has_column(features.name)
     if is_column and features.equals(support.column(features.name).values):
         return ColumnNamed(features.name)
-    return Given(features)
+    return GivenValues(features)
 
 
 def _are_names(items: Any, support: Support) -> bool:
@@ -70,9 +70,9 @@ def _are_names(items: Any, support: Support) -> bool:
     return len(items) != support.size or support.has_column(items[0])
 
 
-def _named(items: list[tuple[Any, Any]], support: Support) -> Named:
+def _named(items: list[tuple[Any, Any]], support: Support) -> NamedColumns:
     _require_distinct([name for name, _ in items])
-    return Named({name: source_of(values, support) for name, values in items})
+    return NamedColumns({name: source_of(values, support) for name, values in items})
 
 
 def _require_distinct(names: list[Any]) -> None:
@@ -89,7 +89,7 @@ class ColumnNamed(Source):
 
 
 @dataclass(frozen=True, eq=False)
-class Given(Source):
+class GivenValues(Source):
     """Values for the points of the support, and for no others."""
 
     values: Any
@@ -103,7 +103,7 @@ class Given(Source):
         return values_of(self.values, support)
 
     def for_new_points(self) -> Source:
-        return Given(None)
+        return GivenValues(None)
 
 
 class Itself(Source):
@@ -114,7 +114,7 @@ class Itself(Source):
 
 
 @dataclass(frozen=True, eq=False)
-class Named(Source):
+class NamedColumns(Source):
     """One column from each source."""
 
     sources: dict[Any, Source]
@@ -127,11 +127,11 @@ class Named(Source):
         return any(source.runs_code for source in self.sources.values())
 
     def for_new_points(self) -> Source:
-        return Named({name: source.for_new_points() for name, source in self.sources.items()})
+        return NamedColumns({name: source.for_new_points() for name, source in self.sources.items()})
 
 
 @dataclass(frozen=True, eq=False)
-class Function(Source):
+class UserFunction(Source):
     """A vectorised function. Whole numbers wrap round past their dtype, so it is tried on floats as well."""
 
     function: Callable[[Any], Any]

@@ -17,7 +17,7 @@ from divmin.kernels.gram import Kernel, points
 from divmin.language import inputs
 from divmin.language.conditional import distinct
 from divmin.language.features import DATES_AS_INPUTS, FeatureMap, columns_of, require_no_dates
-from divmin.language.sources import ColumnNamed, Itself, Named, Source, Values
+from divmin.language.sources import ColumnNamed, Itself, NamedColumns, Source, Values
 from divmin.language.support import Support
 from divmin.tables.aliases import ColumnLike, DenseOrSparse, Label, TableLike
 from divmin.tables.columns import Column
@@ -148,7 +148,7 @@ class _FittedColumns(Source):
 
     def __call__(self, support: Support) -> Values:
         if self.columns and isinstance(support.points, pd.DataFrame):
-            return Named({name: ColumnNamed(name) for name in self.columns})(support)
+            return NamedColumns({name: ColumnNamed(name) for name in self.columns})(support)
         return Itself()(support)
 
 

@@ -217,10 +217,10 @@ class ProbabilisticClassifier(Classifier):
         return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
 
 
-Row = TypeVar("Row", bound=Constraint | Objective)
+Multiplied = TypeVar("Multiplied", bound=Constraint | Objective)
 
 
-def with_symbol(symbol: str, row: Row, name: str = "") -> Row:
+def with_symbol(symbol: str, row: Multiplied, name: str = "") -> Multiplied:
     """The constraint or penalty, with a symbol for its multiplier in place of φ."""
     if isinstance(row, Objective):
         return replace(row, parts=(replace(row.parts[0], symbol=symbol, name=name),))

@@ -39,7 +39,7 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
         return _density(ax, unknowns[0], table)
     q, p, ax = table["prior"].to_numpy(float), table["weight"].to_numpy(float), axes(ax)
     shown = np.argsort(p)[np.unique(np.linspace(0, p.size - 1, MOST_MARKS).astype(int))]
-    t = _line(result, table)
+    t = _support_on_a_line(result, table)
     if p.size <= MOST_BARS:
         _bars(ax, table if t is None else table.set_axis([f"{each:g}" for each in t]))
     elif t is not None:
@@ -120,7 +120,7 @@ def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = No
     if show not in ("value", "multipliers"):
         raise ModelError(f"A path has no {show!r} to show. {did_you_mean(show, ('value', 'multipliers'))}")
     listed = [checked(each) for each in results] if isinstance(results, Iterable) else []
-    k, radii = _varied(listed)
+    k, radii = _varied_radius(listed)
     listed, radii = [listed[i] for i in np.argsort(radii)], np.sort(radii)
     solved, ax = np.array([each.status.has_solution for each in listed]), axes(ax)
     if show == "value":
@@ -152,13 +152,13 @@ def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = No
 def _bars(ax: Axes, table: pd.DataFrame) -> None:
     """Upright, or lying down if the labels need the room."""
     x, names = np.arange(len(table)), [text(label) for label in table.index]
-    lying = len(names) * max(map(len, names)) > 60
-    bar, along, across = (ax.barh, ax.yaxis, ax.xaxis) if lying else (ax.bar, ax.xaxis, ax.yaxis)
+    is_horizontal = len(names) * max(map(len, names)) > 60
+    bar, along, across = (ax.barh, ax.yaxis, ax.xaxis) if is_horizontal else (ax.bar, ax.xaxis, ax.yaxis)
     if table["prior"].notna().all():
         bar(x - 0.2, table["prior"], 0.4, color=PRIOR, alpha=0.55, label="prior")
     bar(x + 0.2, table["weight"], 0.4, color=SOLUTION, label="solution")
     along.set_ticks(x, names, fontsize="x-small" if len(names) > 15 else None)
-    along.set(inverted=lying, label_text="" if lying else "point")
+    along.set(inverted=is_horizontal, label_text="" if is_horizontal else "point")
     across.set_label_text("weight")
 
 
@@ -184,7 +184,7 @@ def _density(ax: Axes | None, masses: Masses, table: pd.DataFrame) -> Axes:
     return ax
 
 
-def _line(result: Result, table: pd.DataFrame) -> Array | None:
+def _support_on_a_line(result: Result, table: pd.DataFrame) -> Array | None:
     """The support, if it is distinct numbers."""
     unknowns = result.declaration.unknowns
     if not unknowns or not isinstance(unknowns[0], Weights):
@@ -196,13 +196,13 @@ def _line(result: Result, table: pd.DataFrame) -> Array | None:
 
 
 def _radius(result: Result, sheet: Sheet) -> float:
-    held = result.features.region(sheet)
-    if isinstance(held, Box):
-        return float(np.max(held.upper.value))
-    return float(held.radius.value) if isinstance(held, Ball) else 0.0
+    region = result.features.region(sheet)
+    if isinstance(region, Box):
+        return float(np.max(region.upper.value))
+    return float(region.radius.value) if isinstance(region, Ball) else 0.0
 
 
-def _varied(results: list[Result]) -> tuple[int, Array]:
+def _varied_radius(results: list[Result]) -> tuple[int, Array]:
     """Which radius differs among the results, counting the sheets and then the balls, and its values."""
     radii = [
         [*(_radius(each, sheet) for sheet in each.declaration.sheets), *each.features.bounds]

@@ -20,7 +20,7 @@ from divmin.problem.balance import Balance
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FAR = 1e3
+STANDS_FOR_INFINITY = 1e3
 MOST_POINTS = 2000
 _CAPTIONS = {
     "holds": "Holds: the target set meets the interior",
@@ -47,7 +47,7 @@ def polytope(
         zoom: whether to show only the neighbourhood of the target.
     """
     moments = checked(result).features
-    plane = Plane(result, moments, _chosen(moments.table, features))
+    plane = MomentPlane(result, moments, _chosen_features(moments.table, features))
     ax = axes(ax, 5.2)
     ax.fill(*plane.reachable.T, facecolor=REACHABLE, edgecolor=PRIOR, linewidth=1, label="reachable moments")
     dots = moments.mass * np.unique(plane.psi[:: -(-len(plane.psi) // MOST_POINTS)], axis=0)
@@ -81,7 +81,7 @@ def polytope(
 
 
 @dataclass(frozen=True, eq=False)
-class Plane:
+class MomentPlane:
     result: Result
     moments: Balance
     rows: pd.DataFrame
@@ -110,7 +110,7 @@ class Plane:
 
     def furthest(self, y: Array) -> Array:
         """A reachable moment that maximises ⟨y, ·⟩: the mass goes to the best points first."""
-        p, far = self.moments.p, FAR * self.moments.mass
+        p, far = self.moments.p, STANDS_FOR_INFINITY * self.moments.mass
         lower, upper = (np.nan_to_num(end, posinf=far, neginf=-far) for end in self.bounds)
         scores = self.psi @ y
         if p.mass is None:
@@ -143,7 +143,7 @@ class Plane:
             heights = ball.radius.value * np.array([ball.norm.dual(y) for y in embedded])
             pairs = (np.stack([a, np.roll(a, 1, axis=0)], axis=1) for a in (directions, heights[:, None]))
             return target + np.linalg.solve(*pairs)[..., 0]
-        far = FAR * (self["unit"] + abs(target - self["before"]))
+        far = STANDS_FOR_INFINITY * (self["unit"] + abs(target - self["before"]))
         (left, bottom), (right, top) = np.fmax(lower, target - far), np.fmin(upper, target + far)
         return np.array([[left, bottom], [right, bottom], [right, top], [left, top]])
 
@@ -187,7 +187,7 @@ class Plane:
         return low - margin, high + margin
 
 
-def _chosen(table: pd.DataFrame, features: Sequence[str | int] | None) -> pd.DataFrame:
+def _chosen_features(table: pd.DataFrame, features: Sequence[str | int] | None) -> pd.DataFrame:
     if len(table) < 2:
         raise ModelError("The moment polytope needs two features, and this problem has one.")
     if features is None:

@@ -128,14 +128,14 @@ class Balance:
 
     def _rows(self, k: int, witness: Array) -> pd.DataFrame:
         sheet, target = self.declaration.sheets[k], self.targets[k]
-        moment, labels, held = sheet.residual.affine.linear, sheet.residual.labels, self.region(sheet)
-        below, above = (np.nan, np.nan) if sheet.root else _shadow(held, target.size)
+        moment, labels, region = sheet.residual.affine.linear, sheet.residual.labels, self.region(sheet)
+        below, above = (np.nan, np.nan) if sheet.root else _axis_ranges(region, target.size)
         columns = {
             "constraint": sheet.name,
             "feature": [sheet.feature(j) if labels is None else str(labels[j]) for j in range(target.size)],
             "sheet": k,
             "row": range(target.size),
-            "is_box": isinstance(held, Box),
+            "is_box": isinstance(region, Box),
             "target": target,
             "lower": target + below,
             "upper": target + above,
@@ -148,12 +148,12 @@ class Balance:
         return pd.DataFrame(columns)
 
 
-def _shadow(held: Function, size: int) -> tuple[Any, Any]:
+def _axis_ranges(region: Function, size: int) -> tuple[Any, Any]:
     """How far a set reaches along each axis. A penalty has no edge."""
-    if isinstance(held, Ball):
-        reach = held.radius.value * held.norm.dual.axis_lengths(size)
+    if isinstance(region, Ball):
+        reach = region.radius.value * region.norm.dual.axis_lengths(size)
         return -reach, reach
-    return held.ends if isinstance(held, Box) else (np.nan, np.nan)
+    return region.ends if isinstance(region, Box) else (np.nan, np.nan)
 
 
 def _deviations(A: Any, q: Array) -> Array:

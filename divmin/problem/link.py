@@ -30,7 +30,7 @@ DOUBLINGS, HALVINGS = 200, 110
 
 
 @dataclass(frozen=True, eq=False)
-class Link:
+class LinkFunction:
     """The first unknown of a declaration, at the variables and multipliers of a ``solution``."""
 
     declaration: Declaration
@@ -76,7 +76,7 @@ class Link:
         raise ModelError("A ratio needs exactly one divergence of the weights, which is a sum over the points.")
 
     @cached_property
-    def _prices(self) -> list[tuple[LinearMap | None, Array]]:
+    def _score_terms(self) -> list[tuple[LinearMap | None, Array]]:
         """The score is Σ Aᵀy over these maps A that act first on p. None stands for the identity."""
         pairs = [(each.affine, -each.constant({})) for each in self.declaration.form.pairings]
         for sheet in self.declaration.sheets:
@@ -96,19 +96,19 @@ class Link:
         """⟨φ, ψ(t)⟩, less any linear cost, at these points or on the support for None."""
         size = self._p.support.size
         total = np.zeros(size if points is None else points.size)
-        for A, y in self._prices:
+        for A, y in self._score_terms:
             features = A.features if isinstance(A, PerLabel) else A
             values = features.entries if isinstance(features, Features) else None
             if points is None or not isinstance(values, FeatureValues):
                 on_support = np.broadcast_to(y, size) if A is None else A.T(y)[:size]
-                total += self._carried(on_support, points)
+                total += self._constant_scores(on_support, points)
             elif isinstance(A, PerLabel):
                 total += np.ravel(values.psi(points.inputs) @ y.reshape(-1, A.labels))  # type: ignore[attr-defined]
             else:
                 total += values.psi(points) @ y
         return total
 
-    def _carried(self, scores: Array, points: Support | None) -> Array:
+    def _constant_scores(self, scores: Array, points: Support | None) -> Array:
         """Scores that come from no feature map carry over only if they are the same for every point."""
         if points is None:
             return scores
@@ -119,11 +119,11 @@ class Link:
         return Pointwise(scores, "A constraint or a cost on the weights themselves").at(points)
 
     def _ratios(self, scores: Array, points: Support | None) -> Array:
-        lower, upper = (self._limit(bound, points) for bound in self._p.limits)
+        lower, upper = (self._ratio_bound(bound, points) for bound in self._p.limits)
         with np.errstate(all="ignore"):
             return np.clip(self._divergence.ratio(scores, points), lower, upper)
 
-    def _limit(self, bound: Pointwise, points: Support | None) -> Any:
+    def _ratio_bound(self, bound: Pointwise, points: Support | None) -> Any:
         """A bound on p as one on p/q. A multiple of the prior holds at any point, whatever its prior is."""
         prior = self._divergence.reference
         if bound.is_constant and bound.values.flat[0] in (0, np.inf, -np.inf):
@@ -147,7 +147,7 @@ class Link:
         def excess(level: Array) -> Array:
             return np.sum(prior * self._ratios(scores - level, None), keepdims=True) - mass
 
-        return float(_root(excess, 1)[0])
+        return float(_bisection(excess, 1)[0])
 
     def _normalised(self, scores: Array, points: Support | None) -> Array:
         """The ratios of a Conditional, with the Λ of each input at which its probabilities sum to 1."""
@@ -159,7 +159,7 @@ class Link:
             return self._ratios((table - levels[:, None]).ravel(), points)
 
         return ratios(
-            _root(lambda levels: (prior * ratios(levels)).reshape(-1, count).sum(axis=1) - 1, len(table))
+            _bisection(lambda levels: (prior * ratios(levels)).reshape(-1, count).sum(axis=1) - 1, len(table))
         )
 
     @cached_property
@@ -188,7 +188,7 @@ def density_ratio(pdf: Callable[[Any], Any], integral: Integral, points: Any) ->
     return values
 
 
-def _root(excess: Callable[[Array], Array], size: int) -> Array:
+def _bisection(excess: Callable[[Array], Array], size: int) -> Array:
     """Where each entry of a falling function is 0, by bisection."""
     low, high = np.full(size, -1.0), np.ones(size)
     for _ in range(DOUBLINGS):

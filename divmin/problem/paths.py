@@ -23,36 +23,36 @@ def path(declaration: Declaration, constraint: object, radii: Iterable[Any], opt
     """The radii are taken in rising order, so that one witness of the qualification serves all that follow."""
     ball = next((ball for ball in declaration.balls if ball.key is constraint), None)
     values = [as_bound(rho, ball.key.sign) for rho in radii] if ball else [as_radius(eps) for eps in radii]
-    priced = [sheet.multiplier for sheet in declaration.sheets] + [
+    reported = [sheet.multiplier for sheet in declaration.sheets] + [
         each.multiplier for each in declaration.balls
     ]
     declarations = [with_radius(declaration, constraint, radius) for radius in values]
     results: dict[int, Result] = {}
-    trail: list[tuple[float, Point]] = []
+    recent: list[tuple[float, Point]] = []
     memo: Memo = {}
     for k, place in enumerate(np.argsort([float(radius.value) for radius in values])):
         eps, count = float(values[place].value), len(values)
         clock = options.clock.part(k / count, (k + 1) / count, f"{'ρ' if ball else 'ε'} {k + 1} of {count}: ")
         result = results[place] = solved(
-            declarations[place], replace(options, clock=clock), _ahead(trail, eps), memo
+            declarations[place], replace(options, clock=clock), _extrapolated(recent, eps), memo
         )
         solution = result.outcome.solution
-        if result.status is Status.VERIFIED and solution and (not trail or eps > trail[-1][0]):
-            multipliers = {y: solution[y] for y in priced}
-            trail = [*trail[-3:], (eps, multipliers)]
+        if result.status is Status.VERIFIED and solution and (not recent or eps > recent[-1][0]):
+            multipliers = {y: solution[y] for y in reported}
+            recent = [*recent[-3:], (eps, multipliers)]
     return [results[place] for place in range(len(values))]
 
 
-def _ahead(trail: list[tuple[float, Point]], eps: float) -> Point | None:
+def _extrapolated(recent: list[tuple[float, Point]], eps: float) -> Point | None:
     """The multipliers at ε, on the cubic through the last four. One that has come to 0 stays there."""
-    if not trail:
+    if not recent:
         return None
-    last = trail[-1][1]
-    trail = [(at, point) for at, point in trail if point.keys() == last.keys()]
-    if eps - trail[-1][0] > 2 * (trail[-1][0] - trail[0][0]):
+    last = recent[-1][1]
+    recent = [(at, point) for at, point in recent if point.keys() == last.keys()]
+    if eps - recent[-1][0] > 2 * (recent[-1][0] - recent[0][0]):
         return last
-    shares = [np.prod([(eps - b) / (a - b) for b, _ in trail if b != a]) for a, _ in trail]
-    ahead = {y: sum(share * point[y] for share, (_, point) in zip(shares, trail, strict=True)) for y in last}
+    shares = [np.prod([(eps - b) / (a - b) for b, _ in recent if b != a]) for a, _ in recent]
+    ahead = {y: sum(share * point[y] for share, (_, point) in zip(shares, recent, strict=True)) for y in last}
     return {y: np.where(ahead[y] * last[y] > 0, ahead[y], 0) for y in last}
 
 

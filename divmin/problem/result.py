@@ -21,7 +21,7 @@ from divmin.problem.account import MOST_ROWS, Account, TextTable, targets, targe
 from divmin.problem.balance import Balance
 from divmin.problem.explanation import Explanation, Qualification
 from divmin.problem.kkt import kkt_table
-from divmin.problem.link import Link, density_ratio
+from divmin.problem.link import LinkFunction, density_ratio
 from divmin.problem.summary import log_rows, mathematics_rows, verdict_rows
 from divmin.proof import Proof
 from divmin.proof.prover import prove
@@ -143,8 +143,8 @@ class Result:
         return self._link.ratio(points)
 
     @cached_property
-    def _link(self) -> Link:
-        return Link(self.declaration, self.outcome.solution or {})
+    def _link(self) -> LinkFunction:
+        return LinkFunction(self.declaration, self.outcome.solution or {})
 
     @property
     def trace(self) -> pd.DataFrame:

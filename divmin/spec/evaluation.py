@@ -52,7 +52,7 @@ class ExpressionColumns(Source):
     def _feature(self, expression: Expression, table: Table) -> SpecColumn | Levels | Array:
         if (name := expression.column) is not None:
             return table.column(name)
-        value = _Evaluator(expression.atoms, table, self._learnt).factor(expression.tree)
+        value = _ExpressionEvaluator(expression.atoms, table, self._learnt).factor(expression.tree)
         if isinstance(value, Levels):
             return value._replace(scale=_checked(expression, value.scale, table))
         return _checked(expression, value, table)
@@ -70,7 +70,9 @@ class ExpressionSource(Source):
     def __call__(self, support: Support) -> Array:
         assert isinstance(support, Table)
         with np.errstate(all="ignore"):
-            evaluator = _Evaluator(self.expression.atoms, support, self._learnt, self.infinite, self.given)
+            evaluator = _ExpressionEvaluator(
+                self.expression.atoms, support, self._learnt, self.infinite, self.given
+            )
             return _checked(self.expression, evaluator.number(self.expression.tree), support, self.infinite)
 
 
@@ -93,7 +95,7 @@ def _checked(expression: Expression, value: Numbers, table: Table, infinite: boo
 
 
 @dataclass(frozen=True)
-class _Evaluator:
+class _ExpressionEvaluator:
     """Evaluates the nodes of one expression on one table."""
 
     atoms: dict[str, Atom]
