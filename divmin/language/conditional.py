@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from inspect import Parameter, signature
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -34,11 +34,15 @@ from divmin.language.features import (
     require_no_dates,
 )
 from divmin.language.moments import Moment
-from divmin.language.sources import Source, UserFunction, Values, source_of
-from divmin.language.support import Support
+from divmin.language.sources import FeaturesLike, Source, UserFunction, Values, source_of
+from divmin.language.support import Points, Support
 from divmin.language.unknowns import Weights, factor_on
+from divmin.tables.aliases import ColumnLike, Label, PerEntry, TableLike
 from divmin.tables.frames import as_pandas
 from divmin.tables.snapshots import Snapshot
+
+# A count, or values whose distinct ones are the labels.
+LabelSet: TypeAlias = int | ColumnLike | Set[Label]
 
 
 class Pairs(Support):
@@ -50,7 +54,7 @@ class Pairs(Support):
         self._rows = rows
         super().__init__(inputs.size * len(labels) if rows is None else rows.size)
 
-    def arguments(self) -> tuple[Any, Array]:
+    def arguments(self) -> tuple[Points, Array]:
         """The x and the y of each pair."""
         rows, columns = np.divmod(self.points if self._rows is None else self._rows, len(self.labels))
         x = self.inputs.points.take(rows, axis=0)
@@ -60,7 +64,7 @@ class Pairs(Support):
     def take(self, rows: Array) -> Pairs:
         return Pairs(self.inputs, self.labels, rows)
 
-    def others(self, points: Any) -> Pairs:
+    def others(self, points: TableLike | Support) -> Pairs:
         return Pairs(self.inputs.others(points), self.labels)
 
     @property
@@ -89,7 +93,7 @@ class Pairs(Support):
             )
         return checked.vector(np.ravel(value) if np.ndim(value) else value, self.size, what, None, infinite)
 
-    def indicators(self, observed: Any) -> Array:
+    def indicators(self, observed: TableLike) -> Array:
         """1 at each input's observed label. A table of shares is taken as it is."""
         if np.ndim(observed) == 2:
             return self.per_point(observed, "The observed share")
@@ -98,7 +102,8 @@ class Pairs(Support):
             raise ModelError(f"Give one observed label for each of the {self.inputs.size:,} inputs.")
         column = self.inputs.observed(column, "the observed labels")
         if np.any((codes := self.labels.get_indexer(column)) < 0):
-            label = column.tolist()[row := int(codes.argmin())]
+            row = int(codes.argmin())
+            label = column.tolist()[row]
             raise ModelError(f"The label {label!r} in row {row} is unknown. {did_you_mean(label, self.labels)}")
         return (codes[:, None] == np.arange(len(self.labels))).ravel().astype(float)
 
@@ -129,12 +134,18 @@ class Conditional(Weights):
     support: Pairs
     note = "Each i is a pair (k, y) of an input and a label."
 
-    def __init__(self, inputs: Any, labels: Any, *, name: str = "p") -> None:
-        rows, columns = inputs if isinstance(inputs, Support) else Support.of(inputs), distinct(labels)
+    def __init__(self, inputs: int | TableLike | Support, labels: LabelSet, *, name: str = "p") -> None:
+        rows = inputs if isinstance(inputs, Support) else Support.of(inputs)
         vars(self).update(rows=rows.size)
-        super().__init__(Pairs(rows, columns), ONE, 0, None, name)
+        super().__init__(Pairs(rows, distinct(labels)), ONE, 0, None, name)
 
-    def expect(self, features: Any, *, observed: Any = None, weights: Any = None) -> Moment:
+    def expect(
+        self,
+        features: FeaturesLike,
+        *,
+        observed: TableLike | Data | None = None,
+        weights: PerEntry | None = None,
+    ) -> Moment:
         """Σₖ Σ_y p(y | xₖ) ψ(xₖ, y), less Σₖ ψ(xₖ, yₖ) if the labels yₖ are ``observed``.
 
         Features with a row for each input, in any of the usual forms, stand for ψ(x, y) = ψ(x) ⊗ e_y: one
@@ -151,13 +162,13 @@ class Conditional(Weights):
         linear, labels, scalar = self._map(features)
         return Moment(affine.through(linear.T), labels, scalar, (self,))
 
-    def read(self, point: Point) -> Any:
+    def read(self, point: Point) -> Array | pd.DataFrame:
         table, index = point[self.variable].reshape(self.support.shape), self.support.inputs.index
         if index is None and isinstance(self.support.labels, pd.RangeIndex):
             return table.copy()
         return pd.DataFrame(table, index, self.support.labels, copy=True)
 
-    def describe(self, entries: Array) -> list[Any]:
+    def describe(self, entries: Array) -> list[Label]:
         rows, columns = np.divmod(entries, len(self.support.labels))
         named = rows if (index := self.support.inputs.index) is None else index[rows]
         return list(zip(named.tolist(), self.support.labels[columns].tolist(), strict=True))
@@ -166,11 +177,13 @@ class Conditional(Weights):
     def _sums(self) -> LabelSums:
         return LabelSums(self.rows, self.support.size)
 
-    def _observed(self, labels: Any) -> Data:
+    def _observed(self, labels: TableLike) -> Data:
         return Data("b", self.support.indicators(labels))
 
-    def _map(self, features: Any) -> tuple[LinearMap, Any, bool]:
-        pairs, (m, k) = self.support, self.support.shape
+    def _map(self, features: Any) -> tuple[LinearMap, tuple[Label, ...] | None, bool]:
+        """The map with rows ψ(x, y), the names of its features, and whether its moment is one number."""
+        pairs = self.support
+        m, k = pairs.shape
         if linear_map_of(features) is None and _takes_two(features):
             return _features(pairs, OfPairs(Snapshot(features)))
         if isinstance(features, list | tuple) and not any(isinstance(item, str) for item in features):
@@ -190,7 +203,7 @@ class Conditional(Weights):
         return PerLabel(linear, k), labels, False
 
 
-def _features(support: Support, features: Any) -> tuple[LinearMap, Any, bool]:
+def _features(support: Support, features: FeaturesLike) -> tuple[LinearMap, tuple[Label, ...] | None, bool]:
     """The map with rows ψᵢ, the names of the features, and whether they were given as one vector."""
     if linear := factor_on(support, features):
         return linear, None, isinstance(linear, Ones)
@@ -201,9 +214,9 @@ def _features(support: Support, features: Any) -> tuple[LinearMap, Any, bool]:
     return Features(FeatureValues.of("ψ", matrix, psi)), psi.labels, psi.scalar
 
 
-def distinct(labels: Any) -> pd.Index:
+def distinct(given: LabelSet) -> pd.Index:
     """The set of labels, of which there must be two or more."""
-    labels = as_pandas(labels)
+    labels = as_pandas(given)
     if isinstance(labels, int | np.integer):
         index = pd.RangeIndex(max(labels, 0))
     elif isinstance(labels, str | Mapping) or np.ndim(labels) > 1 or not np.iterable(labels):
@@ -224,7 +237,8 @@ def distinct(labels: Any) -> pd.Index:
     return index
 
 
-def _takes_two(features: Any) -> bool:
+def _takes_two(features: FeaturesLike) -> bool:
+    """Whether it is a function of two arguments, x and y."""
     if not callable(features) or isinstance(features, np.ufunc):
         return getattr(features, "nin", 1) == 2
     kinds = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD

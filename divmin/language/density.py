@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from divmin.duality import Term
 from divmin.errors import ModelError
@@ -21,7 +22,16 @@ from divmin.language.sources import NamedColumns, Source, UserFunction
 from divmin.language.support import Support
 from divmin.quadrature import Mesh, Rule
 from divmin.quadrature.rules import gauss
+from divmin.tables.aliases import Label
 from divmin.tables.snapshots import Snapshot
+
+# An interval narrower than this share of its ends has too few floats in it for a rule's nodes.
+NARROWEST = 1e-8
+# A finite end beyond this would overflow in low powers of t.
+FURTHEST = 1e60
+
+# A vectorised function of t, or a dict of them by name.
+DensityFeatures: TypeAlias = Callable[[Array], object] | Mapping[Any, Callable[[Array], object]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +63,8 @@ class Integral(Part):
     @property
     def is_steep(self) -> bool:
         """Whether the density stays positive whatever the multipliers are."""
-        return bool(np.any(self.function.domain.lower_edge))  # type: ignore[attr-defined]
+        assert isinstance(self.function, Separable)
+        return bool(np.any(self.function.domain.lower_edge))
 
     def on(self, rule: Rule) -> Separable:
         return self.summed(rule).times(literal(self.factor))
@@ -77,7 +88,7 @@ class Masses:
     def read(self, point: Point) -> Any:
         return point[self.variable].copy()
 
-    def describe(self, entries: Array) -> list[Any]:
+    def describe(self, entries: Array) -> list[Label]:
         points = self.rule.points[entries]
         return points[:, 0].tolist() if points.shape[1] == 1 else list(map(tuple, points.tolist()))
 
@@ -89,7 +100,7 @@ class Density(Masses, Operand):
     Functions of t get a vector of points on an interval, and an array with a row for each point on a box.
     """
 
-    def __init__(self, domain: Any, *, name: str = "p") -> None:
+    def __init__(self, domain: ArrayLike, *, name: str = "p") -> None:
         if not isinstance(name, str) or not name.strip():
             raise ModelError(f"The name {name!r} is not text. Give a short name such as 'p'.")
         ends = inputs.numbers(domain, "The domain")
@@ -101,7 +112,7 @@ class Density(Masses, Operand):
         for lo, hi in self.box:
             if not lo < hi:
                 raise ModelError(f"The interval ({lo:g}, {hi:g}) is empty. Give lo < hi; ±inf is allowed.")
-            if hi - lo < 1e-8 * abs(lo) or any(1e60 < abs(end) < np.inf for end in (lo, hi)):
+            if hi - lo < NARROWEST * abs(lo) or any(FURTHEST < abs(end) < np.inf for end in (lo, hi)):
                 raise ModelError(
                     f"Floats cannot resolve the interval ({lo:.17g}, {hi:.17g}). Shift or scale t."
                 )
@@ -114,7 +125,7 @@ class Density(Masses, Operand):
     def domain(self) -> str:
         return " × ".join(f"({lo:g}, {hi:g})" for lo, hi in self.box).replace("inf", "∞").replace("(-", "(−")
 
-    def expect(self, features: Any) -> Moment:
+    def expect(self, features: DensityFeatures) -> Moment:
         """∫ p(t)ψ(t) dt, for ψ as a vectorised callable or a dict of them."""
         if not all(map(callable, features.values() if isinstance(features, Mapping) else [features])):
             raise ModelError(
@@ -132,30 +143,29 @@ class Density(Masses, Operand):
         self.require(~np.isnan(wide.sample(sampler.at)).any(axis=1), wide, "A feature is not a number")
         fitted, matrix = FeatureMap.fitted(source, nodes, values)
         fitted.require_pointwise()
-        psi, labels, scalar = (
-            AtNodes("ψ", dense(matrix), _FeaturesOnRules(fitted, self)),
-            fitted.labels,
-            fitted.scalar,
-        )
-        return Moment(Affine.of(self.variable).through(Features(psi, True)), labels, scalar, (self,))
+        psi = AtNodes("ψ", dense(matrix), _FeaturesOnRules(fitted, self))
+        moment = Affine.of(self.variable).through(Features(psi, transposed=True))
+        return Moment(moment, fitted.labels, fitted.scalar, (self,))
 
     def argument(self, points: Array) -> Array:
         """Points as the user's functions take them."""
         return points[:, 0].copy() if self.is_interval else points.copy()
 
-    def require(self, ok: Any, rule: Rule, fault: str) -> None:
+    def require(self, ok: Array | np.bool, rule: Rule, fault: str) -> None:
+        """Refuses the first node of the rule that is not ``ok``."""
         if not ok.all():
             place = ", ".join(f"{t:.6g}" for t in rule.points[ok.argmin()])
             raise ModelError(f"{fault} at t = {place}. Mend it, or narrow the domain {self.domain}.")
 
-    def _is_no_vector(self, _: Any) -> NoReturn:
+    def _is_no_vector(self, _: object) -> NoReturn:
         raise ModelError("A Density enters a problem through p.expect(function) and a divergence alone.")
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = __rmatmul__ = _is_no_vector
     __le__ = __ge__ = __lt__ = __gt__ = _is_no_vector
 
 
-def evaluated(function: Callable[[Array], Any], t: Array) -> Any:
+def evaluated(function: Callable[[Array], ArrayLike], t: Array) -> ArrayLike:
+    """A user's function at all the points, with advice if it is not vectorised."""
     try:
         return function(t)
     except (TypeError, ValueError, IndexError) as failure:
@@ -172,11 +182,11 @@ class _Vectorised:
 
     function: Snapshot
 
-    def __call__(self, t: Array) -> Any:
+    def __call__(self, t: Array) -> ArrayLike:
         return evaluated(self.function, t)
 
 
-def _source(features: Any) -> Source:
+def _source(features: DensityFeatures) -> Source:
     if isinstance(features, Mapping):
         return NamedColumns({name: _source(each) for name, each in features.items()})
     return UserFunction(_Vectorised(Snapshot(features)))
@@ -193,7 +203,7 @@ class _FeaturesOnRules:
         return rule.sample(self.at)
 
     def at(self, points: Array) -> Array:
-        """Values that are not finite are left in, since the tails of a rule reach very far."""
+        """A row of features for each point. Some may not be finite, since a rule's tails reach very far."""
         nodes = Support(len(points), self.density.argument(points))
         values = dense(self.psi.encoded(self.psi.source(nodes), nodes))
         if len(values) != nodes.size:

@@ -1,7 +1,6 @@
 """The maximum mean discrepancy: a distance between weights and a sample, in a kernel's Hilbert space."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,10 +18,11 @@ from divmin.language.norms import Length
 from divmin.language.sources import ColumnNamed, Itself, Source, source_of
 from divmin.language.support import Support
 from divmin.language.unknowns import Weights
+from divmin.tables.aliases import PerEntry, TableLike
 from divmin.tables.frames import as_pandas
 
 
-def mmd(p: Weights | Density, sample: Any, kernel: Kernel, *, weights: Any = None) -> Length:
+def mmd(p: Weights | Density, sample: TableLike, kernel: Kernel, *, weights: PerEntry | None = None) -> Length:
     """‖Σᵢ pᵢ k(tᵢ, ·) − (1/m) Σⱼ k(sⱼ, ·)‖, for the support t and a sample s. Bound it, or use it as a penalty.
 
     ``weights`` replace 1/m. They are rescaled to sum to the mass of p, or to 1 if that is free.
@@ -47,11 +47,9 @@ def discrepancy(
     everywhere, places = _union(support, drawn)
     mass = 1 if p.mass is None else p.mass.value
     empirical = np.bincount(places, mass * shares, len(everywhere))
-    padded = (
-        p.affine
-        if len(everywhere) == len(support)
-        else p.affine.through(Padding(len(support), len(everywhere)))
-    )
+    padded = p.affine
+    if len(everywhere) > len(support):
+        padded = padded.through(Padding(len(support), len(everywhere)))
     labels = p.labels if padded is p.affine else None
     residual = Moment(padded - Affine.of(Data("b", empirical)), labels, False, (p,))
     L = factor(kernel, everywhere)
@@ -75,7 +73,7 @@ class _Embedding(Source):
         return self.factor.embed(rows)
 
 
-def _of_density(p: Density, sample: Any, kernel: Kernel, weights: Any) -> Length:
+def _of_density(p: Density, sample: TableLike, kernel: Kernel, weights: PerEntry | None) -> Length:
     if not isinstance(kernel, Factor):
         raise ModelError(
             "On a Density, mmd needs a kernel of finite rank, such as "
@@ -87,7 +85,7 @@ def _of_density(p: Density, sample: Any, kernel: Kernel, weights: Any) -> Length
     return Length.measuring(residual, Lp(2), note=kernel.note)
 
 
-def _shares(sample: Any, size: int, weights: Any) -> Array:
+def _shares(sample: TableLike, size: int, weights: PerEntry | None) -> Array:
     """The weights of the sample, summing to 1. A Series is matched to a labelled sample by its index."""
     index = sample.index if isinstance(sample, pd.Series | pd.DataFrame) else None
     shares = np.broadcast_to(inputs.vector(1 if weights is None else weights, size, "The weight", index), size)
@@ -95,7 +93,7 @@ def _shares(sample: Any, size: int, weights: Any) -> Array:
     return shares / shares.sum()
 
 
-def _coordinates(support: Support, sample: Any) -> tuple[Source, Array, Array]:
+def _coordinates(support: Support, sample: TableLike) -> tuple[Source, Array, Array]:
     """The support and the sample as rows of numbers. The columns of two DataFrames are matched by name."""
     given = support.points
     source: Source = Itself()
@@ -115,7 +113,8 @@ def _coordinates(support: Support, sample: Any) -> tuple[Source, Array, Array]:
 
 def _union(support: Array, sample: Array) -> tuple[Array, Array]:
     """The support followed by the sample's other points, once each, and the place of each of the sample."""
-    both, n = np.vstack([support, sample]) + 0.0, len(support)
+    both = np.vstack([support, sample]) + 0.0  # Adding 0 makes −0 and 0 one point.
+    n = len(support)
     _, first, inverse = np.unique(both, axis=0, return_index=True, return_inverse=True)
     kept = np.concatenate([np.arange(n), np.sort(first[first >= n])])
     return both[kept], np.searchsorted(kept, first[inverse.ravel()[n:]])

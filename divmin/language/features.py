@@ -13,8 +13,9 @@ from divmin.errors import ModelError, did_you_mean
 from divmin.expressions import Array, LinearMap, dense, side_by_side
 from divmin.kernels import Factor
 from divmin.language.inputs import Borrowed, digest, require_finite
-from divmin.language.sources import Columns, Source, Values, levels_of
+from divmin.language.sources import Columns, FeaturesLike, Source, Values, levels_of
 from divmin.language.support import Support
+from divmin.tables.aliases import DenseOrSparse, Label
 from divmin.tables.columns import Column, ColumnKind, Levels
 from divmin.tables.labels import LevelLabel, lookup
 
@@ -28,6 +29,8 @@ DATES_AS_INPUTS = 'For a count of days, subtract a date and take .dt.days. For l
 
 
 class Probe(NamedTuple):
+    """A few points of the support, their features, and the scale on which those are compared."""
+
     points: Support
     values: Array
     sizes: Array
@@ -44,13 +47,14 @@ class FeatureMap:
 
     def __init__(self, source: Source, values: Values) -> None:
         self.source = source.for_new_points()
-        self.levels: dict[Any, tuple[str, ...] | None] | None = None
-        self.labels: tuple[Any, ...] | None = None
+        self.levels: dict[Label, tuple[str, ...] | None] | None = None
+        self.labels: tuple[Label, ...] | None = None
         self._probes: list[Probe] = []
         self._kept: Array | None = None
         if (columns := columns_of(values)) is None:
             assert not isinstance(values, dict | Column)
-            self.scalar, self.width = values.ndim == 1, 1 if values.ndim == 1 else values.shape[1]
+            self.scalar = values.ndim == 1
+            self.width = 1 if self.scalar else values.shape[1]
             return
         if not columns:
             raise ModelError("There are no features. Give at least one.")
@@ -60,7 +64,9 @@ class FeatureMap:
         self.width = len(self.labels)
 
     @staticmethod
-    def fitted(source: Source, support: Support, values: Values | None = None) -> tuple[FeatureMap, Any]:
+    def fitted(
+        source: Source, support: Support, values: Values | None = None
+    ) -> tuple[FeatureMap, DenseOrSparse]:
         """The map, and the matrix with a row ψᵢ for each point. ``values`` are the source's, if at hand."""
         values = source(support) if values is None else values
         psi = FeatureMap(source, values)
@@ -80,7 +86,7 @@ class FeatureMap:
                 psi._probes.append(Probe(support.take(rows), seen, np.maximum(sizes, abs(seen))))
         return psi, matrix
 
-    def __call__(self, points: Support, unseen_allowed: bool = False) -> Any:
+    def __call__(self, points: Support, unseen_allowed: bool = False) -> DenseOrSparse:
         """The matrix of any points. With ``unseen_allowed``, a new level has 0 for every indicator."""
         try:
             values = self.source(points)
@@ -123,7 +129,7 @@ class FeatureMap:
                     "such a mean beforehand, and use the number."
                 )
 
-    def encoded(self, values: Values, points: Support, unseen_allowed: bool = False) -> Any:
+    def encoded(self, values: Values, points: Support, unseen_allowed: bool = False) -> DenseOrSparse:
         """The source's values as a matrix: numbers as they are, and an indicator for each level."""
         columns = columns_of(values)
         if self.levels is None or columns is None:
@@ -148,12 +154,12 @@ class FeatureValues(Borrowed):
     psi: FeatureMap = field(kw_only=True)
 
     @staticmethod
-    def of(label: str, matrix: Any, psi: FeatureMap) -> FeatureValues:
+    def of(label: str, matrix: DenseOrSparse, psi: FeatureMap) -> FeatureValues:
         """A matrix that was joined from named columns is a copy, which nobody else can change."""
         return FeatureValues(label, matrix, digest=None if psi.levels else digest(matrix), psi=psi)
 
 
-def linear_map_of(features: Any) -> LinearMap | None:
+def linear_map_of(features: FeaturesLike) -> LinearMap | None:
     """Features that are a map already, with a notation of their own: a kernel's factor, or a model's."""
     made = features.features if isinstance(features, Factor) else features
     return made if isinstance(made, LinearMap) else None
@@ -173,11 +179,11 @@ def require_no_dates(columns: Columns, remedy: str) -> None:
 
 
 def _has_levels(values: Column | Levels | Array) -> bool:
-    return isinstance(values, Levels) or isinstance(values, Column) and values.holds_levels
+    return isinstance(values, Levels) or (isinstance(values, Column) and values.holds_levels)
 
 
-def _labels(levels: dict[Any, tuple[str, ...] | None]) -> tuple[Any, ...]:
-    labels: dict[Any, None] = {}
+def _labels(levels: dict[Label, tuple[str, ...] | None]) -> tuple[Label, ...]:
+    labels: dict[Label, None] = {}
     for name, names in levels.items():
         for label in [name] if names is None else [LevelLabel(name, level) for level in names]:
             if label in labels:
@@ -191,14 +197,16 @@ def _numbers(values: Column | Levels | Array) -> Array:
     return values.numbers() if isinstance(values, Column) else values
 
 
-def as_matrix(values: Any) -> Any:
+def as_matrix(values: Any) -> DenseOrSparse:
     """The values as numbers by position, whatever their names."""
     if (columns := columns_of(values)) is not None:
         return np.column_stack([_numbers(each) for each in columns.values()])
     return values.reshape(-1, 1) if values.ndim == 1 else values
 
 
-def _indicators(name: Any, found: Levels, known: tuple[str, ...], points: Support, unseen_allowed: bool) -> Any:
+def _indicators(
+    name: Label, found: Levels, known: tuple[str, ...], points: Support, unseen_allowed: bool
+) -> sparse.csr_array:
     codes = found.codes if found.names == known else lookup(found.names, known)[found.codes]
     if (codes < 0).any() and not unseen_allowed:
         row = int(np.argmin(codes))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -14,6 +13,7 @@ from divmin.duality import Term
 from divmin.expressions import Array, Point, Variable
 from divmin.language.lowering import Declaration, Sheet
 from divmin.language.parts import Residual
+from divmin.tables.aliases import Label
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +24,10 @@ class _CvxpyUnknown:
     shape: tuple[int, ...]
     terms: tuple[Term, ...] = ()
 
-    def read(self, point: Point) -> Any:
+    def read(self, point: Point) -> Array | float:
         return shaped(point[self.variable], self.shape)
 
-    def describe(self, entries: Array) -> list[Any]:
+    def describe(self, entries: Array) -> list[Label]:
         if len(self.shape) < 2:
             return entries.tolist()
         return list(zip(*(axis.tolist() for axis in np.unravel_index(entries, self.shape)), strict=True))

@@ -15,6 +15,11 @@ from divmin.language.priors import bregman_divergence, csiszar_divergence, is_si
 
 Written = Callable[[cp.Expression], cp.Expression]
 
+# A kink is sought between points this share to either side of the prior, or this far from a prior of 0,
+KINK_STEP, LEAST_STEP = 1e-13, 1e-100
+# where a smooth generator's two slopes agree to far better than this.
+SAME_SLOPE = 1e-5
+
 
 def csiszar(h: Written | Generator, p: Moment, q: Any = None, *, weights: Any = None) -> Objective:
     """Σ q h(p/q), with conjugate Σ q h*(s). Where q = 0 the term is p lim h(t)/t.
@@ -33,10 +38,10 @@ def bregman(h: Written | Generator, p: Moment, q: Any = None, *, weights: Any = 
     objective = bregman_divergence(derived, p, q, weights)
     if isinstance(p, Moment):
         at, _ = prior(p, q, signed=True)
-        step = 1e-13 * abs(at) + 1e-100
+        step = KINK_STEP * abs(at) + LEAST_STEP
         left, right = derived.derivative(at - step), derived.derivative(at + step)
         remedy = "The generator has a kink there, so h′(q) is not defined. Move the prior, or use dm.csiszar."
-        inputs.require(np.isclose(left, right, 1e-5, 1e-5), at, "The prior", remedy, p.labels)
+        inputs.require(np.isclose(left, right, SAME_SLOPE, SAME_SLOPE), at, "The prior", remedy, p.labels)
     return objective
 
 

@@ -16,21 +16,31 @@ from divmin.functions.generators import entropies
 from divmin.language import inputs
 from divmin.language.density import Density, Integral, evaluated
 from divmin.language.parts import Objective, Residual
+from divmin.language.pointwise import OfDensity
 from divmin.quadrature import Mesh, Rule, integrate
 from divmin.quadrature.rules import lobatto
 from divmin.tables.snapshots import Snapshot
 
+# The values of a function at the nodes of any rule.
 OnRules = Callable[[Rule], Array]
 
+# The relative error to which a prior's mass is integrated.
+MASS_TOLERANCE = 1e-9
+# A prior whose mass is further than this from 1 gets a note.
+UNIT_MASS = 1e-7
+# A prior that is 0 at the first nodes is sought by a rule of this many pieces to a panel.
+SEARCH_PIECES = 20_000
 
-def csiszar_integral(h: Separable, p: Density, q: Any, weights: Any) -> Objective:
+
+def csiszar_integral(h: Separable, p: Density, q: OfDensity | None, weights: OfDensity | None) -> Objective:
     """∫ q h(p/q). Against a prior of infinite mass, KL drops its terms −p + q."""
     if h is entropies.NEG_ENTROPY:
         prior = _on_rules(p, 1, "The prior")
         return _integral(partial(_entropy_sum, h), p, prior, weights)
-    prior = _on_rules(p, _uniform(p) or 1 if q is None else q, "The prior")
+    flat = _uniform(p) or 1  # On an infinite domain the default is Lebesgue measure.
+    prior = _on_rules(p, flat if q is None else q, "The prior")
     mass, mesh = _mass(p, prior)
-    note = f"The prior integrates to {mass:.10g} and is used as given." if abs(mass - 1) > 1e-7 else ""
+    note = f"The prior integrates to {mass:.10g} and is used as given." if abs(mass - 1) > UNIT_MASS else ""
     if not mass:
         raise ModelError(
             "The prior is 0 wherever it was tried. If it is narrow and far from 0, narrow the domain."
@@ -46,7 +56,7 @@ def csiszar_integral(h: Separable, p: Density, q: Any, weights: Any) -> Objectiv
     return _integral(summed, p, prior, weights, None if q is None else mesh, note, is_ratio=True)
 
 
-def bregman_integral(h: Generator, p: Density, q: Any, weights: Any) -> Objective:
+def bregman_integral(h: Generator, p: Density, q: OfDensity | None, weights: OfDensity | None) -> Objective:
     """∫ h(p) − h(q) − h′(q)(p − q). On an infinite domain the prior is 0 unless given."""
     prior = _on_rules(p, _uniform(p) if q is None else q, "The prior")
     p.require(np.isfinite(h.gradient(prior(p.rule))), p.rule, "The prior is outside this divergence's domain")
@@ -78,7 +88,7 @@ def _integral(
     plain: Callable[[Rule], Separable],
     p: Density,
     prior: _FunctionOnRules,
-    weights: Any,
+    weights: OfDensity | None,
     mesh: Mesh | None = None,
     note: str = "",
     is_ratio: bool = False,
@@ -108,9 +118,9 @@ def _integral(
     return Objective((part,), unknowns=(p,))
 
 
-def _on_rules(p: Density, given: Any, what: str) -> _FunctionOnRules:
+def _on_rules(p: Density, given: OfDensity, what: str) -> _FunctionOnRules:
     """A number ≥ 0, a vectorised callable, or anything with a ``pdf``, as its values on any rule."""
-    function = getattr(given, "pdf", given)
+    function: Any = getattr(given, "pdf", given)
     if not callable(function) and np.ndim(function):
         raise ModelError(f"{what} of a Density is a function of t or one number, not a list of values.")
     sampled = _FunctionOnRules(p, Snapshot(function) if callable(function) else function, what)
@@ -123,7 +133,7 @@ class _FunctionOnRules:
     """A function ≥ 0 of t, or a number, on any rule."""
 
     p: Density
-    function: Any
+    function: float | Snapshot
     what: str
 
     def __call__(self, rule: Rule) -> Array:
@@ -142,6 +152,7 @@ class _FunctionOnRules:
 
 
 def _uniform(p: Density) -> float:
+    """The uniform density, which is 0 on an infinite domain."""
     return float(1 / np.prod(p.box[:, 1] - p.box[:, 0]))
 
 
@@ -149,9 +160,9 @@ def _mass(p: Density, prior: OnRules) -> tuple[float, Mesh | None]:
     """∫ q, and panels that resolve q if that is finite and positive."""
     mesh = Mesh.over(p.box)
     if len(p.box) == 1 and not mesh.probe().tabulated(prior).any():
-        dense = mesh.widened(mesh.axes[0].count).sampled(lobatto(3, 20_000))
+        dense = mesh.widened(mesh.axes[0].count).sampled(lobatto(3, SEARCH_PIECES))
         mesh = mesh.cut_at(dense.rule.points[dense.tabulated(prior).argmax()])
-    estimate = integrate(mesh, lambda rule: (rule.weights * prior(rule))[:, None], 1e-9)
+    estimate = integrate(mesh, lambda rule: (rule.weights * prior(rule))[:, None], MASS_TOLERANCE)
     if estimate.is_endless or estimate.outside > 0.5 or not np.isfinite(estimate.total[0]):
         return np.inf, None
     return float(estimate.total[0]), estimate.mesh if estimate.total[0] else None

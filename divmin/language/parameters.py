@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from divmin.errors import ModelError
-from divmin.expressions import Data, Features
+from divmin.expressions import Array, Data, Features
 from divmin.language import inputs
 
 
@@ -21,8 +20,9 @@ class BoundedParameter(Data):
     ends: tuple[float, float] = field(default=(-np.inf, np.inf), kw_only=True)
 
     @property
-    def value(self) -> Any:
-        values, (lower, upper) = super().value, self.ends
+    def value(self) -> Array:
+        values = super().value
+        lower, upper = self.ends
         remedy = f"As a Parameter it must lie inside ({lower:g}, {upper:g}). For other values, give an array."
         inputs.require(((lower < values) & (values < upper)).ravel(), values.ravel(), self.what, remedy)
         return values

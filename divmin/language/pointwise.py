@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from divmin.errors import ModelError
 from divmin.expressions import Array
 from divmin.language.sources import ColumnNamed, Source
 from divmin.language.support import Support
+from divmin.tables.aliases import PerEntry
 from divmin.tables.columns import Column
+
+
+class HasPdf(Protocol):
+    """A law such as ``scipy.stats.norm()``."""
+
+    def pdf(self, t: Array, /) -> ArrayLike: ...
+
+
+# A prior or a weight of a Density: a number, a vectorised function of t, or a law.
+OfDensity: TypeAlias = float | Callable[[Array], ArrayLike] | HasPdf
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +37,7 @@ class Pointwise:
     scale: float = 1.0
 
     @staticmethod
-    def of(given: Any, support: Support, what: str, infinite: bool = False) -> Pointwise:
+    def of(given: PerEntry | Pointwise, support: Support, what: str, infinite: bool = False) -> Pointwise:
         if isinstance(given, Pointwise):
             return replace(given, values=support.per_point(given.values, what, infinite), what=what)
         source = ColumnNamed(given) if isinstance(given, str) else None

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeAlias
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from divmin.errors import ModelError
+from divmin.expressions import LinearMap
 from divmin.language.inputs import numbers
-from divmin.language.support import Support
+from divmin.language.support import Points, Support
+from divmin.tables.aliases import Label, TableLike
 from divmin.tables.columns import Column, Levels
 from divmin.tables.frames import as_pandas
 from divmin.tables.snapshots import Snapshot
 
+# Features as a user gives them: a table of values, names of columns, a vectorised function, a kernel's factor,
+# a Parameter, or a dict of such by name.
+FeaturesLike: TypeAlias = TableLike | Callable[..., object] | Mapping[Any, object] | LinearMap | cp.Expression
 Columns: TypeAlias = dict[Any, Column | Levels | np.ndarray]
 # Named columns; one column, whose moment is one number; or a vector or a matrix without names.
 Values: TypeAlias = Columns | Column | np.ndarray | sparse.csr_array
 
 # Floats hold whole numbers exactly up to here.
 _EXACT = 2**53
+# A function's values on whole numbers and on floats agree if they differ by no more than this share.
+_ROUNDING = 1e-12
 _UNNAMED = "t"
 
 
@@ -44,7 +52,7 @@ class Source(ABC):
         return self
 
 
-def source_of(features: Any, support: Support) -> Source:
+def source_of(features: FeaturesLike, support: Support) -> Source:
     """The source that an argument of ``expect`` stands for."""
     if isinstance(features, Source):
         return features
@@ -58,31 +66,35 @@ def source_of(features: Any, support: Support) -> Source:
         return _named(list(features.items()), support)
     if isinstance(frame := as_pandas(features), pd.DataFrame):
         return _named([(name, values.array) for name, values in frame.items()], support)
-    is_column = isinstance(features, pd.Series) and support.has_column(features.name)
-    if is_column and features.equals(support.column(features.name).values):
+    if isinstance(features, pd.Series) and _is_a_column(features, support):
         return ColumnNamed(features.name)
     return GivenValues(features)
 
 
-def _are_names(items: Any, support: Support) -> bool:
+def _is_a_column(series: pd.Series, support: Support) -> bool:
+    return support.has_column(series.name) and series.equals(support.column(series.name).values)
+
+
+def _are_names(items: Sequence[object], support: Support) -> bool:
+    """Whether a list names columns. With a text for each point, it does only if the first is a name."""
     if not all(isinstance(item, str) for item in items):
         return False
     return len(items) != support.size or support.has_column(items[0])
 
 
-def _named(items: list[tuple[Any, Any]], support: Support) -> NamedColumns:
+def _named(items: list[tuple[Label, FeaturesLike]], support: Support) -> NamedColumns:
     _require_distinct([name for name, _ in items])
     return NamedColumns({name: source_of(values, support) for name, values in items})
 
 
-def _require_distinct(names: list[Any]) -> None:
+def _require_distinct(names: list[Label]) -> None:
     if (twice := pd.Index(names, tupleize_cols=False).duplicated()).any():
         raise ModelError(f"Two features are named {names[np.argmax(twice)]!r}. Drop or rename one.")
 
 
 @dataclass(frozen=True)
 class ColumnNamed(Source):
-    name: Any
+    name: Label
 
     def __call__(self, support: Support) -> Values:
         return support.column(self.name)
@@ -92,7 +104,7 @@ class ColumnNamed(Source):
 class GivenValues(Source):
     """Values for the points of the support, and for no others."""
 
-    values: Any
+    values: TableLike | None
 
     def __call__(self, support: Support) -> Values:
         if self.values is None:
@@ -117,7 +129,7 @@ class Itself(Source):
 class NamedColumns(Source):
     """One column from each source."""
 
-    sources: dict[Any, Source]
+    sources: dict[Label, Source]
 
     def __call__(self, support: Support) -> Values:
         return {name: _one_column(name, source(support), support) for name, source in self.sources.items()}
@@ -154,11 +166,11 @@ class UserFunction(Source):
     def runs_code(self) -> bool:
         return True
 
-    def _at(self, points: Any, support: Support) -> Values:
+    def _at(self, points: Points, support: Support) -> Values:
         with np.errstate(all="ignore"):
             return values_of(_stacked(self.function(points), support.size), support)
 
-    def _tried(self, points: Any, support: Support) -> Values | None:
+    def _tried(self, points: Points, support: Support) -> Values | None:
         try:
             return self._at(points, support)
         except Exception:  # It is the user's code, on a dtype that it may not take.
@@ -170,7 +182,7 @@ class Margins(Source):
     """Another source's columns, of which some are taken level by level, alone or crossed with each other."""
 
     source: Source
-    margins: dict[Any, tuple[Any, ...]]
+    margins: dict[Label, tuple[Label, ...]]
 
     def __call__(self, support: Support) -> Values:
         return self.of(self.source(support))
@@ -218,22 +230,22 @@ def values_of(given: Any, support: Support) -> Values:
     return matrix
 
 
-def _entry(name: Any, values: Any, support: Support) -> Values:
+def _entry(name: Label, values: Any, support: Support) -> Values:
     if isinstance(values, str) or callable(values):
         return source_of(values, support)(support)
     return _column(name, values, support)
 
 
-def _column(name: Any, values: Any, support: Support) -> Column:
+def _column(name: Label, values: Any, support: Support) -> Column:
     if np.shape(values) != (support.size,):
         raise ModelError(f"The feature {name!r} has shape {np.shape(values)}. Give it {support.size:,} values.")
     return Column(name, support.aligned(values, f"the feature {name!r}"))
 
 
-def _is_column_of_objects(given: Any) -> bool:
+def _is_column_of_objects(given: TableLike) -> bool:
     """Whether it is a flat sequence of text, dates or other things that are not plainly numbers."""
     is_flat = isinstance(given, list | tuple) and all(map(pd.api.types.is_scalar, given))
-    is_flat = is_flat or isinstance(given, np.ndarray) and given.ndim == 1
+    is_flat = is_flat or (isinstance(given, np.ndarray) and given.ndim == 1)
     return is_flat and np.asarray(given).dtype.kind in "USOMm"
 
 
@@ -243,7 +255,7 @@ def _stacked(values: Any, size: int) -> Any:
     return np.column_stack(np.broadcast_arrays(*values)) if is_list else values
 
 
-def _one_column(name: Any, values: Values, support: Support) -> Column | Levels | np.ndarray:
+def _one_column(name: Label, values: Values, support: Support) -> Column | Levels | np.ndarray:
     if isinstance(values, Column):
         return Column(name, values.values) if values.name == _UNNAMED else values
     if isinstance(values, np.ndarray) and values.shape == (support.size,):
@@ -252,14 +264,15 @@ def _one_column(name: Any, values: Values, support: Support) -> Column | Levels 
     raise ModelError(f"The feature {name!r} has shape {shape}. Give it {support.size:,} values.")
 
 
-def _whole_columns(points: Any) -> list[Any]:
+def _whole_columns(points: Points) -> list[Label]:
     """The names of the columns of whole numbers that floats can hold. An array is one column."""
     columns = points.items() if isinstance(points, pd.DataFrame) else [(None, points)]
     return [name for name, values in columns if _is_whole(values)]
 
 
-def _recast(points: Any, names: list[Any], dtype: type) -> Any:
-    return points.astype(dict.fromkeys(names, dtype) if isinstance(points, pd.DataFrame) else dtype)
+def _recast(points: Points, names: list[Label], dtype: type) -> Points:
+    dtypes: Any = dict.fromkeys(names, dtype) if isinstance(points, pd.DataFrame) else dtype
+    return points.astype(dtypes)
 
 
 def _is_whole(values: Any) -> bool:
@@ -275,10 +288,10 @@ def _agree(first: Any, second: Any) -> bool:
     if _holds_levels(first) or _holds_levels(second) or sparse.issparse(first):
         return True
     a, b = (each.numbers() if isinstance(each, Column) else each for each in (first, second))
-    return np.array_equal(a, b) or a.shape == b.shape and np.allclose(a, b, 1e-12, 0, equal_nan=True)
+    return np.array_equal(a, b) or (a.shape == b.shape and np.allclose(a, b, _ROUNDING, 0, equal_nan=True))
 
 
-def _holds_levels(values: Any) -> bool:
+def _holds_levels(values: object) -> bool:
     return isinstance(values, Column) and values.holds_levels
 
 

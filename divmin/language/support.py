@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,25 +11,31 @@ import pandas as pd
 from divmin.errors import ModelError, did_you_mean
 from divmin.expressions import Array
 from divmin.language.inputs import vector
+from divmin.tables.aliases import ByLabel, ColumnLike, Label, PerEntry, TableLike
 from divmin.tables.columns import Column
 from divmin.tables.frames import as_pandas, is_labelled, is_numbered
 from divmin.tables.snapshots import COPIED_BELOW
+
+# The points as they are held, with a row for each.
+Points: TypeAlias = Array | pd.Series | pd.DataFrame
+# A number for each point, as the user gets it back: with the labels of the points if they have any.
+LabelledValues: TypeAlias = Array | pd.Series
 
 
 class Support:
     """Some points, and their labels if they have any. Without ``points``, a point is its position."""
 
-    def __init__(self, size: int, points: Any = None, index: pd.Index | None = None) -> None:
+    def __init__(self, size: int, points: Points | None = None, index: pd.Index | None = None) -> None:
         self.size, self._points, self.index = size, points, index
         self._last_order: pd.Index | None = None
 
     @staticmethod
-    def of(support: Any) -> Support:
+    def of(support: int | TableLike) -> Support:
         given = as_pandas(support)
         if isinstance(given, int | np.integer) and not isinstance(given, bool):
             made = Support(int(given))
         elif is_labelled(given):
-            index = given.index if given is support else None
+            index = given.index if is_labelled(support) else None
             made = Support(len(given), given.copy(deep=given.size < COPIED_BELOW), index)
         elif isinstance(given, str | Mapping | set | frozenset) or not np.iterable(given):
             raise ModelError(
@@ -58,16 +64,16 @@ class Support:
             rows.size, self.points.take(rows, axis=0), None if self.index is None else self.index[rows]
         )
 
-    def others(self, points: Any) -> Support:
+    def others(self, points: TableLike | Support) -> Support:
         """New points, given in the form that these were."""
         if isinstance(points, Support):
             return points
-        return Support.of([points] if np.isscalar(points) else points)
+        return Support.of(np.ravel(points) if np.isscalar(points) else points)
 
-    def has_column(self, name: Any) -> bool:
+    def has_column(self, name: Label) -> bool:
         return isinstance(self._points, pd.DataFrame) and name in self._points.columns
 
-    def column(self, name: Any) -> Column:
+    def column(self, name: Label) -> Column:
         if not isinstance(self._points, pd.DataFrame):
             raise ModelError(f"{name!r} names a column, but the points have none. Give them as a DataFrame.")
         if not self.has_column(name):
@@ -77,9 +83,10 @@ class Support:
         return Column(name, values)
 
     def place(self, row: int) -> str:
+        """What a message calls this row."""
         return f"row {row}"
 
-    def per_point(self, value: Any, what: str, infinite: bool = False) -> Array:
+    def per_point(self, value: PerEntry, what: str, infinite: bool = False) -> Array:
         """A number, a number for each point, or the name of a column that holds them."""
         if isinstance(value, str):
             value, what = self.column(value).numbers(), f"{what} {value!r}"
@@ -91,10 +98,10 @@ class Support:
                 value = self.aligned(value, what.lower()).reset_index(drop=True)
         return vector(value, self.size, what, labels, infinite)
 
-    def labelled(self, values: Array, name: str) -> Any:
+    def labelled(self, values: Array, name: str) -> LabelledValues:
         return values.copy() if self.index is None else pd.Series(values, self.index, name=name, copy=True)
 
-    def aligned(self, column: Any, what: str) -> pd.Series:
+    def aligned(self, column: ColumnLike, what: str) -> pd.Series:
         """A value for each point, in their order. A Series is matched by its index."""
         if not isinstance(column, pd.Series):
             return pd.Series(as_pandas(column), copy=True)
@@ -114,7 +121,7 @@ class Support:
             "Give them the same index, or pass a plain array to match by position."
         )
 
-    def observed(self, column: Any, what: str) -> pd.Series:
+    def observed(self, column: ColumnLike, what: str) -> pd.Series:
         """As ``aligned``, for the outcomes of inputs, which are often shuffled or rebuilt apart from them."""
         if isinstance(column, pd.Series) and self.index is not None:
             is_one_numbered = is_numbered(column.index) != is_numbered(self.index)
@@ -128,7 +135,7 @@ class Support:
             return pd.Series(as_pandas(column), copy=True)
         return self.aligned(column, what)
 
-    def _are_points(self, value: Any) -> bool:
+    def _are_points(self, value: ByLabel) -> bool:
         """Whether the labels are the points themselves, as the faces of a die may label its prior."""
         if not isinstance(self._points, np.ndarray) or self._points.ndim != 1:
             return False

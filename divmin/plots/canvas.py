@@ -14,6 +14,7 @@ PRIOR, SOLUTION, TARGET, REACHABLE, WITNESS = "#7d8590", "#0b62b5", "#d97a00", "
 
 
 def axes(ax: Axes | None, height: float = 4.2) -> Axes:
+    """The given axes, or those of a new figure of this height in inches."""
     if ax is not None:
         return ax
     from matplotlib import pyplot
@@ -22,16 +23,18 @@ def axes(ax: Axes | None, height: float = 4.2) -> Axes:
 
 
 def plain(ax: Axes) -> Axes:
+    """The axes without their top and right frame."""
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
 def legend(ax: Axes) -> None:
-    """Under the axes, where it hides nothing, in as many columns as fit there."""
+    """Draws the legend under the axes, where it hides nothing, in as many columns as fit there."""
     from matplotlib.transforms import ScaledTranslation
 
     longest = max(map(len, ax.get_legend_handles_labels()[1]), default=0)
     inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
+    # In small type an entry takes 0.4 inches for its handle, and 0.045 for each letter.
     columns = max(1, int(inches / (0.4 + 0.045 * longest)))
     below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
     ax.legend(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,7 +22,15 @@ from divmin.problem import Result
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# What a picture can hold and still be read.
 MOST_BARS, MOST_MARKS, MOST_CURVES = 30, 3000, 10
+# Weights that differ by less than this share, the default tolerance of the gap, are drawn as equal.
+EQUAL = 1e-7
+# A density is drawn without this much mass at each end, since a rule's tails reach very far.
+TAIL_MASS = 1e-5
+# A prior is drawn as a density if its mass is this close to 1.
+UNIT_MASS = 1e-3
+_MARKERS = {"infeasible": "x", "unbounded": "v", "unverified": "$?$", "degenerate": "d"}
 
 
 def weights(result: Result, *, ax: Axes | None = None) -> Axes:
@@ -37,18 +46,20 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
     table = result.weights
     if unknowns and isinstance(unknowns[0], Masses):
         return _density(ax, unknowns[0], table)
-    q, p, ax = table["prior"].to_numpy(float), table["weight"].to_numpy(float), axes(ax)
+    q, p = table["prior"].to_numpy(float), table["weight"].to_numpy(float)
+    ax = axes(ax)
     shown = np.argsort(p)[np.unique(np.linspace(0, p.size - 1, MOST_MARKS).astype(int))]
     t = _support_on_a_line(result, table)
     if p.size <= MOST_BARS:
         _bars(ax, table if t is None else table.set_axis([f"{each:g}" for each in t]))
     elif t is not None:
-        shown = np.argsort(t)[:: -(-p.size // MOST_MARKS)]
+        shown = np.argsort(t)[:: ceil(p.size / MOST_MARKS)]
         _curves(ax, t[shown], q[shown], p[shown], "point")
     elif np.isnan(q).any() or np.ptp(q) == 0:
         _curves(ax, np.linspace(1, p.size, shown.size), q[shown], p[shown], "points, in order of weight")
     else:
-        ax.plot(*[[q.min(), q.max()]] * 2, color=PRIOR, linestyle="--", label="unchanged")
+        diagonal = [q.min(), q.max()]
+        ax.plot(diagonal, diagonal, color=PRIOR, linestyle="--", label="unchanged")
         ax.scatter(q[shown], p[shown], s=12, color=SOLUTION, alpha=0.6, linewidths=0, label="a point")
         scale = "log" if min(q.min(), p.min()) > 0 and q.max() > 20 * q.min() else "linear"
         ax.set(xlabel="prior", ylabel="solution", xscale=scale, yscale=scale)
@@ -64,10 +75,9 @@ def histogram(result: Result, *, ax: Axes | None = None) -> Axes:
     q, p = table["prior"].to_numpy(float), table["weight"].to_numpy(float)
     is_compared = np.ptp(q) > 0 and 0.5 < q.sum() / (p.sum() or 1) < 2
     values = np.concatenate([p, q]) if is_compared else p
-    is_flat = np.ptp(values) <= 1e-7 * abs(values).max()
-    edges = np.histogram_bin_edges(
-        values, int(np.clip(np.sqrt(p.size), 5, 40)), (0, 2 * abs(p).max() or 1) if is_flat else None
-    )
+    is_flat = np.ptp(values) <= EQUAL * abs(values).max()
+    bins = int(np.clip(np.sqrt(p.size), 5, 40))
+    edges = np.histogram_bin_edges(values, bins, (0, 2 * abs(p).max() or 1) if is_flat else None)
     ax.hist(p, list(edges), color=SOLUTION, rwidth=0.92, label="solution")
     if is_compared:
         ax.hist(q, list(edges), color=PRIOR, histtype="step", linewidth=1.4, label="prior")
@@ -128,7 +138,7 @@ def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = No
         ax.plot(radii, values, ".-", color=SOLUTION, label="optimal value")
     else:
         _multipliers(ax, radii, listed, k)
-    for status, marker in {"infeasible": "x", "unbounded": "v", "unverified": "$?$", "degenerate": "d"}.items():
+    for status, marker in _MARKERS.items():
         if (at := radii[[each.status == status for each in listed]]).size:
             edge = ax.get_xaxis_transform()
             ax.plot(
@@ -141,7 +151,8 @@ def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = No
                 clip_on=False,
                 label=status,
             )
-    ax.set_xscale("log" if 0 < 200 * radii[0] < radii[-1] and np.median(radii) < radii[-1] / 8 else "linear")
+    looks_geometric = 0 < 200 * radii[0] < radii[-1] and np.median(radii) < radii[-1] / 8
+    ax.set_xscale("log" if looks_geometric else "linear")
     radius, multiplier = ("ε", "φ") if k < len(listed[0].declaration.sheets) else ("ρ", "of the ball")
     ylabel = "value" if show == "value" else f"multiplier {multiplier}"
     ax.set(xlabel=radius, ylabel=ylabel, title=f"The {show} along the path")
@@ -150,7 +161,7 @@ def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = No
 
 
 def _bars(ax: Axes, table: pd.DataFrame) -> None:
-    """Upright, or lying down if the labels need the room."""
+    """Draws a pair of bars for each point. They are horizontal if the labels need the room."""
     x, names = np.arange(len(table)), [text(label) for label in table.index]
     is_horizontal = len(names) * max(map(len, names)) > 60
     bar, along, across = (ax.barh, ax.yaxis, ax.xaxis) if is_horizontal else (ax.bar, ax.xaxis, ax.yaxis)
@@ -171,14 +182,17 @@ def _curves(ax: Axes, x: Array, q: Array, p: Array, name: str) -> None:
 
 
 def _density(ax: Axes | None, masses: Masses, table: pd.DataFrame) -> Axes:
-    """The masses over the rule's weights, but for the far tails. A prior that is no density is left out."""
+    """Draws p(t) = mass/weight at the nodes of the rule, and the prior if that is a density."""
     if masses.rule.points.shape[1] > 1:
         raise ModelError("A Density on a box is not drawn. Evaluate result[p] on a grid.")
     t, q, p = masses.rule.points[:, 0], table["prior"].to_numpy(float), table["weight"].to_numpy(float)
     order = np.argsort(t)
-    first, last = np.searchsorted(np.cumsum(p[order]), [1e-5, 1 - 1e-5])
-    shown, q = order[first : last + 1], q if abs(q.sum() - 1) < 1e-3 else np.nan * q
-    _curves(ax := axes(ax), t[shown], (q / masses.rule.weights)[shown], (p / masses.rule.weights)[shown], "t")
+    first, last = np.searchsorted(np.cumsum(p[order]), [TAIL_MASS, 1 - TAIL_MASS])
+    shown = order[first : last + 1]
+    if not abs(q.sum() - 1) < UNIT_MASS:
+        q = np.full(q.size, np.nan)
+    ax = axes(ax)
+    _curves(ax, t[shown], (q / masses.rule.weights)[shown], (p / masses.rule.weights)[shown], "t")
     ax.set(title="The density", ylabel="density")
     legend(ax)
     return ax
@@ -190,7 +204,8 @@ def _support_on_a_line(result: Result, table: pd.DataFrame) -> Array | None:
     if not unknowns or not isinstance(unknowns[0], Weights):
         return None
     support = unknowns[0].support
-    points, index = support.points if support.has_points else None, support.index
+    points = support.points if support.has_points else None
+    index = support.index
     t = np.asarray(index if index is not None and index.name == "t" else points)
     return t if t.shape == (len(table),) and t.dtype.kind in "iuf" and np.unique(t).size == t.size else None
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from math import ceil
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,17 @@ from divmin.problem.balance import Balance
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# An infinite bound is drawn at this many times the scale of the picture, well outside the view.
 STANDS_FOR_INFINITY = 1e3
 MOST_POINTS = 2000
+# The outline takes a pass over the points for each direction. Points times directions are held to about this.
+MOST_WORK = 2e7
+# A multiplier below this, the default tolerance of the gap, is noise and gives no direction.
+NEGLIGIBLE = 1e-7
+# A line touches a set within this share of its width, which covers the error of a polygon of 360 sides,
+TOUCHING = 1e-4
+# or within this many standard deviations, which covers the solver's error where the set is one point.
+TOUCHING_A_POINT = 1e-6
 _CAPTIONS = {
     "holds": "Holds: the target set meets the interior",
     "relative": "Holds: the target set meets the relative interior",
@@ -50,7 +60,7 @@ def polytope(
     plane = MomentPlane(result, moments, _chosen_features(moments.table, features))
     ax = axes(ax, 5.2)
     ax.fill(*plane.reachable.T, facecolor=REACHABLE, edgecolor=PRIOR, linewidth=1, label="reachable moments")
-    dots = moments.mass * np.unique(plane.psi[:: -(-len(plane.psi) // MOST_POINTS)], axis=0)
+    dots = moments.mass * np.unique(plane.psi[:: ceil(len(plane.psi) / MOST_POINTS)], axis=0)
     ax.scatter(
         dots[:, 0],
         dots[:, 1],
@@ -82,15 +92,18 @@ def polytope(
 
 @dataclass(frozen=True, eq=False)
 class MomentPlane:
+    """The two features in ``rows`` of the balance table. ``plane[column]`` is that column as a point."""
+
     result: Result
     moments: Balance
     rows: pd.DataFrame
 
-    def __getitem__(self, column: str) -> Any:
+    def __getitem__(self, column: str) -> Array:
         return self.rows[column].to_numpy()
 
     @cached_property
     def psi(self) -> Array:
+        """The two features, with a row for each point."""
         return np.column_stack(
             [self.moments.feature(*at) for at in zip(self["sheet"], self["row"], strict=True)]
         )
@@ -109,7 +122,7 @@ class MomentPlane:
         return any(finite) if self.moments.p.mass else all(finite)
 
     def furthest(self, y: Array) -> Array:
-        """A reachable moment that maximises ⟨y, ·⟩: the mass goes to the best points first."""
+        """A reachable moment that maximises ⟨y, ·⟩: the mass is poured into the best points first."""
         p, far = self.moments.p, STANDS_FOR_INFINITY * self.moments.mass
         lower, upper = (np.nan_to_num(end, posinf=far, neginf=-far) for end in self.bounds)
         scores = self.psi @ y
@@ -125,7 +138,8 @@ class MomentPlane:
 
     @cached_property
     def reachable(self) -> Array:
-        directions = _circle(int(np.clip(2e7 / len(self.psi), 32, 720)), 0.01) / self["unit"]
+        """The outline of the moments that weights can have, as the furthest in many directions."""
+        directions = _circle(int(np.clip(MOST_WORK / len(self.psi), 32, 720)), 0.01) / self["unit"]
         return np.array([self.furthest(y) for y in directions])
 
     @cached_property
@@ -141,6 +155,7 @@ class MomentPlane:
             embedded = np.zeros((len(directions), sheet.multiplier.size))
             embedded[:, self["row"]] = directions
             heights = ball.radius.value * np.array([ball.norm.dual(y) for y in embedded])
+            # Each corner is where two neighbouring supporting lines meet.
             pairs = (np.stack([a, np.roll(a, 1, axis=0)], axis=1) for a in (directions, heights[:, None]))
             return target + np.linalg.solve(*pairs)[..., 0]
         far = STANDS_FOR_INFINITY * (self["unit"] + abs(target - self["before"]))
@@ -153,19 +168,16 @@ class MomentPlane:
         result = self.result
         y = self["multiplier" if result.qualification.holds else "witness"]
         size = abs(y) @ self["unit"]
-        if self.allowed is None or size <= (1e-7 if np.isfinite(result.value) else 0):
+        if self.allowed is None or size <= (NEGLIGIBLE if np.isfinite(result.value) else 0):
             return None
-        y = np.where(abs(y) * self["unit"] > 1e-7 * size, y, 0)
+        y = np.where(abs(y) * self["unit"] > NEGLIGIBLE * size, y, 0)
         nearest = self.allowed[np.argmin(self.allowed @ y)]
         if result.qualification.holds:
-            slack = 1e-4 * min(size, np.ptp(self.allowed @ y)) + 1e-6 * size
-            return (
-                (self["after"], y, "supporting line, normal φ")
-                if (self["after"] - nearest) @ y <= slack
-                else None
-            )
+            slack = TOUCHING * min(size, np.ptp(self.allowed @ y)) + TOUCHING_A_POINT * size
+            touches = (self["after"] - nearest) @ y <= slack
+            return (self["after"], y, "supporting line, normal φ") if touches else None
         gap = (nearest - self.furthest(y)) @ y
-        if gap < -1e-4 * size:
+        if gap < -TOUCHING * size:
             return None
         back = y * self["unit"] ** 2 / np.sum((y * self["unit"]) ** 2)
         kind = "separating" if result.qualification.status == "infeasible" else "supporting"
@@ -173,6 +185,7 @@ class MomentPlane:
         return foot, y, f"{kind} line, normal y"
 
     def view(self, zoom: bool, dots: Array) -> tuple[Array, Array]:
+        """The lower left and the upper right corner of the picture."""
         marks = [self[column] for column in ("target", "lower", "upper", "after")]
         if self.line:
             marks.append(2 * self.line[0] - self["target"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import ceil
 from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 MOST_TICKS = 30  # Labels on a side, beyond which only some are shown.
 MOST_WRITTEN = 10  # Rows and columns up to which each cell shows its number.
+NEGLIGIBLE = 1e-6  # An entry below this share of the largest is the solver's noise, and is written as 0.
 
 
 def heatmap(result: Result, unknown: Coupling | PSDMatrix | None = None, *, ax: Axes | None = None) -> Axes:
@@ -34,14 +36,14 @@ def heatmap(result: Result, unknown: Coupling | PSDMatrix | None = None, *, ax: 
     )
     ax.figure.colorbar(image, ax=ax, label="mass" if is_plan else "entry")
     for axis, labels in (ax.yaxis, table.index), (ax.xaxis, table.columns):
-        step = -(-len(labels) // MOST_TICKS)
+        step = ceil(len(labels) / MOST_TICKS)
         if step == 1 or not isinstance(labels, pd.RangeIndex):
             axis.set_ticks(range(0, len(labels), step), [text(label, 20) for label in labels[::step]])
     if not isinstance(table.columns, pd.RangeIndex) and table.shape[1] > 4:
         ax.tick_params(axis="x", labelrotation=90)
     if max(values.shape) <= MOST_WRITTEN:
         for (i, j), value in np.ndenumerate(values):
-            number = f"{value:.3g}" if abs(value) > 1e-6 * top else "0"
+            number = f"{value:.3g}" if abs(value) > NEGLIGIBLE * top else "0"
             colour = "white" if abs(value) > 0.6 * top else "black"
             ax.text(j, i, number, color=colour, ha="center", va="center", fontsize="x-small")
     kind = "Coupling" if is_plan else "Matrix"

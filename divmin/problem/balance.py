@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from divmin.functions import Ball, Box, Function
 from divmin.language.inputs import require_unchanged
 from divmin.language.lowering import Declaration, Sheet
 from divmin.language.unknowns import Weights
+from divmin.tables.aliases import DenseOrSparse
 
 _COLUMNS = ["constraint", "feature", "sheet", "target", "lower", "upper", "before", "after", "multiplier"]
 _COLUMNS += ["witness", "unit"]
@@ -53,6 +53,7 @@ class Balance:
 
     @cached_property
     def prior(self) -> Array:
+        """The weights that count as "before": the prior, or else equal ones."""
         size = self.p.variable.size
         mass = float(self.p.mass.value * self.p.rows) if self.p.mass else None
         prior = self.declaration.priors.get(self.p.variable, np.full(size, (mass or 1) / size))
@@ -73,14 +74,16 @@ class Balance:
         require_unchanged(self.declaration.form)
         sheets = self.declaration.sheets
         sizes = [sheet.residual.affine.size for sheet in sheets]
-        has_witness = self.witness is not None and self.witness.size == sum(sizes)
-        witnesses = np.split(self.witness if has_witness else np.zeros(sum(sizes)), np.cumsum(sizes)[:-1])  # type: ignore[arg-type]
+        witness = self.witness
+        if witness is None or witness.size != sum(sizes):
+            witness = np.zeros(sum(sizes))
+        witnesses = np.split(witness, np.cumsum(sizes)[:-1])
         frames = [self._rows(k, witnesses[k]) for k, sheet in enumerate(sheets) if self._has_features(sheet)]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_COLUMNS)
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The same, but the two ends of an interval, declared apart, come together again."""
+        """As ``declared``, with one row for a feature that has both a lower and an upper bound."""
         if (rows := self.declared).empty:
             raise ModelError("The problem has no features to draw. Give it a constraint on a moment.")
         rules = dict.fromkeys(rows, "first") | {"lower": "max", "upper": "min"}
@@ -91,17 +94,16 @@ class Balance:
     @cached_property
     def with_distances(self) -> pd.DataFrame:
         """As ``declared``, and one row for each kernel's distance and each ball, which have no deviation."""
-        rows = []
+        rows: list[dict[str, object]] = []
         for k, sheet in enumerate(self.declaration.sheets):
             affine = sheet.residual.affine
             if affine.variables != (self.p.variable,) or self._has_features(sheet):
                 continue
             points = {"before": {self.p.variable: self.prior}, "after": self.solution}
-            row = {when: np.linalg.norm(sheet.root(affine(at))) for when, at in points.items() if at}
-            rows.append(
-                row
-                | {"constraint": sheet.name, "feature": "distance", "sheet": k, "target": 0.0, "witness": 0.0}
-            )
+            row: dict[str, object] = {"constraint": sheet.name, "feature": "distance", "sheet": k}
+            row |= {"target": 0.0, "witness": 0.0}
+            row |= {when: np.linalg.norm(sheet.root(affine(at))) for when, at in points.items() if at}
+            rows.append(row)
         for ball, bound in zip(self.declaration.balls, self.bounds, strict=True):
             lower, upper = (-np.inf, bound) if ball.key.sign > 0 else (bound, np.inf)
             numbers = {"target": bound, "lower": lower, "upper": upper, "witness": np.nan}
@@ -148,7 +150,7 @@ class Balance:
         return pd.DataFrame(columns)
 
 
-def _axis_ranges(region: Function, size: int) -> tuple[Any, Any]:
+def _axis_ranges(region: Function, size: int) -> tuple[Array | float, Array | float]:
     """How far a set reaches along each axis. A penalty has no edge."""
     if isinstance(region, Ball):
         reach = region.radius.value * region.norm.dual.axis_lengths(size)
@@ -156,12 +158,12 @@ def _axis_ranges(region: Function, size: int) -> tuple[Any, Any]:
     return region.ends if isinstance(region, Box) else (np.nan, np.nan)
 
 
-def _deviations(A: Any, q: Array) -> Array:
+def _deviations(A: DenseOrSparse, q: Array) -> Array:
     """The standard deviation of each row of A under q, and 1 for a row that is constant."""
     q = q / q.sum() if q.any() else np.full(q.size, 1 / q.size)
     means = A @ q
     if sparse.issparse(A):
-        variances, floor = A.power(2) @ q - means**2, _CONSTANT_SPARSE
+        variances, floor = sparse.csr_array(A).power(2) @ q - means**2, _CONSTANT_SPARSE
     else:
         blocks = row_blocks(*A.shape[::-1])
         variances, floor = sum((A[:, k] - means[:, None]) ** 2 @ q[k] for k in blocks), _CONSTANT_DENSE

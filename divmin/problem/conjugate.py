@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cached_property
 from math import prod
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from divmin.duality import Form, Pairing, dualise, frozen
 from divmin.duality.presentation import presented
@@ -19,6 +19,7 @@ from divmin.expressions.phrases import call, starred
 from divmin.language import inputs
 from divmin.language.foreign import declared
 from divmin.language.lowering import Declaration, lowered
+from divmin.language.parts import Objective
 from divmin.printing import Derivation, Display, display, html_division, latex_document
 from divmin.printing.page import Equation, Equations
 from divmin.printing.statement import remarks
@@ -27,7 +28,7 @@ from divmin.problem.solving import solved
 from divmin.solve import Options
 
 
-def conjugate(f: Any) -> Conjugate:
+def conjugate(f: cp.Expression | Objective) -> Conjugate:
     """f*(y) = sup ⟨y, x⟩ − f(x), for a convex cvxpy expression in one variable, or a divergence or a penalty.
 
     The bounds and the total of the unknown, and the attributes of a cvxpy variable, belong to f.
@@ -56,34 +57,23 @@ class Conjugate:
     def __init__(self, declaration: Declaration) -> None:
         x, form = declaration.unknowns[0].variable, declaration.form
         self._shape = (x.size,) if x.shape is None else x.shape
-        label = free_letter(
-            "ysuv",
-            {
-                spelt(x.label),
-                *spellings(tuple((t.function, t.args) for t in form.terms)),
-                *spellings(form.pairings),
-            },
-        )
+        terms = tuple((term.function, term.args) for term in form.terms)
+        label = free_letter("ysuv", {spelt(x.label), *spellings(terms), *spellings(form.pairings)})
         self._y = Data(label, cp.Parameter(x.size, name=label), shape=self._shape)
         tilted = Form(form.terms, (*form.pairings, Pairing(-Affine.of(self._y), Affine.of(x))), sense=-1)
         self._declaration = replace(declaration, form=tilted, style="fenchel")
         self._problem = Problem.of(self._declaration)
 
-    def __call__(self, y: Any) -> float:
+    def __call__(self, y: ArrayLike) -> float:
         """The value, which is +∞ outside the domain. If the formula has variables left, it is solved for."""
         values = inputs.numbers(y, "The argument")
-        if (
-            values.shape != self._shape
-            and (values.size, values.ndim) != (prod(self._shape), 1)
-            or not np.isfinite(values).all()
-        ):
+        if values.shape not in (self._shape, (prod(self._shape),)) or not np.isfinite(values).all():
             raise ModelError(
                 f"The argument has shape {values.shape}. Give finite numbers in the shape {self._shape}."
             )
         given = Data(self._y.label, values.ravel())
-        dual = dualise(
-            frozen(rebuild(self._declaration.form, lambda node: given if node is self._y else None))
-        ).dual
+        form = rebuild(self._declaration.form, lambda node: given if node is self._y else None)
+        dual = dualise(frozen(form)).dual
         if not dual.variables:
             with np.errstate(all="ignore"):
                 costs = [term.function(term.argument({})) for term in dual.terms]

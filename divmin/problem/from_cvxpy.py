@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
+from numpy.typing import ArrayLike
 
 from divmin.cvxpy_compat import Inequality
 from divmin.cvxpy_import.graph import parameters, parts
@@ -53,7 +54,7 @@ class _FromCvxpy(Problem):
 
     solve.__doc__ = Problem.solve.__doc__
 
-    def path(self, constraint: Any, eps_values: Iterable[Any], **options: Any) -> list[Result]:
+    def path(self, constraint: cp.Constraint, eps_values: Iterable[ArrayLike], **options: Any) -> list[Result]:
         """A result for each ε in a constraint ``expression <= ε``. The options are those of ``solve``."""
         source, checked, results = self._source, Options.of(**options), []
         if not any(constraint is each for each in source.constraints):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from typing import Any
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from divmin.errors import ModelError
 from divmin.expressions import Affine, Array, Features, LinearMap, Padding, PerLabel, Point
-from divmin.language.conditional import Conditional
+from divmin.language.conditional import Conditional, Pairs
 from divmin.language.density import Integral
 from divmin.language.features import FeatureValues
 from divmin.language.inputs import numbers
@@ -20,6 +20,7 @@ from divmin.language.pointwise import Pointwise
 from divmin.language.priors import Divergence
 from divmin.language.support import Support
 from divmin.language.unknowns import Weights
+from divmin.tables.aliases import TableLike
 
 # On the support the link must give the solution, to this share of its total. A gap of 1e-7 allows about that.
 AGREEMENT = 1e-3
@@ -36,15 +37,23 @@ class LinkFunction:
     declaration: Declaration
     solution: Point
 
-    def ratio(self, points: Any) -> Array:
+    def ratio(self, points: TableLike) -> Array:
         """p(t)/q(t) at the points. A Conditional has a row for each input and a column for each label."""
         rows = self._p.support.others(points)
-        self._require_agreement  # noqa: B018
-        scores = self._scores(rows)
-        ratios = (
-            self._normalised(scores, rows) if self._p.rows > 1 else self._ratios(scores - self._level, rows)
-        )
+        if not self._gives_the_solution:
+            raise ModelError(
+                "The multipliers do not give the solution back on its own support, so they cannot predict. "
+                "The targets may lie on the edge of what can be reached: allow a radius ε > 0."
+            )
+        ratios = self._at(rows)
         return ratios.reshape(-1, len(self._p.support.labels)) if isinstance(self._p, Conditional) else ratios
+
+    def _at(self, points: Support | None) -> Array:
+        """p/q at these points, or on the support for None."""
+        scores = self._scores(points)
+        if self._p.rows > 1:
+            return self._normalised(scores, points)
+        return self._ratios(scores - self._level, points)
 
     @cached_property
     def _p(self) -> Weights:
@@ -85,12 +94,16 @@ class LinkFunction:
         return [price for affine, y in pairs for price in self._pulled_back(affine, y)]
 
     def _pulled_back(self, affine: Affine, y: Array) -> Iterator[tuple[LinearMap | None, Array]]:
+        """For each summand in p, its first map, and y after the adjoints of all its later maps."""
         for summand in affine.summands:
             if summand.leaf is not self._p.variable:
                 continue
             # A kernel's factor has rows for the points of the sample too, which p is padded to reach.
             maps = [A for A in summand.maps if not isinstance(A, Padding)]
-            yield maps[0] if maps else None, summand.factor * reduce(lambda v, A: A.T(v), maps[:0:-1], y)
+            pulled = y
+            for A in reversed(maps[1:]):
+                pulled = A.T(pulled)
+            yield (maps[0] if maps else None), summand.factor * pulled
 
     def _scores(self, points: Support | None) -> Array:
         """⟨φ, ψ(t)⟩, less any linear cost, at these points or on the support for None."""
@@ -103,13 +116,14 @@ class LinkFunction:
                 on_support = np.broadcast_to(y, size) if A is None else A.T(y)[:size]
                 total += self._constant_scores(on_support, points)
             elif isinstance(A, PerLabel):
-                total += np.ravel(values.psi(points.inputs) @ y.reshape(-1, A.labels))  # type: ignore[attr-defined]
+                assert isinstance(points, Pairs)
+                total += np.ravel(values.psi(points.inputs) @ y.reshape(-1, A.labels))
             else:
                 total += values.psi(points) @ y
         return total
 
     def _constant_scores(self, scores: Array, points: Support | None) -> Array:
-        """Scores that come from no feature map carry over only if they are the same for every point."""
+        """Scores that come from no feature map, at new points. They must be the same for every point."""
         if points is None:
             return scores
         if isinstance(self._p, Conditional):
@@ -123,7 +137,7 @@ class LinkFunction:
         with np.errstate(all="ignore"):
             return np.clip(self._divergence.ratio(scores, points), lower, upper)
 
-    def _ratio_bound(self, bound: Pointwise, points: Support | None) -> Any:
+    def _ratio_bound(self, bound: Pointwise, points: Support | None) -> Array | float:
         """A bound on p as one on p/q. A multiple of the prior holds at any point, whatever its prior is."""
         prior = self._divergence.reference
         if bound.is_constant and bound.values.flat[0] in (0, np.inf, -np.inf):
@@ -151,34 +165,30 @@ class LinkFunction:
 
     def _normalised(self, scores: Array, points: Support | None) -> Array:
         """The ratios of a Conditional, with the Λ of each input at which its probabilities sum to 1."""
-        count, prior = len(self._p.support.labels), self._divergence.reference.at(points)  # type: ignore[attr-defined]
+        count = self._p.support.size // self._p.rows
+        prior = self._divergence.reference.at(points)
         table = scores.reshape(-1, count)
         table = table - table.max(axis=1, keepdims=True)
 
         def ratios(levels: Array) -> Array:
             return self._ratios((table - levels[:, None]).ravel(), points)
 
-        return ratios(
-            _bisection(lambda levels: (prior * ratios(levels)).reshape(-1, count).sum(axis=1) - 1, len(table))
-        )
+        def excess(levels: Array) -> Array:
+            return (prior * ratios(levels)).reshape(-1, count).sum(axis=1) - 1
+
+        return ratios(_bisection(excess, len(table)))
 
     @cached_property
-    def _require_agreement(self) -> None:
-        """The multipliers of a degenerate problem may not give its solution back."""
-        scores, solution = self._scores(None), self.solution[self._p.variable]
-        ratios = (
-            self._normalised(scores, None) if self._p.rows > 1 else self._ratios(scores - self._level, None)
-        )
+    def _gives_the_solution(self) -> bool:
+        """Whether q times the ratio is the solution. For a degenerate problem it may not be."""
+        ratios, solution = self._at(None), self.solution[self._p.variable]
         prior = np.broadcast_to(self._divergence.reference.values, solution.size)
-        missed = abs(prior[prior != 0] * ratios[prior != 0] - solution[prior != 0]).sum()
-        if not missed <= AGREEMENT * abs(solution).sum():
-            raise ModelError(
-                "The multipliers do not give the solution back on its own support, so they cannot predict. "
-                "The targets may lie on the edge of what can be reached: allow a radius ε > 0."
-            )
+        used = prior != 0
+        missed = abs(prior[used] * ratios[used] - solution[used]).sum()
+        return bool(missed <= AGREEMENT * abs(solution).sum())
 
 
-def density_ratio(pdf: Callable[[Any], Any], integral: Integral, points: Any) -> Array:
+def density_ratio(pdf: Callable[[TableLike], ArrayLike], integral: Integral, points: TableLike) -> Array:
     """The density over its prior. It is 0 outside the domain, and wherever the prior is."""
     values = np.atleast_1d(pdf(points))
     inside = values != 0

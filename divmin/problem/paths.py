@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from divmin.errors import ModelError
 from divmin.expressions import Constant, Point
@@ -19,13 +19,17 @@ from divmin.solve.formulation import Memo
 from divmin.verify import Status
 
 
-def path(declaration: Declaration, constraint: object, radii: Iterable[Any], options: Options) -> list[Result]:
-    """The radii are taken in rising order, so that one witness of the qualification serves all that follow."""
+def path(
+    declaration: Declaration, constraint: object, radii: Iterable[ArrayLike], options: Options
+) -> list[Result]:
+    """A result for each radius, in the order given.
+
+    They are solved in rising order, so that one witness of the qualification serves all that follow.
+    """
     ball = next((ball for ball in declaration.balls if ball.key is constraint), None)
     values = [as_bound(rho, ball.key.sign) for rho in radii] if ball else [as_radius(eps) for eps in radii]
-    reported = [sheet.multiplier for sheet in declaration.sheets] + [
-        each.multiplier for each in declaration.balls
-    ]
+    reported = [sheet.multiplier for sheet in declaration.sheets]
+    reported += [each.multiplier for each in declaration.balls]
     declarations = [with_radius(declaration, constraint, radius) for radius in values]
     results: dict[int, Result] = {}
     recent: list[tuple[float, Point]] = []
@@ -49,9 +53,11 @@ def _extrapolated(recent: list[tuple[float, Point]], eps: float) -> Point | None
         return None
     last = recent[-1][1]
     recent = [(at, point) for at, point in recent if point.keys() == last.keys()]
-    if eps - recent[-1][0] > 2 * (recent[-1][0] - recent[0][0]):
+    radii = [at for at, _ in recent]
+    if eps - radii[-1] > 2 * (radii[-1] - radii[0]):  # A cubic strays further out.
         return last
-    shares = [np.prod([(eps - b) / (a - b) for b, _ in recent if b != a]) for a, _ in recent]
+    # Lagrange's weights. Importing scipy.interpolate for them would slow the start of every program.
+    shares = [np.prod([(eps - b) / (a - b) for b in radii if b != a]) for a in radii]
     ahead = {y: sum(share * point[y] for share, (_, point) in zip(shares, recent, strict=True)) for y in last}
     return {y: np.where(ahead[y] * last[y] > 0, ahead[y], 0) for y in last}
 
@@ -72,7 +78,7 @@ def with_radius(declaration: Declaration, constraint: object, radius: Constant) 
         raise ModelError(f"{constraint!r} is not a constraint of this problem. Pass the very object.")
     term = next(term for term in form.terms if term.name is sheet.multiplier)
     region = term.function
-    if not (isinstance(region, Ball) or isinstance(region, Box) and region.is_even):
+    if not (isinstance(region, Ball) or (isinstance(region, Box) and region.is_even)):
         raise ModelError("This constraint has no radius. Write it as dm.norm(moment - b) <= eps.")
     resized = replace(region, radius=radius) if isinstance(region, Ball) else Box(-radius, radius)
     terms = tuple(replace(term, function=resized) if each is term else each for each in form.terms)

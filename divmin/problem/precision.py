@@ -1,12 +1,11 @@
 """Whether a conflict among the constraints may come from input that was rounded to float32."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 from divmin.duality import Form
-from divmin.expressions import Array, Data, Point, nodes
+from divmin.expressions import Data, Point, nodes
+from divmin.tables.aliases import DenseOrSparse
 
 # Four roundings to float32's 24 bits, since a target is often a sum or a product that was taken in float32.
 ROUNDING = 4 * 2.0**-24
@@ -36,9 +35,9 @@ def is_within_float32(form: Form, separation: Point, typical: Point) -> bool:
     return bool(abs(margin) <= ROUNDING * size)
 
 
-def was_float32(values: Any) -> bool:
+def was_float32(values: DenseOrSparse) -> bool:
     """Whether every entry is a float32, and some use most of its bits without being a whole number."""
-    entries: Array = values.data if sparse.issparse(values) else np.asarray(values)
+    entries = np.asarray(values.data if sparse.issparse(values) else values)
     entries = np.asarray(entries.flat[:: 1 + entries.size // SAMPLED], float)
     entries = entries[np.isfinite(entries)]
     with np.errstate(over="ignore"):

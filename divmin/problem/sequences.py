@@ -23,16 +23,17 @@ def in_turn(declarations: Iterable[Declaration], count: int, arguments: dict[str
     continuation = None
     for k, declaration in enumerate(declarations):
         clock = options.clock.part(k / count, (k + 1) / count, f"{k + 1} of {count}: ")
-        outcome = (
-            continuation.solve(declaration.form, last) if continuation and last and not clock.expired else None
-        )
-        if outcome:
+        if (
+            continuation
+            and last
+            and not clock.expired
+            and (outcome := continuation.solve(declaration.form, last))
+        ):
             result = Result(declaration, outcome)
         else:
-            known = last and last.solution
-            start = (
-                {sheet.multiplier: known[sheet.multiplier] for sheet in declaration.sheets} if known else None
-            )
+            start = None
+            if last and last.solution:
+                start = {sheet.multiplier: last.solution[sheet.multiplier] for sheet in declaration.sheets}
             result = solved(declaration, replace(options, clock=clock), start, memo)
         if result.status == "verified":
             if last is None and options.method in ("auto", "newton") and not declaration.transform:
