@@ -7,16 +7,24 @@ from measuring import Row, timed, verified
 
 import divmin as dm
 
-CASES = (("KL", dm.kl, 0), ("KL", dm.kl, 20), ("χ²", dm.pearson, 0), ("Reverse KL", dm.reverse_kl, 0))
+# The divergence, the number of moment constraints, and whether the losses are Student's t₅ in place of normal.
+CASES = (
+    ("KL", dm.kl, 0, False),
+    ("KL", dm.kl, 0, True),
+    ("KL", dm.kl, 20, False),
+    ("χ²", dm.pearson, 0, False),
+    ("Reverse KL", dm.reverse_kl, 0, False),
+    ("Reverse KL", dm.reverse_kl, 0, True),
+)
 
 
 def rows(quick: bool) -> Iterator[Row]:
     n, rng = 2_000 if quick else 1_000_000, np.random.default_rng(0)
-    losses = rng.standard_normal(n)
-    for name, divergence, count in CASES:
+    for name, divergence, count, is_heavy in CASES:
+        losses = rng.standard_t(5, n) if is_heavy else rng.standard_normal(n)
         features = rng.standard_normal((n, count)) + 0.2 * losses[:, None]
 
-        def solve(price: float | None = None, divergence=divergence, features=features) -> float:
+        def solve(price: float | None = None, divergence=divergence, features=features, losses=losses) -> float:
             p = dm.Distribution(n)
             gain, distance = p.expect(losses), divergence(p)
             moments = [p.expect(features) == 0.01] if features.size else []
@@ -28,6 +36,6 @@ def rows(quick: bool) -> Iterator[Row]:
             return verified(dm.Problem(dm.Maximize(gain), [ball, *moments]).solve(method="newton"))[ball]
 
         ours, price = timed(solve)
-        task = f"{name} ball{f', {count} moments' if count else ''}, n = {n:,}"
+        task = f"{name} ball{f', {count} moments' if count else ''}{', heavy tails' * is_heavy}, n = {n:,}"
         penalised = timed(lambda solve=solve, price=price: solve(price))[0]
         yield Row(task, "the penalised problem", ours, penalised)
