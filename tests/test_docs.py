@@ -2,20 +2,23 @@
 
 import re
 import runpy
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
 import divmin as dm
+from divmin.cli import main
+from divmin.spec.document import read_spec
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCRIPTS = [path for path in sorted((ROOT / "examples").rglob("*.py")) if "benchmark" not in path.parts]
 
 
-def snippets(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+def snippets(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture
@@ -29,6 +32,20 @@ def test_the_snippets_of_a_page_run_in_order(page, scratch):
     names = {"__name__": "__main__"}
     for snippet in snippets(page):
         exec(compile(snippet, str(page), "exec"), names)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page, "toml")], ids=lambda page: page.name)
+def test_the_specs_of_a_page_are_valid_and_its_commands_succeed(page, scratch, capsys):
+    """A spec whose first line is a comment is saved under that name."""
+    for spec in snippets(page, "toml"):
+        path = Path(spec.splitlines()[0].removeprefix("# ") if spec.startswith("# ") else "unnamed.toml")
+        path.write_text(spec, encoding="utf-8")
+        read_spec(path)
+    for command in "".join(snippets(page, "sh")).splitlines():
+        program, *arguments = shlex.split(command)
+        assert (program, main(arguments)) == ("divmin", 0)
+    printed = capsys.readouterr().out
+    assert [shown for shown in snippets(page, "text") if shown not in printed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -61,7 +78,5 @@ def test_the_catalogue_is_what_the_code_writes():
 
 def test_the_readme_shows_what_its_example_prints(capsys):
     exec(snippets(ROOT / "README.md")[0], {})
-    (shown,) = re.findall(
-        r"^```text\n(.*?)^```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
-    )
+    (shown,) = snippets(ROOT / "README.md", "text")
     assert shown in capsys.readouterr().out

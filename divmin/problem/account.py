@@ -142,8 +142,9 @@ def with_weights(account: Account, balance: Balance) -> Account:
 
 
 def weights_table(weights: pd.DataFrame) -> TextTable:
-    """Rows of ``result.weights``, each under the label of its point."""
-    return TextTable.of(weights.set_axis(weights.index.map(str)).reset_index(names="point"), 1, "")
+    """Rows of ``result.weights``, each under the label of its point, or else its number from 0."""
+    heading = "row" if weights.index.equals(pd.RangeIndex(len(weights))) else "point"
+    return TextTable.of(weights.set_axis(weights.index.map(str)).reset_index(names=heading), 1, "")
 
 
 def _weight_rows(p: Array, q: Array, lower: Array, upper: Array) -> Rows:

@@ -46,6 +46,8 @@ def smallest_radius(
         return Radius()  # Neither way to the least norm takes a divergence ball at that size.
     form = constraints_of(form)
     relaxed = [term for term in form.terms if term.kept and radius_of(term) is not None]
+    # Beside a ball that has room, one of radius 0 is an equality like any other.
+    relaxed = [term for term in relaxed if radius_of(term)] or relaxed
     if relaxed:
         if len(relaxed) > 1 or not any(relaxed[0].multiplier(y).any() for y in directions):
             return Radius()

@@ -55,3 +55,20 @@ def test_a_margin_with_the_wrong_total_is_infeasible_and_gets_a_remedy(load, sup
 def test_a_level_that_the_sample_lacks_is_not_taken_for_one_that_has_its_target(refusal):
     message = refusal(spec("", "target", (0.4, "0.5, sought = 0.1"), (0.5, 0.5)), t=TABLE)
     assert "'sought'" in message and "Did you mean" not in message and "a similar level" in message
+
+
+def test_the_smallest_eps_is_found_beside_exact_margins(load):
+    """With the regions held, the mean of x is at most 0.4·2 + 0.6·4."""
+    text = """
+        [support]
+        values = { region = ["north", "north", "south", "south"], x = [1, 2, 3, 4] }
+        [[constraint]]
+        features = ["region"]
+        target.region = { north = 0.4, south = 0.6 }
+        [[constraint]]
+        features = ["x"]
+        target = { x = 3.9 }
+        eps = 0.1
+    """
+    result = load(text).solve()
+    assert (result.status, result.qualification.min_eps) == ("infeasible", pytest.approx(0.7, rel=1e-5))
