@@ -55,7 +55,7 @@ class Term:
 
     def point_with(self, y: Array) -> Point:
         """Values of the other side's variables for which the multiplier is y, where they can be read off."""
-        parts = np.split(y, np.cumsum([arg.size for arg in self.args])[:-1])
+        parts = [y] if len(self.args) == 1 else np.split(y, np.cumsum([arg.size for arg in self.args])[:-1])
         point = {}
         for affine, part in zip(self.multipliers, parts, strict=True):
             match affine.linear.summands:

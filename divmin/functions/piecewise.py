@@ -37,9 +37,17 @@ class Piecewise(Separable):
 
     @cached_property
     def domain(self) -> Box:
-        lower, upper = (self._joined(lambda f, _, k=k: f.domain.ends[k]) for k in (0, 1))  # type: ignore[misc]
-        edges = self._joined(lambda f, _: f.domain.lower_edge), self._joined(lambda f, _: f.domain.upper_edge)
-        return Box.between(lower, upper, *edges)
+        boxes = self.first.domain, self.second.domain
+        first, second = ((*box.ends, box.lower_edge, box.upper_edge) for box in boxes)
+        return Box.between(*map(self._by_entry, first, second))
+
+    def _by_entry(self, first: Any, second: Any) -> Any:
+        """A value for each entry, or one number if both pieces have the same."""
+        if not (np.ndim(first) or np.ndim(second)) and first == second:
+            return first
+        joined = np.empty(self.kept.size)
+        joined[self._positions[0]], joined[self._positions[1]] = first, second
+        return joined
 
     @property
     def is_smooth(self) -> bool:

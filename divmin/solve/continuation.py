@@ -17,19 +17,21 @@ from scipy import sparse
 from divmin.duality import Form, Term
 from divmin.expressions import Array, Point, Variable, dense
 from divmin.functions import Ball, Box, Separable
+from divmin.functions.piecewise import Piecewise
 from divmin.solve.attempt import Attempt, Stop, counted
 from divmin.solve.outcome import Outcome
 from divmin.solve.structure.parts import SPARSE_BELOW
 from divmin.verify import Certificate, Checker, Status
-from divmin.verify.tolerances import UNIT_ROUNDOFF
+from divmin.verify.points import adjoint_sum
+from divmin.verify.tolerances import UNIT_ROUNDOFF, row_allowance
 
 # Beyond these the full search is the faster one, as it never writes out the rows or their Gram matrix.
 MOST_ROWS, MOST_ENTRIES = 500, 5_000_000
-MOST_STEPS = 20
+MOST_STEPS = 20  # A near start needs about six.
 # A Hessian is kept for as long as each step cuts the residual to this share.
 GOOD_STEP = 0.02
-# The residual is at rounding, in units of its own terms. One that no longer falls may stop above that.
-CONVERGED, STALLED = 16 * UNIT_ROUNDOFF, 2**14 * UNIT_ROUNDOFF
+# A residual that no longer falls is given to the checker if it is below this share of its terms.
+STALLED = 2**14 * UNIT_ROUNDOFF
 # Eigenvalues of the scaled Hessian below this belong to redundant rows, such as the levels of two margins.
 REDUNDANT = 1e-11
 _ROUTE = "Newton from the last solution"
@@ -43,11 +45,20 @@ class Model(NamedTuple):
     hessian: Array
 
 
+class Entries(NamedTuple):
+    """The entries that may have weight, with their function's conjugate, their box, columns and cost."""
+
+    places: Array
+    conjugate: Separable
+    box: Box
+    A: Any
+    cost: Array
+
+
 class Root(NamedTuple):
-    """Multipliers, their scores, and the point that these give before and after the box clips it."""
+    """Multipliers, and the point that they give before and after the box clips it."""
 
     y: Array
-    scores: Array
     free: Array
     point: Array
     steps: int
@@ -95,10 +106,11 @@ class Continuation:
         """The outcome for a form without Parameters, if it is verified."""
         assert last.solution is not None
         start = np.concatenate([term.multiplier(last.solution) for term in self.terms])
+        entries = self._entries(form)
         with np.errstate(all="ignore"):
-            if (found := self._newton(form, start)) is None:
+            if (found := self._newton(entries, start)) is None:
                 return None
-            primal, dual = self._points(form, found)
+            primal, dual = self._points(form, entries, found)
         checker = Checker(form, last.tol)
         for interior in (primal, last.certificate.interior):
             certificate = Certificate(primal, dual, interior, is_redundant=last.certificate.is_redundant)
@@ -110,26 +122,35 @@ class Continuation:
                 )
         return None
 
-    def _newton(self, form: Form, y: Array) -> Root | None:
+    def _entries(self, form: Form) -> Entries:
+        """All but those whose prior is 0, which are a third in a bootstrap replicate."""
+        f, box = _own(form), _box(form)
+        if not isinstance(f, Piecewise):
+            return Entries(np.arange(self.x.size), f.conjugate, box, self.A, self.cost)
+        places = np.flatnonzero(f.kept)
+        A = self.A[:, places] if sparse.issparse(self.A) else self.A.take(places, axis=1)
+        return Entries(places, f.first.conjugate, box.take(places), A, self.cost[places])
+
+    def _newton(self, entries: Entries, y: Array) -> Root | None:
         """The y at which A x(s) + c = ∇g*(y) on the active rows, for the scores s = −Aᵀy − g."""
-        conjugate, (lower, upper) = _own(form).conjugate, _box(form).ends
+        _, conjugate, box, A, cost = entries
         model, last_size = self._model(y), np.inf
         inverse = None if model is None else self._inverses.get(model.active.tobytes())
         for steps in range(MOST_STEPS):
             if model is None:
                 return None
-            scores = -y @ self.A - self.cost
+            scores = -y @ A - cost
             free = conjugate.gradient(scores)
-            point = free.clip(lower, upper)
-            residual = np.where(model.active, self.A @ point + self.offset - model.gradient, 0)
+            point = box.retract(free)
+            residual = np.where(model.active, A @ point + self.offset - model.gradient, 0)
             size = np.max(abs(residual) / self.sizes)
             if not np.isfinite(size):
                 return None
-            if size <= CONVERGED or last_size <= size < STALLED:
-                return Root(y, scores, free, point, steps)
+            if size <= row_allowance(self.x.size) / 4 or last_size <= size < STALLED:
+                return Root(y, free, point, steps)
             if inverse is None or size > GOOD_STEP * last_size:
                 weights = np.where(point == free, conjugate.second_derivative(scores), 0)
-                if (inverse := self._inverse(weights, model)) is None:
+                if (inverse := self._inverse(A * np.sqrt(weights), model)) is None:
                     return None
                 self._inverses[model.active.tobytes()] = inverse
             y, last_size = y + inverse @ residual, size
@@ -155,9 +176,8 @@ class Continuation:
                 return None
         return Model(held, gradient, hessian)
 
-    def _inverse(self, weights: Array, model: Model) -> Array | None:
-        """The pseudo-inverse of A W Aᵀ + ∇²g* on the active rows, found at unit diagonal."""
-        root = self.A * np.sqrt(weights)
+    def _inverse(self, root: Any, model: Model) -> Array | None:
+        """The pseudo-inverse of A W Aᵀ + ∇²g* on the active rows, found at unit diagonal from A√W."""
         gram = dense(root @ root.T) + model.hessian
         if not np.isfinite(gram).all():
             return None
@@ -167,15 +187,18 @@ class Continuation:
         basis = scale[:, None] * vectors[:, values > REDUNDANT]
         return basis / values[values > REDUNDANT] @ basis.T
 
-    def _points(self, form: Form, root: Root) -> tuple[Point, Point]:
+    def _points(self, form: Form, entries: Entries, root: Root) -> tuple[Point, Point]:
         """The point, and a multiplier for every term. A bound takes what the slope of f leaves of the score."""
-        y, scores, free, point, _ = root
-        is_free = point == free
-        slopes = scores if is_free.all() else np.where(is_free, scores, _own(form).gradient(point))
+        point, is_held = np.zeros(self.x.size), root.point != root.free
+        point[entries.places] = root.point
+        parts = np.split(root.y, np.cumsum([term.size for term in self.terms])[:-1])
+        pairs = list(zip(self.terms, parts, strict=True))
+        scores = -adjoint_sum((term.args[0], part) for term, part in pairs)[self.x] - self.cost
+        slopes = scores.copy()
+        if is_held.any():
+            slopes[entries.places[is_held]] = entries.conjugate.conjugate.gradient(root.point)[is_held]
         dual = form.terms[0].point_with(slopes) | form.terms[1].point_with(scores - slopes)
-        for term, part in zip(
-            self.terms, np.split(y, np.cumsum([t.size for t in self.terms])[:-1]), strict=True
-        ):
+        for term, part in pairs:
             dual |= term.point_with(part)
         return {self.x: point}, dual
 

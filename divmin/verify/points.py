@@ -79,7 +79,7 @@ class Argument:
             return True
         return bool(np.all(misses <= self.allowance))
 
-    @property
+    @cached_property
     def is_separable(self) -> bool:
         return isinstance(self.term.function.domain, Box)
 
@@ -223,7 +223,7 @@ class DualPoint:
         rows = (term.size for term in self.form.terms if any(s.maps for a in term.args for s in a.summands))
         return row_allowance(sum(rows) + len(self.form.terms))
 
-    @property
+    @cached_property
     def _weighted_arguments(self) -> list[tuple[Affine, Array]]:
         """Own terms come last. A multiplier that was made to balance the rest then leaves exactly 0."""
         rows: list[tuple[Affine, Array]] = []

@@ -17,7 +17,8 @@ import divmin as dm
 
 FACES = np.arange(1.0, 7)
 SPEC = Path(__file__).parents[1] / "anes96.toml"
-ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# One thread, and bytecode kept from run to run, as it is for an installed package.
+SETTING = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def die(eps: float) -> np.ndarray:
@@ -62,7 +63,7 @@ def time_of_children() -> float:
 def command(quick: bool) -> Iterator[Row]:
     def python(*arguments: str) -> float:
         def run():
-            subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=ONE_THREAD)
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=SETTING)
 
         return timed(run, 1 if quick else 5, time_of_children)[0]
 

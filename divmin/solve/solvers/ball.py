@@ -130,7 +130,9 @@ class BallNewton:
     def _weighted(self, t: float) -> Form:
         """D + v + t·cost. The last pairing is v."""
         form = self.formulation.form
-        terms = (term if self._is_ball(term) else _times(term, t) for term in form.terms)
+        terms = [term if self._is_ball(term) else _times(term, t) for term in form.terms]
+        if not t:  # A cost that gives way to its domain turns separable, and must not become the own term.
+            terms.sort(key=lambda term: not self._is_ball(term))
         costs = (Pairing(each.constant.times(t), each.affine) for each in form.pairings[:-1] if t)
         return Form(tuple(terms), (*costs, form.pairings[-1]))
 
