@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
-from scipy import optimize
+import scipy  # It loads a submodule on first use, and scipy.optimize is slow to import.
 
 from divmin.crosscheck import accuracy
 from divmin.crosscheck.conic import Solution
@@ -79,7 +79,7 @@ class _Ascent:
         if self.best is not None and 0 < k < grid.size - 1:
             low, high = grid[k - 1], grid[k + 1]
             with suppress(ValueError):  # The values at the ends may tie with that in the middle.
-                optimize.brent(
+                scipy.optimize.brent(
                     lambda t: self.cost(np.array([t])), brack=(low, grid[k], high), tol=LINE_TOLERANCE
                 )
 
@@ -111,7 +111,7 @@ class _Ascent:
         constraints = [{"type": "ineq", "fun": room}] if self.inequalities else []
         constraints += [{"type": "eq", "fun": residual}] if self.equations else []
         with suppress(ValueError):  # An eigenvalue constraint changes its length where it is undefined.
-            found = optimize.minimize(
+            found = scipy.optimize.minimize(
                 objective, start, method="SLSQP", constraints=constraints, options=SLSQP, callback=note
             )
             note(found.x)
@@ -126,7 +126,7 @@ class _Ascent:
         )
         if self.best is not None and self.best.size <= MOST_FOR_SIMPLEX and not is_smooth:
             options = {**SIMPLEX, "maxfev": EVALUATIONS_PER_UNKNOWN * self.best.size}
-            optimize.minimize(self.cost, self.best, method="Nelder-Mead", options=options)
+            scipy.optimize.minimize(self.cost, self.best, method="Nelder-Mead", options=options)
 
     @property
     def _atoms(self) -> set[str]:

@@ -6,7 +6,7 @@ from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # It loads a submodule on first use, and scipy.spatial is slow to import.
 
 from divmin.errors import ModelError
 from divmin.expressions import Array
@@ -79,7 +79,7 @@ def _polynomial(X: Array, Y: Array, degree: int, gamma: float, coef0: float) -> 
 
 
 def _decaying(X: Array, Y: Array, gamma: float, metric: str) -> Array:
-    return np.exp(-gamma * cdist(X, Y, metric))
+    return np.exp(-gamma * scipy.spatial.distance.cdist(X, Y, metric))
 
 
 def _spline(X: Array, Y: Array) -> Array:

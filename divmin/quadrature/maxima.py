@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter, minimum_filter
+import scipy  # It loads a submodule on first use, and scipy.ndimage is slow to import.
 
 from divmin.expressions import Array
 from divmin.quadrature.rules import Grid, Rule
@@ -26,11 +26,13 @@ class Maxima(NamedTuple):
 def local_maxima(grid: Grid, height: Callable[[Rule], Array]) -> Maxima:
     """The nodes that are at least as high as their neighbours, each followed uphill within two cells."""
     heights = np.nan_to_num(grid.tabulated(height), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
-    tops = np.flatnonzero((heights == maximum_filter(heights, 3, mode="nearest")) & (heights > -np.inf))
+    tops = np.flatnonzero(
+        (heights == scipy.ndimage.maximum_filter(heights, 3, mode="nearest")) & (heights > -np.inf)
+    )
     pattern = np.array(list(product(STEPS, repeat=len(grid.shape))))
     with np.errstate(all="ignore"):
         # The first to be followed are those that would be highest if they rose as far again.
-        hoped_for = 2 * heights.flat[tops] - minimum_filter(heights, 5, mode="nearest").flat[tops]
+        hoped_for = 2 * heights.flat[tops] - scipy.ndimage.minimum_filter(heights, 5, mode="nearest").flat[tops]
     index = np.unravel_index(tops[np.argsort(-hoped_for)[: MOST_TRIALS // len(pattern)]], grid.shape)
     places = [line.anchors + line.offsets for line in grid.lines]
     low, nodes, high = (

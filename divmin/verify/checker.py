@@ -13,7 +13,7 @@ from divmin.expressions import Point
 from divmin.verify.certificate import Certificate, Omitted
 from divmin.verify.optimality import Gap, duality_gap
 from divmin.verify.points import DualPoint, PrimalPoint
-from divmin.verify.qualification import qualification_at
+from divmin.verify.qualification import qualification_at, widens
 from divmin.verify.tolerances import DEFAULT_TOL, EMITTED_AGREEMENT, row_allowance
 from divmin.verify.verdict import Flaw, QualificationStatus, Status, Verdict
 from divmin.verify.witnesses import Face, descends, exposed_face, separates
@@ -73,6 +73,16 @@ class Checker:
                 checked = PrimalPoint(self.form, point)
             last = self._last["interior"] = Interior(checked, qualification_at(checked))
         return last
+
+    def inherit_interior(self, earlier: Checker) -> Point | None:
+        """The last point that another checker found strictly inside, if this form only widens its sets."""
+        last = earlier._last.get("interior")
+        if not (isinstance(last, Interior) and last.qualification is QualificationStatus.HOLDS):
+            return None
+        if not widens(self.form, earlier.form):
+            return None
+        self._last["interior"] = last
+        return last.checked.point
 
     def gap(self, primal: PrimalPoint, dual: DualPoint) -> Gap:
         if (primal, dual) not in self._gaps:

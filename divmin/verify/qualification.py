@@ -5,8 +5,9 @@ A polyhedron with soft edges needs no room. Any feasible point of it is its own 
 
 import numpy as np
 
+from divmin.duality.form import Form, Term
 from divmin.expressions import Affine, Array, Point
-from divmin.functions import Box, ConvexSet, Edge
+from divmin.functions import Ball, Box, ConvexSet, Edge
 from divmin.functions.epigraphs import Epigraph
 from divmin.verify.points import Argument, PrimalPoint, adjoint_sum, is_light, split_by_argument
 from divmin.verify.tolerances import MARGIN, TINY
@@ -43,6 +44,30 @@ def needs_room(domain: ConvexSet, z: Array) -> Array:
         is_lower_nearer = z - domain.lower.value <= domain.upper.value - z
         return np.where(is_lower_nearer, below, above) & ~domain.pinned(z.size)
     return (below | above) & ~domain.pinned(z.size)
+
+
+def widens(form: Form, other: Form) -> bool:
+    """Whether the form is the other one, but for balls and boxes that contain those of the other.
+
+    A point that is strictly inside the other's sets then has at least as much room in these.
+    """
+    is_alike = form.pairings == other.pairings and len(form.terms) == len(other.terms)
+    return is_alike and all(map(_is_wider, form.terms, other.terms))
+
+
+def _is_wider(term: Term, other: Term) -> bool:
+    f, g = term.function, other.function
+    if term.args != other.args:
+        return False
+    if f is g:
+        return True
+    if isinstance(f, Ball) and isinstance(g, Ball):
+        return f.norm is g.norm and bool(0 < g.radius.value <= f.radius.value)
+    if isinstance(f, Box) and isinstance(g, Box):
+        (a, b), (c, d) = f.ends, g.ends
+        is_soft = not np.any(f.lower_edge + f.upper_edge)
+        return is_soft and bool(np.all((a <= c) & (c < d) & (d <= b)))
+    return False
 
 
 def _room(argument: Argument) -> Array:

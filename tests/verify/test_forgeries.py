@@ -8,8 +8,8 @@ import pytest
 
 import divmin as dm
 from divmin.duality import Form, Pairing, Term
-from divmin.expressions import Affine, Data, Matrix, Variable
-from divmin.functions import NONNEGATIVE, ORIGIN, NormPower
+from divmin.expressions import Affine, Data, Matrix, Variable, literal
+from divmin.functions import NONNEGATIVE, ORIGIN, Ball, Box, NormPower
 from divmin.functions.matrices import Semidefinite
 from divmin.functions.norms import Lp
 from divmin.verify import Certificate, Checker, EmittedValue, Flaw, Omitted, verify
@@ -225,3 +225,36 @@ def test_a_reported_function_of_the_value_is_checked_from_both_sides():
 def test_each_condition_of_a_density_that_spreads(widest, value, is_unopposed, status):
     windows = [Window(w, value(w)) for w in np.geomspace(1e10, widest, 5)]
     assert verdict_on_spreading(windows, is_unopposed).status == status
+
+
+EUCLIDEAN = Lp(2)
+
+
+@pytest.mark.parametrize(
+    "first, second, is_inherited",
+    [
+        (Ball(EUCLIDEAN, literal(1)), Ball(EUCLIDEAN, literal(2)), True),
+        (Ball(EUCLIDEAN, literal(1)), Ball(EUCLIDEAN, literal(0.5)), False),
+        (Ball(EUCLIDEAN, literal(1)), Ball(Lp(1), literal(1)), False),
+        (Ball(EUCLIDEAN, literal(0.5)), Ball(EUCLIDEAN, literal(0.6)), False),
+        (Box.between(-1, 1), Box.between(-2, 1), True),
+        (Box.between(-1, 1), Box.between(-2, 0.5), False),
+        (Box.between(0.6, 0.6), Box.between(0.6, 1), False),
+    ],
+)
+def test_an_interior_point_is_inherited_only_by_wider_sets(first, second, is_inherited):
+    program = Program([1, 1], (first, np.eye(2), [0, 0]))
+    earlier, point = Checker(program.form), {program.x: np.array([0.6, 0.6])}
+    earlier.interior(point)
+    wider = replace(program.form, terms=(replace(program.terms[0], function=second),))
+    assert (Checker(wider).inherit_interior(earlier) is point) == is_inherited
+    moved = replace(wider.terms[0], args=(wider.terms[0].args[0] + constant([5, 5]),))
+    assert Checker(replace(wider, terms=(moved,))).inherit_interior(earlier) is None
+
+
+@pytest.mark.parametrize("miss, is_feasible", [(0, True), (1e-15, True), (1e-13, False)])
+@pytest.mark.parametrize("b", [0, 1])
+def test_rows_with_many_entries_hold_only_to_their_allowance(b, miss, is_feasible):
+    """With b = 1 the constant alone shows that a small miss is allowed. With b = 0 it takes |A||x|."""
+    program = Program([0, 0], (ORIGIN, [[1, -1]] * 3, [b] * 3))
+    assert Checker(program.form).primal({program.x: np.array([1 + b + miss, 1])}).is_feasible == is_feasible

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy  # It loads a submodule on first use, and scipy.optimize is slow to import.
 from scipy import sparse
-from scipy.optimize import linprog
 
 from divmin.proof.intervals import ULP, Array, Interval
 from divmin.proof.points import Side, Witness, no_indices
@@ -234,7 +234,7 @@ def _inward(G: sparse.csr_array, E: sparse.csr_array, scale: Array) -> tuple[Arr
     if not cuts:
         return np.zeros(n), np.zeros(0, bool)
     G, E = (_equilibrated(each, scale) for each in (G, E))
-    solved = linprog(
+    solved = scipy.optimize.linprog(
         np.concatenate([np.full(2 * n, 1e-6), -np.ones(cuts)]),
         A_ub=sparse.hstack([G, -G, sparse.eye_array(cuts)]),
         b_ub=np.zeros(cuts),

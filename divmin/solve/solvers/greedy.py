@@ -12,7 +12,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy  # It loads a submodule on first use, and scipy.optimize is slow to import.
 
 from divmin.duality import Form
 from divmin.errors import ModelError, did_you_mean
@@ -183,7 +183,11 @@ class Greedy:
             low, high = (middle, high) if slope(middle) < 0 else (low, middle)
         if at_high == np.inf:
             return low
-        return high if at_high <= 0 else brentq(slope, low, high, xtol=1e-300, rtol=1e-6, disp=False)
+        return (
+            high
+            if at_high <= 0
+            else scipy.optimize.brentq(slope, low, high, xtol=1e-300, rtol=1e-6, disp=False)
+        )
 
     def _gap(self, y: Array, z: Array, cost: float) -> tuple[float, bool]:
         """The primal cost at p = ∇f*(A*φ) less the dual value, and whether it is small enough to stop."""
@@ -253,7 +257,7 @@ def _balance(f: NormPower, slope: float, spare: float) -> float:
     if spare <= 1e-12 * slope * alone:
         return alone
     most = 2 * max((2 * slope / weight) ** (1 / (f.k - 1)), (2 * spare / weight) ** (1 / f.k))
-    return float(brentq(lambda r: weight * r**f.k - slope * r - spare, alone, most))
+    return float(scipy.optimize.brentq(lambda r: weight * r**f.k - slope * r - spare, alone, most))
 
 
 def _is_round(norm: Norm, size: int) -> bool:

@@ -175,13 +175,13 @@ class Newton:
         """Steps to the solutions of small samples, until the optimum is near or a sample misleads."""
         cost, rng = self._cost, np.random.default_rng(0)
         while run.steps < MOST_SAMPLES and not self.clock.expired:
-            z, ((x, link),) = self.split.arguments(run.at.point), run.at.links.items()
+            z, (link,) = self.split.arguments(run.at.point), run.at.links.values()
             if (aim := self._solved_on(sample_of(self.split, link, z, rng), run.at.y)) is None:
                 break
             del link  # Its vectors are to be freed with the iterate.
             step, first_cost = aim.y - run.at.y, run.at.cost
-            has_levels = aim.levels and run.at.levels  # A normaliser in closed form has none.
-            drifts = {x: next(iter(aim.levels.values())) - run.at.levels[x]} if has_levels else None
+            levels = zip(run.at.levels.items(), aim.levels.values(), strict=False)  # KL has no Λ to guess.
+            drifts = {x: aimed - level for (x, level), aimed in levels}
             slope = min(cost.slope(run.at.y, z, step), 0)
             run.at, length = cost.search(run.at, step, cost.shifts(step), slope, drifts=drifts)
             run.steps += 1

@@ -1,7 +1,5 @@
 """A witness of the qualification for a large problem, at the cost of one pass over the features."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from divmin.expressions import Array, Point
@@ -20,7 +18,10 @@ HALF = 0.5
 
 
 def witness_from_a_sample(search: Search) -> None:
-    """Only for rows that are independent. Where it fails, the general search follows."""
+    """Only for rows that are independent. Where it fails, the general search follows.
+
+    Along a path the radius rises, so the first witness serves for all that follow.
+    """
     formulation, solution = search.formulation, search.certificate.primal
     if not (solution and search.is_closed and formulation.is_smooth):
         return
@@ -31,22 +32,18 @@ def witness_from_a_sample(search: Search) -> None:
         return
     search.options.clock.report("checking the constraint qualification", NEWTONS_SHARE)
     key = ("sampled witness", split.blocks[0].columns)
-    for point in _candidates(split, solution, split.memo.get(key)):
-        if search.checker.interior(point).qualification is QualificationStatus.HOLDS:
-            search.offer_interior(point)
-            split.memo[key] = point
-            return
+    inherited = search.checker.inherit_interior(split.memo[key]) if key in split.memo else None
+    point = inherited or _candidate(split, solution)
+    if point and search.checker.interior(point).qualification is QualificationStatus.HOLDS:
+        search.offer_interior(point)
+        split.memo[key] = search.checker
 
 
-def _candidates(split: Split, solution: Point, last: Point | None) -> Iterator[Point]:
-    """The last witness of a path, and then the solution, moved inwards unless it has room already."""
+def _candidate(split: Split, solution: Point) -> Point | None:
+    """The solution, moved inwards unless it has room already."""
     ((x, f, _, unit),) = split.blocks
-    if last:
-        yield last
-    if split.pinned.all() and np.all(f.domain.room(solution[x]) > DEPTH * unit):
-        yield solution
-    elif moved := _moved_inwards(split, solution):
-        yield moved
+    has_room = split.pinned.all() and np.all(f.domain.room(solution[x]) > DEPTH * unit)
+    return solution if has_room else _moved_inwards(split, solution)
 
 
 def _moved_inwards(split: Split, solution: Point) -> Point | None:
