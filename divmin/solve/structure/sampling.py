@@ -91,7 +91,7 @@ def _repeated(f: Function, is_chosen: Array, counts: Array, point: Array) -> Fun
     assert isinstance(entries, Separable)
     h = entries.take(is_chosen)
     if isinstance(h, Perspective):
-        h, counts = h.h, counts * h.scale.value
+        counts, h = counts * h.scale.value, h.h
     repeated = Perspective(h, Data("q", counts))
     if isinstance(f, Normalised):
         return Normalised(repeated, RowSums(1, counts.size), literal(point.sum()))
