@@ -25,7 +25,7 @@ from divmin.tables.frames import as_pandas
 COST_COPIED_BELOW = 500_000
 
 
-class Grid(Support):
+class PairGrid(Support):
     """Every pair of a row and a column, with the column varying fastest."""
 
     def __init__(self, rows: Support, columns: Support) -> None:
@@ -119,13 +119,13 @@ class Coupling(Weights):
     its prior. ``result[P]`` is an array, or a DataFrame if either support has labels.
     """
 
-    support: Grid
+    support: PairGrid
 
     def __init__(self, rows: Any, columns: Any, mass: float | None = 1, *, name: str = "P") -> None:
         if mass is not None and (mass := inputs.scalar(mass, "The mass")) <= 0:
             raise ModelError(f"The mass is {mass:g}. Give a positive total, or None to leave it free.")
         total = None if mass is None else ONE if mass == 1 else Data("M", np.array(mass))
-        super().__init__(Grid(Support.of(rows), Support.of(columns)), total, 0, None, name)
+        super().__init__(PairGrid(Support.of(rows), Support.of(columns)), total, 0, None, name)
 
     def __repr__(self) -> str:
         return f"<Coupling {self.variable.label} of {self.shape[0]:,} × {self.shape[1]:,} pairs>"
@@ -196,7 +196,7 @@ class Coupling(Weights):
         return self.mass is not None and all(term.name is not self.terms[1].name for term in form.terms)
 
     def _shape_on(self, points: Support) -> Shape:
-        assert isinstance(points, Grid)
+        assert isinstance(points, PairGrid)
         return points.shape
 
     def positions(self, key: Any) -> Array:

@@ -157,8 +157,8 @@ class Moment(Residual, Operand):
     def __ne__(self, target: Any) -> Any:
         raise ModelError("!= is not a convex constraint. Write ==, <= or >=.")
 
-    def __abs__(self) -> Deviation:
-        return Deviation(self.oriented)
+    def __abs__(self) -> AbsoluteResidual:
+        return AbsoluteResidual(self.oriented)
 
     def within(self, region: ConvexSet) -> Constraint:
         return Constraint(self, region)
@@ -194,7 +194,7 @@ class Moment(Residual, Operand):
         return inputs.vector(value, self.affine.size, what, self.labels, infinite)
 
     def _compared(self, target: Any, below: bool, above: bool) -> Constraint:
-        if isinstance(target, Objective | Deviation):
+        if isinstance(target, Objective | AbsoluteResidual):
             raise ModelError("A moment cannot be compared with a norm or a divergence. Bound that by a number.")
         if self.oriented is not self:
             return self.oriented._compared(_negated(target, self), below=above, above=below)
@@ -247,16 +247,16 @@ class ColumnMoment(Moment):
     source: Source = field(kw_only=True)
 
     def __sub__(self, other: Any) -> Any:
-        return Moment.__sub__(*self._read_for(other))
+        return Moment.__sub__(*self._by_level_for(other))
 
     def __rsub__(self, other: Any) -> Any:
         return -(self - other)
 
     def _compared(self, target: Any, below: bool, above: bool) -> Constraint:
-        moment, target = self._read_for(target)
+        moment, target = self._by_level_for(target)
         return Moment._compared(moment, target, below, above)
 
-    def _read_for(self, target: Any) -> tuple[Moment, Any]:
+    def _by_level_for(self, target: Any) -> tuple[Moment, Any]:
         target, named = as_margins(target, list(self.columns))
         margins = Margins(self.source, named)
         columns = margins.of(self.columns)
@@ -266,7 +266,7 @@ class ColumnMoment(Moment):
 
 
 @dataclass(frozen=True, eq=False)
-class Deviation(Operand):
+class AbsoluteResidual(Operand):
     """abs(moment − b), which takes a radius for each feature."""
 
     residual: Moment

@@ -24,7 +24,7 @@ from divmin.language.support import Support
 from divmin.language.unknowns import Distribution, Weights
 
 
-class Family(Enum):
+class DivergenceKind(Enum):
     """How a generator h and a prior q make the term of one point."""
 
     CSISZAR = auto()  # q h(p/q)
@@ -37,7 +37,7 @@ class Divergence(Part):
     """A sum over the points, with what it was made of, so that its link can be taken at other points."""
 
     generator: Separable
-    family: Family
+    family: DivergenceKind
     reference: Pointwise
     weights: Pointwise
     factor: float = 1.0
@@ -48,16 +48,16 @@ class Divergence(Part):
     def ratio(self, scores: Array, points: Support | None) -> Array:
         """p/q where the derivative of a point's term is its score. None stands for the support."""
         slopes = scores / (self.factor * self.weights.at(points))
-        if self.family is Family.CSISZAR:
+        if self.family is DivergenceKind.CSISZAR:
             return self.generator.conjugate.gradient(slopes)
         q = np.broadcast_to(self.reference.at(points), slopes.size)
-        shift = self.generator.gradient(q) if self.family is Family.BREGMAN else 0
+        shift = self.generator.gradient(q) if self.family is DivergenceKind.BREGMAN else 0
         return self.generator.conjugate.gradient(slopes + shift) / q
 
 
 def prior(p: Moment, q: Any, signed: bool = False, default: float = 1.0) -> tuple[Array, str]:
     """The prior and a note on what was done to it. ``default`` is the uniform value if the mass is free."""
-    reference, note = _reference(p, q, signed, default)
+    reference, note = _checked_prior(p, q, signed, default)
     return reference.values, note
 
 
@@ -77,7 +77,7 @@ def _per_entry(given: Any, p: Moment, what: str) -> Pointwise:
     return Pointwise(p.per_entry(given, what), what)
 
 
-def _reference(p: Moment, q: Any, signed: bool = False, default: float = 1.0) -> tuple[Pointwise, str]:
+def _checked_prior(p: Moment, q: Any, signed: bool = False, default: float = 1.0) -> tuple[Pointwise, str]:
     """A moment is taken as a Measure with a free mass."""
     require_moment(p)
     size = p.affine.size
@@ -100,7 +100,7 @@ def _reference(p: Moment, q: Any, signed: bool = False, default: float = 1.0) ->
 def divergence(h: Separable, p: Moment, q: Array | None, weights: Any) -> Objective:
     """Σ wᵢ h(pᵢ). The prior is only what the solution is compared with."""
     reference = Pointwise(np.ones(p.affine.size) if q is None else q)
-    (part,) = _summed(h, h, Family.PLAIN, p, reference, weights).parts
+    (part,) = _summed(h, h, DivergenceKind.PLAIN, p, reference, weights).parts
     return Objective((replace(part, prior=q if isinstance(p, Weights) else None),), unknowns=p.unknowns)
 
 
@@ -113,7 +113,7 @@ def _weighted(f: Separable, p: Moment, weights: Any) -> tuple[Separable, Pointwi
 
 
 def _summed(
-    f: Separable, h: Separable, family: Family, p: Moment, q: Pointwise, weights: Any, note: str = ""
+    f: Separable, h: Separable, family: DivergenceKind, p: Moment, q: Pointwise, weights: Any, note: str = ""
 ) -> Objective:
     f, w = _weighted(f, p, weights)
     if not isinstance(p, Weights):
@@ -132,8 +132,10 @@ def csiszar_divergence(h: Separable, p: Moment, q: Any, weights: Any) -> Objecti
         return csiszar_integral(h, p, q, weights)
     if isinstance(q, cp.Expression):
         return _with_parameter(Perspective, h, p, q, weights, (0, np.inf))
-    reference, note = _reference(p, q)
-    return _summed(csiszar(h, p.as_prior(reference.values)), h, Family.CSISZAR, p, reference, weights, note)
+    reference, note = _checked_prior(p, q)
+    return _summed(
+        csiszar(h, p.as_prior(reference.values)), h, DivergenceKind.CSISZAR, p, reference, weights, note
+    )
 
 
 def bregman_divergence(h: Generator, p: Moment, q: Any, weights: Any, default: float = 1.0) -> Objective:
@@ -149,12 +151,12 @@ def bregman_divergence(h: Generator, p: Moment, q: Any, weights: Any, default: f
         return _with_parameter(
             Bregman, h, p, q, weights, (float(h.domain.lower.value), float(h.domain.upper.value))
         )
-    reference, note = _reference(p, q, signed=True, default=default)
+    reference, note = _checked_prior(p, q, signed=True, default=default)
     values = reference.values
     lower, upper = h.domain.ends
     remedy = f"This divergence needs a prior inside ({lower:g}, {upper:g})."
     inputs.require(np.isfinite(h.gradient(values)), values, "The prior", remedy, p.labels)
-    return _summed(Bregman(h, p.as_prior(values)), h, Family.BREGMAN, p, reference, weights, note)
+    return _summed(Bregman(h, p.as_prior(values)), h, DivergenceKind.BREGMAN, p, reference, weights, note)
 
 
 def _with_parameter(

@@ -24,7 +24,7 @@ from divmin.printing import Derivation, Display, display, html_division, latex_d
 from divmin.printing.page import Equation, Equations
 from divmin.printing.statement import remarks
 from divmin.problem.problem import Problem
-from divmin.problem.solving import solved
+from divmin.problem.solving import solve_declaration
 from divmin.solve import Options
 
 
@@ -81,7 +81,7 @@ class Conjugate:
         terms = (
             replace(t, multipliers=tuple(Affine.of(Variable("x", z.size)) for z in t.args)) for t in dual.terms
         )
-        result = solved(Declaration(replace(dual, terms=tuple(terms))), Options.of())
+        result = solve_declaration(Declaration(replace(dual, terms=tuple(terms))), Options.of())
         if np.isnan(result.value):
             raise NoSolutionError(
                 f"The minimum in the conjugate could not be verified at this point.\n{result}"

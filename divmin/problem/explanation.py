@@ -77,7 +77,7 @@ class Qualification:
         return "\n".join((f"{self.status}. {self.reasons[0]}", *self.reasons[1:]))
 
 
-class Row(NamedTuple):
+class CouplingRow(NamedTuple):
     """One row of a coupling term, with its entry of some multipliers."""
 
     term: Term
@@ -148,7 +148,7 @@ class Explanation:
             length = ball.norm.dual(coupling[0].multiplier(direction))
         return shown / (length or 1) + 0.0
 
-    def _rows(self, multipliers: Point) -> list[Row]:
+    def _rows(self, multipliers: Point) -> list[CouplingRow]:
         """The coupling rows whose multiplier is not 0."""
         terms = (term for term in self._merged.coupling if term.name in multipliers)
         entries = ((term, term.multiplier(multipliers)) for term in terms)
@@ -156,10 +156,10 @@ class Explanation:
         for term, y in entries:
             # A divergence ball counts as one row: its level if that has a multiplier, and else its domain.
             places = np.flatnonzero(y)[-1:] if self._ball_of(term) else np.flatnonzero(y)
-            rows += [Row(term, int(j), float(y[j])) for j in places]
+            rows += [CouplingRow(term, int(j), float(y[j])) for j in places]
         return rows
 
-    def _name(self, row: Row) -> str:
+    def _name(self, row: CouplingRow) -> str:
         if sheet := self._sheets.get(row.term.name):
             return sheet.feature(row.place)
         if ball := self._ball_of(row.term):
@@ -181,7 +181,7 @@ class Explanation:
     def _sheets(self) -> dict[Any, Any]:
         return {sheet.multiplier: sheet for sheet in self.declaration.sheets}
 
-    def _names(self, rows: list[Row]) -> str:
+    def _names(self, rows: list[CouplingRow]) -> str:
         return listing(map(self._name, rows))
 
     def _redundancy(self) -> Iterator[str]:
@@ -238,14 +238,14 @@ class Explanation:
         ranges = (self._range(row) for row in rows[:MOST_RANGES] if isinstance(row.term.function, Box | Ball))
         yield from filter(None, ranges)
 
-    def _scores(self, rows: list[Row], signs: Any) -> Point:
+    def _scores(self, rows: list[CouplingRow], signs: Any) -> Point:
         """Aᵀy, for a y that has these signs on these rows."""
         ys = {row.term: np.zeros(row.term.size) for row in rows}
         for row, sign in zip(rows, signs, strict=True):
             ys[row.term][row.place] = sign
         return adjoint_sum(pair for term, y in ys.items() for pair in split_by_argument(term, y))
 
-    def _reach(self, scores: Point, sign: int) -> float:
+    def _extreme(self, scores: Point, sign: int) -> float:
         """The greatest (or least) ⟨s, x⟩ within each variable's own bounds, from their support functions."""
         total = 0.0
         for x, s in scores.items():
@@ -254,10 +254,10 @@ class Explanation:
                 total += own.function.domain.conjugate(sign * s) if own else np.inf if s.any() else 0.0
         return 0.0 + sign * total
 
-    def _range(self, row: Row) -> str | None:
+    def _range(self, row: CouplingRow) -> str | None:
         """What one row could reach if it stood alone."""
         scores = self._scores([row], [1])
-        least, most = self._reach(scores, -1), self._reach(scores, 1)
+        least, most = self._extreme(scores, -1), self._extreme(scores, 1)
         if least == most == 0:
             return f"{self._name(row)} has target {_target(row):.10g}, but no point has it."
         if not least <= most or np.isinf(least) and np.isinf(most):
@@ -266,13 +266,13 @@ class Explanation:
             f"{self._name(row)} has target {_target(row):.10g} and can reach from {least:.10g} to {most:.10g}."
         )
 
-    def _totals(self, rows: list[Row]) -> str | None:
+    def _totals(self, rows: list[CouplingRow]) -> str | None:
         """Margins that must have the same sum, or sum to the mass, whatever the weights are."""
         weights = np.array([row.weight for row in rows])
         if not np.allclose(abs(weights), abs(weights[0]), rtol=1e-6, atol=0):
             return None
         scores = self._scores(rows, np.sign(weights))
-        least, most = self._reach(scores, -1), self._reach(scores, 1)
+        least, most = self._extreme(scores, -1), self._extreme(scores, 1)
         sides = [side for sign in (1, -1) if (side := [row for row in rows if sign * row.weight > 0])]
         totals = [sum(map(_target, side)) for side in sides]
         # Totals that differ only far down are told in full, or they would read as equal.
@@ -298,5 +298,5 @@ class Explanation:
         return None
 
 
-def _target(row: Row) -> float:
+def _target(row: CouplingRow) -> float:
     return 0.0 - float(np.concatenate([arg.offset({}) for arg in row.term.args])[row.place])

@@ -15,7 +15,7 @@ from divmin.errors import ModelError
 from divmin.language.foreign import declared
 from divmin.problem.problem import Problem
 from divmin.problem.result import Result
-from divmin.problem.solving import solved
+from divmin.problem.solving import solve_declaration
 from divmin.solve import Options
 
 
@@ -50,7 +50,7 @@ class _FromCvxpy(Problem):
         checked = Options.of(**options)
         is_parametric = bool(parameters(*parts(self._source)))
         declaration = declared(self._source, frozen=True) if is_parametric else self.declaration
-        return solved(declaration, checked)
+        return solve_declaration(declaration, checked)
 
     solve.__doc__ = Problem.solve.__doc__
 
@@ -66,5 +66,5 @@ class _FromCvxpy(Problem):
             constraints = [resized if each is constraint else each for each in source.constraints]
             declaration = declared(cp.Problem(source.objective, constraints), frozen=True)
             readers = tuple((constraint if key is resized else key, read) for key, read in declaration.readers)
-            results.append(solved(replace(declaration, readers=readers), checked))
+            results.append(solve_declaration(replace(declaration, readers=readers), checked))
         return results

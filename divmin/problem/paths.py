@@ -13,7 +13,7 @@ from divmin.language.lowering import Declaration
 from divmin.language.moments import as_radius
 from divmin.language.parts import as_bound
 from divmin.problem.result import Result
-from divmin.problem.solving import solved
+from divmin.problem.solving import solve_declaration
 from divmin.solve import Options
 from divmin.solve.formulation import Memo
 from divmin.verify import Status
@@ -28,8 +28,8 @@ def path(
     """
     ball = next((ball for ball in declaration.balls if ball.key is constraint), None)
     values = [as_bound(rho, ball.key.sign) for rho in radii] if ball else [as_radius(eps) for eps in radii]
-    reported = [sheet.multiplier for sheet in declaration.sheets]
-    reported += [each.multiplier for each in declaration.balls]
+    names = [sheet.multiplier for sheet in declaration.sheets]
+    names += [each.multiplier for each in declaration.balls]
     declarations = [with_radius(declaration, constraint, radius) for radius in values]
     results: dict[int, Result] = {}
     recent: list[tuple[float, Point]] = []
@@ -37,12 +37,12 @@ def path(
     for k, place in enumerate(np.argsort([float(radius.value) for radius in values])):
         eps, count = float(values[place].value), len(values)
         clock = options.clock.part(k / count, (k + 1) / count, f"{'ρ' if ball else 'ε'} {k + 1} of {count}: ")
-        result = results[place] = solved(
+        result = results[place] = solve_declaration(
             declarations[place], replace(options, clock=clock), _extrapolated(recent, eps), memo
         )
         solution = result.outcome.solution
         if result.status is Status.VERIFIED and solution and (not recent or eps > recent[-1][0]):
-            multipliers = {y: solution[y] for y in reported}
+            multipliers = {y: solution[y] for y in names}
             recent = [*recent[-3:], (eps, multipliers)]
     return [results[place] for place in range(len(values))]
 

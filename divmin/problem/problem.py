@@ -21,7 +21,7 @@ from divmin.printing.statement import remarks
 from divmin.problem.legend import legend
 from divmin.problem.paths import path
 from divmin.problem.result import Result
-from divmin.problem.solving import fitted, solved
+from divmin.problem.solving import discretised, solve_declaration
 from divmin.solve import Options
 
 
@@ -75,7 +75,7 @@ class Problem:
             solver_options: passed to the conic solver.
         """
         options = Options.of(method, solver, tol, progress, time_limit, max_size, **solver_options)
-        return solved(self.declaration, options)
+        return solve_declaration(self.declaration, options)
 
     def path(self, constraint: Constraint, eps_values: Iterable[Any], **options: Any) -> list[Result]:
         """A result for each radius of one constraint. The options are those of ``solve``."""
@@ -142,7 +142,7 @@ class Problem:
 
     @cached_property
     def _shown(self) -> Declaration:
-        return fitted(self.declaration)
+        return discretised(self.declaration)
 
     @cached_property
     def _reference(self) -> Reference:

@@ -6,7 +6,7 @@ from typing import Any
 
 from divmin.language.lowering import Declaration
 from divmin.problem.result import Result
-from divmin.problem.solving import solved
+from divmin.problem.solving import solve_declaration
 from divmin.solve import Options, Outcome
 from divmin.solve.continuation import Continuation
 from divmin.solve.formulation import Memo
@@ -34,7 +34,7 @@ def in_turn(declarations: Iterable[Declaration], count: int, arguments: dict[str
             start = None
             if last and last.solution:
                 start = {sheet.multiplier: last.solution[sheet.multiplier] for sheet in declaration.sheets}
-            result = solved(declaration, replace(options, clock=clock), start, memo)
+            result = solve_declaration(declaration, replace(options, clock=clock), start, memo)
         if result.status == "verified":
             if last is None and options.method in ("auto", "newton") and not declaration.transform:
                 continuation = Continuation.of(result.outcome)

@@ -19,7 +19,7 @@ from divmin.solve.zeros import with_exact_zeros
 from divmin.verify import Status
 
 
-def solved(
+def solve_declaration(
     declaration: Declaration, options: Options, start: Point | None = None, memo: Memo | None = None
 ) -> Result:
     """Every front end and model comes this way."""
@@ -58,6 +58,6 @@ def _loosens_a_total(declaration: Declaration) -> bool:
     return not any(term.kept and radius_of(term) is not None for term in frozen(declaration.form).terms)
 
 
-def fitted(declaration: Declaration) -> Declaration:
+def discretised(declaration: Declaration) -> Declaration:
     """The declaration as it is shown and emitted. For a density that is on the rule that fits its solution."""
     return discretise(declaration) if declaration.integral else declaration
