@@ -21,6 +21,9 @@ from divmin.functions.spectral import ScaledSpectral, Spectral
 from divmin.language.density import Density
 from divmin.language.parts import Objective, Part, Sublevel
 
+# A sum below this share of one of its two terms is what rounding left of 0.
+CANCELLED = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class DivergenceBall:
@@ -66,7 +69,7 @@ class DivergenceBall:
         """The ρ that allows the first divergence so much more. What cancels to rounding is 0."""
         transform = self.divergence.transform
         level = float((transform.inverse(self.radius) if transform else self.radius).value)
-        level = level + rise if abs(level + rise) > 1e-12 * abs(level) else 0.0
+        level = level + rise if abs(level + rise) > CANCELLED * abs(level) else 0.0
         return 0.0 + self.key.sign * (transform.value(level) if transform else level)
 
     def achieved(self, point: Point) -> float:

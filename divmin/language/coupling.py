@@ -16,9 +16,10 @@ from divmin.expressions import ONE, Array, Constant, Data, Point, Shape, dense
 from divmin.expressions.tables import InfiniteCosts, InnerProducts, MarginalSums
 from divmin.language import inputs
 from divmin.language.implied import with_forbidden_pairs, without_implied_bounds, without_implied_total
-from divmin.language.moments import Moment
+from divmin.language.moments import Moment, TargetLike
 from divmin.language.support import Support
 from divmin.language.unknowns import Weights
+from divmin.tables.aliases import Label, PerEntry, TableLike
 from divmin.tables.frames import as_pandas
 
 # A cost with this many pairs is shared and hashed, not copied: a solve holds only about five such tables.
@@ -36,10 +37,10 @@ class PairGrid(Support):
     def shape(self) -> tuple[int, int]:
         return self.sides[0].size, self.sides[1].size
 
-    def others(self, points: Any) -> Support:
+    def others(self, points: TableLike | Support) -> Support:
         raise ModelError("A Coupling has weights on its own pairs only. Read them from result[P].")
 
-    def per_point(self, value: Any, what: str, infinite: bool = False) -> Array:
+    def per_point(self, value: PerEntry, what: str, infinite: bool = False) -> Array:
         """One number, or a table of rows by columns, which is copied and made flat."""
         if isinstance(value, np.ndarray) and value.shape == (self.size,):
             table = inputs.numbers(value, what).reshape(self.shape)
@@ -49,7 +50,7 @@ class PairGrid(Support):
         self.require(~np.isnan(table) if infinite else np.isfinite(table), table, what, "Give a finite number.")
         return table.ravel() if table.ndim else table
 
-    def table(self, value: Any, what: str) -> Array:
+    def table(self, value: TableLike | PerEntry, what: str) -> Array:
         """One number, or a table in the order of the rows and columns. A large array is not copied."""
         if callable(value) or isinstance(value, str | Mapping | pd.Series):
             raise ModelError(f"{what} is a {type(value).__name__}. {self._remedy}")
@@ -72,7 +73,7 @@ class PairGrid(Support):
             place = f" at the pair {self.pairs(first)[0]}" if table.ndim else ""
             raise ModelError(f"{what} is {table.flat[first[0]]:g}{place}. {remedy}")
 
-    def pairs(self, entries: Array) -> list[tuple[Any, Any]]:
+    def pairs(self, entries: Array) -> list[Label]:
         """The labels of the row and the column of each entry, or their positions."""
         rows, columns = (
             (places if side.index is None else side.index[places]).tolist()
@@ -80,7 +81,7 @@ class PairGrid(Support):
         )
         return list(zip(rows, columns, strict=True))
 
-    def labelled(self, values: Array, name: str) -> Any:
+    def labelled(self, values: Array, name: str) -> Array | pd.DataFrame:
         table, (rows, columns) = values.reshape(self.shape), self.sides
         if rows.index is None and columns.index is None:
             return table.copy()
@@ -102,13 +103,13 @@ class Marginal(Moment):
     letter: str = field(kw_only=True)
     potential: str = field(kw_only=True)
 
-    def target(self, value: Any, label: str = "") -> Constant:
+    def target(self, value: TargetLike, label: str = "") -> Constant:
         return super().target(value, label or self.letter)
 
     def as_prior(self, values: Array) -> Data:
         return Data(self.letter, values)
 
-    def per_entry(self, value: Any, what: str, infinite: bool = False) -> Array:
+    def per_entry(self, value: PerEntry, what: str, infinite: bool = False) -> Array:
         return self.side.per_point(value, what, infinite)
 
 
@@ -121,10 +122,12 @@ class Coupling(Weights):
 
     support: PairGrid
 
-    def __init__(self, rows: Any, columns: Any, mass: float | None = 1, *, name: str = "P") -> None:
+    def __init__(
+        self, rows: int | TableLike, columns: int | TableLike, mass: float | None = 1, *, name: str = "P"
+    ) -> None:
         if mass is not None and (mass := inputs.scalar(mass, "The mass")) <= 0:
             raise ModelError(f"The mass is {mass:g}. Give a positive total, or None to leave it free.")
-        total = None if mass is None else ONE if mass == 1 else Data("M", np.array(mass))
+        total = None if mass is None else inputs.named_unless_one("M", mass)
         super().__init__(PairGrid(Support.of(rows), Support.of(columns)), total, 0, None, name)
 
     def __repr__(self) -> str:
@@ -145,7 +148,7 @@ class Coupling(Weights):
         sums = self.affine.through(MarginalSums(self.support.shape, int(axis)))
         return Marginal(sums, side.index, False, (self,), side=side, letter="ab"[axis], potential="uv"[axis])
 
-    def total(self, cost: Any) -> Moment:
+    def total(self, cost: TableLike) -> Moment:
         """Σ CᵢⱼPᵢⱼ, for a table C. In a cost that is minimised or bounded above, ``inf`` forbids a pair."""
         grid = self.support
         if sparse.issparse(cost):
@@ -160,7 +163,8 @@ class Coupling(Weights):
             costs = InnerProducts(entries, table=shape)
             return Moment(self.affine.through(costs), None, True, (self,))
         grid.require(~np.isnan(table), table, "The cost", "Give a number, or inf to forbid the pair.")
-        sign, forbidden = 1 if C.max() == np.inf else -1, np.isinf(C[0])
+        sign = 1 if C.max() == np.inf else -1
+        forbidden = np.isinf(C[0])
         grid.require(table != -sign * np.inf, table, "The cost", "A table cannot hold both inf and -inf.")
         if forbidden.all():
             raise ModelError("The cost is infinite for every pair. Give some pair a finite cost.")
@@ -169,19 +173,19 @@ class Coupling(Weights):
         costs = InfiniteCosts(finite, table=shape, forbidden=forbidden, sign=sign)
         return Moment(self.affine.through(costs), None, True, (self,))
 
-    def expect(self, cost: Any) -> Moment:
+    def expect(self, cost: TableLike) -> Moment:
         """Σ CᵢⱼPᵢⱼ, for a coupling of mass 1."""
         if self.mass is not ONE:
             raise ModelError("Only a Coupling of mass 1 has expectations. Write P.total(C) for Σ CᵢⱼPᵢⱼ.")
         return self.total(cost)
 
-    def read(self, point: Point) -> Any:
+    def read(self, point: Point) -> Array | pd.DataFrame:
         return self.labelled(point[self.variable])
 
-    def labelled(self, values: Array) -> Any:
+    def labelled(self, values: Array) -> Array | pd.DataFrame:
         return self.support.labelled(values, self.variable.label)
 
-    def describe(self, entries: Array) -> list[Any]:
+    def describe(self, entries: Array) -> list[Label]:
         return self.support.pairs(entries)
 
     def settled(self, form: Form) -> Form:

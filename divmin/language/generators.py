@@ -1,7 +1,6 @@
 """Divergences from the user's own generator, written in cvxpy. Its conjugate is derived."""
 
 from collections.abc import Callable
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -9,9 +8,17 @@ import numpy as np
 from divmin.cvxpy_import.generators import generator
 from divmin.functions import Generator
 from divmin.language import inputs
+from divmin.language.density import Density
 from divmin.language.moments import Moment
 from divmin.language.parts import Objective
-from divmin.language.priors import bregman_divergence, csiszar_divergence, is_signed, prior
+from divmin.language.priors import (
+    PriorLike,
+    WeightsLike,
+    bregman_divergence,
+    csiszar_divergence,
+    is_signed,
+    prior,
+)
 
 Written = Callable[[cp.Expression], cp.Expression]
 
@@ -21,7 +28,9 @@ KINK_STEP, LEAST_STEP = 1e-13, 1e-100
 SAME_SLOPE = 1e-5
 
 
-def csiszar(h: Written | Generator, p: Moment, q: Any = None, *, weights: Any = None) -> Objective:
+def csiszar(
+    h: Written | Generator, p: Moment | Density, q: PriorLike = None, *, weights: WeightsLike = None
+) -> Objective:
     """Σ q h(p/q), with conjugate Σ q h*(s). Where q = 0 the term is p lim h(t)/t.
 
     ``h`` maps a cvxpy expression to a convex one, entry by entry, as ``lambda t: cp.square(t - 1)`` does.
@@ -29,7 +38,9 @@ def csiszar(h: Written | Generator, p: Moment, q: Any = None, *, weights: Any = 
     return csiszar_divergence(_generator(h, is_signed(p), truncated=not is_signed(p)), p, q, weights)
 
 
-def bregman(h: Written | Generator, p: Moment, q: Any = None, *, weights: Any = None) -> Objective:
+def bregman(
+    h: Written | Generator, p: Moment | Density, q: PriorLike = None, *, weights: WeightsLike = None
+) -> Objective:
     """Σ h(p) − h(q) − h′(q)(p − q), with conjugate Σ h*(s + h′(q)) − h*(h′(q)).
 
     ``h`` maps a cvxpy expression to a convex one, entry by entry, and must be differentiable at q.

@@ -11,9 +11,13 @@ import xxhash
 from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean, listing
-from divmin.expressions import Array, Data, nodes, row_blocks
+from divmin.expressions import ONE, Array, Constant, Data, nodes, row_blocks
+from divmin.tables.aliases import ByLabel, DenseOrSparse, Label
 from divmin.tables.frames import as_pandas, is_numbered
 from divmin.tables.snapshots import COPIED_BELOW
+
+# A matrix may differ from its transpose by this share of √(MᵢᵢMⱼⱼ), as one that was inverted numerically does.
+ASYMMETRY = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +27,8 @@ class Borrowed(Data):
     digest: int | None = field(kw_only=True)
 
 
-def borrowed(label: str, matrix: Any) -> Borrowed:
+def borrowed(label: str, matrix: DenseOrSparse) -> Borrowed:
+    """The matrix as a named constant, with a digest if it is too large to have been copied."""
     return Borrowed(label, matrix, digest=digest(matrix))
 
 
@@ -42,16 +47,17 @@ def digest(matrix: Any, copied_below: int = COPIED_BELOW) -> int | None:
     return running.intdigest()
 
 
-def has_borrowed(tree: Any) -> bool:
+def has_borrowed(tree: object) -> bool:
+    """Whether a form or an expression holds an array that the user may still change."""
     return bool(_hashed(tree))
 
 
-def changed_array(tree: Any) -> Borrowed | None:
+def changed_array(tree: object) -> Borrowed | None:
     """A large array of a form or an expression that is no longer what it was declared with, if there is one."""
     return next((node for node in _hashed(tree) if node.digest != digest(node.source, 0)), None)
 
 
-def require_unchanged(tree: Any) -> None:
+def require_unchanged(tree: object) -> None:
     if node := changed_array(tree):
         raise ModelError(
             f"The array {node.label} of shape {node.shape or node.source.shape} has changed since it was "
@@ -59,7 +65,7 @@ def require_unchanged(tree: Any) -> None:
         )
 
 
-def _hashed(tree: Any) -> list[Borrowed]:
+def _hashed(tree: object) -> list[Borrowed]:
     return list({id(node): node for node in nodes(tree) if isinstance(node, Borrowed) and node.digest}.values())
 
 
@@ -92,11 +98,14 @@ def numbers(value: Any, what: str, copied_below: int = COPIED_BELOW) -> Any:
     return array.copy() if array.size < copied_below or array.ndim < 2 else array
 
 
-def require(ok: Any, values: Array, what: str, remedy: str, labels: Sequence[Any] | None = None) -> None:
+def require(
+    ok: Array | np.bool | bool, values: Array, what: str, remedy: str, labels: Sequence[Label] | None = None
+) -> None:
     """Refuse the first entry that is not ``ok``."""
-    if np.all(ok):
+    ok = np.asarray(ok)
+    if ok.all():
         return
-    if not np.ndim(ok):
+    if not ok.ndim:
         raise ModelError(f"{what} is {float(values):g}. {remedy}")
     bad = np.flatnonzero(~ok)
     place = f"row {bad[0]}" if labels is None else f"{_plain(labels[bad[0]])!r} (row {bad[0]})"
@@ -104,14 +113,16 @@ def require(ok: Any, values: Array, what: str, remedy: str, labels: Sequence[Any
     raise ModelError(f"{what} is {np.broadcast_to(values, ok.shape)[bad[0]]:g} in {place}{others}. {remedy}")
 
 
-def require_finite(matrix: Any, what: str, columns: Sequence[Any] | None, rows: Any = None) -> None:
+def require_finite(
+    matrix: Any, what: str, columns: Sequence[Label] | None, rows: Sequence[Label] | None = None
+) -> None:
     if sparse.issparse(matrix):
         if np.isfinite(matrix.data).all():
             return
         entries = matrix.tocoo()
         bad = np.column_stack(entries.coords)[~np.isfinite(entries.data)]
     else:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):  # The column sums take one fast pass, and are finite if all is well.
             suspect = not np.isfinite(np.ones(len(matrix)) @ matrix).all()
         blocks = row_blocks(*matrix.shape) if suspect else ()
         found = (np.argwhere(~np.isfinite(matrix[block])) + [block.start, 0] for block in blocks)
@@ -124,7 +135,7 @@ def require_finite(matrix: Any, what: str, columns: Sequence[Any] | None, rows: 
 
 
 def vector(
-    value: Any, size: int, what: str, labels: Sequence[Any] | None = None, infinite: bool = False
+    value: Any, size: int, what: str, labels: Sequence[Label] | None = None, infinite: bool = False
 ) -> Array:
     """A number, or one for each entry. A Series or a dict is matched by label, or refused."""
     if isinstance(value, Mapping | pd.Series):
@@ -137,7 +148,8 @@ def vector(
     return array
 
 
-def scalar(value: Any, what: str) -> float:
+def scalar(value: object, what: str) -> float:
+    """One finite number."""
     array = numbers(value, what)
     if array.shape:
         raise ModelError(f"{what} has shape {array.shape}. Give one number.")
@@ -145,7 +157,12 @@ def scalar(value: Any, what: str) -> float:
     return float(array)
 
 
-def order(value: Any) -> float:
+def named_unless_one(label: str, value: float) -> Constant:
+    """A total as a constant that prints by its name, or as 1."""
+    return ONE if value == 1 else Data(label, np.array(value))
+
+
+def order(value: float | str) -> float:
     """The p of an ℓₚ norm."""
     p = np.inf if np.isscalar(value) and value in ("inf", np.inf) else scalar(value, "The order of the norm")
     if p < 1:
@@ -169,7 +186,8 @@ def parameter(value: Any, label: str, size: int, what: str) -> Data | None:
     return Data(label, value)
 
 
-def _matched(value: Any, labels: Sequence[Any] | None, what: str) -> Any:
+def _matched(value: ByLabel, labels: Sequence[Label] | None, what: str) -> pd.Series:
+    """The values in the order of the labels, each of which they must name once."""
     given = value if isinstance(value, pd.Series) else pd.Series(dict(value), dtype=object)
     if labels is None:
         if not is_numbered(given.index):
@@ -199,5 +217,5 @@ def _matched(value: Any, labels: Sequence[Any] | None, what: str) -> Any:
     return given.reindex(index)
 
 
-def _plain(label: Any) -> Any:
+def _plain(label: Label) -> Label:
     return label.item() if isinstance(label, np.generic) else label

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
+import pandas as pd
 
 from divmin.duality import Form, Term
 from divmin.duality.naming import Labels, alike
 from divmin.errors import ModelError
-from divmin.expressions import Affine, Array, Data, Point, Variable, nodes, rebuild, subscript
+from divmin.expressions import Affine, Array, Data, LinearMap, Point, Variable, nodes, rebuild, subscript
 from divmin.functions import Function
 from divmin.language.balls import DivergenceBall, lowered_ball
 from divmin.language.coupling import Marginal
@@ -28,6 +29,9 @@ from divmin.language.parts import (
     united,
 )
 from divmin.language.transform import Transform
+
+# What a problem minimises or maximises.
+Goal: TypeAlias = Objective | Residual | Maximize | float
 
 
 @runtime_checkable
@@ -45,16 +49,17 @@ class Sheet:
     name: str
     residual: Residual
     multiplier: Variable
-    root: Any = None
+    root: LinearMap | None = None
 
     def prices(self, point: Point) -> Array:
         """φ, a number for each feature."""
         return point[self.multiplier] if self.root is None else self.root.T(point[self.multiplier])
 
-    def read(self, point: Point) -> Any:
+    def read(self, point: Point) -> float | Array | pd.Series:
         return self.residual.labelled(self.prices(point))
 
     def feature(self, row: int) -> str:
+        """What messages call one entry of the multiplier."""
         labels = self.residual.labels
         if self.root is not None or labels is None:
             return self.name if self.multiplier.size == 1 else f"{self.name}[{row}]"
@@ -100,8 +105,10 @@ class Declaration:
         return replace(self, form=settled, unsettled=None if settled is form else form)
 
 
-def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
-    (objective, sense), constraints = _cost(objective), _checked(constraints)
+def lowered(goal: Goal, constraints: Iterable[Constraint]) -> Declaration:
+    """The declaration. Its terms are the divergences, bounds and totals, balls, constraints, then penalties."""
+    objective, sense = _cost(goal)
+    constraints = _checked(constraints)
     unknowns = united(objective, *(each.residual for each in constraints))
     if not unknowns:
         raise ModelError("The problem has no unknown. Start from a Distribution, a Measure or a Vector.")
@@ -166,7 +173,7 @@ def lowered(objective: Any, constraints: Iterable[Constraint]) -> Declaration:
     return declaration.with_form(form)
 
 
-def _cost(objective: Any) -> tuple[Objective, int]:
+def _cost(objective: Goal) -> tuple[Objective, int]:
     """What is minimised, and 1 if that is the objective or −1 if it is its negative."""
     if isinstance(objective, Maximize):
         return objective.cost, -1
@@ -179,6 +186,7 @@ def _cost(objective: Any) -> tuple[Objective, int]:
 
 
 def _term(part: Part) -> Term:
+    """The term of a divergence. Its multipliers are s and u, or a marginal's potential."""
     args = part.arguments
     if isinstance(part.residual, Marginal) and len(args) == 1:
         return Term.of(part.function, args[0], part.residual.potential)
@@ -202,7 +210,7 @@ def _integral(unknowns: tuple[Unknown, ...], divergences: list[Part]) -> Integra
     )
 
 
-def _checked(constraints: Any) -> tuple[Constraint, ...]:
+def _checked(constraints: Constraint | Iterable[Constraint]) -> tuple[Constraint, ...]:
     if isinstance(constraints, Constraint):
         return (constraints,)
     if not isinstance(constraints, Iterable):
@@ -230,7 +238,9 @@ def _with_distinct_symbols(form: Form, first_row: int) -> Form:
     renamed: dict[int, Data] = {}
     taken = Labels()
     for label, constants in places.items():
-        for key, (node, row) in constants.items() if len(constants) > 1 else ():
+        if len(constants) == 1:
+            continue
+        for key, (node, row) in constants.items():
             name = label + subscript(row) if row > 0 and len(form.terms) - first_row > 1 else label
             renamed[key] = replace(node, label=taken.primed(name))
     return rebuild(form, lambda node: renamed.get(id(node))) if renamed else form

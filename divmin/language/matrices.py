@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +14,6 @@ from scipy import linalg, sparse
 from divmin.duality import Form, Pairing, Term
 from divmin.errors import ModelError
 from divmin.expressions import (
-    ONE,
     Affine,
     Array,
     Constant,
@@ -35,9 +35,7 @@ from divmin.functions.spectraplex import OwnCone, Spectraplex, symmetrised
 from divmin.language import inputs
 from divmin.language.moments import Moment
 from divmin.language.parts import Objective, Part
-
-# A prior may differ from its transpose by this share of √(QᵢᵢQⱼⱼ), as one that was inverted numerically does.
-ASYMMETRY = 1e-8
+from divmin.tables.aliases import Label, PerEntry, TableLike
 
 
 class PSDMatrix(Moment):
@@ -55,7 +53,7 @@ class PSDMatrix(Moment):
         if trace is not None and (trace := inputs.scalar(trace, "The trace")) <= 0:
             raise ModelError(f"The trace is {trace:g}. Give a positive number, or None to leave it free.")
         n = int(n)
-        fixed = None if trace is None else ONE if trace == 1 else Data("τ", np.array(trace))
+        fixed = None if trace is None else inputs.named_unless_one("τ", trace)
         vars(self).update(order=n, trace=fixed, variable=Variable(name, n * n, (n, n), is_symmetric=True))
         super().__init__(Affine.of(self.variable), None, False, (self,))
 
@@ -66,10 +64,10 @@ class PSDMatrix(Moment):
     def shape(self) -> tuple[int, int]:
         return self.order, self.order
 
-    def expect(self, H: Any) -> Moment:
+    def expect(self, H: TableLike | Mapping[Any, TableLike]) -> Moment:
         """tr(HX), for one n × n matrix, a stack of them, or a dict of them by name. Only sym H counts."""
-        labels = tuple(H) if isinstance(H, dict) else None
-        listed = list(H.values()) if isinstance(H, dict) else H
+        labels = tuple(H) if isinstance(H, Mapping) else None
+        listed = list(H.values()) if isinstance(H, Mapping) else H
         if isinstance(listed, list | tuple):
             listed = [dense(each) if sparse.issparse(each) else each for each in listed]
         stack = dense(inputs.numbers(listed, "H"))
@@ -100,7 +98,7 @@ class PSDMatrix(Moment):
         selection = Matrix(Data("S", means, meaning="picks entries of a symmetric matrix that is held flat"))
         return Moment(self.affine.through(selection), None, not picked.shape, (self,))
 
-    def per_entry(self, value: Any, what: str, infinite: bool = False) -> Array:
+    def per_entry(self, value: PerEntry, what: str, infinite: bool = False) -> Array:
         """One number, or an n × n matrix."""
         table = dense(inputs.numbers(value, what))
         if table.shape not in ((), self.shape, (self.order**2,)):
@@ -124,18 +122,18 @@ class PSDMatrix(Moment):
         names = {term.name for term in implied}
         return replace(form, terms=tuple(term for term in form.terms if term.name not in names))
 
-    def read(self, point: Point) -> Any:
+    def read(self, point: Point) -> Array:
         return self.labelled(point[self.variable])
 
-    def labelled(self, values: Array) -> Any:
+    def labelled(self, values: Array) -> Array:
         return values.reshape(self.shape).copy()
 
-    def describe(self, entries: Array) -> list[Any]:
+    def describe(self, entries: Array) -> list[Label]:
         rows, columns = np.divmod(entries, self.order)
         return list(zip(rows.tolist(), columns.tolist(), strict=True))
 
 
-def von_neumann(X: PSDMatrix, Q: Any = None) -> Objective:
+def von_neumann(X: PSDMatrix, Q: TableLike | None = None) -> Objective:
     """tr(X log X − X log Q − X + Q), for Q ≻ 0. Unless given, Q is I, scaled to the trace of X."""
     prior, n = _prior(X, Q, "dm.von_neumann"), X.order
     values = np.linalg.eigvalsh(symmetrised(prior.value, n))
@@ -156,7 +154,7 @@ def von_neumann(X: PSDMatrix, Q: Any = None) -> Objective:
     return Objective((Part(entropy, X, prior=prior.value),), tuple(pairings), (X,))
 
 
-def log_det_divergence(X: PSDMatrix, Q: Any = None) -> Objective:
+def log_det_divergence(X: PSDMatrix, Q: TableLike | None = None) -> Objective:
     """tr(XQ⁻¹) − log det(XQ⁻¹) − n, for Q ≻ 0. Unless given, Q is I, scaled to the trace of X."""
     prior, n = _prior(X, Q, "dm.log_det_divergence"), X.order
     inverse = Derived(partial(_inverse, n), (prior,), partial(matrix_power, exponent=-1))
@@ -172,7 +170,7 @@ def _traced(row: Constant, X: PSDMatrix, sign: int) -> Pairing:
     return Pairing(Affine.of(literal(1)), X.affine.through(InnerProducts(row, table=X.shape)).times(sign))
 
 
-def _prior(X: Any, Q: Any, name: str) -> Data:
+def _prior(X: PSDMatrix, Q: TableLike | None, name: str) -> Data:
     """Q, flat, once it is seen to be symmetric and positive definite."""
     if not isinstance(X, PSDMatrix):
         raise ModelError(f"{name} takes a PSDMatrix first, not a {type(X).__name__}.")
@@ -188,7 +186,7 @@ def _prior(X: Any, Q: Any, name: str) -> Data:
         raise ModelError(f"Q has shape {matrix.shape}. Give a {n} × {n} matrix.")
     _require_finite(matrix, "Q")
     roots = np.sqrt(abs(matrix.diagonal()))
-    if (uneven := np.argwhere(abs(matrix - matrix.T) > ASYMMETRY * np.outer(roots, roots))).size:
+    if (uneven := np.argwhere(abs(matrix - matrix.T) > inputs.ASYMMETRY * np.outer(roots, roots))).size:
         i, j = uneven[0]
         raise ModelError(
             f"Q is not symmetric: Q[{i}, {j}] is {matrix[i, j]:g} and Q[{j}, {i}] is {matrix[j, i]:g}. "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -27,10 +27,14 @@ from divmin.functions import Box, ConvexSet
 from divmin.language import inputs
 from divmin.language.features import linear_map_of, require_no_dates
 from divmin.language.parameters import features_parameter
-from divmin.language.parts import Constraint, Objective, Operand, Residual
+from divmin.language.parts import Constraint, EntryLabels, Objective, Operand, Residual, united
 from divmin.language.sources import Columns, Margins, Source
+from divmin.tables.aliases import PerEntry, Radius
 from divmin.tables.frames import as_pandas
 from divmin.tables.labels import as_margins, by_label, has_labels
+
+# What a moment is compared with: numbers, by position or by label, a table of margins, or a Parameter.
+TargetLike: TypeAlias = PerEntry | pd.DataFrame | cp.Expression | Constant
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +53,8 @@ class Moment(Residual, Operand):
         if not isinstance(other, Moment):
             return self._with(self.affine + Affine.of(self.target(other), self.affine.size))
         other = self.aligned(other)
-        unknowns = tuple({id(unknown): unknown for unknown in self.unknowns + other.unknowns}.values())
         scalar = self.scalar and other.scalar
-        return Moment(self.affine + other.affine, self.labels_or(other), scalar, unknowns)
+        return Moment(self.affine + other.affine, self.labels_or(other), scalar, united(self, other))
 
     __radd__ = __add__
 
@@ -66,7 +69,7 @@ class Moment(Residual, Operand):
     def __rsub__(self, other: Any) -> Any:
         return -self + other
 
-    def __mul__(self, factor: Any) -> Moment:
+    def __mul__(self, factor: PerEntry | Constant) -> Moment:
         if isinstance(factor, Moment | Objective):
             raise ModelError("A product of two unknown quantities is not convex. Multiply by numbers only.")
         if isinstance(factor, Constant):
@@ -77,14 +80,14 @@ class Moment(Residual, Operand):
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Any) -> Moment:
+    def __truediv__(self, divisor: PerEntry) -> Moment:
         if isinstance(divisor, Moment | Objective):
             raise ModelError("A ratio of two unknown quantities is not convex. Multiply out the denominator.")
         values = self.per_entry(divisor, "The divisor")
         inputs.require(values != 0, values, "The divisor", "Divide by a number other than 0.", self.labels)
         return self * (Data("w", values) if values.shape else literal(values)).reciprocal
 
-    def __pow__(self, k: Any) -> Any:
+    def __pow__(self, k: object) -> NoReturn:
         raise ModelError("A moment has no powers. For a penalty write dm.norm(moment - b) ** k.")
 
     def __rmatmul__(self, matrix: Any) -> Moment:
@@ -101,7 +104,8 @@ class Moment(Residual, Operand):
         if A.ndim not in (1, 2) or A.shape[-1] != self.affine.size or not A.shape[0]:
             hint = " Transpose it." if A.ndim == 2 and A.shape[0] == self.affine.size else ""
             raise ModelError(f"A @ p needs {self.affine.size:,} columns, but A has shape {A.shape}.{hint}")
-        F = A.reshape(1, -1).T if A.ndim == 1 else sparse.csr_array(A.T) if sparse.issparse(A) else A.T
+        F = A.reshape(1, -1).T if A.ndim == 1 else A.T
+        F = sparse.csr_array(F) if sparse.issparse(A) and A.ndim == 2 else F
         inputs.require_finite(F, "The transpose of the matrix before @", labels)
         linear = Features(Data("a", F), True) if A.ndim == 1 else Matrix(inputs.borrowed("A", F.T))
         return Moment(self.affine.through(linear), labels, A.ndim == 1, self.unknowns)
@@ -125,7 +129,9 @@ class Moment(Residual, Operand):
         return Moment(self.affine.through(choice), names, not rows.shape, self.unknowns)
 
     def positions(self, key: Any) -> Array:
-        keys, labels = key if isinstance(key, list) else [key], self.labels
+        """The entries that a key picks: labels, or anything by which NumPy indexes."""
+        keys = key if isinstance(key, list) else [key]
+        labels = self.labels
         try:
             if labels is not None and any(isinstance(k, str) for k in keys):
                 position = {label: j for j, label in enumerate(labels)}
@@ -143,18 +149,18 @@ class Moment(Residual, Operand):
     def __eq__(self, target: Any) -> Constraint:  # type: ignore[override]
         return self._compared(target, below=True, above=True)
 
-    def __le__(self, target: Any) -> Constraint:
+    def __le__(self, target: TargetLike | Moment) -> Constraint:
         return self._compared(target, below=True, above=False)
 
-    def __ge__(self, target: Any) -> Constraint:
+    def __ge__(self, target: TargetLike | Moment) -> Constraint:
         return self._compared(target, below=False, above=True)
 
-    def __lt__(self, target: Any) -> Constraint:
+    def __lt__(self, target: object) -> NoReturn:
         raise ModelError("A strict inequality has no minimiser on its edge. Write <= or >=.")
 
     __gt__ = __lt__
 
-    def __ne__(self, target: Any) -> Any:
+    def __ne__(self, target: object) -> NoReturn:
         raise ModelError("!= is not a convex constraint. Write ==, <= or >=.")
 
     def __abs__(self) -> AbsoluteResidual:
@@ -169,10 +175,11 @@ class Moment(Residual, Operand):
         backwards = self.affine.offset.summands and all(s.factor < 0 for s in self.affine.linear.summands)
         return -self if backwards else self
 
-    def labels_or(self, other: Moment) -> Any:
+    def labels_or(self, other: Moment) -> EntryLabels:
         return other.labels if self.labels is None else self.labels
 
-    def target(self, value: Any, label: str = "b") -> Constant:
+    def target(self, value: TargetLike, label: str = "b") -> Constant:
+        """A target as a named constant."""
         if isinstance(value, Constant):
             return value
         size = self.affine.size
@@ -194,18 +201,22 @@ class Moment(Residual, Operand):
         return inputs.vector(value, self.affine.size, what, self.labels, infinite)
 
     def _compared(self, target: Any, below: bool, above: bool) -> Constraint:
+        """The constraint that the moment is ``below`` the target, ``above`` it, or both."""
         if isinstance(target, Objective | AbsoluteResidual):
             raise ModelError("A moment cannot be compared with a norm or a divergence. Bound that by a number.")
         if self.oriented is not self:
             return self.oriented._compared(_negated(target, self), below=above, above=below)
-        binding: Any = True
+        binding = np.array(True)
         if not isinstance(target, Moment) and not inputs.parameter(target, "b", self.affine.size, "The target"):
             target = self.per_entry(target, "The target", infinite=True)
-            binding = target != (np.inf if below else -np.inf) if below != above else np.ones_like(target, bool)
+            # An entry of m ≤ ∞ or m ≥ −∞ says nothing. It stays in the moment, with no bound.
+            is_idle = (target == (np.inf if below else -np.inf)) & (below != above)
             inputs.require(
-                np.isfinite(target) | ~binding, target, "The target", "Nothing meets it.", self.labels
+                np.isfinite(target) | is_idle, target, "The target", "Nothing meets it.", self.labels
             )
-            target, binding = np.where(binding, target, 0), True if binding.all() else binding
+            target = np.where(is_idle, 0, target)
+            if is_idle.any():
+                binding = ~is_idle
         lower, upper = np.where(binding & above, 0, -np.inf), np.where(binding & below, 0, np.inf)
         return (self - target).within(Box.between(lower, upper))
 
@@ -257,6 +268,7 @@ class ColumnMoment(Moment):
         return Moment._compared(moment, target, below, above)
 
     def _by_level_for(self, target: Any) -> tuple[Moment, Any]:
+        """The moment with the columns that the target names levels of taken by level, and the nested target."""
         target, named = as_margins(target, list(self.columns))
         margins = Margins(self.source, named)
         columns = margins.of(self.columns)
@@ -271,29 +283,28 @@ class AbsoluteResidual(Operand):
 
     residual: Moment
 
-    def __le__(self, eps: Any) -> Constraint:
+    def __le__(self, eps: Radius | PerEntry) -> Constraint:
         radius = as_radius(eps, self.residual)
         return self.residual.within(Box(-radius, radius))
 
-    def __ge__(self, eps: Any) -> Any:
+    def __ge__(self, eps: object) -> NoReturn:
         raise ModelError("Only abs(moment - b) <= eps is convex. For a penalty write dm.norm(moment - b, 1).")
 
     __lt__ = __gt__ = __eq__ = __add__ = __radd__ = __mul__ = __rmul__ = __pow__ = __ge__
 
 
-def as_radius(eps: Any, residual: Moment | None = None) -> Constant:
+def as_radius(eps: Radius | PerEntry, residual: Moment | None = None) -> Constant:
     """A number ≥ 0 or a Parameter; with a residual, one for each of its entries will do too."""
     if isinstance(eps, Moment | Objective):
         raise ModelError("The radius ε depends on an unknown. Give a number or a cvxpy Parameter.")
-    radius = inputs.parameter(eps, "ε", residual.affine.size if residual else 1, "The radius ε")
+    what = "The radius ε"
+    radius = inputs.parameter(eps, "ε", residual.affine.size if residual else 1, what)
     if radius is None:
-        what = "The radius ε"
-        radius = Data(
-            "ε", residual.per_entry(eps, what, True) if residual else np.array(inputs.scalar(eps, what))
-        )
+        values = residual.per_entry(eps, what, infinite=True) if residual else inputs.scalar(eps, what)
+        radius = Data("ε", np.asarray(values))
     if not radius.is_parametric or radius.source.value is not None:
         labels = residual.labels if residual else None
-        inputs.require(radius.value >= 0, radius.value, "The radius ε", "Give a radius ≥ 0.", labels)
+        inputs.require(radius.value >= 0, radius.value, what, "Give a radius ≥ 0.", labels)
     return radius
 
 

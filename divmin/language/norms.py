@@ -14,7 +14,7 @@ from divmin.errors import ModelError, listing
 from divmin.expressions import Array, Constant, Data, Derived, Matrix, dense, literal
 from divmin.expressions.maps import Root
 from divmin.expressions.roots import semidefinite_root
-from divmin.functions import Ball, Box, NormPower
+from divmin.functions import Ball, Box, Function, NormPower
 from divmin.functions.generators.powers import power
 from divmin.functions.norms import (
     Absolute,
@@ -29,6 +29,7 @@ from divmin.functions.norms import (
 from divmin.language import inputs
 from divmin.language.moments import Moment, as_radius
 from divmin.language.parts import Constraint, Objective, Part, numeric_factor
+from divmin.tables.aliases import ByLabel, PerEntry, Radius, TableLike
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,13 @@ class Penalty(Objective):
     def _times(self, factor: Constant) -> Self:
         return self._with(self.parts[0].function.times(factor))
 
-    def _with(self, function: Any) -> Self:
+    def _with(self, function: Function) -> Self:
         return replace(self, parts=(replace(self.parts[0], function=function),))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Length(Penalty):
-    """λ‖r‖ᵏ."""
+    """λ‖r‖ᵏ. Bounded by ε, it is the ball ‖r‖ ≤ (ε/λ)^(1/k)."""
 
     @staticmethod
     def measuring(residual: Moment, norm: Norm, root: Matrix | None = None, note: str = "") -> Length:
@@ -78,23 +79,24 @@ class Length(Penalty):
         part = Part(NormPower(norm), residual.oriented, key=object(), root=root, note=note)
         return Length((part,), unknowns=residual.unknowns)
 
-    def __pow__(self, k: Any) -> Length:
+    def __pow__(self, k: float) -> Length:
         f, k = self._power, inputs.scalar(k, "The exponent")
         if f.k * k < 1:
             raise ModelError(f"A norm to the power {f.k * k:g} is not convex. Use an exponent ≥ 1.")
-        is_plain = f.factor.equals(1) or k == 2 and f.factor.is_literal
+        is_plain = f.factor.equals(1) or (k == 2 and f.factor.is_literal)
         factor = f.factor * f.factor if is_plain else Derived(Raising(k), (f.factor,))
         return self._with(NormPower(f.norm, factor, f.k * k))
 
-    def __le__(self, eps: Any) -> Constraint:
-        f, radius, (part,) = self._power, as_radius(eps), self.parts
+    def __le__(self, eps: Radius) -> Constraint:
+        f, radius = self._power, as_radius(eps)
+        (part,) = self.parts
         if not f.factor.equals(1):
             radius = radius * f.factor.reciprocal
         if f.k != 1:
             radius = Derived(Raising(f.k, is_root=True), (radius,))
         return Constraint(part.residual, Ball(f.norm, radius), root=part.root, note=part.note)
 
-    def __ge__(self, eps: Any) -> Constraint:
+    def __ge__(self, eps: object) -> Constraint:
         raise ModelError("A norm can only be bounded from above, with <=: anything else is not convex.")
 
     __lt__ = __gt__ = __eq__ = __ge__  # type: ignore[assignment]
@@ -106,14 +108,19 @@ class Length(Penalty):
         return f
 
 
-def norm(residual: Moment, ord: float | str = 2, *, weights: Any = None) -> Length:
+def norm(residual: Moment, ord: float | str = 2, *, weights: PerEntry | None = None) -> Length:
     """‖w ∘ r‖ₚ = (Σ |wⱼrⱼ|ᵖ)^(1/p) for any p ≥ 1, with dual ‖φ/w‖ₚ′ where 1/p + 1/p′ = 1."""
     lp = Lp(inputs.order(ord))
     return _weighted(residual, Absolute() if _size(residual) == 1 else lp, weights)
 
 
 def group_norm(
-    residual: Moment, groups: Any, *, inner: float | str = 2, outer: float | str = 1, weights: Any = None
+    residual: Moment,
+    groups: Iterable[Any] | ByLabel,
+    *,
+    inner: float | str = 2,
+    outer: float | str = 1,
+    weights: PerEntry | None = None,
 ) -> Length:
     """The outer norm of the inner norms of disjoint groups. The dual norm takes the dual of each.
 
@@ -137,7 +144,7 @@ def group_norm(
     return _weighted(residual, GroupNorm(tuple(members), within, across), weights)
 
 
-def mahalanobis_norm(residual: Moment, W: Any) -> Length:
+def mahalanobis_norm(residual: Moment, W: TableLike) -> Length:
     """√(rᵀWr) for W ⪰ 0, with dual √(φᵀW⁻¹φ). A singular W = RᵀR is handled as ‖Rr‖₂."""
     matrix, root = quadratic_form(W, residual)
     if len(root) == len(matrix):
@@ -184,7 +191,7 @@ def quadratic_form(W: Any, residual: Moment) -> tuple[Array, Array]:
     inputs.require_finite(matrix, "W", None)
     scale = np.sqrt(np.where(np.diag(matrix) == 0, 1, abs(np.diag(matrix))))
     unit = matrix / np.outer(scale, scale)
-    if abs(unit - unit.T).max() > 1e-8:
+    if abs(unit - unit.T).max() > inputs.ASYMMETRY:
         raise ModelError("W is not symmetric. If only the form rᵀWr matters, pass (W + W.T) / 2.")
     matrix = matrix / 2 + matrix.T / 2
     if (root := semidefinite_root(matrix)) is None or not root.shape[0]:
@@ -194,13 +201,13 @@ def quadratic_form(W: Any, residual: Moment) -> tuple[Array, Array]:
     return matrix, root.toarray()
 
 
-def _size(residual: Any) -> int:
+def _size(residual: Moment) -> int:
     if not isinstance(residual, Moment):
         raise ModelError(f"A norm or a hinge takes a moment minus its target, not a {type(residual).__name__}.")
     return residual.affine.size
 
 
-def _weighted(residual: Moment, plain: Norm, weights: Any) -> Length:
+def _weighted(residual: Moment, plain: Norm, weights: PerEntry | None) -> Length:
     if weights is None:
         return Length.measuring(residual, plain)
     w = residual.per_entry(weights, "The weight")
@@ -208,7 +215,7 @@ def _weighted(residual: Moment, plain: Norm, weights: Any) -> Length:
     return Length.measuring(residual, WeightedNorm(plain, Data("w", w)))
 
 
-def _shape(residual: Moment, shape: Any) -> tuple[int, int]:
+def _shape(residual: Moment, shape: tuple[int, int]) -> tuple[int, int]:
     if np.shape(shape) != (2,) or min(shape) < 1 or shape[0] * shape[1] != _size(residual):
         raise ModelError(f"{_size(residual)} features do not fill the shape {shape}. Give (rows, columns).")
     return int(shape[0]), int(shape[1])

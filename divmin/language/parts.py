@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from divmin.duality import Pairing, Term
 from divmin.errors import ModelError
@@ -29,10 +30,14 @@ from divmin.expressions.collapsing import collapsed
 from divmin.functions import Box, ConvexSet, Function
 from divmin.language import inputs
 from divmin.language.transform import Transform
+from divmin.tables.aliases import Label, Radius
 
 # A solution may lie outside a divergence's domain by this share of the terms of its argument: rounding.
 OUTSIDE = 1e-11
 NONPOSITIVE = Box.between(-np.inf, 0)
+
+# The names of a residual's entries: a tuple for features, and an index for points.
+EntryLabels: TypeAlias = tuple[Label, ...] | pd.Index | None
 
 
 class Unknown(Protocol):
@@ -45,10 +50,10 @@ class Unknown(Protocol):
     def terms(self) -> tuple[Term, ...]:
         """Its bounds and its total."""
 
-    def read(self, point: Point) -> Any:
+    def read(self, point: Point) -> float | Array | pd.Series | pd.DataFrame:
         """The solution as the user gets it."""
 
-    def describe(self, entries: Array) -> list[Any]:
+    def describe(self, entries: Array) -> list[Label]:
         """What the user calls these points."""
 
 
@@ -71,7 +76,7 @@ class Residual:
     """An affine expression, the names of its entries, and the unknowns in it."""
 
     affine: Affine
-    labels: Any
+    labels: EntryLabels
     scalar: bool
     unknowns: tuple[Unknown, ...]
 
@@ -82,7 +87,8 @@ class Residual:
         """The formula of the residual, or of its image under a root."""
         return (self.affine if root is None else self.affine.through(root)).formula
 
-    def labelled(self, values: Array) -> Any:
+    def labelled(self, values: Array) -> float | Array | pd.Series:
+        """The values as the user gets them: one number, or a Series if the entries have names."""
         if self.scalar:
             return float(values[0])
         return values.copy() if self.labels is None else pd.Series(values, pd.Index(self.labels), copy=True)
@@ -99,7 +105,7 @@ class Constraint:
     residual: Residual
     region: ConvexSet
     name: str = ""
-    root: Any = None
+    root: LinearMap | None = None
     symbol: str = ""
     note: str = ""
 
@@ -137,7 +143,7 @@ class Part:
     residual: Residual
     prior: Array | None = None
     key: object = None
-    root: Any = None
+    root: LinearMap | None = None
     note: str = ""
     symbol: str = ""
     name: str = ""
@@ -175,7 +181,7 @@ class Objective(Operand):
     sign: int = 1
 
     @staticmethod
-    def of(value: Any) -> Objective:
+    def of(value: Objective | Residual | float) -> Objective:
         """An objective from a scalar moment or a number."""
         if isinstance(value, Objective):
             return value
@@ -203,7 +209,7 @@ class Objective(Operand):
         cost = self.cost(point)
         return 0.0 + self.sign * (self.transform.value(cost) if self.transform else cost)
 
-    def __add__(self, other: Any) -> Objective:
+    def __add__(self, other: Objective | Residual | float) -> Objective:
         other = Objective.of(other)
         if not other.parts and not other.pairings:
             return self
@@ -223,7 +229,7 @@ class Objective(Operand):
 
     __radd__ = __add__
 
-    def __mul__(self, factor: Any) -> Objective:
+    def __mul__(self, factor: float | Constant | cp.Expression) -> Objective:
         c = numeric_factor(factor)
         if not c:
             return Objective(unknowns=self.unknowns)
@@ -235,10 +241,10 @@ class Objective(Operand):
         parts = tuple(part.times(abs(c)) for part in self.parts)
         return Objective(parts, _times(self.pairings, abs(c)), self.unknowns, sign=sign)
 
-    def __rmul__(self, factor: Any) -> Objective:
+    def __rmul__(self, factor: float | Constant | cp.Expression) -> Objective:
         return self * factor
 
-    def __truediv__(self, divisor: Any) -> Objective:
+    def __truediv__(self, divisor: float) -> Objective:
         if not (value := numeric_factor(divisor)):
             raise ModelError("The objective is divided by 0. Divide by a positive number.")
         return self * folding.quotient(1, value)
@@ -246,27 +252,27 @@ class Objective(Operand):
     def __neg__(self) -> Objective:
         return self * -1
 
-    def __sub__(self, other: Any) -> Objective:
+    def __sub__(self, other: Objective | Residual | float) -> Objective:
         return self + -Objective.of(other)
 
-    def __rsub__(self, other: Any) -> Objective:
+    def __rsub__(self, other: Objective | Residual | float) -> Objective:
         return -self + other
 
-    def __pow__(self, k: Any) -> Objective:
+    def __pow__(self, k: float) -> Objective:
         raise ModelError("Only a norm can be raised to a power: write dm.norm(r) ** k.")
 
-    def __le__(self, bound: Any) -> Constraint:
+    def __le__(self, bound: Objective | Residual | Radius) -> Constraint:
         return self._bounded(bound, 1)
 
-    def __ge__(self, bound: Any) -> Constraint:
+    def __ge__(self, bound: Objective | Residual | Radius) -> Constraint:
         return self._bounded(bound, -1)
 
-    def __lt__(self, bound: Any) -> Constraint:
+    def __lt__(self, bound: Objective | Residual | Radius) -> Constraint:
         raise ModelError("A strict inequality has no minimiser on its edge. Write <= or >=.")
 
     __gt__ = __lt__
 
-    def _bounded(self, bound: Any, sign: int) -> Sublevel:
+    def _bounded(self, bound: Objective | Residual | Radius, sign: int) -> Sublevel:
         """self ≤ bound for the sign 1, and self ≥ bound for −1."""
         if isinstance(bound, Objective | Residual):
             return (self - bound)._bounded(0, sign)
@@ -300,7 +306,7 @@ class Maximize:
     The result's value is the maximum, and each multiplier is the rate at which that changes.
     """
 
-    def __init__(self, objective: Any) -> None:
+    def __init__(self, objective: Objective | Residual) -> None:
         self.cost = -Objective.of(objective)
         if self.cost.sign < 0:
             raise ModelError(
@@ -317,7 +323,7 @@ def united(*holders: Objective | Residual) -> tuple[Unknown, ...]:
     return tuple({id(unknown): unknown for each in holders for unknown in each.unknowns}.values())
 
 
-def as_bound(rho: Any, sign: int = 1) -> Constant:
+def as_bound(rho: Radius | ArrayLike, sign: int = 1) -> Constant:
     """A number or a Parameter, times the sign. It may be negative, as a bound on Σ p log p is."""
     what = "The bound ρ"
     bound = inputs.parameter(rho, "ρ", 1, what) or Data("ρ", np.array(inputs.scalar(rho, what)))
@@ -325,7 +331,8 @@ def as_bound(rho: Any, sign: int = 1) -> Constant:
     return bound if sign > 0 else -bound
 
 
-def numeric_factor(factor: Any) -> float:
+def numeric_factor(factor: object) -> float:
+    """The factor of an objective, which must be one number."""
     if isinstance(factor, Objective | Residual):
         raise ModelError("A product of two unknown quantities is not convex. Multiply by numbers only.")
     if isinstance(factor, cp.Expression):

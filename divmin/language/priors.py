@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import cvxpy as cp
 import numpy as np
@@ -19,9 +20,18 @@ from divmin.language.integrals import bregman_integral, csiszar_integral
 from divmin.language.moments import Moment
 from divmin.language.parameters import prior_parameter
 from divmin.language.parts import Objective, Part, united
-from divmin.language.pointwise import Pointwise
+from divmin.language.pointwise import OfDensity, Pointwise
 from divmin.language.support import Support
 from divmin.language.unknowns import Distribution, Weights
+from divmin.tables.aliases import PerEntry
+
+# A factor for each point's term. That of a Density is a function of t.
+WeightsLike: TypeAlias = PerEntry | Pointwise | OfDensity | None
+# A prior is given as weights are, or else is an unknown or a Parameter. None is the uniform one.
+PriorLike: TypeAlias = WeightsLike | Moment | cp.Expression
+
+# A prior whose total misses 1 by less than this was meant to sum to 1, and is rescaled without a note.
+UNIT_MASS = 1e-9
 
 
 class DivergenceKind(Enum):
@@ -55,13 +65,13 @@ class Divergence(Part):
         return self.generator.conjugate.gradient(slopes + shift) / q
 
 
-def prior(p: Moment, q: Any, signed: bool = False, default: float = 1.0) -> tuple[Array, str]:
+def prior(p: Moment, q: PriorLike, signed: bool = False, default: float = 1.0) -> tuple[Array, str]:
     """The prior and a note on what was done to it. ``default`` is the uniform value if the mass is free."""
     reference, note = _checked_prior(p, q, signed, default)
     return reference.values, note
 
 
-def require_moment(p: Any) -> None:
+def require_moment(p: object) -> None:
     if isinstance(p, Density):
         raise ModelError("This divergence is no integral over t, so a Density cannot take it. Use another.")
     if not isinstance(p, Moment):
@@ -77,15 +87,18 @@ def _per_entry(given: Any, p: Moment, what: str) -> Pointwise:
     return Pointwise(p.per_entry(given, what), what)
 
 
-def _checked_prior(p: Moment, q: Any, signed: bool = False, default: float = 1.0) -> tuple[Pointwise, str]:
-    """A moment is taken as a Measure with a free mass."""
+def _checked_prior(
+    p: Moment, q: PriorLike, signed: bool = False, default: float = 1.0
+) -> tuple[Pointwise, str]:
+    """As ``prior``, with the way to new points. A moment is taken as a Measure with a free mass."""
     require_moment(p)
     size = p.affine.size
     if q is None:
         uniform = float(p.mass.value) * p.rows / size if isinstance(p, Weights) and p.mass else default
         return Pointwise(np.broadcast_to(uniform, size)), ""
     given = _per_entry(q, p, "The prior")
-    given = replace(given, values=(values := np.broadcast_to(given.values, size)))
+    values = np.broadcast_to(given.values, size)
+    given = replace(given, values=values)
     if not signed or isinstance(p, Distribution):
         inputs.require(values >= 0, values, "The prior", "Give weights ≥ 0.", p.labels)
         if not values.any():
@@ -94,17 +107,17 @@ def _checked_prior(p: Moment, q: Any, signed: bool = False, default: float = 1.0
     if not isinstance(p, Distribution) or total == 1:
         return given, ""
     note = f"The prior summed to {total:.10g} and was rescaled to sum to 1."
-    return given.divided(total), note if abs(total - 1) > 1e-9 else ""
+    return given.divided(total), note if abs(total - 1) > UNIT_MASS else ""
 
 
-def divergence(h: Separable, p: Moment, q: Array | None, weights: Any) -> Objective:
+def divergence(h: Separable, p: Moment, q: Array | None, weights: WeightsLike) -> Objective:
     """Σ wᵢ h(pᵢ). The prior is only what the solution is compared with."""
     reference = Pointwise(np.ones(p.affine.size) if q is None else q)
     (part,) = _summed(h, h, DivergenceKind.PLAIN, p, reference, weights).parts
     return Objective((replace(part, prior=q if isinstance(p, Weights) else None),), unknowns=p.unknowns)
 
 
-def _weighted(f: Separable, p: Moment, weights: Any) -> tuple[Separable, Pointwise]:
+def _weighted(f: Separable, p: Moment, weights: WeightsLike) -> tuple[Separable, Pointwise]:
     w = _per_entry(1 if weights is None else weights, p, "The weight")
     if weights is None:
         return f, w
@@ -113,7 +126,13 @@ def _weighted(f: Separable, p: Moment, weights: Any) -> tuple[Separable, Pointwi
 
 
 def _summed(
-    f: Separable, h: Separable, family: DivergenceKind, p: Moment, q: Pointwise, weights: Any, note: str = ""
+    f: Separable,
+    h: Separable,
+    family: DivergenceKind,
+    p: Moment,
+    q: Pointwise,
+    weights: WeightsLike,
+    note: str = "",
 ) -> Objective:
     f, w = _weighted(f, p, weights)
     if not isinstance(p, Weights):
@@ -122,10 +141,10 @@ def _summed(
     return Objective((part,), unknowns=(p,))
 
 
-def csiszar_divergence(h: Separable, p: Moment, q: Any, weights: Any) -> Objective:
+def csiszar_divergence(h: Separable, p: Moment | Density, q: Any, weights: Any) -> Objective:
     """Σ wᵢqᵢ h(pᵢ/qᵢ). It is a perspective, and so convex in p and q together."""
     if is_unknown(q):
-        q = second_unknown(p, q)
+        p, q = both_unknown(p, q)
         joint = Homogenised(_weighted(h, p, weights)[0], RowSums(p.affine.size, p.affine.size))
         return Objective((Part(joint, p, second=q),), unknowns=united(p, q))
     if isinstance(p, Density):
@@ -138,7 +157,9 @@ def csiszar_divergence(h: Separable, p: Moment, q: Any, weights: Any) -> Objecti
     )
 
 
-def bregman_divergence(h: Generator, p: Moment, q: Any, weights: Any, default: float = 1.0) -> Objective:
+def bregman_divergence(
+    h: Generator, p: Moment | Density, q: Any, weights: Any, default: float = 1.0
+) -> Objective:
     """Σ wᵢ(h(pᵢ) − h(qᵢ) − h′(qᵢ)(pᵢ − qᵢ)), which needs h′(q) to be finite."""
     if is_unknown(q):
         raise ModelError(
@@ -160,7 +181,12 @@ def bregman_divergence(h: Generator, p: Moment, q: Any, weights: Any, default: f
 
 
 def _with_parameter(
-    kind: Any, h: Separable, p: Moment, q: cp.Expression, weights: Any, ends: tuple[float, float]
+    kind: Callable[..., Separable],
+    h: Separable,
+    p: Moment,
+    q: cp.Expression,
+    weights: WeightsLike,
+    ends: tuple[float, float],
 ) -> Objective:
     """A divergence whose prior is a Parameter, which must lie strictly between the ends."""
     require_moment(p)
@@ -168,18 +194,18 @@ def _with_parameter(
     return Objective((Part(_weighted(f, p, weights)[0], p),), unknowns=p.unknowns)
 
 
-def is_unknown(q: Any) -> bool:
+def is_unknown(q: object) -> TypeGuard[Moment | Density]:
     return isinstance(q, Moment | Density)
 
 
-def second_unknown(p: Moment, q: Moment) -> Moment:
-    """An unknown prior, with its entries in the order of p's."""
+def both_unknown(p: Moment | Density, q: Moment | Density) -> tuple[Moment, Moment]:
+    """p, and an unknown prior q with its entries in the order of p's."""
     if isinstance(p, Density) or isinstance(q, Density):
         raise ModelError("A Density must be the only unknown of its problem. Use Distributions on a grid.")
     require_moment(p)
-    return p.aligned(q)
+    return p, p.aligned(q)
 
 
-def is_signed(p: Moment) -> bool:
+def is_signed(p: Moment | Density) -> bool:
     """Whether some weight may be negative. A moment has no bounds, so it may."""
     return bool(np.any(p.bounds.lower.value < 0)) if isinstance(p, Weights) else isinstance(p, Moment)

@@ -97,7 +97,7 @@ class Balance:
         rows: list[dict[str, object]] = []
         for k, sheet in enumerate(self.declaration.sheets):
             affine = sheet.residual.affine
-            if affine.variables != (self.p.variable,) or self._has_features(sheet):
+            if affine.variables != (self.p.variable,) or self._has_features(sheet) or sheet.root is None:
                 continue
             points = {"before": {self.p.variable: self.prior}, "after": self.solution}
             row: dict[str, object] = {"constraint": sheet.name, "feature": "distance", "sheet": k}

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from divmin.duality import Form, Term, merged
 from divmin.errors import listing
-from divmin.expressions import Array, Point, RowSums
+from divmin.expressions import Array, Point, RowSums, Variable
 from divmin.functions import Ball, Box, Edge
 from divmin.functions.epigraphs import Epigraph
 from divmin.language.balls import DivergenceBall
-from divmin.language.lowering import Declaration
+from divmin.language.lowering import Declaration, Sheet
 from divmin.problem.precision import is_within_float32
 from divmin.solve import Outcome
 from divmin.solve.attempt import counted
 from divmin.solve.min_radius import radius_of
+from divmin.tables.aliases import Label
 from divmin.verify import QualificationStatus
 from divmin.verify.points import adjoint_sum, split_by_argument
 from divmin.verify.witnesses import Face, exposed_face
@@ -49,7 +50,12 @@ _FLOAT32 = (
     "The conflict is no larger than the rounding of float32, in which some of the input seems to have been "
     "held. Work the targets out in float64, or allow for the rounding with ε."
 )
+# The ranges of this many conflicting rows are given.
 MOST_RANGES = 8
+# Margins conflict as wholes if the witness weighs all their rows alike, to a solver's accuracy,
+EQUAL_WEIGHTS = 1e-6
+# and their signed sum is the same for all weights, to rounding.
+CONSTANT_SUM = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +93,8 @@ class CouplingRow(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
+    """Makes the ``Qualification`` of an outcome, with its reasons in the names of the declaration."""
+
     declaration: Declaration
     outcome: Outcome
 
@@ -166,10 +174,8 @@ class Explanation:
             part = "bound on" if row.place == row.term.size - 1 else "domain of"
             return f"the {part} the divergence in {ball.name}"
         arg, place = row.term.args[0], row.place
-        if (
-            any(isinstance(A, RowSums) for summand in arg.summands for A in summand.maps[-1:])
-            and not row.term.kept
-        ):
+        is_a_sum = any(isinstance(A, RowSums) for summand in arg.summands for A in summand.maps[-1:])
+        if is_a_sum and not row.term.kept:
             return "the total mass"
         for arg in row.term.args:
             if place < arg.size:
@@ -178,7 +184,7 @@ class Explanation:
         return f"the bound on {arg.formula}" + (f"[{place}]" if arg.size > 1 else "")
 
     @cached_property
-    def _sheets(self) -> dict[Any, Any]:
+    def _sheets(self) -> dict[Variable, Sheet]:
         return {sheet.multiplier: sheet for sheet in self.declaration.sheets}
 
     def _names(self, rows: list[CouplingRow]) -> str:
@@ -195,7 +201,7 @@ class Explanation:
         )
 
     @cached_property
-    def _forced(self) -> list[tuple[str, list[Any], str]]:
+    def _forced(self) -> list[tuple[str, list[Label], str]]:
         """For each term with entries that are held at a hard edge: its argument, their labels, and where."""
         face, found = Face(self.outcome.form), []
         for direction in self._touching:
@@ -212,7 +218,7 @@ class Explanation:
                 owners = (each for each in self.declaration.unknowns if before.acts_on(each.variable))
                 owner = next(owners, None)
                 where = "a bound" if np.broadcast_to(fixed.upper.value, before.size)[entries].any() else "zero"
-                labels = owner.describe(entries) if owner else entries.tolist()
+                labels: list[Label] = owner.describe(entries) if owner else entries.tolist()
                 found.append((before.args[0].formula.text, labels, where))
         return found
 
@@ -222,15 +228,14 @@ class Explanation:
             yield f"{name} is forced to {where} at {points} {listing(labels)}."
         if self._touching and (rows := self._rows(self._touching[0])):
             holds = self.outcome.verdict.qualification.holds
-            yield f"No slack is left in {self._names(rows)}{', so the multipliers need not be unique' * holds}."
+            consequence = ", so the multipliers need not be unique" if holds else ""
+            yield f"No slack is left in {self._names(rows)}{consequence}."
 
     def _conflict(self) -> Iterator[str]:
+        """Sentences on the rows that the separating witness rests on."""
         rows = self._rows(self._direction or {})
-        if (
-            len(rows) > 1
-            and not any(self._ball_of(row.term) for row in rows)
-            and (totals := self._totals(rows))
-        ):
+        has_a_ball = any(self._ball_of(row.term) for row in rows)
+        if len(rows) > 1 and not has_a_ball and (totals := self._totals(rows)):
             yield totals
             return
         if len(rows) > 1:
@@ -238,7 +243,7 @@ class Explanation:
         ranges = (self._range(row) for row in rows[:MOST_RANGES] if isinstance(row.term.function, Box | Ball))
         yield from filter(None, ranges)
 
-    def _scores(self, rows: list[CouplingRow], signs: Any) -> Point:
+    def _scores(self, rows: list[CouplingRow], signs: Iterable[float]) -> Point:
         """Aᵀy, for a y that has these signs on these rows."""
         ys = {row.term: np.zeros(row.term.size) for row in rows}
         for row, sign in zip(rows, signs, strict=True):
@@ -249,27 +254,29 @@ class Explanation:
         """The greatest (or least) ⟨s, x⟩ within each variable's own bounds, from their support functions."""
         total = 0.0
         for x, s in scores.items():
-            own = self._merged.own(x)
-            with np.errstate(all="ignore"):
-                total += own.function.domain.conjugate(sign * s) if own else np.inf if s.any() else 0.0
+            if own := self._merged.own(x):
+                with np.errstate(all="ignore"):
+                    total += own.function.domain.conjugate(sign * s)
+            elif s.any():
+                total += np.inf
         return 0.0 + sign * total
 
     def _range(self, row: CouplingRow) -> str | None:
-        """What one row could reach if it stood alone."""
+        """A sentence on what one row could reach if it stood alone, or None if that has no limit."""
         scores = self._scores([row], [1])
         least, most = self._extreme(scores, -1), self._extreme(scores, 1)
         if least == most == 0:
             return f"{self._name(row)} has target {_target(row):.10g}, but no point has it."
-        if not least <= most or np.isinf(least) and np.isinf(most):
+        if not least <= most or (np.isinf(least) and np.isinf(most)):
             return None
         return (
             f"{self._name(row)} has target {_target(row):.10g} and can reach from {least:.10g} to {most:.10g}."
         )
 
     def _totals(self, rows: list[CouplingRow]) -> str | None:
-        """Margins that must have the same sum, or sum to the mass, whatever the weights are."""
+        """A sentence on margins whose targets miss the sum that all weights give them, if the rows are such."""
         weights = np.array([row.weight for row in rows])
-        if not np.allclose(abs(weights), abs(weights[0]), rtol=1e-6, atol=0):
+        if not np.allclose(abs(weights), abs(weights[0]), rtol=EQUAL_WEIGHTS, atol=0):
             return None
         scores = self._scores(rows, np.sign(weights))
         least, most = self._extreme(scores, -1), self._extreme(scores, 1)
@@ -286,7 +293,7 @@ class Explanation:
                 f"The targets of {sums[1]}, and those of {sums[0]}. "
                 "But whatever counts towards the first counts at least as much towards the second."
             )
-        if not (np.isfinite(least) and np.isclose(least, most, rtol=1e-12, atol=0)):
+        if not (np.isfinite(least) and np.isclose(least, most, rtol=CONSTANT_SUM, atol=0)):
             return None
         if len(sides) == 1:
             total = 0.0 + most * np.sign(weights[0])

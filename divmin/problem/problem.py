@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import Any, Self
 
 import cvxpy as cp
+from numpy.typing import ArrayLike
 
 from divmin.crosscheck import Check, Reference, check_dual, reference_of
 from divmin.duality import emit
 from divmin.duality.presentation import Presentation, presented
 from divmin.expressions import Data, nodes, spelt
-from divmin.language.lowering import Declaration, lowered
+from divmin.language.lowering import Declaration, Goal, lowered
 from divmin.language.parts import Constraint
 from divmin.printing import Derivation, Display, derive, display, html_division, latex_document, script
 from divmin.printing.statement import remarks
@@ -31,7 +32,7 @@ class Problem:
     For min f(p) subject to ‖Ap − b‖ ≤ ε, the derived dual is max ⟨φ, b⟩ − f*(Aᵀφ) − ε‖φ‖_*.
     """
 
-    def __init__(self, objective: Any, constraints: Iterable[Constraint] = ()) -> None:
+    def __init__(self, objective: Goal, constraints: Iterable[Constraint] = ()) -> None:
         self.declaration = lowered(objective, constraints)
 
     @classmethod
@@ -77,7 +78,7 @@ class Problem:
         options = Options.of(method, solver, tol, progress, time_limit, max_size, **solver_options)
         return solve_declaration(self.declaration, options)
 
-    def path(self, constraint: Constraint, eps_values: Iterable[Any], **options: Any) -> list[Result]:
+    def path(self, constraint: Constraint, eps_values: Iterable[ArrayLike], **options: Any) -> list[Result]:
         """A result for each radius of one constraint. The options are those of ``solve``."""
         return path(self.declaration, constraint, eps_values, Options.of(**options))
 

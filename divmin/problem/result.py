@@ -26,6 +26,7 @@ from divmin.problem.summary import log_rows, mathematics_rows, verdict_rows
 from divmin.proof import Proof
 from divmin.proof.prover import prove
 from divmin.solve import Outcome
+from divmin.tables.aliases import TableLike
 from divmin.verify import Status
 
 
@@ -131,7 +132,7 @@ class Result:
             return np.nan
         return float(p.sum() ** 2 / (p @ p)) if p.any() else 0.0
 
-    def ratio(self, points: Any) -> Array:
+    def ratio(self, points: TableLike) -> Array:
         """p(t)/q(t) at any points, given in the form of the support. For KL it is exp(⟨φ, ψ(t)⟩ − Λ).
 
         A Conditional takes inputs, and gives a row for each with a column for each label.

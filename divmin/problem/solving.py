@@ -22,7 +22,7 @@ from divmin.verify import Status
 def solve_declaration(
     declaration: Declaration, options: Options, start: Point | None = None, memo: Memo | None = None
 ) -> Result:
-    """Every front end and model comes this way."""
+    """The result of any front end's problem. ``start`` and ``memo`` carry work over from a similar one."""
     require_unchanged(declaration.form)
     if declaration.integral:
         return Result(*solve_density(declaration, options))

@@ -11,6 +11,9 @@ from divmin.solve import Outcome
 from divmin.solve.min_radius import radius_of
 from divmin.verify import Flaw, Status
 
+# A larger tol is advised only up to this relative gap.
+LOOSEST_ADVISED = 1e-2
+
 _SENTENCES = {
     Status.VERIFIED: "The solution meets every constraint, and is shown to be optimal.",
     Status.DEGENERATE: "The solution is optimal, but its multipliers may mean nothing.",
@@ -89,7 +92,7 @@ def _advice(outcome: Outcome) -> str:
         advice.append("centring the features, or dropping one that nearly follows from the others")
     if not is_qualified and any(term.kept and radius_of(term) is not None for term in terms):
         advice.append("a larger ε")
-    if verdict.gap and outcome.tol < verdict.gap.relative < 1e-2:
+    if verdict.gap and outcome.tol < verdict.gap.relative < LOOSEST_ADVISED:
         advice.append(f"tol={10 ** np.ceil(np.log10(verdict.gap.relative)):g}, which this pair meets")
     if outcome.method == "greedy":
         advice.append("a larger max_steps")
