@@ -89,10 +89,10 @@ def _sum(atom: Any, names: Names) -> Found:
     (x,) = atom.args
     if atom.size > 1 or x.size == 1 or not (found := elementwise(x, names)):
         return None
-    h, x, sign = found
-    return (
-        length(Lp(1), x) if h is ABSOLUTE else _sum_squares(x) if h is SQUARE else entrywise(h, x, True, sign)
-    )
+    h, z, sign = found
+    if h is ABSOLUTE:
+        return length(Lp(1), z)
+    return _with_modulus_power(_sum_squares(z) if h is SQUARE else entrywise(h, z, True, sign), x)
 
 
 def _sum_squares(x: cp.Expression) -> Reading:
@@ -140,13 +140,21 @@ def _norm(atom: Any, names: Names) -> Found:
 def _with_norm_power(reading: Reading, atom: Any) -> Reading:
     k, found = float(atom.p_used), _as_norm(atom.args[0])
     if found is None or k < 1 or atom.size > 1:
-        return reading
+        return _with_modulus_power(reading, atom)
     norm, x = found
     return (
         _sum_squares(x)
         if k == 2 and norm in (Lp(2), Frobenius())
         else replace(reading, priced=norm_power(norm, x, k))
     )
+
+
+def _with_modulus_power(reading: Reading, atom: Any) -> Reading:
+    """Under one weight, Σ |xᵢ|ᵏ is ‖x‖ₖᵏ, which needs no variable for |x|."""
+    if not (isinstance(atom, cp.Power) and isinstance(atom.args[0], cp.abs) and (k := float(atom.p_used)) > 1):
+        return reading
+    (x,) = atom.args[0].args
+    return replace(reading, priced=lambda w: norm_power(_lp(k, x), x, k)(w) or reading.priced(w))
 
 
 def _power(atom: Any, names: Names) -> Found:

@@ -46,7 +46,7 @@ def evaluate_emitted(form: Form, point: Point) -> tuple[float, float]:
 
 def evaluation(form: Form, point: Point) -> Evaluation:
     """The variables that functions bring take their best values. If none are found, the violation is +∞."""
-    emitted, evaluate = pieces(form, shaped=True), _Evaluator()
+    emitted, evaluate = pieces(form, shaped=True), _SizedValues()
     # An entry that should be 0 has no size of its own, and carries the rounding of the larger ones.
     least_size = STEP * max((np.max(abs(point[x]), initial=0) for x in emitted.variables), default=0)
     for x, variable in emitted.variables.items():
@@ -64,7 +64,7 @@ def evaluation(form: Form, point: Point) -> Evaluation:
     return Evaluation(value, evaluate.violation, size)
 
 
-class _Evaluator:
+class _SizedValues:
     """Gives an expression's value and size, and remembers the worst violation that it has met."""
 
     def __init__(self) -> None:
@@ -164,7 +164,7 @@ def _excess(constraint: Any, args: list[Array]) -> Array:
     raise NotImplementedError(f"No function emits a constraint of the kind {type(constraint).__name__}.")
 
 
-def _minimise(conic: Conic, evaluate: _Evaluator) -> bool:
+def _minimise(conic: Conic, evaluate: _SizedValues) -> bool:
     """Assign the variables that have no closed form by a conic solve, and tell whether that found them."""
 
     def fixed(node: Any) -> Any:

@@ -19,7 +19,7 @@ from divmin.duality.folding import (
 from divmin.duality.form import Form, Term
 from divmin.duality.merging import merged
 from divmin.duality.naming import distinctly_named
-from divmin.duality.pricing import Length, norm_bounds
+from divmin.duality.pricing import NormOf, norm_bounds
 from divmin.duality.restating import free_letter, spellings, with_terms
 from divmin.duality.signs import flipped, lagrange_letters
 from divmin.errors import ModelError
@@ -51,7 +51,7 @@ class Presentation:
     priced: Form
     ordinary: Form
     folded: Form
-    definitions: dict[Variable, tuple[Affine | Length, ...]]
+    definitions: dict[Variable, tuple[Affine | NormOf, ...]]
     renamed: dict[Variable, Variable]
 
     @cached_property
@@ -87,7 +87,7 @@ def presented(form: Form, style: str) -> Presentation:
     if style not in STYLES:
         raise ModelError(f'There is no style {style!r}. Use "fenchel" or "lagrange".')
     named, renamed = distinctly_named(form)
-    definitions: dict[Variable, tuple[Affine | Length, ...]] = {}
+    definitions: dict[Variable, tuple[Affine | NormOf, ...]] = {}
     definitions |= {new: (Affine.of(old),) for old, new in renamed.items()}
     named = replace(named, terms=tuple(term for term in named.terms if term.kept or not term.function.is_zero))
     forms = []

@@ -14,7 +14,7 @@ from divmin.functions.norms import Norm
 
 
 @dataclass(frozen=True, eq=False)
-class Length:
+class NormOf:
     """‖y‖, as the definition of a multiplier."""
 
     norm: Norm
@@ -28,7 +28,7 @@ class Length:
         return np.full(1, self.norm(self.y(point)))
 
 
-def norm_bounds(form: Form) -> tuple[dict[Term, Term], dict[Variable, Length]]:
+def norm_bounds(form: Form) -> tuple[dict[Term, Term], dict[Variable, NormOf]]:
     """Each ball or cone of a norm as the bound ‖z‖ + v ≤ 0. A ball's new multiplier is worth ‖y‖_*."""
     bounds, definitions = {}, {}
     for term in form.terms:
@@ -39,7 +39,7 @@ def norm_bounds(form: Form) -> tuple[dict[Term, Term], dict[Variable, Length]]:
         elif isinstance(f, Ball) and not f.radius.equals(0):
             bound, level = NormBound(f.norm, RowSums(1, z.size)), -Affine.of(f.radius)
             price = Affine.of(Variable("λ", 1))
-            definitions[price.variables[0]] = Length(f.norm.dual, y)
+            definitions[price.variables[0]] = NormOf(f.norm.dual, y)
         else:
             continue
         bounds[term] = replace(term, function=bound, args=(z, level), multipliers=(y, price))

@@ -23,7 +23,14 @@ from divmin.expressions.formula import (
     Symbol,
     as_formula,
 )
-from divmin.expressions.pen import Binding, Pen, is_short_decimal, shown_fraction, small_fraction
+from divmin.expressions.pen import (
+    Binding,
+    Pen,
+    is_long_division,
+    is_short_decimal,
+    shown_fraction,
+    small_fraction,
+)
 
 Powers: TypeAlias = tuple[tuple[Formula, int], ...]
 
@@ -140,7 +147,12 @@ class Product(_Entrywise):
         ratio = small_fraction(top)
         if ratio and (below or is_bracket) and (ratio[0] == 1 or shown_fraction(top)):
             top, bottom = ratio
-        elif not is_short_decimal(top) and is_short_decimal(1 / top) and (below or not ratio):
+        elif (
+            is_long_division(top)
+            or not is_short_decimal(top)
+            and is_short_decimal(1 / top)
+            and (below or not ratio)
+        ):
             top, bottom = 1.0, 1 / top
         first = [(Number(top), 1)] if top != 1 or not above else []
         second = [(Number(bottom), 1)] if bottom != 1 else []
@@ -327,20 +339,6 @@ def split(formula: Formula, is_outer: Callable[[Formula, int], bool]) -> tuple[F
     return product(((direction * formula.coefficient, 1), *outer)), product(inner)
 
 
-def shortest(*formulas: Formula) -> Formula:
-    """Of some equal formulas, the first with the fewest nodes."""
-    return min(formulas, key=lambda formula: sum(1 for _ in formula.walk()))
-
-
-def expanded(formula: Formula) -> Formula:
-    """With each bracket that is a factor of a summand multiplied out."""
-    terms: list[Formula] = []
-    for term in formula.terms:
-        bracket = next((base for base, k in factors_of(term) if k == 1 and isinstance(base, Sum)), None)
-        terms += [term] if bracket is None else [expanded(term / bracket * part) for part in bracket.terms]
-    return total(terms)
-
-
 _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     np.add: operator.add,
     np.subtract: operator.sub,
@@ -386,40 +384,6 @@ def _absorbed(terms: list[Formula]) -> list[Formula] | None:
     return None
 
 
-def shifted_inside(formula: Formula) -> Formula:
-    """With max(a − c, 0) + c written as max(a, c), wherever that stands in it."""
-
-    def change(node: Formula) -> Formula | None:
-        for term in node.terms if isinstance(node, Sum) else ():
-            if _is_extremum(term):
-                return shortest(node, term.rebuilt(*(arg + (node - term) for arg in term.children)))
-        return None
-
-    return formula.substituted(change)
-
-
-def scaled_inside(scale: Formula, formula: Formula) -> Formula:
-    """scale · formula for a scale ≥ 0, which goes into each summand and into any maximum or minimum."""
-    terms = []
-    for term in formula.terms:
-        host = next((base for base, k in factors_of(term) if k == 1 and _is_extremum(base)), None)
-        inside = host and host.rebuilt(*(scale * arg for arg in host.children))
-        terms.append(scale * term if host is None or inside is None else term / host * inside)
-    return total(terms)
-
-
-def cleared(formula: Formula, scale: Formula) -> Formula:
-    """With a/(b − c/scale) written as scale · a/(scale · b − c)."""
-    for base, k in factors_of(formula):
-        if k < 0 and any((scale, -1) in factors_of(term) for term in base.terms):
-            return formula / base**k * (total(scale * term for term in base.terms) / scale) ** k
-    return formula
-
-
-def _is_extremum(formula: Formula) -> bool:
-    return isinstance(formula, Applied) and formula.name in ("max", "min")
-
-
 def _is_leaf(formula: Formula) -> bool:
     base = formula.base if isinstance(formula, Entry) else formula
     return isinstance(base, Symbol | Number) and base.binding == Binding.ATOM
@@ -440,7 +404,7 @@ def _factors(pen: Pen, powers: Powers, alone: bool = False) -> str:
         elif alone and len(powers) == 1:
             factor = pen(base)
         elif isinstance(base, Number):
-            factor = pen(base, Binding.SUM if style.stacks_fractions else Binding.ATOM)
+            factor = pen(base, Binding.SUM if style.stacks_fractions else Binding.CHAIN)
         else:
             factor = pen(base, Binding.OPEN if position == len(powers) - 1 else Binding.CHAIN)
         if position:
@@ -456,6 +420,9 @@ def _slashed(pen: Pen, above: Powers, below: Powers) -> str:
     if above[-1][1] == 1 and above[-1][0].binding == Binding.OPEN:
         numerator = style.fenced("()", numerator)
     (first, k), *others = below
+    is_compound = bool(others) or isinstance(first, Number) and first.binding < Binding.ATOM
     if not others and k == 1 and first.binding == Binding.OPEN:
         return style.row(numerator, style.sign("/", infix=True), denominator)
-    return style.row(numerator, style.sign("/"), style.fenced("()", denominator) if others else denominator)
+    return style.row(
+        numerator, style.sign("/"), style.fenced("()", denominator) if is_compound else denominator
+    )

@@ -69,7 +69,8 @@ class Chain(Formula):
         first, style = self.factors[0], pen.style
         parts = [pen(first, Binding.CHAIN) if len(first.shape) == 2 else _row(pen, first)]
         for before, factor in zip(self.factors, self.factors[1:], strict=False):
-            if _is_long_name(before) and len(before.shape) == 2 or _is_short_name(before) and _is_word(factor):
+            is_wordy = _is_long_name(before) and not (style.stacks_fractions and _is_letter(before))
+            if is_wordy and len(before.shape) == 2 or _is_short_name(before) and _is_word(factor):
                 parts.append(style.gap() if not style.stacks_fractions else style.prose(" "))
             parts.append(pen(factor, Binding.CHAIN))
         return style.row(*parts)
@@ -416,6 +417,11 @@ def _row(pen: Pen, vector: Formula) -> str:
 
 def _is_long_name(x: Formula) -> bool:
     return isinstance(x, Symbol) and not parsed_name(x.label).is_short
+
+
+def _is_letter(x: Formula) -> bool:
+    """Whether it is typeset as one letter, as P0 and beta are."""
+    return isinstance(x, Symbol) and bool(parsed_name(x.label).letter)
 
 
 def _is_short_name(x: Formula) -> bool:

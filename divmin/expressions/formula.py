@@ -20,7 +20,7 @@ from scipy import sparse
 
 from divmin.expressions.latex import Latex
 from divmin.expressions.letters import parsed_name
-from divmin.expressions.pen import INDEX_LETTERS, Binding, Pen, shown_fraction
+from divmin.expressions.pen import INDEX_LETTERS, Binding, Pen, decimal, shown_fraction
 from divmin.expressions.styles import VULGAR_FRACTIONS, MathML, Style, Text
 
 Array: TypeAlias = NDArray[Any]
@@ -275,8 +275,9 @@ class Number(Formula):
     def binding(self) -> Binding:  # type: ignore[override]
         if self.number < 0:
             return Binding.SUM
-        ratio = shown_fraction(self.number)
-        return Binding.PRODUCT if ratio and ratio not in VULGAR_FRACTIONS else Binding.ATOM
+        if ratio := shown_fraction(self.number):
+            return Binding.ATOM if ratio in VULGAR_FRACTIONS else Binding.PRODUCT
+        return Binding.CHAIN if "e" in decimal(self.number) else Binding.ATOM  # As in 2×10⁻⁵.
 
     @property
     def coefficient(self) -> float:

@@ -14,7 +14,7 @@ _SIGNS = {letter: rf"\{word} " for letter, word in GREEK.items()} | {
     "𝟙": r"\mathbf{1}", "ℒ": r"\mathcal{L}", "≻": r"\succ ", "≺": r"\prec ", "↦": r"\mapsto ",
     "∝": r"\propto ", "±": r"\pm ", "∏": r"\prod", "…": r"\dots ", "⊥": r"\perp ",
 }  # fmt: skip
-_LAYOUT = {"\u2003": r"\quad {}", "{": r"\Bigl\{", "}": r"\Bigr\}"}
+_LAYOUT = {"\u2003": r"\quad {}", ":": "{:}", "{": r"\Bigl\{", "}": r"\Bigr\}"}
 _FENCES = {
     "‖‖": (r"\lVert ", r"\rVert "),
     "||": (r"\lvert ", r"\rvert "),

@@ -18,6 +18,12 @@ INDEX_LETTERS = "ijklmn"
 DIGITS = 6
 # A number that six digits do not give exactly is shown as a fraction, if its denominator is this small.
 LARGEST_DENOMINATOR = 12
+# A number is taken for a short decimal or a fraction if it is this near, relatively: a few products' rounding.
+ROUNDED = 1e-14
+# A factor 1/n with a larger whole n is printed as a division, as its zeros would have to be counted.
+LARGEST_PLAIN_DIVISOR = 100
+# Whole numbers are printed in full below this.
+LARGEST_WHOLE = 1e9
 
 
 class Binding(IntEnum):
@@ -65,22 +71,34 @@ class Pen:
         if value == inf:
             return style.sign("∞")
         if not (ratio := shown_fraction(value)):
-            return style.digits(f"{value:.{DIGITS}g}")
+            return style.digits(decimal(value))
         if self.is_small:
             return style.row(style.digits(str(ratio[0])), style.sign("/"), style.digits(str(ratio[1])))
         return style.ratio(*ratio)
 
 
+def decimal(value: float) -> str:
+    is_whole = abs(value) < LARGEST_WHOLE and abs(value - round(value)) <= ROUNDED * abs(value)
+    return str(round(value)) if is_whole else f"{value:.{DIGITS}g}"
+
+
+def is_long_division(value: float) -> bool:
+    """Whether it is 1/n for a large whole n."""
+    return (
+        0 < value < 1 / LARGEST_PLAIN_DIVISOR and decimal(1 / value).isdigit() and is_short_decimal(1 / value)
+    )
+
+
 def is_short_decimal(value: float) -> bool:
     """Whether the digits that are printed give the number, to rounding."""
-    return abs(float(f"{value:.{DIGITS}g}") - value) <= 1e-14 * abs(value)
+    return abs(float(decimal(value)) - value) <= ROUNDED * abs(value)
 
 
 def small_fraction(value: float) -> tuple[int, int] | None:
     if not isfinite(value):
         return None
     ratio = Fraction(value).limit_denominator(LARGEST_DENOMINATOR)
-    return (ratio.numerator, ratio.denominator) if abs(ratio - value) <= 1e-14 * value else None
+    return (ratio.numerator, ratio.denominator) if abs(ratio - value) <= ROUNDED * value else None
 
 
 def shown_fraction(value: float) -> tuple[int, int] | None:

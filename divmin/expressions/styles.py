@@ -77,7 +77,11 @@ class Text(Style):
         return self.lowered(name.text, "".join(indices)) if indices else name.text
 
     def digits(self, digits: str) -> str:
-        return digits
+        mantissa, _, exponent = digits.partition("e")
+        if not exponent:
+            return digits
+        power = self.raised("10", str(int(exponent)).replace("-", "−"))
+        return power if mantissa == "1" else f"{mantissa}×{power}"
 
     def ratio(self, numerator: int, denominator: int) -> str:
         return VULGAR_FRACTIONS.get((numerator, denominator), f"{numerator}/{denominator}")

@@ -15,6 +15,10 @@ import numpy as np
 from divmin.expressions import ZERO, Array, Constant, Formula, LinearMap, Relation, Symbol, literal, total
 from divmin.expressions.phrases import DOT, call, starred
 
+# How far, relatively, a point may miss a set or a total and still be given a finite value: some thousand
+# roundings, as a long sum leaves. The checker judges feasibility by its own, tighter, rule.
+MEMBERSHIP = 1e-12
+
 
 class Choice(NamedTuple):
     """A variable that a cvxpy form brings. Its best value is the ``rule`` at the values of the ``args``."""
@@ -48,7 +52,7 @@ class Statement(NamedTuple):
         )
 
 
-class Relaxation(NamedTuple):
+class CostAndBounds(NamedTuple):
     """A function of (x, v₁, v₂, …) as a cost of x under bounds hₖ(x) + vₖ ≤ 0, with the ``heights`` hₖ(x)."""
 
     cost: Statement
@@ -116,7 +120,7 @@ class Function(ABC):
         conditions = self.notation(*x).conditions
         return conditions if self.domain.is_polyhedral else tuple(each.strict for each in conditions)
 
-    def relaxation(self, x: Formula) -> Relaxation | None:
+    def relaxation(self, x: Formula) -> CostAndBounds | None:
         """Its parts in the ordinary Lagrangian, if its later arguments are the levels of bounds."""
         return None
 
@@ -260,7 +264,7 @@ class ConvexSet(Function):
         return False
 
     def __call__(self, x: Array) -> float:
-        return 0.0 if np.all(abs(self.retract(x) - x) <= 1e-12 * abs(x).max()) else np.inf
+        return 0.0 if np.all(abs(self.retract(x) - x) <= MEMBERSHIP * abs(x).max()) else np.inf
 
     @property
     def domain(self) -> ConvexSet:

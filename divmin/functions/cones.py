@@ -24,7 +24,7 @@ from divmin.expressions import (
     over,
     relation,
 )
-from divmin.functions.base import POLARITY, Choice, Conic, ConvexSet, Function, Reason, Relaxation, Statement
+from divmin.functions.base import POLARITY, Choice, Conic, ConvexSet, CostAndBounds, Function, Reason, Statement
 from divmin.functions.mixed import conic_lengths, lengths, row_of
 from divmin.functions.norms import Norm
 
@@ -102,9 +102,9 @@ class NormBound(NormCone):
 
     sign: int = -1
 
-    def relaxation(self, x: Formula) -> Relaxation:
+    def relaxation(self, x: Formula) -> CostAndBounds:
         row, z = row_of(x, self.sums)
-        return Relaxation(Statement(), (family(row, self.norm.notation(z)),))
+        return CostAndBounds(Statement(), (family(row, self.norm.notation(z)),))
 
 
 @dataclass(frozen=True, eq=False)

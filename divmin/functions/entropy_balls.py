@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from divmin.expressions import ONE, Array, Constant, Formula, Relation, total
-from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Relaxation, Statement
+from divmin.functions.base import Choice, Conic, ConvexSet, CostAndBounds, Function, Reason, Statement
 from divmin.functions.cones import nonnegative
 from divmin.functions.epigraphs import Epigraph
 from divmin.functions.normalised import Normalised
@@ -53,9 +53,9 @@ class EntropyBall(Function):
     def interior_notation(self, *x: Formula) -> tuple[Relation, ...]:
         return self.epigraph.interior_notation(*x) + self.normalised.domain.total_statement(x[0]).conditions
 
-    def relaxation(self, x: Formula) -> Relaxation:
+    def relaxation(self, x: Formula) -> CostAndBounds:
         cost, heights = self.epigraph.relaxation(x)
-        return Relaxation(cost.plus(self.normalised.domain.total_statement(x)), heights)
+        return CostAndBounds(cost.plus(self.normalised.domain.total_statement(x)), heights)
 
     def reason(self, x: Formula, y: Formula) -> Reason:
         return self.epigraph.reason(x, y)._replace(premises=(self.normalised,))

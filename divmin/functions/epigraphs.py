@@ -29,8 +29,8 @@ from divmin.expressions import (
 )
 from divmin.expressions.leaves import varies
 from divmin.expressions.phrases import DOT, call
-from divmin.functions.base import H_STAR, Conic, ConvexSet, Function, H, Reason, Relaxation, Statement
-from divmin.functions.boxes import Box
+from divmin.functions.base import H_STAR, Conic, ConvexSet, CostAndBounds, Function, H, Reason, Statement
+from divmin.functions.boxes import Box, Edge
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
 from divmin.functions.separable import Separable, summed_by_cases
 
@@ -126,13 +126,17 @@ class Epigraph(ConvexSet):
         bound = compared(-value, "≥", level) if value.is_negative else compared(value, "≤", -level)
         return Statement(ZERO, (bound, *height.conditions), height.variables)
 
-    def relaxation(self, x: Formula) -> Relaxation:
+    def relaxation(self, x: Formula) -> CostAndBounds:
         row, height = self._height(x)
-        return Relaxation(height._replace(value=ZERO), (family(row, height.value),))
+        return CostAndBounds(height._replace(value=ZERO), (family(row, height.value),))
 
     def relaxed_gradient(self, x: Formula, *prices: Formula) -> Formula | None:
         if (weight := _weight_of_squares(self.h, self.sums)) is not None:
             return 2 * weight.formula * prices[0] * x
+        box = self.h.domain
+        ends = (box.has_lower, box.lower_edge), (box.has_upper, box.upper_edge)
+        if any(np.any(is_finite & (edge != Edge.OPEN)) for is_finite, edge in ends):
+            return None  # At λ = 0 the point may rest on that edge, whose normal is no multiple of a gradient.
         at, z, price = _entries(self.sums, x, prices[0])
         slope = self.h.slope_entry(z, at)
         return None if slope is None else family(at, price * slope)

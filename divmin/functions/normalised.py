@@ -23,11 +23,33 @@ from divmin.expressions import (
     total,
 )
 from divmin.expressions.formula import UNIT
-from divmin.functions.base import GIBBS_PRINCIPLE, Conic, ConvexSet, Function, Link, Reason, Statement
+from divmin.functions.base import (
+    GIBBS_PRINCIPLE,
+    MEMBERSHIP,
+    Conic,
+    ConvexSet,
+    Function,
+    Link,
+    Reason,
+    Statement,
+)
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Gibbs, Separable
 from divmin.functions.simplex import Partition, Simplex
 from divmin.functions.strips import Strips
+
+# The search for a normaliser ends if the total is right to the rounding of a long sum,
+EXACT_TOTAL = 1e-14
+# or with a last Newton step of this relative length, whose error is about its square.
+LAST_STEP = 1e-7
+# In a row of this many entries each pass is costly, so the step may be longer. The link repairs the total.
+LONG_ROW, LAST_STEP_IN_LONG_ROW = 50_000, 1e-4
+# Bisection alone exhausts the floats in about 64 steps, and a rejected Newton step costs one more each time.
+MOST_STEPS = 200
+# Near 0 the bracket is cut no finer than this share of its first width, nor than a number near underflow.
+FINEST_GRAIN, TINY = 1e-17, 1e-300
+# An infinite slope is clipped to this, whose square is still finite.
+STEEPEST = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +62,7 @@ class Normalised(Function):
 
     def __call__(self, x: Array) -> float:
         off = abs(self.sums(x) - self.mass.value)
-        if np.any(off > 1e-12 * abs(self.mass.value)) and np.any(off > 1e-12 * self.sums(abs(x))):
+        if np.any(off > MEMBERSHIP * abs(self.mass.value)) and np.any(off > MEMBERSHIP * self.sums(abs(x))):
             return np.inf
         return self._strips(x)
 
@@ -163,15 +185,16 @@ class SeparablePartition(Partition):
             edge = sums.table(s - ceiling).max(axis=1) if ceiling.shape else sums.table(s).max(axis=1) - ceiling
             low = np.maximum(low, edge)
             base = np.where(np.isfinite(edge), edge, 0)
-            grain = np.maximum(np.spacing(abs(base)), 1e-17 * np.minimum(high - low, 1) + 1e-300)
+            grain = np.maximum(np.spacing(abs(base)), FINEST_GRAIN * np.minimum(high - low, 1) + TINY)
             high = np.maximum(high, low) + 4 * np.spacing(abs(high)) + 4 * grain
             guess = np.where((low < guess) & (guess < high), guess, high)
-            stride, reach = np.full_like(guess, np.inf), 1e-7 if sums.size < 50_000 * sums.rows else 1e-4
-            for _ in range(200):
+            stride = np.full_like(guess, np.inf)
+            reach = LAST_STEP if sums.size < LONG_ROW * sums.rows else LAST_STEP_IN_LONG_ROW
+            for _ in range(MOST_STEPS):
                 total, size, rate = self._totals(s, guess)
                 low, high = np.where(total > mass, guess, low), np.where(total > mass, high, guess)
                 step, distance = (total - mass) / rate, guess - edge
-                exact = np.isfinite(total) & (abs(total - mass) <= 1e-14 * size)
+                exact = np.isfinite(total) & (abs(total - mass) <= EXACT_TOTAL * size)
                 near = abs(step) <= reach * np.minimum(distance, size / rate / 100)
                 solved = exact | near & np.isfinite(rate) & (rate > 0)
                 if np.all(done := solved | (high - low <= np.maximum(2 * np.spacing(abs(high)), grain))):
@@ -203,7 +226,7 @@ class SeparablePartition(Partition):
         """f′ at a point of mass M, which brackets Λ. Entries that cannot move are left out as NaN."""
         size = self.of.sums.size
         centre = self.simplex.centre(np.full(size, self.of.unit or 1.0))
-        return np.where(self.simplex.pinned(size), np.nan, self.of.f.gradient(centre).clip(-1e150, 1e150))
+        return np.where(self.simplex.pinned(size), np.nan, self.of.f.gradient(centre).clip(-STEEPEST, STEEPEST))
 
 
 @dataclass(frozen=True, eq=False)

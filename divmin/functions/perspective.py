@@ -22,6 +22,11 @@ from divmin.functions.base import Choice, Conic
 
 HOMOGENEOUS = (AffAtom, cp.abs, cp.maximum, cp.minimum, cp.quad_over_lin)
 
+# A scale this far below the arguments stands for 0: it is much less than their rounding.
+VANISHING = 1e-30
+# The size given to arguments that are all 0, such that a vanishing scale does not underflow.
+LEAST_SIZE = 1e-200
+
 
 def perspective(entries: Callable[[cp.Expression], Conic], x: cp.Expression, scale: cp.Expression) -> Conic:
     """The entries λᵢ hᵢ(xᵢ/λᵢ), from a function that gives the entries hᵢ(tᵢ). The caller states λ ≥ 0.
@@ -171,7 +176,7 @@ def _softplus(z: Array, scale: Array) -> Array:
 
 def _scaled_choice(best: Callable[..., Array], scale: Array, *args: Array) -> Array:
     """λ times the best value at x/λ. At λ = 0 it is the limit, taken at a λ far below the rounding of x."""
-    scale = np.maximum(scale, 1e-30 * max(np.max(abs(arg), initial=1e-200) for arg in args))
+    scale = np.maximum(scale, VANISHING * max(np.max(abs(arg), initial=LEAST_SIZE) for arg in args))
     return _finite(scale * best(*(arg / scale for arg in args)))
 
 

@@ -42,7 +42,7 @@ from divmin.expressions.arrays import (
 from divmin.expressions.formula import UNIT, squeezed
 from divmin.expressions.maps import Root
 from divmin.expressions.phrases import Alias, Sign, call
-from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Relaxation, Statement
+from divmin.functions.base import Choice, Conic, ConvexSet, CostAndBounds, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.cones import ROUNDING, nonnegative
 
@@ -137,10 +137,10 @@ class Quadratics(Function):
     def interior_notation(self, *x: Formula) -> tuple[Relation, ...]:
         return tuple(each.strict for each in self.notation(*x).conditions)
 
-    def relaxation(self, x: Formula) -> Relaxation:
+    def relaxation(self, x: Formula) -> CostAndBounds:
         pairs = list(zip(self._values(x), self.squares, strict=True))
         cost = total(value for value, square in pairs if not square.is_bounded)
-        return Relaxation(Statement(cost), tuple(value for value, square in pairs if square.is_bounded))
+        return CostAndBounds(Statement(cost), tuple(value for value, square in pairs if square.is_bounded))
 
     def reason(self, x: Formula, y: Formula) -> Reason:
         return Reason(

@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.expressions import Array, Constant, Data, Formula, Indices, Relation, family, over, rebuild, total
-from divmin.expressions.algebra import cleared, scaled_inside, shortest
+from divmin.expressions.rearranging import cleared, scaled_inside, shortest
 from divmin.functions.base import Conic, Function, Link, Statement
 from divmin.functions.perspective import perspective
 

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.expressions import Array, Constant, Data, Formula, Index, Indices, Relation, Symbol, maximum, nodes
-from divmin.expressions.algebra import shifted_inside
+from divmin.expressions.rearranging import shifted_inside
 from divmin.functions.base import Conic, Reason, Statement
 from divmin.functions.boxes import NONNEGATIVE, Box
 from divmin.functions.calculus import Clipped, Restricted

@@ -25,6 +25,13 @@ from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, St
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Separable
 
+# A mass within this share of the least or the most that a row can hold leaves a solver no interior to work in.
+LEAST_ROOM = 1e-9
+# A few roundings: no change of the entries would bring a computed sum reliably nearer to the mass.
+SUM_ROUNDING = 1e-15
+# What subtracting a normaliser and adding it back may change, relatively, without a step outside the domain.
+SHIFT_ROUNDING = 1e-14
+
 
 @dataclass(frozen=True, eq=False)
 class Simplex(ConvexSet):
@@ -50,7 +57,7 @@ class Simplex(ConvexSet):
     def has_interior(self) -> bool:
         """Whether the mass lies strictly between the least and the most that each row can hold."""
         least, most = (self.sums(end) for end in self.box.ends)
-        margin = 1e-9 * abs(self.mass.value)
+        margin = LEAST_ROOM * abs(self.mass.value)
         return bool(np.all(least < self.mass.value - margin) and np.all(self.mass.value + margin < most))
 
     def retract(self, x: Array) -> Array:
@@ -71,7 +78,7 @@ class Simplex(ConvexSet):
     def _holds(self, x: Array) -> bool:
         """Whether x is in the box, and has the mass as nearly as a sum can tell."""
         (lower, upper), mass = self.box.ends, self.mass.value
-        is_level = np.all(abs(self.sums(x) - mass) <= 1e-15 * abs(mass))
+        is_level = np.all(abs(self.sums(x) - mass) <= SUM_ROUNDING * abs(mass))
         return bool(is_level and np.all(lower <= x) and np.all(x <= upper))
 
     def centre(self, unit: Array) -> Array:
@@ -136,7 +143,9 @@ class Partition(Function):
     def __call__(self, x: Array) -> float:
         normaliser = self.normaliser(x)
         reduced = self.free.domain.retract(x - self.simplex.sums.T(normaliser))
-        if np.any(abs(reduced + self.simplex.sums.T(normaliser) - x) > 1e-14 * (abs(x) + abs(reduced))):
+        if np.any(
+            abs(reduced + self.simplex.sums.T(normaliser) - x) > SHIFT_ROUNDING * (abs(x) + abs(reduced))
+        ):
             return np.inf
         return float(self.simplex.mass.value * normaliser.sum() + self.free(reduced))
 

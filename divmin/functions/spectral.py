@@ -24,7 +24,7 @@ from divmin.functions.boxes import EVERYTHING, Edge
 from divmin.functions.generators.entropies import FREE_BURG, FREE_ENTROPY, NEG_ENTROPY
 from divmin.functions.matrices import LogDet, Semidefinite
 from divmin.functions.separable import Separable
-from divmin.functions.spectraplex import OwnCone, Product, Spectraplex, on_matrices, symmetrised
+from divmin.functions.spectraplex import Mobility, OwnCone, Spectraplex, on_matrices, symmetrised
 
 # A Gibbs state's diagonal is raised by this share of itself, times √n. Where its least eigenvalues underflow,
 # rounding would otherwise leave it indefinite.
@@ -49,7 +49,7 @@ class Spectral(Function):
             return Edge.SOFT
         return Edge(int(h.domain.lower_edge))
 
-    def hessian_at(self, s: Array) -> Product:
+    def hessian_at(self, s: Array) -> Mobility:
         """V ↦ ∇²f(S)V, for a flat matrix V or a column for each of several."""
         raise NotImplementedError
 
@@ -99,7 +99,7 @@ class ScaledSpectral(Scaled):
         value, point, weights = self.f.link(s / factor)
         return Link(factor * value, point, weights / factor)
 
-    def hessian_at(self, s: Array) -> Product:
+    def hessian_at(self, s: Array) -> Mobility:
         product = self.f.hessian_at(s / self.factor.value)
         return lambda V: product(V) / self.factor.value
 
@@ -205,7 +205,7 @@ class TraceExp(Spectral):
         roots = np.sqrt(X.diagonal())
         return Link(value, X.ravel(), np.outer(roots, roots).ravel())
 
-    def hessian_at(self, s: Array) -> Product:
+    def hessian_at(self, s: Array) -> Mobility:
         """Daleckii and Krein: in the eigenvectors of S, each entry takes a divided difference of exp."""
         _, scores, weights, U = self._spectrum(s)
         differences = np.maximum.outer(weights, weights) * exprel(-abs(np.subtract.outer(scores, scores)))
@@ -312,7 +312,7 @@ class MatrixBurg(Spectral, LogDet):
             return Link(np.inf, np.full(s.size, np.nan), np.ones(s.size))
         return Link(self(s), -self.cone.sign * X.ravel(), np.outer(X.diagonal(), X.diagonal()).ravel())
 
-    def hessian_at(self, s: Array) -> Product:
+    def hessian_at(self, s: Array) -> Mobility:
         X = self._inverse(s)
         return partial(on_matrices, lambda V: X @ V @ X, self.cone.order)
 

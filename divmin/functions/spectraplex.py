@@ -17,7 +17,7 @@ from divmin.functions.base import Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.matrices import Semidefinite
 
-Product = Callable[[Array], Array]
+Mobility = Callable[[Array], Array]
 
 DISTINCT = 1e-3  # Eigenvalues that differ by this share of a matrix do so by far more than rounding.
 
@@ -36,7 +36,7 @@ class OwnCone(Semidefinite):
         """For a y of the polar cone: whether its symmetric part is not 0, so that ⟨y, X⟩ < 0 for all X ≻ 0."""
         return bool(np.any(y[:: self.order + 1] < 0))
 
-    def mobility(self, x: Array) -> Product:
+    def mobility(self, x: Array) -> Mobility:
         return partial(on_matrices, partial(np.matmul, symmetrised(x, self.order)), self.order)
 
 
@@ -80,7 +80,7 @@ class Spectraplex(ConvexSet):
         values = np.linalg.eigvalsh(symmetrised(y, self.order))
         return bool(np.ptp(values) > DISTINCT * abs(y).max())
 
-    def mobility(self, x: Array) -> Product:
+    def mobility(self, x: Array) -> Mobility:
         """V ↦ sym(X(V − ΛI)), with the Λ that keeps the trace."""
         X = symmetrised(x, self.order)
 
@@ -161,7 +161,7 @@ def symmetrised(x: Array, order: int) -> Array:
     return X / 2 + X.T / 2
 
 
-def on_matrices(move: Product, order: int, V: Array) -> Array:
+def on_matrices(move: Mobility, order: int, V: Array) -> Array:
     """The symmetric part of a map of stacks of symmetric matrices, for a flat V or a column for each."""
     stack = V.T.reshape(-1, order, order)
     moved = move((stack + stack.swapaxes(1, 2)) / 2)

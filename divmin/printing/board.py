@@ -26,7 +26,7 @@ from divmin.expressions import (
 from divmin.expressions.phrases import Sign, call, starred
 from divmin.expressions.series import by_entry
 from divmin.functions import Box, Function, Statement
-from divmin.functions.base import Relaxation
+from divmin.functions.base import CostAndBounds
 from divmin.printing.page import Equation
 from divmin.printing.statement import letters, stated, statements, unused
 
@@ -157,7 +157,7 @@ def pairing(ys: Arguments, zs: Arguments) -> Formula:
     return total(inner(y.formula, z.formula) for y, z in zip(ys, zs, strict=True))
 
 
-def relaxation(term: Term) -> Relaxation | None:
+def relaxation(term: Term) -> CostAndBounds | None:
     return term.function.relaxation(term.args[0].formula)
 
 

@@ -12,7 +12,7 @@ from divmin.duality.steps import Stationarity
 from divmin.expressions import Formula, Relation, Variable, compared, inner, relation, subscript, total
 from divmin.expressions.phrases import ForAll, Listed, Ranging, call
 from divmin.functions import Box
-from divmin.functions.base import Relaxation
+from divmin.functions.base import CostAndBounds
 from divmin.functions.cones import NormBound
 from divmin.printing.board import LAGRANGIAN, Board, applied, dummy, excesses, formulas, relaxation
 from divmin.printing.kkt import KINDS, is_priced, kkt_conditions
@@ -160,10 +160,10 @@ class Lecture:
         return [y.variables[0].formula for term in terms for y in term.multipliers[term in self._direct :]]
 
 
-def _relaxed(term: Term, z: Formula) -> Relaxation:
+def _relaxed(term: Term, z: Formula) -> CostAndBounds:
     """The term's part in the Lagrangian, with z for its first argument."""
     f = term.function
-    return f.relaxation(z) or Relaxation(f.notation(z, *formulas(term.args[1:])), ())
+    return f.relaxation(z) or CostAndBounds(f.notation(z, *formulas(term.args[1:])), ())
 
 
 def _priced(y: Formula, z: Formula) -> Formula:

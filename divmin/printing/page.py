@@ -167,8 +167,7 @@ class Equation:
             return first + [(BLANK, Phrase((QUAD, line))) for _, line in replace(self, left=BLANK).rows]
         lines = broken(self.right, LATEX_COLUMNS - 8 * bool(self.least_over) - len(self.left.text))
         if self.least_over:
-            lines[0] = Phrase((Ranging("min", Listed(self.least_over), BLANK), Sign("{"), lines[0]))
-            lines[-1] = Phrase((lines[-1], Sign("}")))
+            lines = _braced("min", Listed(self.least_over), lines)
         lines[0] = Phrase((Sign(self.sign, infix=True), lines[0]))
         provisos = [Phrase((QUAD, Sign(f"{self._word} "), Listed(self.conditions)))] if self.conditions else []
         if provisos and len(provisos[0].text) + len(self.left.text) > LATEX_COLUMNS:
@@ -233,6 +232,9 @@ class Legend(Block):
 
 def broken(formula: Formula, columns: int = LATEX_COLUMNS) -> list[Formula]:
     """A sum, cut between its summands into lines that fit a page."""
+    if isinstance(formula, Ranging):
+        body = broken(formula.body, columns - len(formula.under.text) // 2)
+        return [formula] if len(body) == 1 else _braced(formula.sign, formula.under, body)
     lines: list[list[Formula]] = [[]]
     width = 0.0
     for term in formula.terms:
@@ -247,6 +249,12 @@ def broken(formula: Formula, columns: int = LATEX_COLUMNS) -> list[Formula]:
         return [formula]
     rest = (Phrase((QUAD, Sum((BLANK, *line)))) for line in lines[1:])
     return [Sum(tuple(lines[0])), *rest]
+
+
+def _braced(sign: str, under: Formula, lines: list[Formula]) -> list[Formula]:
+    """The lines as the body of an operator such as min."""
+    opened = [Phrase((Ranging(sign, under, BLANK), Sign("{"), lines[0])), *lines[1:]]
+    return [*opened[:-1], Phrase((opened[-1], Sign("}")))]
 
 
 def mathml(formula: Formula, block: bool = False) -> str:

@@ -25,7 +25,7 @@ RESERVED = {"cp", "np", "sparse", "base64", "primal", "dual", "print", "float", 
 
 def script(problems: Mapping[str, tuple[cp.Problem, str]], parameters: Mapping[int, str]) -> str:
     """``problems`` holds each problem and its formula by name, and ``parameters`` names Parameters by id."""
-    names = Names(parameters)
+    names = Namespace(parameters)
     sections = []
     for title, (problem, statement) in problems.items():
         source = _problem(title, problem, Printer(names))
@@ -47,7 +47,7 @@ def script(problems: Mapping[str, tuple[cp.Problem, str]], parameters: Mapping[i
 
 
 @dataclass
-class Names:
+class Namespace:
     """Gives each leaf a Python name of its own, and collects the lines that define them."""
 
     parameters: Mapping[int, str]

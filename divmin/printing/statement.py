@@ -23,11 +23,12 @@ from divmin.expressions import (
     subscript,
     total,
 )
-from divmin.expressions.algebra import expanded, factors_of
+from divmin.expressions.algebra import factors_of
 from divmin.expressions.arrays import Selected, has_unit_vectors, inner, selected
 from divmin.expressions.formula import Entry, Reshaped
 from divmin.expressions.leaves import UNNAMED, varies
 from divmin.expressions.phrases import Listed, Phrase, Ranging, Scripted, Sign
+from divmin.expressions.rearranging import expanded
 from divmin.functions import Function, Statement
 from divmin.printing.page import BLANK, QUAD, Aligned, Row, broken
 
@@ -140,7 +141,8 @@ def vanishing_denominators(formulas: Iterable[Formula], conditions: Iterable[Rel
 
 def facing(condition: Relation) -> Relation:
     """With c ≤ Ax written as Ax ≥ c."""
-    return condition.mirrored if list(map(varies, condition.sides)) == [False, True] else condition
+    ranks = [(varies(side), not isinstance(side, Number)) for side in condition.sides]
+    return condition.mirrored if len(ranks) == 2 and ranks[0] < ranks[1] else condition
 
 
 def statements(form: Form) -> dict[Term, Statement]:

@@ -15,7 +15,8 @@ Evaluator: TypeAlias = Callable[[Point], tuple[EmittedValue, EmittedValue]]
 def emitted_values(form: Form, style: str, solution: Point) -> tuple[EmittedValue, EmittedValue]:
     """For the primal and the dual. The solution has every variable and every declared term's multiplier.
 
-    The form still has its Parameters, on which the rewrites depend, so these are ``.primal`` and ``.dual``.
+    The form still has any Parameters that its front end kept, since the rewrites depend on them.
+    So these are the problems that users get as ``.primal`` and ``.dual``.
     """
     shown = presented(form, style)
     point = shown.carried(solution)

@@ -1,10 +1,14 @@
 """The derived duals are the ones in the textbooks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import logsumexp
 
 import divmin as dm
+from divmin.duality import dualise, emit
+from divmin.expressions import Affine, Variable
 from tests.catalogue import instance
 
 F, Q, B = instance()
@@ -38,3 +42,16 @@ def test_the_dual_of_kl_has_one_variable_and_is_log_sum_exp():
 def test_printed_duals(problem, lines):
     dual = str(problem).partition("Dual")[2]
     assert [line for line in lines if line not in dual] == []
+
+
+@pytest.mark.parametrize("divergence", [dm.kl, dm.hellinger, dm.total_variation])
+def test_the_dual_of_the_dual_is_the_primal(divergence):
+    """The dual, given multipliers of its own and dualised again, has the primal's sense and optimum."""
+    problem = dual_of(lambda p: divergence(p, Q))
+    dual = dualise(problem.declaration.form).dual
+    terms = (
+        replace(t, multipliers=tuple(Affine.of(Variable("x", z.size)) for z in t.args)) for t in dual.terms
+    )
+    again = dualise(replace(dual, terms=tuple(terms))).dual
+    assert again.sense == 1
+    assert emit(again).problem.solve("CLARABEL") == pytest.approx(problem.primal.solve("CLARABEL"), abs=1e-6)
