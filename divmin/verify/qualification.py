@@ -4,6 +4,7 @@ A polyhedron with soft edges needs no room. Any feasible point of it is its own 
 """
 
 import numpy as np
+from scipy import sparse
 
 from divmin.duality.form import Form, Term
 from divmin.expressions import Affine, Array, Point
@@ -93,9 +94,9 @@ def _clears_rounding(point: PrimalPoint, needed: list[Array], tight: list[Array]
     if light and len(light) < len(held):
         sharpness = _sharpness(light)
         is_covered = in_rows <= sharpness.keys() and all(each.all() for each in sharpness.values())
-        if is_covered and _has_room(point, needed, sharpness):
+        if is_covered and _has_room(point, needed, sharpness, _count(light)):
             return True
-    return _has_room(point, needed, _sharpness(held))
+    return _has_room(point, needed, _sharpness(held), _count(held))
 
 
 def _sharpness(held: list[tuple[Argument, Array]]) -> Point:
@@ -106,11 +107,24 @@ def _sharpness(held: list[tuple[Argument, Array]]) -> Point:
     return adjoint_sum(weights, absolute=True)
 
 
-def _has_room(point: PrimalPoint, needed: list[Array], sharpness: Point) -> bool:
+def _count(held: list[tuple[Argument, Array]]) -> int:
+    return sum(int(np.count_nonzero(rows)) for _, rows in held)
+
+
+def _has_room(point: PrimalPoint, needed: list[Array], sharpness: Point, tight_rows: int) -> bool:
+    """The tight rows hide only moves with Σ sharpnessⱼ|δⱼ| ≤ their count, as each has one allowance.
+
+    Such a move changes a row a by at most Σ |aⱼ| blurⱼ, and by at most the count times max |aⱼ| blurⱼ.
+    """
     blur = {x: np.zeros(x.size) for x in point.form.variables if x not in sharpness}
     blur |= {x: np.divide(1, each, out=each, where=each > 0) for x, each in sharpness.items()}
     for argument, needs in zip(point.arguments, needed, strict=True):
-        if needs.any() and not np.all((MARGIN * _drift(argument, blur) < _room(argument)) | ~needs):
+        if not needs.any():
+            continue
+        is_clear = ~needs | (MARGIN * _drift(argument, blur) < _room(argument))
+        if not (is_clear.all() or argument.is_variable):
+            is_clear |= MARGIN * tight_rows * _largest_drift(argument, blur) < _room(argument)
+        if not is_clear.all():
             return False
     return True
 
@@ -121,3 +135,18 @@ def _drift(argument: Argument, blur: Point) -> Array:
     if argument.is_variable:
         return blur[args[0].variables[0]]
     return np.concatenate([arg.linear.magnitude(blur) for arg in args])
+
+
+def _largest_drift(argument: Argument, blur: Point) -> Array:
+    """How far each row can move if only one entry of each variable does."""
+    parts = []
+    for arg in argument.term.args:
+        largest = np.zeros(arg.size)
+        for x in arg.variables:
+            A = arg.matrix(x)
+            if sparse.issparse(A):
+                largest += abs(A).multiply(blur[x]).max(axis=1).toarray().ravel()
+            else:  # A row at a time, since a copy of the features may not fit.
+                largest += [np.max(abs(row) * blur[x]) for row in A]
+        parts.append(largest)
+    return np.concatenate(parts)

@@ -169,3 +169,11 @@ def test_sparse_logistic_regression(classes):
     assert result.status == "verified" and np.allclose(
         result.predict_proba(X), other.predict_proba(X), atol=1e-7
     )
+
+
+def test_a_tiny_ball_on_many_points_has_an_interior():
+    F = np.random.default_rng(0).lognormal(size=(20_000, 5))
+    p, target = dm.Distribution(20_000), 1.05 * F.mean(axis=0)
+    exact = dm.Problem(dm.kl(p), [p.expect(F) == target]).solve()
+    result = dm.Problem(dm.kl(p), [dm.norm(p.expect(F) - target) <= 1e-9]).solve()
+    assert (result.status, result.value) == ("verified", pytest.approx(exact.value))

@@ -134,6 +134,14 @@ def test_an_interior_point_needs_room_in_a_curved_set():
     assert (honest.status, verify(honest.form, forged).status) == ("verified", "degenerate")
 
 
+def test_room_in_a_ball_does_not_count_if_the_rounding_of_other_rows_made_it():
+    """The equalities force x₂ = 0, where they only touch the ball."""
+    ball = (Ball(Lp(2), literal(1e-10)), [[0, 1], [0, 1e-30]], [1e-10, 0])
+    tangent = Program([0, 0], (ORIGIN, [[1, 1], [1, 0]], [1, 1]), ball)
+    assert tangent.verdict(interior=[1, 1e-17]).qualification == "undecided"
+    assert Program([0, 0], ball).verdict(interior=[1, 1e-17]).qualification == "holds"
+
+
 @pytest.mark.parametrize("divergence, status", [(dm.kl, "degenerate"), (dm.reverse_kl, "infeasible")])
 def test_a_direction_that_touches_one_problem_does_not_touch_its_neighbour(divergence, status):
     p, b = dm.Distribution(3), cp.Parameter(value=2.0)

@@ -29,11 +29,13 @@ def interior_point(split: Split, near: Point, clock: Clock) -> Point | None:
         return near
     own_centre, row_centre = centres(split)
     rows = split.retract(z_near)
+    distance = np.max(abs(row_centre - rows) / split.unit, initial=EPSILON)
     for depth, row_depth in DEPTHS:
         if clock.expired or depth != row_depth and split.pinned.all():
             continue
         point = {x: near[x] + depth * (own_centre[x] - near[x]) for x in near}
-        target = rows + row_depth * (row_centre - rows)
+        # In a set that is small beside its unit, a short move goes much of the way to the centre.
+        target = rows + np.clip(row_depth / distance, row_depth, 0.5) * (row_centre - rows)
         for _ in range(4 if split.is_wide else 3):
             z = split.arguments(point)
             if is_interior(split, point, z):
