@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial import ConvexHull
 
 import divmin as dm
+from divmin.duality import dualise
 from divmin.verify import PrimalPoint
 from tests.catalogue import DIVERGENCES, instance
 
@@ -33,7 +34,7 @@ def test_weak_duality_at_random_points(divergence):
         x = (q + rng.dirichlet(np.full(12, 10))) / 2
         p = dm.Distribution(12)
         ball = dm.norm(p.expect(F) - (x @ F + rng.uniform(-0.03, 0.03, 4)), 3) <= 0.05
-        dual = dm.Problem(DIVERGENCES[divergence][0](p, q), [ball])._duality.dual
+        dual = dualise(dm.Problem(DIVERGENCES[divergence][0](p, q), [ball]).declaration.form).dual
         point = {y: rng.standard_normal(y.size) * 10 ** rng.uniform(-2, 1) for y in dual.variables}
         assert -PrimalPoint(dual, dual.clipped(point)).cost <= DIVERGENCES[divergence][1](x, q) + 1e-12
 
