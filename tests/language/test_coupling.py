@@ -232,7 +232,7 @@ def test_bad_input_is_refused(declare, said):
         declare(dm.Coupling(3, 4))
 
 
-@pytest.mark.parametrize(("style", "sum_"), [("fenchel", "φ₁ᵢ + φ₂ⱼ"), ("lagrange", "ν₁ᵢ + ν₂ⱼ")])
+@pytest.mark.parametrize(("style", "sum_"), [("fenchel", "φ₁ᵢ + φ₂ⱼ"), ("lagrange", "νᵢ + ηⱼ")])
 def test_the_derivation_reaches_the_textbook_duals(style, sum_):
     assert f"{sum_} ≤ Cᵢⱼ" in str(transport(C, A, B)[0].derivation(style=style))
     assert f"Pᵢⱼ = qᵢⱼ exp(5 ({sum_} − Cᵢⱼ))" in str(transport(C, A, B, 0.2)[0].derivation(style=style))

@@ -138,13 +138,19 @@ def test_the_kind_of_each_edge_decides_the_qualification(h, target, status, stan
         (lambda t: cp.square(t - cp.Parameter(value=1)), "Parameter"),
         (lambda t: cp.square(t - np.arange(t.size)), "differs from point to point"),
         (lambda t: -cp.log(t - 2) - cp.log(1 - t), "finite on no interval"),
-        (cp.xexp, "xexp"),
         ("kl", "Give a function"),
     ],
 )
 def test_a_bad_generator_is_refused(h, message):
     with pytest.raises(dm.ModelError, match=message):
         dm.csiszar(h, dm.Distribution(4))
+
+
+def test_a_generator_whose_conjugate_is_not_elementary():
+    t, p, x = np.arange(4), dm.Distribution(4), cp.Variable(4, nonneg=True)
+    by_hand = cp.Problem(cp.Minimize(cp.sum(cp.xexp(4 * x)) / 4), [cp.sum(x) == 1, t @ x == 1])
+    result = dm.Problem(dm.csiszar(cp.xexp, p), [p.expect(t) == 1]).solve()
+    assert result.value == pytest.approx(by_hand.solve("CLARABEL"), abs=1e-6)
 
 
 def test_bregman_refuses_a_prior_at_a_kink():
