@@ -17,6 +17,7 @@ from divmin.expressions.leaves import ONE, Constant
 from divmin.expressions.phrases import Alias
 from divmin.expressions.series import family, over
 from divmin.expressions.summation import weighted_sum
+from divmin.expressions.threads import ENTRIES_PER_THREAD, over_blocks
 
 BLOCK_ENTRIES = 80_000
 
@@ -145,15 +146,17 @@ class Matrix(LinearMap):
 
     def __call__(self, x: Array) -> Array:
         A = self.matrix
-        return weighted_sum(A.T, x) if A.shape[0] < A.shape[1] else A @ x
+        return weighted_sum(A.T, x) if A.shape[0] < A.shape[1] else tall_product(A, x)
 
     def magnitude(self, x: Array) -> Array:
         A = self.matrix
         if sparse.issparse(A):
             return (A if A.data.min(initial=0) >= 0 else abs(A)) @ x
         if A.shape[0] >= A.shape[1]:
-            return np.concatenate([abs(A[rows]) @ x for rows in row_blocks(*A.shape)])
-        return np.sum([abs(A.T[rows]).T @ x[rows] for rows in row_blocks(*A.T.shape)], axis=0)
+            return np.concatenate(over_blocks(lambda rows: abs(A[rows]) @ x, row_blocks(*A.shape), A.size))
+        return np.sum(
+            over_blocks(lambda rows: x[rows] @ abs(A.T[rows]), row_blocks(*A.T.shape), A.size), axis=0
+        )
 
     def conic(self, x: cp.Expression) -> cp.Expression:
         return (self.entries.expression.T if self.transposed else self.entries.expression) @ x
@@ -312,3 +315,12 @@ def row_blocks(rows: int, columns: int, multiple_of: int = 1) -> Iterator[slice]
     height = max(BLOCK_ENTRIES // max(columns, 1), 256)
     height += -height % multiple_of
     return (slice(start, min(start + height, rows)) for start in range(0, rows, height))
+
+
+def tall_product(F: Any, y: Array) -> Array:
+    """Fy. A large dense F goes in blocks, as BLAS's own threads would go on spinning beside those of a pass."""
+    if not isinstance(F, np.ndarray) or F.size < ENTRIES_PER_THREAD or np.ndim(y) != 1:
+        return F @ y
+    image = np.empty(len(F), np.result_type(F, y))
+    over_blocks(lambda rows: np.matmul(F[rows], y, out=image[rows]), row_blocks(*F.shape), F.size)
+    return image

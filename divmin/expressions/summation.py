@@ -6,8 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from divmin.expressions.formula import Array
+from divmin.expressions.threads import over_blocks
 
-RUN = 512
+RUN = 512  # Rows in a running sum, which then drifts by less than the checker allows for in any row.
+BATCH = 64  # Runs in one call of NumPy.
 
 
 def weighted_sum(F: Any, x: Array) -> Array:
@@ -25,5 +27,7 @@ def weighted_sum(F: Any, x: Array) -> Array:
     if not isinstance(F, np.ndarray):
         return F.T @ x
     end = x.size - x.size % RUN
-    runs = np.ascontiguousarray(x[:end]).reshape(-1, 1, RUN) @ F[:end].reshape(-1, RUN, F.shape[1])
+    weights, rows = np.ascontiguousarray(x[:end]).reshape(-1, 1, RUN), F[:end].reshape(-1, RUN, F.shape[1])
+    batches = (slice(start, start + BATCH) for start in range(0, len(rows), BATCH))
+    runs = np.concatenate(over_blocks(lambda batch: weights[batch] @ rows[batch], batches, F.size))
     return np.ascontiguousarray(runs[:, 0].T).sum(axis=1) + x[end:] @ F[end:]

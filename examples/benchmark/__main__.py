@@ -5,6 +5,7 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
+import balls
 import growth
 import models
 import overhead
@@ -30,6 +31,7 @@ TASKS = {
     "raking": raking.five_margins,
     "wide-raking": raking.many_levels,
     "transport": transport.rows,
+    "balls": balls.rows,
     "logistic": regression.rows,
     "models": models.rows,
     "die": overhead.dice,

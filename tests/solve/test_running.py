@@ -95,7 +95,6 @@ def test_a_ctrl_c_that_scs_catches_gets_out_too(monkeypatch):
 
 
 def test_the_benchmark_runs():
-    pytest.importorskip("threadpoolctl")
     command = [sys.executable, str(Path(__file__).parents[2] / "examples" / "benchmark"), "--quick"]
     run = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert run.returncode == 0, run.stderr

@@ -1,12 +1,16 @@
 """The short cuts for very many points: samples, merged rows and margins in turn. The optima are planted."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 import divmin as dm
+from divmin.expressions import threads
 from divmin.solve.solvers import newton
 from divmin.solve.strategies import witnesses
 from divmin.solve.structure import sampling
@@ -96,3 +100,21 @@ def test_raking_finds_the_planted_weights_of_each_row(levels, divergence, link):
     p = dm.Measure(pd.DataFrame(codes).astype("category"), mass=planted.sum())
     margins = [p.total([name]) == np.bincount(code, planted) for name, code in codes.items()]
     assert_is_found(dm.Problem(divergence(p, PRIOR), margins), p, planted)
+
+
+@pytest.mark.parametrize("offset", [0, 1e3])
+def test_the_answer_is_the_same_on_any_number_of_threads(monkeypatch, offset):
+    monkeypatch.setattr(threads, "ENTRIES_PER_THREAD", 1_000)
+    features, answers = np.tile(F, (3, 1)) + offset, []
+    for count in 1, 3:
+        monkeypatch.setattr(threads, "_allowed", lambda count=count: count)
+        p = dm.Distribution(len(features))
+        answers.append(dm.Problem(dm.kl(p), [p.expect(features) == softmax(SCORES) @ F + offset]).solve()[p])
+    assert np.array_equal(*answers) and np.allclose(answers[0][:N], softmax(SCORES) / 3, rtol=1e-6, atol=0)
+
+
+def test_threads_are_limited_with_those_of_blas():
+    with threadpool_limits(1):
+        assert set(threads.over_blocks(lambda _: threading.get_ident(), range(8), 10**9)) == {
+            threading.get_ident()
+        }

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from divmin.expressions import Array, Kronecker, RowSums, dense, row_blocks
+from divmin.expressions.threads import MOST_THREADS, over_blocks
 from divmin.solve.structure.parts import Part, odd_stride
 from divmin.solve.structure.units import TINY
 
@@ -95,11 +96,12 @@ class Columns:
 
     def squared_lengths(self, unit: Array) -> Array:
         """‖ψᵢ/unit‖² for each point."""
-        lengths = np.zeros(self.size)
-        for part, columns in self._places:
-            for rows in row_blocks(self.size, part.stored_width):
-                lengths[rows] += part.block(rows) ** 2 @ unit[columns] ** -2.0
-        return lengths
+        scale, width = unit**-2.0, sum(part.stored_width for part in self.parts)
+
+        def of_block(rows: slice) -> Array:
+            return sum(part.block(rows) ** 2 @ scale[columns] for part, columns in self._places)
+
+        return np.concatenate(over_blocks(of_block, row_blocks(self.size, width), self.size * width))
 
     @property
     def sample(self) -> Array:
@@ -149,17 +151,29 @@ class Columns:
             return Kronecker.gram(stored, weights, centred=True)
         if self._run > 1:
             return self._centred_gram(weights, None)
-        total, first = np.zeros((self.width, self.width)), np.zeros(self.width)
-        is_unweighted = not weights.strides[0] and weights[0] == 1
-        for rows in row_blocks(self.size, self.width):
-            roots = np.sqrt(weights[rows])
-            block = self._dense(rows) if is_unweighted else self._dense(rows) * roots[:, None]
-            total += block.T @ block
-            first += roots @ block if self.sums else 0
+        total, first = self._moments(weights)
         centred = total - np.outer(first, first) * _inverse(weights.sum())
         if np.all(np.diag(centred) >= LEAST_LEFT * np.diag(total)):
             return centred
         return self._centred_gram(weights, None)
+
+    def _moments(self, weights: Array) -> tuple[Array, Array]:
+        """Σ wᵢψᵢψᵢᵀ, and Σ wᵢψᵢ if there are sums."""
+        is_unweighted = not weights.strides[0] and weights[0] == 1
+
+        def of_blocks(blocks: list[slice]) -> tuple[Array, Array]:
+            total, first = np.zeros((self.width, self.width)), np.zeros(self.width)
+            for rows in blocks:
+                roots = np.sqrt(weights[rows])
+                block = self._dense(rows) if is_unweighted else self._dense(rows) * roots[:, None]
+                total += block.T @ block
+                first += roots @ block if self.sums else 0
+            return total, first
+
+        blocks = list(row_blocks(self.size, self.width))
+        shares = (blocks[k::MOST_THREADS] for k in range(min(MOST_THREADS, len(blocks))))
+        totals, firsts = zip(*over_blocks(of_blocks, shares, self.size * self.width), strict=True)
+        return np.sum(totals, axis=0), np.sum(firsts, axis=0)
 
     def _centred_gram(self, weights: Array, basis: Array | None) -> Array:
         width, run = self.width if basis is None else basis.shape[1], self._run

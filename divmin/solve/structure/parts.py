@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -22,7 +23,9 @@ from divmin.expressions import (
     Variable,
     row_blocks,
 )
+from divmin.expressions.maps import tall_product
 from divmin.expressions.summation import weighted_sum
+from divmin.expressions.threads import over_blocks
 
 COPIED_BELOW = 100_000  # A matrix with fewer entries fits the cache, and is simply multiplied out.
 SPARSE_BELOW = 0.11  # Indicators of ten levels or more are quicker to multiply by as a sparse matrix.
@@ -106,7 +109,7 @@ class Part:
         if self.centre is None:
             total = self.F.T @ x if roughly else weighted_sum(self.F, x)
         else:
-            sums = [weighted_sum(self.F[rows] - self.centre, x[rows]) for rows in row_blocks(*self.F.shape)]
+            sums = self._over_rows(lambda rows: weighted_sum(self.F[rows] - self.centre, x[rows]))
             total = np.column_stack(sums).sum(axis=1)
         return total if self.mix is None else self.mix.T @ total
 
@@ -114,11 +117,13 @@ class Part:
         """⟨y, ψᵢ⟩ for each i, in a new array."""
         y = y if self.mix is None else self.mix @ y
         if self.centre is None:
-            return self.F @ y
+            return tall_product(self.F, y)
         scores = np.empty(len(self.F))
-        for rows in row_blocks(*self.F.shape):
-            scores[rows] = (self.F[rows] - self.centre) @ y
+        self._over_rows(lambda rows: np.matmul(self.F[rows] - self.centre, y, out=scores[rows]))
         return scores
+
+    def _over_rows(self, work: Callable[[slice], Array]) -> list[Array]:
+        return over_blocks(work, row_blocks(*self.F.shape), self.F.size)
 
     def block(self, rows: slice) -> Any:
         """Some of the ψᵢ, which are sparse if F is."""

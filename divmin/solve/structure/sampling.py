@@ -20,9 +20,9 @@ from divmin.solve.structure.split import Split
 from divmin.solve.structure.units import Units
 
 FEWEST_ENTRIES = 1_500_000  # With fewer, a Hessian of all the points costs less than setting a sample up.
-SHARE = 40  # A sample has one point in so many, at which solving it costs about as much as two passes,
-POINTS_PER_ROW = 150  # and at least so many for each row, at which its Hessian errs by about a tenth.
-LEAST_SAVING = 8  # A sample that is not so many times smaller than the whole is not drawn.
+POINTS_PER_ROW = 700  # With so many, a step on a sample leaves about a thousandth of the decrement.
+SHARES = (1 / 40, 1 / 16)  # Of the points. A smaller sample saves nothing, and a larger costs more than a step.
+FEWEST_PER_ROW = 60  # With fewer, a sample's Hessian errs by over a fifth.
 BY_WEIGHT = 0.7  # The share of the sample that goes by curvature. The rest covers points that may yet gain it.
 
 
@@ -32,7 +32,7 @@ def is_worth_sampling(split: Split) -> bool:
         return False
     ((x, f, A, _),) = split.blocks
     entries = f.f if isinstance(f, Normalised) else f
-    is_tall = x.size * split.size >= FEWEST_ENTRIES and x.size >= LEAST_SAVING * _sample_size(split)
+    is_tall = x.size * split.size >= FEWEST_ENTRIES and _sample_size(split) >= FEWEST_PER_ROW * split.size
     return is_tall and A.can_sample and isinstance(entries, Separable) and _can_be_taken(entries, x.size)
 
 
@@ -65,7 +65,8 @@ def _can_be_taken(f: Separable, size: int) -> bool:
 
 
 def _sample_size(split: Split) -> int:
-    return max(split.blocks[0].variable.size // SHARE, POINTS_PER_ROW * split.size)
+    least, most = (share * split.blocks[0].variable.size for share in SHARES)
+    return int(np.clip(POINTS_PER_ROW * split.size, least, most))
 
 
 def _drawn(split: Split, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
