@@ -370,7 +370,7 @@ def matrix_power(X: Formula, exponent: float) -> Formula:
     """A power of a positive definite matrix, such as its inverse."""
     if not X.shape:
         return X**exponent
-    numeric = partial(spectral, lambda values: values**exponent)
+    numeric = partial(spectral, partial(pow, exp=exponent))
     return Marked("power", (X.positives_first,), numeric, X.shape, is_symmetric=True, mark=Number(exponent))
 
 
@@ -403,7 +403,11 @@ def symmetric_part(X: Formula) -> Formula:
         return X
     known = [term for term in X.terms if is_symmetric(term)]
     scalar, rest = scalar_and_array(total(term for term in X.terms if term not in known))
-    return total((*known, scalar * Operation("sym", (rest,), lambda A: (A + A.T) / 2, X.shape, True)))
+    return total((*known, scalar * Operation("sym", (rest,), _symmetric_part, X.shape, True)))
+
+
+def _symmetric_part(X: Any) -> Any:
+    return (X + X.T) / 2
 
 
 def _log_det(X: Any) -> float:

@@ -131,12 +131,14 @@ class Box(Separable, ConvexSet):
         return x if self._plainly_contains(x) else np.clip(x, *self.ends)
 
     def _plainly_contains(self, x: Array) -> bool:
-        """Whether the extremes of a long vector show that it is inside, which spares a copy of it."""
+        """Whether a long vector is inside, which spares a copy of it."""
         if self.is_zero:
             return True
         lower, upper = self.ends
-        if np.size(x) < LONG or lower.ndim or upper.ndim:
+        if np.size(x) < LONG:
             return False
+        if lower.ndim or upper.ndim:
+            return bool(np.all(lower <= x) and np.all(x <= upper))
         return bool((lower == -np.inf or lower <= x.min()) and (upper == np.inf or x.max() <= upper))
 
     def centre(self, unit: Array) -> Array:

@@ -46,7 +46,7 @@ class Piecewise(Separable):
         if not (np.ndim(first) or np.ndim(second)) and first == second:
             return first
         joined = np.empty(self.kept.size)
-        joined[self._positions[0]], joined[self._positions[1]] = first, second
+        joined[self.kept], joined[~self.kept] = first, second
         return joined
 
     @property
@@ -105,11 +105,22 @@ class Piecewise(Separable):
         return first and second and replace(self, first=first, second=second)
 
     def take(self, kept: Array) -> Self:
+        first, second = self._of_each_piece(kept)
         return replace(
-            self.each(lambda f, where: f.take(kept[where])),
+            self,
             kept=self.kept[kept],
-            prior=_part(self.prior, kept[self.kept]),
+            first=self.first.take(first),
+            second=self.second.take(second),
+            prior=_part(self.prior, first),
         )
+
+    def _of_each_piece(self, chosen: Any) -> tuple[Any, Any]:
+        """A mask or a slice of all entries, as one of each piece's own entries."""
+        if not isinstance(chosen, slice):
+            return chosen[self.kept], chosen[~self.kept]
+        start, stop, _ = chosen.indices(self.kept.size)
+        before, within = np.count_nonzero(self.kept[:start]), np.count_nonzero(self.kept[chosen])
+        return slice(before, before + within), slice(start - before, stop - before - within)
 
     def each(self, change: Callable[[Separable, Array], Separable]) -> Self:
         return replace(self, first=change(self.first, self.kept), second=change(self.second, ~self.kept))

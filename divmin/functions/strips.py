@@ -8,6 +8,7 @@ import numpy as np
 
 from divmin.expressions import Array, Data, nodes
 from divmin.functions.base import Link
+from divmin.functions.piecewise import Piecewise
 from divmin.functions.separable import Separable
 
 STRIP = 32_000  # Entries. A few vectors of this length fit a cache of 1 MB.
@@ -21,7 +22,7 @@ class Strips:
 
     @staticmethod
     def of(f: Separable, size: int) -> Strips:
-        if size <= 2 * STRIP or not can_be_cut(f, size):
+        if size <= 2 * STRIP or not all(can_be_cut(*each) for each in _pieces_of(f, size)):
             return Strips(((slice(None), f),))
         cuts = (slice(start, start + STRIP) for start in range(0, size, STRIP))
         return Strips(tuple((cut, f.take(cut)) for cut in cuts))  # type: ignore[arg-type]
@@ -49,6 +50,14 @@ class Strips:
 def can_be_cut(f: Separable, size: int) -> bool:
     """Whether every array in f holds one number for each entry, so that ``take`` can select among them."""
     return all(_is_by_entry(node, size) for node in nodes(f))
+
+
+def _pieces_of(f: Separable, size: int) -> tuple[tuple[Separable, int], ...]:
+    """The functions that share out the entries, each with its number of them."""
+    if not isinstance(f, Piecewise):
+        return ((f, size),)
+    kept = int(np.count_nonzero(f.kept))
+    return (f.first, kept), (f.second, size - kept)
 
 
 def _is_by_entry(node: object, size: int) -> bool:

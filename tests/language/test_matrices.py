@@ -1,5 +1,7 @@
 """Semidefinite unknowns, against planted optima and primals written by hand."""
 
+import pickle
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -158,3 +160,11 @@ def test_a_dual_by_hand_is_checked():
     right, wrong = (cp.Problem(cp.Maximize(smooth - 0.01 * cp.norm(phi, order))) for order in ("inf", 1))
     assert problem.check_dual(right).status == "correct"
     assert [each.kind for each in problem.check_dual(wrong).findings] == ["dual_norm"]
+
+
+@pytest.mark.parametrize("divergence", DIVERGENCES)
+def test_a_problem_that_was_printed_can_be_pickled(divergence):
+    X = dm.PSDMatrix(2)
+    problem = dm.Problem(divergence(X, np.diag([1, 2])), [X[0, 1] == 0.5])
+    text, copy = str(problem), pickle.loads(pickle.dumps(problem))
+    assert str(copy) == text and verified(copy).value == verified(problem).value

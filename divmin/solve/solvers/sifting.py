@@ -112,7 +112,7 @@ class Sifting:
     def _priced(self, u: Array, v: Array) -> Array:
         """The pairs of each line whose reduced cost Cᵢⱼ − uᵢ − vⱼ is most negative."""
         reduced = np.empty(self.cost.shape)
-        for rows in row_blocks(*reduced.shape):
+        for rows in row_blocks(len(u), len(v)):
             block = self.cost[rows] - u[rows, None] - v
             reduced[rows] = np.where(block < -PRICING_NOISE * (abs(u[rows, None]) + abs(v)), block, np.inf)
         return _least_of_each_line(reduced, ENTERING)

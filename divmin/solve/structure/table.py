@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from divmin.duality import Form, Term
-from divmin.expressions import Array, Point, Summand, Variable, rebuild
-from divmin.expressions.tables import MarginalSums
+from divmin.expressions import Array, Data, Point, Summand, Variable, rebuild
+from divmin.expressions.tables import InnerProducts, MarginalSums
 from divmin.functions import Box, Function, Separable
 from divmin.functions.calculus import Restricted
 
@@ -64,7 +64,15 @@ class Table:
 
     @property
     def cost(self) -> Array:
-        return self.form.gradient(self.variable)({}).reshape(self.prior.shape)
+        """C, which is a view of the declared table if that is the only cost. It is not to be written to."""
+        gradient = self.form.gradient(self.variable)
+        match gradient.summands:
+            case (Summand(leaf=Data() as weight, maps=(InnerProducts() as costs,), factor=1),) if weight.equals(
+                1
+            ):
+                if len(costs.entries.value) == 1:
+                    return costs.entries.value.reshape(self.prior.shape)
+        return gradient({}).reshape(self.prior.shape)
 
     @cached_property
     def live(self) -> tuple[Array, Array]:
