@@ -16,8 +16,7 @@ from divmin.expressions import Array, Formula, LinearMap, Operation
 from divmin.functions.base import Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.cones import ROUNDING
 from divmin.functions.matrices import Semidefinite, Symmetric
-from divmin.functions.spectral import majorant
-from divmin.functions.spectraplex import symmetrised
+from divmin.functions.spectraplex import majorant, symmetrised
 
 
 def of_eigenvalues(f: Function, order: int, symmetric: bool) -> Function:

@@ -19,12 +19,12 @@ from divmin.expressions import Array, Constant, Formula, Operation, Relation, li
 from divmin.expressions.arrays import spectral, trace
 from divmin.expressions.formula import squeezed
 from divmin.expressions.leaves import Identity
-from divmin.functions.base import Choice, Conic, ConvexSet, Function, Link, Reason, Scaled, Statement
+from divmin.functions.base import Conic, ConvexSet, Function, Link, Reason, Scaled, Statement
 from divmin.functions.boxes import EVERYTHING, Edge
 from divmin.functions.generators.entropies import FREE_BURG, FREE_ENTROPY, NEG_ENTROPY
 from divmin.functions.matrices import LogDet, Semidefinite
 from divmin.functions.separable import Separable
-from divmin.functions.spectraplex import Mobility, OwnCone, Spectraplex, on_matrices, symmetrised
+from divmin.functions.spectraplex import Mobility, OwnCone, Spectraplex, majorant, on_matrices, symmetrised
 
 # A Gibbs state's diagonal is raised by this share of itself, times √n. Where its least eigenvalues underflow,
 # rounding would otherwise leave it indefinite.
@@ -346,13 +346,3 @@ class _Juxtaposed(Operation):
 
 def _x_log_x(X: Array) -> Array:
     return spectral(lambda values: xlogy(values.clip(0), values.clip(0)), X)
-
-
-def majorant(x: cp.Expression, order: int) -> tuple[cp.Variable, Conic]:
-    """Sorted numbers that majorise the eigenvalues of sym X. A symmetric convex function is least at those."""
-    X = cp.reshape(x, (order, order), order="C")
-    X, values = (X + X.T) / 2, cp.Variable(order, name="spectrum")
-    constraints = [cp.sum(values) == cp.trace(X)] + ([values[:-1] >= values[1:]] if order > 1 else [])
-    constraints += [cp.lambda_sum_largest(X, k) <= cp.sum(values[:k]) for k in range(1, order)]
-    eigenvalues = Choice(values, lambda x: np.linalg.eigvalsh(symmetrised(x, order))[::-1], (x,))
-    return values, Conic(cp.Constant(0), tuple(constraints), (eigenvalues,))

@@ -13,7 +13,7 @@ from divmin.expressions import Array, Constant, Formula, LinearMap, Operation, R
 from divmin.expressions.arrays import trace
 from divmin.expressions.formula import squeezed
 from divmin.expressions.tables import trace_map
-from divmin.functions.base import Conic, ConvexSet, Function, Reason, Statement
+from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.matrices import Semidefinite
 
@@ -166,6 +166,16 @@ def on_matrices(move: Mobility, order: int, V: Array) -> Array:
     stack = V.T.reshape(-1, order, order)
     moved = move((stack + stack.swapaxes(1, 2)) / 2)
     return ((moved + moved.swapaxes(1, 2)) / 2).reshape(V.T.shape).T
+
+
+def majorant(x: cp.Expression, order: int) -> tuple[cp.Variable, Conic]:
+    """Sorted numbers that majorise the eigenvalues of sym X. A symmetric convex function is least at those."""
+    X = cp.reshape(x, (order, order), order="C")
+    X, values = (X + X.T) / 2, cp.Variable(order, name="spectrum")
+    constraints = [cp.sum(values) == cp.trace(X)] + ([values[:-1] >= values[1:]] if order > 1 else [])
+    constraints += [cp.lambda_sum_largest(X, k) <= cp.sum(values[:k]) for k in range(1, order)]
+    eigenvalues = Choice(values, lambda x: np.linalg.eigvalsh(symmetrised(x, order))[::-1], (x,))
+    return values, Conic(cp.Constant(0), tuple(constraints), (eigenvalues,))
 
 
 def _largest(S: Array) -> float:

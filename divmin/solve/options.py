@@ -17,7 +17,7 @@ from divmin.solve.progress import Progress
 from divmin.solve.solvers.engine import Engine
 from divmin.solve.solvers.greedy import roughness
 from divmin.solve.solvers.newton import needs_matrix, obstacle
-from divmin.solve.structure.table import Table
+from divmin.solve.structure.table import TransportForm
 from divmin.verify.tolerances import DEFAULT_TOL
 
 METHODS = ("auto", "conic", "newton", "greedy")
@@ -120,7 +120,7 @@ class Options:
 
     def _can_sift(self, form: Form) -> bool:
         """Whether it is an exact transport, of which the simplex method sees only a few pairs."""
-        table = Table.of(form)
+        table = TransportForm.of(form)
         return table is not None and table.is_linear and not self.is_named
 
     def _choice(self, form: Form, obstacle: str | None) -> tuple[str, str]:

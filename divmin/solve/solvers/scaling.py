@@ -16,7 +16,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from divmin.expressions import Array, row_blocks
 from divmin.solve.attempt import Clock, Stop
-from divmin.solve.structure.table import Side
+from divmin.solve.structure.table import MarginalTerm
 
 EPSILON = float(np.finfo(float).eps)
 EASY_RANGE = 60  # Costs that differ by at most this many κ are scaled without a start.
@@ -27,13 +27,19 @@ LONGEST_STEP = 12  # In a log-scaling. Newton's model of an exponential says not
 FURTHEST = 60  # Log-scalings that moved further go into the kernel, as an entry set to 0 could matter again.
 MOST_STEPS = 300  # At each temperature.
 MOST_PRODUCTS = 100  # Conjugate gradients give way to a factorisation, which costs about as many products.
-FEW_ROWS, MOST_FACTORED = (
-    100,
-    4000,
-)  # Newton's matrix is always factored up to the first, never beyond the last.
+FEW_ROWS = 100  # Up to so many, factoring Newton's matrix is always cheaper than conjugate gradients.
+MOST_FACTORED = 4000  # Rows beyond which it is never factored, as that is cubic in them.
+SLOW_SWEEP = 1 / 3  # Newton's steps take over once a sweep leaves more than this share of the error.
+SOLVED = 4 * EPSILON  # The relative error of the marginals at which the last temperature stops,
+ROUNDING = 64 * EPSILON  # or this one, if it has ceased to fall.
+ARMIJO = 1e-4  # The usual share of the predicted gain that a step must realise.
+SHORTEST_STEP = 1e-6  # Below this share of Newton's step the search gives up, and the damping is raised.
+DAMPINGS = (1e-4, 1.0)  # The least leaves the last steps as fast as Newton's. The greatest is near a sweep.
+DAMPING_CHANGE = 3  # Its factor after a step that had to be cut, and its divisor after a whole one.
+ACCURACIES = (1e-4, 0.1)  # The range of the forcing term of conjugate gradients, which is √error.
 
 
-class Scaled(NamedTuple):
+class ScaledPlan(NamedTuple):
     plan: Array
     potentials: tuple[Array, Array]
     stop: Stop
@@ -41,16 +47,16 @@ class Scaled(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Transport:
+class EntropicTransport:
     """min ⟨C, P⟩ + κ KL(P‖q) and the two sides' terms. Targets are positive, and q has no empty line."""
 
     cost: Array
     prior: Array
     temperature: float
-    sides: tuple[Side, Side]
+    sides: tuple[MarginalTerm, MarginalTerm]
     most_steps: int = MOST_STEPS
 
-    def solve(self, clock: Clock) -> Scaled:
+    def solve(self, clock: Clock) -> ScaledPlan:
         """The plan, and the potentials u and v."""
         if self.cost.shape[0] > self.cost.shape[1]:  # Newton's matrix is that of the rows.
             found = replace(self, cost=self.cost.T, prior=self.prior.T, sides=self.sides[::-1]).solve(clock)
@@ -62,20 +68,20 @@ class Transport:
         for stage in range(stages, -1, -1):
             warmer = replace(self, temperature=self.temperature * COOLING**stage)
             clock.report(f"scaling at the temperature {warmer.temperature:.3g}", 0.9 / (1 + stage) ** 0.5 - 0.2)
-            kernel, at, stop, count = warmer._descend(storage, v, ROUGH if stage else 4 * EPSILON, clock)
+            kernel, at, stop, count = warmer._descend(storage, v, ROUGH if stage else SOLVED, clock)
             (u, v), steps = kernel.potentials(at), steps + count
             if stop in (Stop.OUT_OF_TIME, Stop.FAILED):
                 break
         storage *= at.scalings[0][:, None]
         storage *= at.scalings[1]
-        return Scaled(storage, (u, v), stop, steps)
+        return ScaledPlan(storage, (u, v), stop, steps)
 
     def _descend(
         self, storage: Array, v: Array, tol: float, clock: Clock
-    ) -> tuple[_Kernel, _Iterate, Stop, int]:
+    ) -> tuple[_Kernel, _Scalings, Stop, int]:
         kernel = _Kernel.of(self, storage, v)
         at = start = kernel.swept(kernel.at(np.zeros(len(storage))))
-        newton, is_slow = _Newton(is_factored=len(storage) <= FEW_ROWS), False
+        newton, is_slow = _DampedSteps(is_factored=len(storage) <= FEW_ROWS), False
         for count in range(1, self.most_steps + 1):
             if not np.isfinite(at.error):
                 return kernel, at, Stop.FAILED, count
@@ -83,8 +89,8 @@ class Transport:
                 return kernel, at, Stop.CONVERGED if at.error <= tol else Stop.OUT_OF_TIME, count
             before = at.error
             at = kernel.swept(newton.step(kernel, at) if is_slow else at)
-            is_slow = is_slow or at.error > before / 3
-            if before <= at.error <= 64 * EPSILON:  # Rounding is all that is left.
+            is_slow = is_slow or at.error > SLOW_SWEEP * before
+            if before <= at.error <= ROUNDING:
                 return kernel, at, Stop.CONVERGED, count
             if abs(at.logs[0] - start.logs[0]).max() > FURTHEST:
                 kernel = _Kernel.of(self, storage, kernel.potentials(at)[1])
@@ -92,7 +98,7 @@ class Transport:
         return kernel, at, Stop.STEP_LIMIT, self.most_steps
 
 
-class _Iterate(NamedTuple):
+class _Scalings(NamedTuple):
     """Scalings of the kernel's rows and columns, of which the second is the best for the first.
 
     ``wanted`` is what the row sums must be for the first to be the best too.
@@ -125,7 +131,7 @@ class _Kernel:
     targets: tuple[Array, Array]
 
     @staticmethod
-    def of(problem: Transport, K: Array, v: Array) -> _Kernel:
+    def of(problem: EntropicTransport, K: Array, v: Array) -> _Kernel:
         """The kernel near the potential v of the columns, written into K."""
         kappa, blocks = problem.temperature, list(row_blocks(*K.shape))
         alpha, top = np.empty(len(K)), np.full(K.shape[1], -np.inf)
@@ -145,7 +151,7 @@ class _Kernel:
         targets = a * np.exp(-softness[0] * alpha), b * np.exp(-softness[1] * beta)
         return _Kernel(K, kappa, (alpha, beta), softness, targets)
 
-    def at(self, logs: Array) -> _Iterate:
+    def at(self, logs: Array) -> _Scalings:
         """The iterate with these log-scalings of the rows. Its cost is minus the dual objective, over κ."""
         (a, b), (theta, eta) = self.targets, self.softness
         rows = np.exp(logs)
@@ -155,25 +161,25 @@ class _Kernel:
         parts = np.concatenate([column_sums, a * _charge(logs, theta), b * _charge(column_logs, eta)])
         cost, noise = float(parts.sum()), 16 * EPSILON * float(abs(parts).sum())
         row_sums, wanted = rows * (self.K @ columns), a * np.exp(-theta * logs)
-        return _Iterate((logs, column_logs), (rows, columns), row_sums, column_sums, wanted, cost, noise)
+        return _Scalings((logs, column_logs), (rows, columns), row_sums, column_sums, wanted, cost, noise)
 
-    def swept(self, at: _Iterate) -> _Iterate:
+    def swept(self, at: _Scalings) -> _Scalings:
         """Sinkhorn's sweep: the best scaling of the rows, and then of the columns."""
         return self.at(at.logs[0] + np.log(at.wanted / at.row_sums) / (1 + self.softness[0]))
 
-    def potentials(self, at: _Iterate) -> tuple[Array, Array]:
+    def potentials(self, at: _Scalings) -> tuple[Array, Array]:
         u, v = (self.temperature * (shift + logs) for shift, logs in zip(self.shifts, at.logs, strict=True))
         return u, v
 
 
 @dataclass(eq=False)
-class _Newton:
+class _DampedSteps:
     """Newton's steps, with a ridge of ``damping`` times the error, as the plan may nearly fall into blocks."""
 
     is_factored: bool
     damping: float = 0.01
 
-    def step(self, kernel: _Kernel, at: _Iterate) -> _Iterate:
+    def step(self, kernel: _Kernel, at: _Scalings) -> _Scalings:
         """At unit diagonal the Hessian is I − WWᵀ, where W is the kernel with rows and columns scaled."""
         theta, eta = kernel.softness
         roots = np.sqrt(at.row_sums + theta * at.wanted)
@@ -181,15 +187,16 @@ class _Newton:
         descent = (at.wanted - at.row_sums) / roots
         error = float(np.linalg.norm(descent) / np.linalg.norm(roots))
         ridge = max(self.damping * error, 8 * EPSILON * np.sqrt(roots.size))
-        step = self._solved(kernel.K, left, right, descent, ridge, np.clip(error**0.5, 1e-4, 0.1)) / roots
+        step = self._solved(kernel.K, left, right, descent, ridge, np.clip(error**0.5, *ACCURACIES)) / roots
         slope, length = -float(descent * roots @ step), min(1.0, LONGEST_STEP / abs(step).max())
-        while length > 1e-6:
+        while length > SHORTEST_STEP:
             trial = kernel.at(at.logs[0] + length * step)
-            if trial.cost <= at.cost + 1e-4 * length * slope + at.noise:
-                self.damping = float(np.clip(self.damping * (0.3 if length == 1 else 3), 1e-4, 1))
+            if trial.cost <= at.cost + ARMIJO * length * slope + at.noise:
+                change = 1 / DAMPING_CHANGE if length == 1 else DAMPING_CHANGE
+                self.damping = float(np.clip(change * self.damping, *DAMPINGS))
                 return trial
             length /= 2
-        self.damping = 1.0
+        self.damping = DAMPINGS[1]
         return at
 
     def _solved(self, K: Array, left: Array, right: Array, g: Array, ridge: float, accuracy: float) -> Array:

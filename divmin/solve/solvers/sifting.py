@@ -16,9 +16,9 @@ from scipy import sparse
 from divmin.expressions import Array, row_blocks
 from divmin.solve.attempt import Clock
 from divmin.solve.repair.system import System
-from divmin.solve.solvers.scaling import Transport
+from divmin.solve.solvers.scaling import EntropicTransport
 from divmin.solve.solvers.simplex import Simplex
-from divmin.solve.structure.table import Side
+from divmin.solve.structure.table import MarginalTerm
 
 FIRST_WIDTH = 5  # Pairs of each line to start from. With fewer, the marginals can seldom be met.
 WIDENING = 3  # Where they cannot be met, the width grows by this factor.
@@ -95,8 +95,8 @@ class Sifting:
         cost[~allowed] = 0
         # The median is not moved by a few prohibitive costs.
         temperature = float(np.median(cost[cost > 0], overwrite_input=True) if cost.any() else 1) / COLDNESS
-        sides = Side(a[a > 0]), Side(b[b > 0])
-        found = Transport(cost, 1.0 * allowed, temperature, sides, WARM_STEPS).solve(self.clock)
+        sides = MarginalTerm(a[a > 0]), MarginalTerm(b[b > 0])
+        found = EntropicTransport(cost, 1.0 * allowed, temperature, sides, WARM_STEPS).solve(self.clock)
         u[a > 0], v[b > 0] = map(np.nan_to_num, found.potentials)
         return (u + least, v), temperature
 

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from divmin.solve.search import Search
-from divmin.solve.strategies import balls, barrier, conic, linear, sampled, scaling, smooth, witnesses
+from divmin.solve.strategies import balls, barrier, conic, linear, sampled, smooth, transport, witnesses
 
 
 class Goal(Enum):
@@ -22,13 +22,13 @@ class Strategy(NamedTuple):
 
 
 FIRST = (
-    Strategy("Hall's condition", Goal.QUALIFICATION, scaling.hall),
-    Strategy("sifting", Goal.PAIR, scaling.sifting_at_size),
+    Strategy("Hall's condition", Goal.QUALIFICATION, transport.hall),
+    Strategy("sifting", Goal.PAIR, transport.sifting_at_size),
     Strategy("the simplex method", Goal.PAIR, linear.simplex),
-    Strategy("sifting after the simplex method", Goal.PAIR, scaling.sifting),
+    Strategy("sifting after the simplex method", Goal.PAIR, transport.sifting),
     Strategy("Newton's method under a ball", Goal.PAIR, balls.newton),
     Strategy("both sides by a conic solver", Goal.PAIR, conic.both_sides),
-    Strategy("matrix scaling", Goal.PAIR, scaling.at_size),
+    Strategy("matrix scaling", Goal.PAIR, transport.scaling_at_size),
     Strategy("Newton's method", Goal.PAIR, smooth.newton),
     Strategy("Zhang's greedy algorithm", Goal.PAIR, smooth.greedy),
     Strategy("the least divergence in a ball", Goal.QUALIFICATION, balls.least_divergence),
@@ -37,8 +37,8 @@ FIRST = (
 )
 
 RETRIES = (
-    Strategy("matrix scaling after a conic solver", Goal.PAIR, scaling.scaling),
-    Strategy("a plan that is spread out", Goal.QUALIFICATION, scaling.spread_out),
+    Strategy("matrix scaling after a conic solver", Goal.PAIR, transport.scaling),
+    Strategy("a plan that is spread out", Goal.QUALIFICATION, transport.spread_out),
     Strategy("a ray", Goal.PAIR, witnesses.ray),
     Strategy("the central path", Goal.PAIR, barrier.central_path),
     Strategy("Newton's method again", Goal.PAIR, smooth.again),

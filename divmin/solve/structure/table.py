@@ -15,7 +15,7 @@ from divmin.functions import Box, Function, Separable
 from divmin.functions.calculus import Restricted
 
 
-class Side(NamedTuple):
+class MarginalTerm(NamedTuple):
     """A marginal r, held at the target a if the weight ρ is ∞, and otherwise charged ρ KL(r‖a)."""
 
     target: Array
@@ -27,7 +27,7 @@ class Side(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TransportForm:
     """⟨C, P⟩ + κ KL(P‖q), with a term on each marginal. A row or column is live if its target is positive.
 
     At the temperature κ = 0 the transport is exact, and q is 1 for the pairs that are allowed.
@@ -38,10 +38,10 @@ class Table:
     temperature: float
     prior: Array
     terms: tuple[Term, Term]
-    sides: tuple[Side, Side]
+    sides: tuple[MarginalTerm, MarginalTerm]
 
     @staticmethod
-    def of(form: Form) -> Table | None:
+    def of(form: Form) -> TransportForm | None:
         if len(form.variables) != 1 or len(form.coupling) != 2:
             return None
         (x,) = form.variables
@@ -52,7 +52,7 @@ class Table:
         rows, columns = _side(first), _side(second)
         if not (rows and columns) or min(rows.target.min(), columns.target.min()) < 0:
             return None
-        return Table(form, x, entropy[0], entropy[1].reshape(A.table), (first, second), (rows, columns))
+        return TransportForm(form, x, entropy[0], entropy[1].reshape(A.table), (first, second), (rows, columns))
 
     @property
     def is_balanced(self) -> bool:
@@ -97,7 +97,7 @@ class Table:
         return rows, columns
 
     @property
-    def live_sides(self) -> tuple[Side, Side]:
+    def live_sides(self) -> tuple[MarginalTerm, MarginalTerm]:
         rows, columns = (side._replace(target=side.target[side.target > 0]) for side in self.sides)
         return rows, columns
 
@@ -123,12 +123,12 @@ def _sums(term: Term) -> MarginalSums | None:
     return None
 
 
-def _side(term: Term) -> Side | None:
+def _side(term: Term) -> MarginalTerm | None:
     f, offset = term.function, term.args[0].offset({})
     if isinstance(f, Box):
-        return Side(f.lower.value - offset) if f.is_point else None
+        return MarginalTerm(f.lower.value - offset) if f.is_point else None
     entropy = None if offset.any() else _entropy(f, term.size)
-    return entropy and Side(entropy[1], entropy[0])
+    return entropy and MarginalTerm(entropy[1], entropy[0])
 
 
 def _entropy(f: Function, size: int) -> tuple[float, Array] | None:

@@ -10,9 +10,9 @@ from divmin.expressions import Array, Point
 from divmin.solve.attempt import Attempt, Clock, Stop, counted
 from divmin.solve.outcome import Redundancy
 from divmin.solve.search import Search
-from divmin.solve.solvers.scaling import EPSILON, Scaled, Transport
+from divmin.solve.solvers.scaling import EPSILON, EntropicTransport, ScaledPlan
 from divmin.solve.solvers.sifting import Sifting
-from divmin.solve.structure.table import Side, Table
+from divmin.solve.structure.table import MarginalTerm, TransportForm
 
 ROUTE = "matrix scaling"
 SIFTING = "sifting"
@@ -34,7 +34,7 @@ def hall(search: Search) -> None:
     The scalings of a pattern grow fastest on such rows, so the sets that are tried are their level sets.
     A target of 0 is an edge too: it holds its line where the entropy is steep.
     """
-    if not (table := Table.of(search.formulation.form)):
+    if not (table := TransportForm.of(search.formulation.form)):
         return
     u, v = (-1.0 * lines for lines in table.idle)
     if table.is_balanced:
@@ -64,7 +64,9 @@ def scaling(search: Search) -> None:
     """The plan and the potentials. An interior point is checked first, while no other table is in memory."""
     if search.options.method == "greedy" or any(attempt.route == ROUTE for attempt in search.attempts):
         return
-    if not (table := Table.of(search.formulation.form)) or not (table.temperature and table.is_scalable):
+    if not (table := TransportForm.of(search.formulation.form)) or not (
+        table.temperature and table.is_scalable
+    ):
         return
     if not search.is_decided:
         spread_out(search)
@@ -77,11 +79,11 @@ def scaling(search: Search) -> None:
 
 def spread_out(search: Search) -> None:
     """An interior point that gives some mass to every pair that is allowed."""
-    if (table := Table.of(search.formulation.form)) and table.temperature and table.is_scalable:
+    if (table := TransportForm.of(search.formulation.form)) and table.temperature and table.is_scalable:
         _offer_interior(search, table, _interior(table, search.options.clock))
 
 
-def at_size(search: Search) -> None:
+def scaling_at_size(search: Search) -> None:
     """Before Newton's method on the whole dual, whose every step would pass over the table many times."""
     if search.options.method == "newton":
         scaling(search)
@@ -97,7 +99,7 @@ def sifting(search: Search) -> None:
     """Exact transport, unless the user has named a solver."""
     if search.options.is_named or any(attempt.route == SIFTING for attempt in search.attempts):
         return
-    if not (table := Table.of(search.formulation.form)) or not (table.is_linear and table.is_scalable):
+    if not (table := TransportForm.of(search.formulation.form)) or not (table.is_linear and table.is_scalable):
         return
     a, b = (side.target for side in table.sides)
     solutions = Sifting(np.where(table.prior, table.cost, np.inf), (a, b), search.options.clock).solutions()
@@ -113,9 +115,11 @@ def sifting(search: Search) -> None:
     search.log(Attempt(SIFTING, Stop.OUT_OF_TIME if search.options.clock.expired else Stop.STALLED))
 
 
-def _attempt(table: Table, clock: Clock) -> Attempt:
+def _attempt(table: TransportForm, clock: Clock) -> Attempt:
     cost = table.cost
-    problem = Transport(table.on_live(cost), table.on_live(table.prior), table.temperature, table.live_sides)
+    problem = EntropicTransport(
+        table.on_live(cost), table.on_live(table.prior), table.temperature, table.live_sides
+    )
     found = problem.solve(clock)
     potentials = [np.zeros(side.target.size) for side in table.sides]
     for potential, live, values in zip(potentials, table.live, found.potentials, strict=True):
@@ -128,15 +132,15 @@ def _attempt(table: Table, clock: Clock) -> Attempt:
     return Attempt(ROUTE, found.stop, None, *points, detail=counted(found.steps, "step"))
 
 
-def _scaled_pattern(table: Table, steps: int, clock: Clock, weights: Array | float = 1.0) -> Scaled:
+def _scaled_pattern(table: TransportForm, steps: int, clock: Clock, weights: Array | float = 1.0) -> ScaledPlan:
     """The plan nearest to these weights on the pairs that the prior allows."""
     pattern = table.on_live(table.prior) > 0
-    rows, columns = (side if side.is_fixed else Side(side.target, 1.0) for side in table.live_sides)
+    rows, columns = (side if side.is_fixed else MarginalTerm(side.target, 1.0) for side in table.live_sides)
     no_cost = np.broadcast_to(0.0, pattern.shape)
-    return Transport(no_cost, weights * pattern, 1.0, (rows, columns), steps).solve(clock)
+    return EntropicTransport(no_cost, weights * pattern, 1.0, (rows, columns), steps).solve(clock)
 
 
-def _ranks(table: Table, steps: int, clock: Clock) -> tuple[Array, bool]:
+def _ranks(table: TransportForm, steps: int, clock: Clock) -> tuple[Array, bool]:
     """Each row's place in the order of its scaling for each unit of target, and whether those are final."""
     rows, columns = table.live
     scores, is_scaled = np.full(rows.size, -np.inf), True
@@ -149,7 +153,7 @@ def _ranks(table: Table, steps: int, clock: Clock) -> tuple[Array, bool]:
     return np.argsort(np.argsort(-scores, kind="stable")), is_scaled
 
 
-def _excesses(table: Table, ranks: Array) -> tuple[Array, Array]:
+def _excesses(table: TransportForm, ranks: Array) -> tuple[Array, Array]:
     """The first rank that reaches each column, and (a(S) − b(N(S)))/Σa for the rows S up to each rank."""
     (a, _), (b, _) = table.sides
     order = np.argsort(ranks)
@@ -161,12 +165,12 @@ def _excesses(table: Table, ranks: Array) -> tuple[Array, Array]:
     return reached, (np.cumsum(steps[:-1]) / a.sum()).astype(float)
 
 
-def _offer_separation(search: Search, table: Table, u: Array, v: Array) -> bool:
+def _offer_separation(search: Search, table: TransportForm, u: Array, v: Array) -> bool:
     direction = search.formulation.declared_multipliers(table.multipliers(u, v), of_domains=True)
     return search.offer_separation(direction)
 
 
-def _offer_interior(search: Search, table: Table, point: Point) -> None:
+def _offer_interior(search: Search, table: TransportForm, point: Point) -> None:
     if search.offer_interior(point) and table.is_balanced:
         # The totals of the two marginals are one sum. Zeros in the prior may tie further sums together.
         every_row = table.multipliers(*(np.ones(side.target.size) for side in table.sides))
@@ -174,7 +178,7 @@ def _offer_interior(search: Search, table: Table, point: Point) -> None:
         search.witnesses = replace(search.witnesses, is_redundant=True)
 
 
-def _interior(table: Table, clock: Clock) -> Point:
+def _interior(table: TransportForm, clock: Clock) -> Point:
     """The product of the marginals, which a pattern has to scale. Two faint lines get more than that."""
     (a, _), columns = table.live_sides
     b = columns.target
