@@ -89,7 +89,7 @@ def _of_term(term: Term, has_gradient: bool, letter: str) -> Iterator[Condition]
     statement, relaxed = f.notation(*z), relaxation(term)
     if not statement.variables:
         yield from (Condition(KINDS[1], each.weak) for each in tidied(statement.conditions))
-    if is_priced(term):
+    if is_priced(term) and not f.conjugate.notation(*y).variables:
         yield from (Condition(KINDS[2], facing(each)) for each in f.conjugate.notation(*y).conditions)
         if isinstance(f, Box) and not f.is_point:
             yield Condition(KINDS[3], slackness(y[0], z[0]))

@@ -117,3 +117,9 @@ def test_each_total_has_a_normaliser_of_its_own():
     p, r = dm.Distribution(5), dm.Distribution(5, name="r")
     text = str(dm.Problem(dm.kl(p, r), [p.expect(LOSSES) == 2, r.expect(LOSSES) == 0]))
     assert "exp(Λ₁ + φ₁ ψᵢ − 1) + Λ₂ + φ₂ ψᵢ ≤ 0" in text
+
+
+def test_the_kkt_table_of_a_users_ball_around_an_unknown():
+    p, r = dm.Distribution(5), dm.Distribution(5, name="r")
+    result = dm.Problem(p.expect(LOSSES), [JOINTLY_CONVEX["own"][0](p, r) <= 0.1, r <= 0.23]).solve()
+    assert result.kkt.residual.max() < 1e-5

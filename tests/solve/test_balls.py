@@ -231,3 +231,9 @@ def test_a_ball_and_its_penalty_agree_where_newton_follows_samples():
     bounded = dm.Problem(dm.Maximize(gain), [ball := dm.kl(p) <= 0.05, means]).solve()
     penalised = dm.Problem(dm.Maximize(gain - bounded[ball] * dm.kl(p)), [means]).solve()
     assert bounded.value == pytest.approx(penalised.value + 0.05 * bounded[ball])
+
+
+def test_a_target_that_only_a_point_with_no_prior_could_meet():
+    p = dm.Measure(2, mass=1.1)
+    problem = dm.Problem(p.total([1, 2]), [dm.kl(p, [0, 1]) <= 0.15, p.total([-1, 0.6]) == 0.05])
+    assert problem.solve().status == "infeasible"

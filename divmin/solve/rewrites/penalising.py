@@ -66,8 +66,10 @@ class Penalised:
         return self.divergence(z) + float(self.level(point)[0])
 
     def priced(self, multipliers: Point, price: float) -> Point:
-        """The multipliers of the form, from those of the form at λ."""
-        s = self.ball.multipliers[0](multipliers) if price else np.zeros(self.ball.args[0].size)
+        """The multipliers of the form, from those of the form at λ. At λ = 0, s still prices dom D."""
+        slopes = self.ball.multipliers[0]
+        is_given = all(y in multipliers for y in slopes.variables)
+        s = slopes(multipliers) if is_given else np.zeros(slopes.size)
         return multipliers | self.ball.point_with(np.r_[s, price])
 
 
