@@ -17,8 +17,8 @@ def written_in_a_loop():
 
 
 def with_an_implied_sign():
-    x = cp.Variable(3)
-    return cp.Problem(cp.Maximize(cp.sum(cp.entr(x))), [x >= 0, np.arange(3) @ x == 2])
+    x = cp.Variable(3, nonneg=True)
+    return cp.Problem(cp.Maximize(cp.sum(cp.entr(x))), [np.arange(3) @ x == 2])
 
 
 CASES = PROBLEMS | {"loop": written_in_a_loop, "implied sign": with_an_implied_sign}
