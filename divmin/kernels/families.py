@@ -85,7 +85,8 @@ def _decaying(X: Array, Y: Array, gamma: float, metric: str) -> Array:
 def _spline(X: Array, Y: Array) -> Array:
     K = np.ones((len(X), len(Y)))
     for x, y in zip(X.T, Y.T, strict=True):
-        xy, m, M = np.outer(x, y), np.minimum.outer(abs(x), abs(y)), np.maximum.outer(abs(x), abs(y))
+        xy = np.outer(x, y)
+        m, M = np.minimum.outer(abs(x), abs(y)), np.maximum.outer(abs(x), abs(y))
         K *= 1 + xy + (xy > 0) * m**2 * (3 * M - m) / 6
     return K
 

@@ -82,7 +82,8 @@ class PairGrid(Support):
         return list(zip(rows, columns, strict=True))
 
     def labelled(self, values: Array, name: str) -> Array | pd.DataFrame:
-        table, (rows, columns) = values.reshape(self.shape), self.sides
+        table = values.reshape(self.shape)
+        rows, columns = self.sides
         if rows.index is None and columns.index is None:
             return table.copy()
         return pd.DataFrame(table, rows.index, columns.index, copy=True)

@@ -85,7 +85,7 @@ class Masses:
         total = masses.through(RowSums(1, self.rule.size)) - Affine.of(ONE, 1)
         return Term.of(NONNEGATIVE, masses, "ν"), Term.of(ORIGIN, total, "Λ", sign=1)
 
-    def read(self, point: Point) -> Any:
+    def read(self, point: Point) -> Array:
         return point[self.variable].copy()
 
     def describe(self, entries: Array) -> list[Label]:

@@ -185,7 +185,8 @@ def _has_levels(values: Column | Levels | Array) -> bool:
 def _labels(levels: dict[Label, tuple[str, ...] | None]) -> tuple[Label, ...]:
     labels: dict[Label, None] = {}
     for name, names in levels.items():
-        for label in [name] if names is None else [LevelLabel(name, level) for level in names]:
+        own = [name] if names is None else [LevelLabel(name, level) for level in names]
+        for label in own:
             if label in labels:
                 raise ModelError(f"Two features are named {label!r}. Drop or rename one.")
             labels[label] = None

@@ -175,7 +175,7 @@ def height(rows: Any) -> int:
     return rows.shape[0] if sparse.issparse(rows) else len(rows)
 
 
-def parameter(value: Any, label: str, size: int, what: str) -> Data | None:
+def parameter(value: object, label: str, size: int, what: str) -> Data | None:
     """A cvxpy Parameter, or an expression in some, as a named constant. Anything else gives None."""
     if not isinstance(value, cp.Expression):
         return None

@@ -125,7 +125,8 @@ class Weights(Moment):
         ordered = (low <= high) & (low < np.inf) & (high > -np.inf)
         inputs.require(ordered, low, "The lower bound", "Keep it below the upper bound.", self.support.index)
         if self.mass is not None:
-            mass, least, most = float(self.mass.value), self._sums(low).max(), self._sums(high).min()
+            mass = float(self.mass.value)
+            least, most = self._sums(low).max(), self._sums(high).min()
             if least > mass + TOTAL_ROUNDING * abs(mass) or most < mass - TOTAL_ROUNDING * abs(mass):
                 raise ModelError(
                     f"The bounds allow totals from {least:g} to {most:g}, but p must sum to {mass:g}. "

@@ -113,8 +113,10 @@ def _columns(design: Design, keys: Any) -> Array:
     """Positions, from positions or names. The name of a text column stands for all its levels."""
     positions, names = np.arange(design.matrix.shape[1]), design.names or ()
     keys = positions[keys] if isinstance(keys, slice) else keys
+    if isinstance(keys, str) or not np.iterable(keys):
+        keys = [keys]
     found: list[int] = []
-    for key in keys if np.iterable(keys) and not isinstance(keys, str) else [keys]:
+    for key in keys:
         named = [j for j, name in enumerate(names) if name == key or str(name).startswith(f"{key}=")]
         is_position = isinstance(key, int | np.integer) and not isinstance(key, bool)
         if not named and not (is_position and -positions.size <= key < positions.size):

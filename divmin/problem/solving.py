@@ -30,8 +30,8 @@ def solve_declaration(
     if _loosens_a_total(declaration):
         options = replace(options, seeks_radius=False)
     outcome = solve(declaration.form, options, start, memo, reported, declaration.style)
-    for unknown in () if reported else declaration.unknowns:
-        if isinstance(unknown, Distribution | Measure):
+    for unknown in declaration.unknowns:
+        if isinstance(unknown, Distribution | Measure) and not declaration.transform:
             outcome = with_exact_zeros(outcome, unknown.variable, options)
     return Result(declaration, _with_least_radius(declaration, outcome, options))
 

@@ -119,7 +119,8 @@ class DistanceBlock:
         psi, matrix, labels = self.features.psi, self.features.matrix, self.features.labels
         if chosen is not None and not chosen.all():
             columns = np.flatnonzero(chosen)
-            psi, matrix, labels = psi.giving(columns), matrix[:, columns], tuple(labels[j] for j in columns)
+            psi, matrix = psi.giving(columns), matrix[:, columns]
+            labels = tuple(labels[j] for j in columns)
         return self._in_units(Moment(p.summed(psi, matrix), labels, False, (p,)), p)
 
     def _in_units(self, total: Moment, p: Weights) -> Moment:

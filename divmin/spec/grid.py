@@ -202,7 +202,8 @@ def _below_header(
     stored: pd.DataFrame | None = None,
 ) -> CellGrid:
     """The table whose header is the first record that is not blank."""
-    name, filled = path.name if path else "values", np.flatnonzero(~records.blank())
+    name = path.name if path else "values"
+    filled = np.flatnonzero(~records.blank())
     body = filled[source.header_rows or 1 : max(0, filled.size - (source.skip_footer or 0))]
     if not body.size:
         raise ModelError(f"{name} has no rows of data. It needs a header and a row for each point.")
