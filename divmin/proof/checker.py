@@ -114,7 +114,7 @@ class Checker:
         return [term for term in self.statement.terms if with_objective or term.is_constraint]
 
     def dual_box(self, u: Interval, with_objective: bool) -> tuple[Array, Array]:
-        """Where u must lie for the supremum to be finite, as far as bounds on its entries can say it."""
+        """Where u must lie for the supremum to be finite, as far as bounds can say it. A level's is ≤ 0."""
         least, most = np.zeros((2, u.lo.size))
         for term in self.terms(with_objective):
             f = priced(term, u)
@@ -186,7 +186,6 @@ class Checker:
         suprema, is_plain = [], np.ones(u.lo.size, bool)
         for term in self.terms(with_objective):
             f, at = priced(term, u), term.entries
-            self._require_none(term.levels[~(u.hi[term.levels] <= 0)], "the price of {} is negative")
             if isinstance(f, Separable):
                 suprema.append(f.conjugate(u[at], lower[at], upper[at]).reshape(1))
             else:
