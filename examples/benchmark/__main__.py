@@ -9,6 +9,7 @@ import balls
 import growth
 import models
 import overhead
+import proving
 import raking
 import reading
 import regression
@@ -28,6 +29,7 @@ TASKS = {
     "threads": growth.on_two_threads,
     "path": growth.along_a_path,
     "replicates": replicates.rows,
+    "proofs": proving.rows,
     "raking": raking.five_margins,
     "wide-raking": raking.many_levels,
     "transport": transport.rows,

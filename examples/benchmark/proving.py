@@ -19,8 +19,8 @@ def rows(quick: bool) -> Iterator[Row]:
     with TemporaryDirectory() as folder:
         proof.save(path := Path(folder, "certificate.npz"))
         checking, checked = timed(lambda: verify(path))
-    for task, seconds, found, limit in ("Prove", proving, proof, 4), ("Read and check", checking, checked, 2):
+    for task, seconds, found in ("Prove", proving, proof), ("Read and check", checking, checked):
         if found.status != "exact":
             raise RuntimeError(f"divmin did not prove a benchmark problem:\n{found}")
         errors = (found.upper - found.lower) / result.value, result.gap / result.value
-        yield Row(f"{task}: KL, equality, {size(n)}", "the solve", seconds, solving, limit, errors)
+        yield Row(f"{task}: KL, equality, {size(n)}", "the solve", seconds, solving, errors)

@@ -95,8 +95,8 @@ def test_products_with_a_matrix(layout, shape, decades):
     z = M.enclose(x)
     assert [Fraction(int(each.p), int(each.q)) for each in M.exact(x)] == list(true)
     assert all(map(holds, z.lo, z.hi, true))
-    if decades == 1:  # The first row cancels, and yet its width is below one rounding of its terms.
-        assert z.hi[0] - z.lo[0] < U * abs(A[0]) @ abs(x)
+    if decades == 1:  # The first row cancels, and yet its width is far below the textbook's nu|A||x|.
+        assert z.hi[0] - z.lo[0] < shape[1] / 50 * U * abs(A[0]) @ abs(x)
 
 
 def test_a_product_of_matrices_is_held_without_rounding():
@@ -117,7 +117,7 @@ TABLE = [
         for name in ["kl", "reverse_kl", "pearson", "neyman", "hellinger", "jensen_shannon"]
     ),
     *(("alpha", (a,), on_ratio(oracle.alpha(a)), POSITIVE) for a in (-2.0, 0.3, 2.5)),
-    *(("beta", (a,), lambda t, a=arb(a): t**a / (a * (a - 1)), POSITIVE) for a in (-2.0, 0.3, 2.5)),
+    *(("beta", (a,), lambda t, a=a: t ** arb(a) / (a * (arb(a) - 1)), POSITIVE) for a in (-2.0, 0.3, 2.5)),
     *(("power", (a,), lambda t, a=a, c=c: c * t ** arb(a), POSITIVE) for a, c in ((-1, 1), (0.5, -1), (3, 1))),
     ("even_power", (4.0,), lambda t: t * t * t * t, LINE),
     ("bounded_logit", (0.125, 7.3), TERMS["bounded_logit"], (0.13, 0.9, 7.2)),

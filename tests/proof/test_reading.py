@@ -12,6 +12,7 @@ import pytest
 
 import divmin as dm
 from divmin.expressions import folding
+from divmin.tables.snapshots import COPIED_BELOW
 
 C = np.random.default_rng(0).uniform(0.1, 1, (12, 2, 2))
 
@@ -86,7 +87,8 @@ def test_a_loop_that_is_too_long_to_follow_is_unproved():
 
 
 def test_a_large_array_that_was_changed_after_the_solve_is_noticed():
-    features, p = np.random.default_rng(1).random((60_000, 20)), dm.Distribution(60_000)
+    n = COPIED_BELOW // 20
+    features, p = np.random.default_rng(1).random((n, 20)), dm.Distribution(n)
     result = dm.Problem(dm.kl(p), [p.expect(features) == 0.501]).solve()
     features[5, 5] = 2
     assert "has changed" in result.prove().reason

@@ -178,7 +178,7 @@ def _add_norm(
     match norm:
         case norms.MahalanobisNorm():
             found = Ellipsoid(np.asarray(dense(norm.W.value), float), norm.inverted)
-        case norms.Lp(p=2) if root := _root(affine):
+        case norms.Lp() if (norm.p == 2 or z.size == 1) and (root := _root(affine)):
             require(level is None or level.size == 1, "the rows of a quadratic form are bounded apart")
             z, square = _before_root(z, affine, root), sparse.csr_array(root.square.value, dtype=float)
             if k == 2 and (diagonal := quadratics.as_squares(z, square)):
