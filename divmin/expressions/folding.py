@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from fractions import Fraction
 from math import isfinite
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 
 import numpy as np
 
+from divmin.expressions.formula import Array
 from divmin.expressions.trees import nodes
 
-if TYPE_CHECKING:
-    from divmin.expressions.affine import Summand
-    from divmin.expressions.formula import Array
+# A summand holds constants, which hold origins, so this file cannot import its class.
+SummandType = TypeVar("SummandType")
 
 # A loop may multiply thousands of factors. Their product is followed only while it has no more bits than this.
 MOST_BITS = 1000
@@ -44,7 +44,7 @@ class Folded(float):
         return -self if self < 0 else self
 
 
-class Origin:
+class Origin(Generic[SummandType]):
     """The summands that a vector or a matrix was multiplied out from. Walks over a form do not enter it.
 
     Attributes:
@@ -53,7 +53,7 @@ class Origin:
         entries: those of the sum that the vector has, if not all.
     """
 
-    def __init__(self, summands: Iterable[Summand], size: int) -> None:
+    def __init__(self, summands: Iterable[SummandType], size: int) -> None:
         given = tuple(summands)
         earlier = (getattr(node, "origin", None) for node in nodes(given))
         self.steps: int = 1 + max((each.steps for each in earlier if isinstance(each, Origin)), default=0)
@@ -61,7 +61,7 @@ class Origin:
         self.size = size
         self.entries: Array | None = None
 
-    def take(self, kept: Array) -> Origin:
+    def take(self, kept: Array) -> Origin[SummandType]:
         part = copy(self)
         part.entries = np.flatnonzero(kept) if self.entries is None else self.entries[kept]
         return part

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from divmin.proof.intervals import Array, Interval, joined
-from divmin.proof.norms import NormPower
-from divmin.proof.points import ExactPoint, Side, Witness, no_indices
+from divmin.proof.norms import PowerOfNorm
+from divmin.proof.points import ExactPoint, LinearSide, PointWithBasis, no_indices
 from divmin.proof.refusal import Refusal, require
-from divmin.proof.separable import Separable, support
-from divmin.proof.statement import Statement, Term
+from divmin.proof.separable import SeparableSum, support
+from divmin.proof.statement import StatedProblem, StatedTerm
 from divmin.proof.validation import are_indices, validate
 
 MOST_MISS = 2.0**-42
@@ -25,7 +25,7 @@ MOST_MISS = 2.0**-42
 
 
 @dataclass(frozen=True, eq=False)
-class Relaxation:
+class RelaxedRows:
     """Equations that may miss their targets, as they are combinations of the ``basis`` equations.
 
     The coefficients of a combination are those that make it agree with its row in the ``columns``.
@@ -37,15 +37,15 @@ class Relaxation:
 
 
 @dataclass(frozen=True, eq=False)
-class Certificate:
+class ProofCertificate:
     """A problem and points, any of which may be missing. The points have the names that divmin.verify uses."""
 
-    statement: Statement
-    primal: Witness | None = None
-    dual: Witness | None = None
-    interior: Witness | None = None
-    separation: Witness | None = None
-    relaxation: Relaxation = field(default_factory=Relaxation)
+    statement: StatedProblem
+    primal: PointWithBasis | None = None
+    dual: PointWithBasis | None = None
+    interior: PointWithBasis | None = None
+    separation: PointWithBasis | None = None
+    relaxation: RelaxedRows = field(default_factory=RelaxedRows)
 
 
 class Feasible(NamedTuple):
@@ -67,18 +67,18 @@ class Findings:
     relaxed: tuple[tuple[int, float], ...] = ()
 
 
-class Checker:
+class ProofChecker:
     """Each method proves one claim about the statement or raises ``Refusal``. It recalls what it has proved."""
 
-    def __init__(self, statement: Statement) -> None:
+    def __init__(self, statement: StatedProblem) -> None:
         validate(statement)
         self.statement = statement
-        self.primal, self.dual = Side.primal(statement), Side.dual(statement)
-        self._feasible: dict[tuple[Witness, Relaxation], Feasible] = {}
-        self._bounds: dict[tuple[Witness, bool], tuple[float, Interval]] = {}
-        self._dependent: set[Relaxation] = set()
+        self.primal, self.dual = LinearSide.primal(statement), LinearSide.dual(statement)
+        self._feasible: dict[tuple[PointWithBasis, RelaxedRows], Feasible] = {}
+        self._bounds: dict[tuple[PointWithBasis, bool], tuple[float, Interval]] = {}
+        self._dependent: set[RelaxedRows] = set()
 
-    def findings(self, certificate: Certificate) -> Findings:
+    def findings(self, certificate: ProofCertificate) -> Findings:
         if certificate.separation:
             self.separate(certificate.separation)
             return Findings(np.inf, np.inf, is_infeasible=True)
@@ -99,18 +99,18 @@ class Checker:
             relaxed=tuple((int(row), float(miss)) for row, miss in zip(rows, misses, strict=True) if miss),
         )
 
-    def feasible(self, witness: Witness, relaxation: Relaxation) -> Feasible:
+    def feasible(self, witness: PointWithBasis, relaxation: RelaxedRows) -> Feasible:
         if (witness, relaxation) not in self._feasible:
             self._feasible[witness, relaxation] = self._evaluated(witness, relaxation)
         return self._feasible[witness, relaxation]
 
-    def lower_bound(self, witness: Witness) -> float:
+    def lower_bound(self, witness: PointWithBasis) -> float:
         return self._bound(witness, with_objective=True)[0]
 
-    def separate(self, witness: Witness) -> None:
+    def separate(self, witness: PointWithBasis) -> None:
         require(self._bound(witness, with_objective=False)[0] > 0, "the separating direction does not separate")
 
-    def terms(self, with_objective: bool) -> list[Term]:
+    def terms(self, with_objective: bool) -> list[StatedTerm]:
         return [term for term in self.statement.terms if with_objective or term.is_constraint]
 
     def dual_box(self, u: Interval, with_objective: bool) -> tuple[Array, Array]:
@@ -118,13 +118,13 @@ class Checker:
         least, most = np.zeros((2, u.lo.size))
         for term in self.terms(with_objective):
             f = priced(term, u)
-            ends = f.slopes() if isinstance(f, Separable) else (-np.inf, np.inf)
+            ends = f.slopes() if isinstance(f, SeparableSum) else (-np.inf, np.inf)
             least[term.entries], most[term.entries] = ends
             least[term.levels] = -np.inf
         lower, upper = self._with_free_levels(*self.statement.outer_box)
         return np.where(lower > -np.inf, -np.inf, least), np.where(upper < np.inf, np.inf, most)
 
-    def _evaluated(self, witness: Witness, relaxation: Relaxation) -> Feasible:
+    def _evaluated(self, witness: PointWithBasis, relaxation: RelaxedRows) -> Feasible:
         statement, point = self.statement, ExactPoint(self.primal, witness)
         self.require_dependence(relaxation)
         missing = point.outside(*statement.inner_box)
@@ -151,7 +151,7 @@ class Checker:
         require(np.isfinite(cost), "the objective is not finite at the point")
         return Feasible(cost, is_interior, misses)
 
-    def require_dependence(self, relaxation: Relaxation) -> None:
+    def require_dependence(self, relaxation: RelaxedRows) -> None:
         """Each relaxed row is a combination of other equations, in every column that is not fixed."""
         if relaxation in self._dependent:
             return
@@ -167,14 +167,14 @@ class Checker:
         slack[statement.rows] = np.inf
         for row in rows:
             y = (np.arange(A.height) == row).astype(float)
-            combination = Witness(y, relaxation.columns, np.zeros(relaxation.columns.shape), basis)
+            combination = PointWithBasis(y, relaxation.columns, np.zeros(relaxation.columns.shape), basis)
             require(
                 not ExactPoint(self.dual, combination).outside(-slack, slack).size,
-                f"{statement.name(A.width + row)} is nearly, but not exactly, a combination of other equations",
+                f"{statement.name(A.width + row)} misses, and is no exact combination of other equations",
             )
         self._dependent.add(relaxation)
 
-    def _bound(self, witness: Witness, with_objective: bool) -> tuple[float, Interval]:
+    def _bound(self, witness: PointWithBasis, with_objective: bool) -> tuple[float, Interval]:
         """The lower bound, and the multipliers u."""
         if (witness, with_objective) in self._bounds:
             return self._bounds[witness, with_objective]
@@ -186,7 +186,7 @@ class Checker:
         suprema, is_plain = [], np.ones(u.lo.size, bool)
         for term in self.terms(with_objective):
             f, at = priced(term, u), term.entries
-            if isinstance(f, Separable):
+            if isinstance(f, SeparableSum):
                 suprema.append(f.conjugate(u[at], lower[at], upper[at]).reshape(1))
             else:
                 suprema.append(f.conjugate(u[at], term.runs).reshape(1))
@@ -210,19 +210,21 @@ class Checker:
             raise Refusal(reason.format(self.statement.name(int(entries[0]))))
 
 
-def priced(term: Term, u: Interval) -> Separable | NormPower:
+def priced(term: StatedTerm, u: Interval) -> SeparableSum | PowerOfNorm:
     """f, or λf for a constraint f(z) ≤ t. There λ = −uₜ ≥ 0, so that uₜt ≤ −λf(z)."""
     return term.function.priced(-u[term.levels], term.entries.size) if term.is_constraint else term.function
 
 
-def _is_polyhedral(f: Separable | NormPower) -> bool:
+def _is_polyhedral(f: SeparableSum | PowerOfNorm) -> bool:
     return (
-        f.name in ("kink", "total_variation") if isinstance(f, Separable) else f.k == 1 and f.norm.is_polyhedral
+        f.name in ("kink", "total_variation")
+        if isinstance(f, SeparableSum)
+        else f.k == 1 and f.norm.is_polyhedral
     )
 
 
-def _is_off_steep_edges(f: Separable | NormPower, z: Interval) -> bool:
-    if not isinstance(f, Separable) or not f.h.is_steep:
+def _is_off_steep_edges(f: SeparableSum | PowerOfNorm, z: Interval) -> bool:
+    if not isinstance(f, SeparableSum) or not f.h.is_steep:
         return True
     first, last = f.domain()
     return bool(np.all((first.hi < z.lo) & (z.hi < last.lo)))

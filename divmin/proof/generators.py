@@ -12,11 +12,11 @@ import numpy as np
 from divmin.proof.intervals import Array, Interval, Operand, exp, log, power, sqrt, where, xlogx
 from divmin.proof.refusal import require
 
-Formula = Callable[[Interval], Interval]
+IntervalFunction = Callable[[Interval], Interval]
 
 
 @dataclass(frozen=True)
-class Generator:
+class IntervalGenerator:
     """A closed convex function of one number.
 
     Attributes:
@@ -25,17 +25,23 @@ class Generator:
     """
 
     text: str
-    value: Formula
-    slope: Formula
-    conjugate: Formula
+    value: IntervalFunction
+    slope: IntervalFunction
+    conjugate: IntervalFunction
     domain: tuple[Array | float, Array | float] = (-np.inf, np.inf)
     slopes: tuple[Operand, Operand] = (-np.inf, np.inf)
     is_steep: bool = False
 
 
-def _steep(text: str, value: Formula, slope: Formula, conjugate: Formula, most: Operand = np.inf) -> Generator:
+def _steep(
+    text: str,
+    value: IntervalFunction,
+    slope: IntervalFunction,
+    conjugate: IntervalFunction,
+    most: Operand = np.inf,
+) -> IntervalGenerator:
     """A function of t ≥ 0 whose slopes run from −∞ to ``most``."""
-    return Generator(text, value, slope, conjugate, (0, np.inf), (-np.inf, most), is_steep=True)
+    return IntervalGenerator(text, value, slope, conjugate, (0, np.inf), (-np.inf, most), is_steep=True)
 
 
 def _softplus(s: Interval) -> Interval:
@@ -51,7 +57,7 @@ def _jump(t: Interval, left: Array | float, right: Array | float) -> Interval:
     return Interval(np.where(t.lo > 0, right, left), np.where(t.hi < 0, left, right))
 
 
-def jensen_shannon() -> Generator:
+def jensen_shannon() -> IntervalGenerator:
     return _steep(
         "(t log(2t/(1 + t)) + log(2/(1 + t)))/2",
         lambda t: (xlogx(t) - (1 + t) * log((1 + t) / 2)) / 2,
@@ -61,10 +67,10 @@ def jensen_shannon() -> Generator:
     )
 
 
-def alpha(order: Array) -> Generator:
+def alpha(order: Array) -> IntervalGenerator:
     require(np.all((order != 0) & (order != 1)), "an order is 0 or 1")
     a = Interval.of(order)
-    return Generator(
+    return IntervalGenerator(
         "(tᵃ − at + a − 1)/(a(a − 1))",
         lambda t: (power(t, a) - 1 - a * (t - 1)) / (a * (a - 1)),
         lambda t: where((t.hi == 0) & (order > 1), -1.0, power(t, a - 1) - 1) / (a - 1),
@@ -75,10 +81,10 @@ def alpha(order: Array) -> Generator:
     )
 
 
-def beta(order: Array) -> Generator:
+def beta(order: Array) -> IntervalGenerator:
     require(np.all((order != 0) & (order != 1)), "an exponent is 0 or 1")
     a = Interval.of(order)
-    return Generator(
+    return IntervalGenerator(
         "tᵃ/(a(a − 1))",
         lambda t: power(t, a) / (a * (a - 1)),
         lambda t: where((t.hi == 0) & (order > 1), 0.0, power(t, a - 1)) / (a - 1),
@@ -89,7 +95,7 @@ def beta(order: Array) -> Generator:
     )
 
 
-def monomial(degree: Array) -> Generator:
+def monomial(degree: Array) -> IntervalGenerator:
     """σtᵃ on t ≥ 0, with the sign σ that makes it convex. That is c times beta's, for c = |a(a − 1)|."""
     h, a = beta(degree), Interval.of(degree)
     c = abs(a * (a - 1))
@@ -102,10 +108,10 @@ def monomial(degree: Array) -> Generator:
     )
 
 
-def even_power(degree: Array) -> Generator:
+def even_power(degree: Array) -> IntervalGenerator:
     require(np.all(degree > 1), "the power of an absolute value is not above 1")
     h = monomial(degree)
-    return Generator(
+    return IntervalGenerator(
         "|t|ᵃ",
         lambda t: h.value(abs(t)),
         lambda t: h.slope(t.clip(0)) - h.slope((-t).clip(0)),
@@ -113,12 +119,12 @@ def even_power(degree: Array) -> Generator:
     )
 
 
-def bounded_logit(least: Array, most: Array) -> Generator:
+def bounded_logit(least: Array, most: Array) -> IntervalGenerator:
     require(np.all((least < 1) & (most > 1)), "the bounds of a logit do not enclose 1")
     L, U = Interval.of(least), Interval.of(most)
     below, above = 1 - L, U - 1
     g = (U - L) / (below * above)
-    return Generator(
+    return IntervalGenerator(
         "((t − a) log((t − a)/(1 − a)) + (b − t) log((b − t)/(b − 1)))·(1 − a)(b − 1)/(b − a)",
         lambda t: (below * xlogx(((t - L) / below).clip(0)) + above * xlogx(((U - t) / above).clip(0))) / g,
         lambda t: log((t - L) * above / ((U - t) * below)) / g,
@@ -128,11 +134,11 @@ def bounded_logit(least: Array, most: Array) -> Generator:
     )
 
 
-def kink(left: Array, right: Array) -> Generator:
+def kink(left: Array, right: Array) -> IntervalGenerator:
     """max(at, bt), the support function of [a, b]. An infinite slope leaves half the line."""
     require(np.all((left <= right) & (left < np.inf) & (right > -np.inf)), "the slopes of a kink decrease")
     a, b = np.where(np.isfinite(left), left, 0), np.where(np.isfinite(right), right, 0)
-    return Generator(
+    return IntervalGenerator(
         "max(at, bt)",
         lambda t: t.clip(most=0) * a + t.clip(0) * b,
         lambda t: _jump(t, left, right),
@@ -142,10 +148,10 @@ def kink(left: Array, right: Array) -> Generator:
     )
 
 
-def huber(threshold: Array) -> Generator:
+def huber(threshold: Array) -> IntervalGenerator:
     require(np.all(threshold > 0), "the threshold of Huber's function is not positive")
     end = Interval.of(threshold).times_exactly(2.0)
-    return Generator(
+    return IntervalGenerator(
         "t² for |t| ≤ a, and 2a|t| − a² beyond",
         lambda t: abs(t).clip(most=threshold).square() + end * (abs(t) - threshold).clip(0),
         lambda t: 2 * t.clip(-threshold, threshold),
@@ -154,7 +160,7 @@ def huber(threshold: Array) -> Generator:
     )
 
 
-GENERATORS: dict[str, Callable[..., Generator]] = {
+GENERATORS: dict[str, Callable[..., IntervalGenerator]] = {
     "kl": lambda: _steep("t log t − t + 1", lambda t: xlogx(t) - (t - 1), log, lambda s: exp(s) - 1),
     "neg_entropy": lambda: _steep("t log t", xlogx, lambda t: log(t) + 1, lambda s: exp(s - 1)),
     "reverse_kl": lambda: _steep(
@@ -168,25 +174,27 @@ GENERATORS: dict[str, Callable[..., Generator]] = {
     "hellinger": lambda: _steep(
         "(√t − 1)²", lambda t: (sqrt(t) - 1).square(), lambda t: 1 - 1 / sqrt(t), lambda s: s / (1 - s), 1.0
     ),
-    "pearson": lambda: Generator(
+    "pearson": lambda: IntervalGenerator(
         "(t − 1)²", lambda t: (t - 1).square(), lambda t: 2 * (t - 1), lambda s: s + s.square() / 4
     ),
-    "total_variation": lambda: Generator(
+    "total_variation": lambda: IntervalGenerator(
         "|t − 1|/2", lambda t: abs(t - 1) / 2, lambda t: _jump(t - 1, -0.5, 0.5), lambda s: s,
         slopes=(-0.5, 0.5),
     ),
-    "fermi_dirac": lambda: Generator(
+    "fermi_dirac": lambda: IntervalGenerator(
         "t log t + (1 − t) log(1 − t)", _binary_entropy, lambda t: log(t / (1 - t)), _softplus, (0, 1),
         is_steep=True,
     ),
-    "half_square": lambda: Generator("t²/2", lambda t: t.square() / 2, lambda t: t, lambda s: s.square() / 2),
-    "square": lambda: Generator("t²", Interval.square, lambda t: 2 * t, lambda s: s.square() / 4),
-    "positive_square": lambda: Generator(
+    "half_square": lambda: IntervalGenerator(
+        "t²/2", lambda t: t.square() / 2, lambda t: t, lambda s: s.square() / 2
+    ),
+    "square": lambda: IntervalGenerator("t²", Interval.square, lambda t: 2 * t, lambda s: s.square() / 4),
+    "positive_square": lambda: IntervalGenerator(
         "max(t, 0)²", lambda t: t.clip(0).square(), lambda t: 2 * t.clip(0), lambda s: s.square() / 4,
         slopes=(0.0, np.inf),
     ),
-    "exp": lambda: Generator("exp(t)", exp, exp, lambda s: xlogx(s) - s, slopes=(0.0, np.inf)),
-    "logistic": lambda: Generator(
+    "exp": lambda: IntervalGenerator("exp(t)", exp, exp, lambda s: xlogx(s) - s, slopes=(0.0, np.inf)),
+    "logistic": lambda: IntervalGenerator(
         "log(1 + exp(t))", _softplus, lambda t: exp(-_softplus(-t)), _binary_entropy, slopes=(0.0, 1.0)
     ),
     "jensen_shannon": jensen_shannon,

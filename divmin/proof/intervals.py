@@ -179,12 +179,13 @@ def power(x: Interval, exponent: Operand) -> Interval:
 
 def xlogx(x: Interval) -> Interval:
     """x log x for x ≥ 0. Below 10⁻³⁰⁰ it is within 10⁻²⁹⁷ of its value there."""
-    above = x.clip(1e-300)
+    above = x.clip(_NEARLY_ZERO)
     value = above * log(above)
-    return value if np.all(x.lo >= 1e-300) else (value + _NEAR_ZERO).only_where(x.lo >= 0)
+    return value if np.all(x.lo >= _NEARLY_ZERO) else (value + _XLOGX_NEAR_ZERO).only_where(x.lo >= 0)
 
 
-_NEAR_ZERO = Interval(np.array(0.0), np.array(1e-297))
+_NEARLY_ZERO = 1e-300
+_XLOGX_NEAR_ZERO = Interval(np.array(0.0), np.array(1e-297))
 
 
 def _extremes(operation: np.ufunc, x: Interval, y: Interval) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ def rational(x: float) -> fmpq:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class PlacedBlock:
     """Entries, or their negatives, with the first of them at this row and column."""
 
     row: int
@@ -40,18 +40,18 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix:
+class BlockMatrix:
     """Blocks may overlap. That is how a coefficient such as 0.1·0.3, which is no float, is held exactly."""
 
     height: int
     width: int
-    blocks: tuple[Block, ...]
+    blocks: tuple[PlacedBlock, ...]
 
-    def transposed(self, negated: bool = False) -> Matrix:
-        blocks = (Block(b.column, b.row, b.entries.T, b.is_negated != negated) for b in self.blocks)
-        return Matrix(self.width, self.height, tuple(blocks))
+    def transposed(self, negated: bool = False) -> BlockMatrix:
+        blocks = (PlacedBlock(b.column, b.row, b.entries.T, b.is_negated != negated) for b in self.blocks)
+        return BlockMatrix(self.width, self.height, tuple(blocks))
 
-    def take_rows(self, rows: Array) -> Matrix:
+    def take_rows(self, rows: Array) -> BlockMatrix:
         """For indices that increase. A block that is taken whole is not copied."""
         blocks = []
         for block in self.blocks:
@@ -59,10 +59,10 @@ class Matrix:
             if last > first:
                 is_whole = last - first == block.entries.shape[0]
                 entries = block.entries if is_whole else block.entries[rows[first:last] - block.row]
-                blocks.append(Block(int(first), block.column, entries, block.is_negated))
-        return Matrix(rows.size, self.width, tuple(blocks))
+                blocks.append(PlacedBlock(int(first), block.column, entries, block.is_negated))
+        return BlockMatrix(rows.size, self.width, tuple(blocks))
 
-    def take_columns(self, columns: Array) -> Matrix:
+    def take_columns(self, columns: Array) -> BlockMatrix:
         return self.transposed().take_rows(columns).transposed()
 
     def enclose(self, x: Array) -> Interval:

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from divmin.proof.intervals import ULP, UNDERFLOW, Array, Interval, power, sqrt, where
-from divmin.proof.matrices import Block, Matrix
+from divmin.proof.matrices import BlockMatrix, PlacedBlock
 from divmin.proof.refusal import require
 
 
 @dataclass(frozen=True, eq=False)
-class Lp:
+class WeightedLp:
     """‖w ∘ z‖ₚ, whose dual is ‖s/w‖ₚ′ with 1/p + 1/p′ = 1."""
 
     p: float
@@ -87,7 +87,7 @@ class Ellipsoid:
         """zᵀW⁻¹z = (z + r)ᵀw + rᵀW⁻¹r and zᵀWz = (2z − w)ᵀWw + rᵀWr, for any w, with r = z − Ww or z − w."""
         least, D = self.least_eigenvalue, self._scales
         w = np.linalg.solve(self.W, z.middle) if is_inverted else z.middle
-        image = Matrix(w.size, w.size, (Block(0, 0, self.W),)).enclose(w)
+        image = BlockMatrix(w.size, w.size, (PlacedBlock(0, 0, self.W),)).enclose(w)
         if is_inverted:
             r = z - image
             main, rest = ((z + r) * w).sum(), (r * D).square().sum() / least
@@ -98,14 +98,14 @@ class Ellipsoid:
 
 
 @dataclass(frozen=True, eq=False)
-class NormPower:
+class PowerOfNorm:
     """Σ wⱼ‖zⱼ‖ᵏ over equal runs zⱼ of the entries, for k ≥ 1."""
 
-    norm: Lp | Ellipsoid
+    norm: WeightedLp | Ellipsoid
     k: float
     weight: Interval
 
-    def priced(self, prices: Interval, size: int) -> NormPower:
+    def priced(self, prices: Interval, size: int) -> PowerOfNorm:
         """With the j-th run multiplied by the j-th price."""
         return replace(self, weight=where(prices.hi == 0, 0.0, self.weight * prices).clip(0))
 

@@ -8,11 +8,11 @@ import numpy as np
 from flint import fmpq
 
 from divmin.proof.intervals import Array, Interval, where
-from divmin.proof.matrices import Matrix, rational
+from divmin.proof.matrices import BlockMatrix, rational
 from divmin.proof.products import peak
 from divmin.proof.rationals import enclosed, solve
 from divmin.proof.refusal import require
-from divmin.proof.statement import Statement
+from divmin.proof.statement import StatedProblem
 from divmin.proof.validation import are_indices, is_vector
 
 MOST_HELD = 5000
@@ -27,7 +27,7 @@ def no_indices() -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Witness:
+class PointWithBasis:
     """The one point that equals ``base`` outside ``columns``, and at which the ``rows`` meet their targets."""
 
     base: Array
@@ -37,29 +37,29 @@ class Witness:
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class LinearSide:
     """A linear map, with the places of its argument and of its image in a vector that is indexed like v.
 
     On the primal side that is v = (x, Ax). On the dual side it is u = (−Aᵀy, y), so that ⟨u, v⟩ = 0.
     """
 
-    matrix: Matrix
+    matrix: BlockMatrix
     own: slice
     image: slice
 
     @staticmethod
-    def primal(statement: Statement) -> Side:
-        return Side(statement.A, statement.unknowns, statement.rows)
+    def primal(statement: StatedProblem) -> LinearSide:
+        return LinearSide(statement.A, statement.unknowns, statement.rows)
 
     @staticmethod
-    def dual(statement: Statement) -> Side:
-        return Side(statement.A.transposed(negated=True), statement.rows, statement.unknowns)
+    def dual(statement: StatedProblem) -> LinearSide:
+        return LinearSide(statement.A.transposed(negated=True), statement.rows, statement.unknowns)
 
 
 class ExactPoint:
     """The point of a witness. Each entry has an enclosure, and is computed in rationals if need be."""
 
-    def __init__(self, side: Side, witness: Witness) -> None:
+    def __init__(self, side: LinearSide, witness: PointWithBasis) -> None:
         M, rows, columns = side.matrix, witness.rows, witness.columns
         is_square = are_indices(rows, M.height) and are_indices(columns, M.width) and rows.size == columns.size
         require(is_square and is_vector(witness.targets, rows.size) and is_vector(witness.base, M.width),
@@ -117,6 +117,6 @@ class ExactPoint:
         return Interval(lo, hi)
 
 
-def _rationals(M: Matrix) -> list[dict[int, fmpq]]:
+def _rationals(M: BlockMatrix) -> list[dict[int, fmpq]]:
     require(M.count() + M.height <= MOST_RATIONALS, "too many entries would have to be computed in rationals")
     return M.rationals()

@@ -13,10 +13,10 @@ from divmin.proof.refusal import Refusal, require
 MOST_WORK = 5e10
 """The order of a dense system, cubed, times the bits that its entries span. It is about half a minute."""
 
-Row = dict[int, fmpq]
+RationalRow = dict[int, fmpq]
 
 
-def solve(rows: list[Row], targets: list[fmpq]) -> list[fmpq]:
+def solve(rows: list[RationalRow], targets: list[fmpq]) -> list[fmpq]:
     """x with Ax = b. Rows and columns with one entry are peeled off, which is all that a network needs."""
     first, last, core_rows, core_columns = _peeled(rows)
     x: dict[int, fmpq] = {}
@@ -40,7 +40,9 @@ def solve(rows: list[Row], targets: list[fmpq]) -> list[fmpq]:
     return [x[j] for j in range(len(rows))]
 
 
-def _peeled(rows: list[Row]) -> tuple[list[tuple[int, int]], list[tuple[int, int]], list[int], list[int]]:
+def _peeled(
+    rows: list[RationalRow],
+) -> tuple[list[tuple[int, int]], list[tuple[int, int]], list[int], list[int]]:
     """The pivots that come before the core, those that come after it, and the core's rows and columns."""
     in_row = {i: set(row) for i, row in enumerate(rows)}
     in_column: dict[int, set[int]] = {j: set() for j in range(len(rows))}

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from divmin.proof.generators import GENERATORS, Generator
+from divmin.proof.generators import GENERATORS, IntervalGenerator
 from divmin.proof.intervals import Array, Interval, joined, where
 
 STRIP = 16_384
@@ -18,7 +18,7 @@ FAMILIES = {"plain": "h(z)", "csiszar": "q h(z/q)", "bregman": "(h(z) − h(q) �
 
 
 @dataclass(frozen=True, eq=False)
-class Separable:
+class SeparableSum:
     """Σ wᵢfᵢ(zᵢ), where the family says how f is made of the generator h and the prior q.
 
     The weight, the prior and each parameter of h are one number, or one for each entry. The weight is an
@@ -32,10 +32,10 @@ class Separable:
     weight: Interval
 
     @cached_property
-    def h(self) -> Generator:
+    def h(self) -> IntervalGenerator:
         return GENERATORS[self.name](*self.parameters)
 
-    def priced(self, prices: Interval, size: int) -> Separable:
+    def priced(self, prices: Interval, size: int) -> SeparableSum:
         """With the k-th of equal runs of entries multiplied by the k-th price."""
         each = prices[0] if prices.lo.size == 1 else prices[np.arange(size) // (size // prices.lo.size)]
         return replace(self, weight=self.weight * each)
@@ -120,12 +120,12 @@ class Separable:
     def _is_unweighted(self) -> bool:
         return bool(np.all(self.weight.lo == 1) and np.all(self.weight.hi == 1))
 
-    def _in_strips(self, z: Interval, compute: Callable[[Separable, slice], Interval]) -> Interval:
+    def _in_strips(self, z: Interval, compute: Callable[[SeparableSum, slice], Interval]) -> Interval:
         parts = []
         for start in range(0, z.lo.size, STRIP):
             cut = slice(start, start + STRIP)
             prior, *parameters = (x[cut] if x.ndim else x for x in (self.prior, *self.parameters))
-            strip = Separable(self.name, tuple(parameters), self.family, prior, self.weight[cut])
+            strip = SeparableSum(self.name, tuple(parameters), self.family, prior, self.weight[cut])
             parts.append(compute(strip, cut))
         return joined(parts)
 

@@ -13,23 +13,23 @@ from functools import cached_property
 import numpy as np
 
 from divmin.proof.intervals import Array, Interval, exp, log
-from divmin.proof.matrices import Matrix
-from divmin.proof.norms import NormPower
-from divmin.proof.separable import Separable
+from divmin.proof.matrices import BlockMatrix
+from divmin.proof.norms import PowerOfNorm
+from divmin.proof.separable import SeparableSum
 
 # Names are cut off after so many characters, which is less than a line.
 LONGEST_NAME = 72
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class StatedTerm:
     """f of some entries of v. No entry is in two terms.
 
     Without ``levels`` it is a summand of the objective. With them it is a constraint: the entries fall into as
     many equal runs, and f of the j-th run is at most v[levels[j]]. Balls and cones are written so.
     """
 
-    function: Separable | NormPower
+    function: SeparableSum | PowerOfNorm
     entries: Array
     levels: Array
 
@@ -72,13 +72,13 @@ class Renyi:
 
 
 @dataclass(frozen=True, eq=False)
-class Statement:
+class StatedProblem:
     """With ``is_maximum``, the user maximises the negative of the objective."""
 
-    A: Matrix
+    A: BlockMatrix
     lower: Array
     upper: Array
-    terms: tuple[Term, ...]
+    terms: tuple[StatedTerm, ...]
     groups: tuple[Group, ...]
     is_maximum: bool = False
     transform: Renyi | None = None
@@ -116,7 +116,7 @@ class Statement:
     def _box(self, inner: bool) -> tuple[Array, Array]:
         lower, upper = self.lower.copy(), self.upper.copy()
         for term in self.terms:
-            if isinstance(term.function, Separable):
+            if isinstance(term.function, SeparableSum):
                 first, last = term.function.domain()
                 lower[term.entries] = np.maximum(lower[term.entries], first.hi if inner else first.lo)
                 upper[term.entries] = np.minimum(upper[term.entries], last.lo if inner else last.hi)

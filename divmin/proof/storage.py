@@ -1,7 +1,7 @@
 """The certificate's file: an uncompressed ``.npz`` with a JSON header and plain arrays.
 
-The header mirrors the records of a ``Certificate``. A record is an object with its ``kind``, an array is the
-name of a member, and a float that is not finite is a string.
+The header mirrors the records of a certificate. A record is an object with its ``kind``, an array is the name
+of a member, and a float that is not finite is a string.
 """
 
 import json
@@ -20,13 +20,34 @@ import numpy as np
 from scipy import sparse
 
 from divmin.errors import ModelError
-from divmin.proof.checker import Certificate
-from divmin.proof.intervals import Array
-from divmin.proof.matrices import Block
+from divmin.proof.checker import ProofCertificate, RelaxedRows
+from divmin.proof.intervals import Array, Interval
+from divmin.proof.matrices import BlockMatrix, PlacedBlock
+from divmin.proof.norms import Ellipsoid, PowerOfNorm, WeightedLp
+from divmin.proof.points import PointWithBasis
 from divmin.proof.refusal import Refusal, require
+from divmin.proof.separable import SeparableSum
+from divmin.proof.statement import Group, Renyi, StatedProblem, StatedTerm
 
 FORMAT, VERSION = "divmin certificate", 1
 HEADER = "header.json"
+# These names, and those of the records' fields, are the format. A change to either needs a new version.
+KINDS: dict[type, str] = {
+    ProofCertificate: "certificate",
+    StatedProblem: "problem",
+    BlockMatrix: "matrix",
+    PlacedBlock: "block",
+    StatedTerm: "term",
+    SeparableSum: "sum",
+    PowerOfNorm: "norm",
+    WeightedLp: "lp",
+    Ellipsoid: "ellipsoid",
+    Interval: "interval",
+    Group: "group",
+    Renyi: "renyi",
+    PointWithBasis: "point",
+    RelaxedRows: "relaxation",
+}
 
 # Nothing is compressed, so no more is ever allocated than the file holds.
 LARGEST_FILE = 4 * 2**30
@@ -36,7 +57,7 @@ LARGEST_HEADER = 16 * 2**20
 _DAMAGE = (zipfile.BadZipFile, ValueError, LookupError, TypeError, EOFError, RuntimeError, OverflowError)
 
 
-def save(certificate: Certificate, path: Path) -> None:
+def save(certificate: ProofCertificate, path: Path) -> None:
     """The file is replaced whole or not at all."""
     arrays: dict[str, Array] = {}
     header = json.dumps({"format": FORMAT, "version": VERSION, "certificate": _encoded(certificate, arrays)})
@@ -57,7 +78,7 @@ def save(certificate: Certificate, path: Path) -> None:
         raise ModelError(f"{path} cannot be written: {failure.strerror or failure}.") from None
 
 
-def load(path: Path) -> Certificate:
+def load(path: Path) -> ProofCertificate:
     try:
         require(path.is_file(), "there is no such file")
         require(path.stat().st_size <= LARGEST_FILE, f"it is larger than {LARGEST_FILE // 2**30} GiB")
@@ -74,7 +95,7 @@ def load(path: Path) -> Certificate:
 def _encoded(node: Any, arrays: dict[str, Array]) -> Any:
     if is_dataclass(node):
         parts = {field.name: _encoded(getattr(node, field.name), arrays) for field in fields(node)}
-        return {"kind": type(node).__name__} | parts
+        return {"kind": KINDS[type(node)]} | parts
     if sparse.issparse(node):
         indices, indptr = node.indices.astype(np.int64), node.indptr.astype(np.int64)
         return {
@@ -105,13 +126,13 @@ class _Reader:
         require(is_plain and sum(each.file_size for each in members) <= size, "it is compressed")
         self._unread = {each.filename: each for each in members}
 
-    def certificate(self) -> Certificate:
+    def certificate(self) -> ProofCertificate:
         require(HEADER in self._unread, "it has no header")
         require(self._unread[HEADER].file_size <= LARGEST_HEADER, "its header is too large")
         header = json.loads(self._archive.read(HEADER))
         require(header["format"] == FORMAT, "it is a file of another kind")
         require(header["version"] == VERSION, f"it is not of version {VERSION}, so upgrade divmin")
-        return self._decoded(header["certificate"], Certificate)
+        return self._decoded(header["certificate"], ProofCertificate)
 
     def _decoded(self, node: Any, kind: Any) -> Any:
         if kind == Array:
@@ -120,7 +141,9 @@ class _Reader:
             return tuple(self._decoded(each, typing.get_args(kind)[0]) for each in node)
         options = typing.get_args(kind) if isinstance(kind, UnionType) else (kind,)
         if isinstance(node, dict):
-            return self._record(node, {option.__name__: option for option in options}[node["kind"]])
+            return self._record(
+                node, {KINDS[option]: option for option in options if option in KINDS}[node["kind"]]
+            )
         node = float(node) if kind is float else node
         require(type(node) in options, "a field has the wrong type")
         return node
@@ -128,7 +151,7 @@ class _Reader:
     def _record(self, node: dict[str, Any], record: Any) -> Any:
         values = {}
         for name, kind in _field_types(record).items():
-            is_matrix = record is Block and name == "entries"
+            is_matrix = record is PlacedBlock and name == "entries"
             values[name] = self._matrix(node[name]) if is_matrix else self._decoded(node[name], kind)
         return record(**values)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from divmin.errors import ModelError, listing
 from divmin.proof import storage
-from divmin.proof.checker import Certificate, Checker, Findings
+from divmin.proof.checker import Findings, ProofCertificate, ProofChecker
 from divmin.proof.intervals import Interval
 from divmin.proof.refusal import Refusal
 from divmin.proof.wording import described
@@ -37,7 +37,7 @@ class ProofStatus(StrEnum):
 class Proof:
     """What is proved of a problem, in which every float stands for the rational that it is."""
 
-    _certificate: Certificate | None
+    _certificate: ProofCertificate | None
     _findings: Findings
     _reason: str = ""
 
@@ -141,11 +141,11 @@ def outwards(x: float, rounding: str, digits: int = DIGITS) -> str:
     return f"{Context(digits, rounding).create_decimal(Decimal(x + 0.0)):g}"
 
 
-def checked(certificate: Certificate) -> Proof:
+def checked(certificate: ProofCertificate) -> Proof:
     """What the certificate proves. If any of its points fails, that is nothing."""
     with np.errstate(all="ignore"):
         try:
-            checker = Checker(certificate.statement)
+            checker = ProofChecker(certificate.statement)
         except Refusal as refusal:
             raise ModelError(f"The certificate holds no problem that can be read: {refusal}.") from None
         try:

@@ -6,17 +6,17 @@ import numpy as np
 
 from divmin.proof.generators import GENERATORS
 from divmin.proof.intervals import Array, Interval, rounds_to_nearest
-from divmin.proof.norms import Ellipsoid, NormPower
+from divmin.proof.norms import Ellipsoid, PowerOfNorm
 from divmin.proof.products import peak, stored
 from divmin.proof.refusal import require
-from divmin.proof.separable import FAMILIES, Separable
-from divmin.proof.statement import Statement, Term
+from divmin.proof.separable import FAMILIES, SeparableSum
+from divmin.proof.statement import StatedProblem, StatedTerm
 
 LARGEST_FORM = 2000
 """The order of a quadratic form, which is factored as a dense matrix."""
 
 
-def validate(statement: Statement) -> None:
+def validate(statement: StatedProblem) -> None:
     require(rounds_to_nearest(), "this process does not round as IEEE 754 demands")
     A, lower, upper = statement.A, statement.lower, statement.upper
     size = A.width + A.height
@@ -59,19 +59,19 @@ def are_indices(indices: Array, size: int) -> bool:
     )
 
 
-def _validate_term(term: Term) -> None:
+def _validate_term(term: StatedTerm) -> None:
     f, size = term.function, term.entries.size
     require(size > 0 and size % term.runs == 0, "a term's entries do not fall into equal runs")
     require(
-        _is_weight(f.weight, (size if isinstance(f, Separable) else term.runs,)), "a weight is not positive"
+        _is_weight(f.weight, (size if isinstance(f, SeparableSum) else term.runs,)), "a weight is not positive"
     )
-    if isinstance(f, Separable):
+    if isinstance(f, SeparableSum):
         _validate_separable(f, size)
     else:
         _validate_norm(f, size // term.runs, term.runs)
 
 
-def _validate_separable(f: Separable, size: int) -> None:
+def _validate_separable(f: SeparableSum, size: int) -> None:
     is_known = f.family in FAMILIES and f.name in GENERATORS
     require(
         is_known and len(inspect.signature(GENERATORS[f.name]).parameters) == len(f.parameters),
@@ -86,7 +86,7 @@ def _validate_separable(f: Separable, size: int) -> None:
     f.h  # noqa: B018  A generator refuses parameters for which it is not convex.
 
 
-def _validate_norm(f: NormPower, length: int, runs: int) -> None:
+def _validate_norm(f: PowerOfNorm, length: int, runs: int) -> None:
     require(1 <= f.k < np.inf, "the power of a norm is below 1")
     if isinstance(norm := f.norm, Ellipsoid):
         require(length <= LARGEST_FORM, f"a quadratic form has more than {LARGEST_FORM:,} rows")

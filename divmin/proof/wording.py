@@ -5,17 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from divmin.proof.intervals import Array, Interval
-from divmin.proof.matrices import Matrix
+from divmin.proof.matrices import BlockMatrix
 from divmin.proof.norms import Ellipsoid
 from divmin.proof.products import stored
-from divmin.proof.separable import FAMILIES, Separable
-from divmin.proof.statement import Renyi, Statement, Term
+from divmin.proof.separable import FAMILIES, SeparableSum
+from divmin.proof.statement import Renyi, StatedProblem, StatedTerm
 
 # So many numbers of a list, lines of a group, and groups or terms are written out.
 MOST_NUMBERS, MOST_LINES, MOST_PARTS = 8, 24, 40
+# A weight whose ends are within this share is printed as one number, "up to rounding".
+ROUNDING = 1e-13
 
 
-def described(statement: Statement) -> list[str]:
+def described(statement: StatedProblem) -> list[str]:
     objective = [term for term in statement.terms if not term.is_constraint]
     constraints = [term for term in statement.terms if term.is_constraint]
     lines = ["maximise the negative of the sum of" if statement.is_maximum else "minimise the sum of"]
@@ -62,21 +64,21 @@ def _numbers(values: Array) -> str:
 def _weight(weight: Interval) -> str:
     if np.array_equal(weight.lo, weight.hi):
         return _numbers(weight.lo)
-    if np.all(weight.hi <= weight.lo * (1 + 1e-13)):
+    if np.all(weight.hi <= weight.lo * (1 + ROUNDING)):
         return f"{_numbers(weight.middle)} up to rounding"
     return f"anything between {_numbers(weight.lo)} and {_numbers(weight.hi)}"
 
 
-def _entries(statement: Statement, entries: Array) -> str:
+def _entries(statement: StatedProblem, entries: Array) -> str:
     first, last = (statement.name(int(entries[k])) for k in (0, -1))
     if entries.size <= 2:
         return first if entries.size == 1 else f"{first}, {last}"
     return f"{first}, …, {last} ({entries.size:,} entries)"
 
 
-def _term(statement: Statement, term: Term) -> str:
+def _term(statement: StatedProblem, term: StatedTerm) -> str:
     f, data = term.function, [f"z = {_entries(statement, term.entries)}"]
-    if isinstance(f, Separable):
+    if isinstance(f, SeparableSum):
         formula = f"Σ w {FAMILIES[f.family]}"
         data.append(f"h(t) = {f.h.text}")
         data += [f"{letter} = {_numbers(value)}" for letter, value in zip("ab", f.parameters, strict=False)]
@@ -96,7 +98,7 @@ def _term(statement: Statement, term: Term) -> str:
     return f"{formula}, with {'; '.join(data)}"
 
 
-def _group(statement: Statement, entries: Array) -> Iterator[str]:
+def _group(statement: StatedProblem, entries: Array) -> Iterator[str]:
     """The bounds of unknowns, or the definitions and bounds of rows."""
     width = statement.A.width
     unknowns, rows = entries[entries < width - 1], entries[entries >= width]
@@ -120,7 +122,7 @@ def _bounded(subject: str, lower: Array, upper: Array) -> str:
     return f"{_numbers(lower)} ≤ " * bool(np.isfinite(lower).any()) + f"{subject} ≤ {_numbers(upper)}"
 
 
-def _expression(statement: Statement, row: Matrix) -> str:
+def _expression(statement: StatedProblem, row: BlockMatrix) -> str:
     linear = row.take_columns(np.arange(row.width - 1))
     if sum(np.count_nonzero(stored(block.entries)) for block in linear.blocks) > MOST_NUMBERS:
         values = np.concatenate(

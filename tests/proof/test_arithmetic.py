@@ -11,8 +11,8 @@ from scipy import sparse
 from divmin.proof import intervals
 from divmin.proof.generators import GENERATORS
 from divmin.proof.intervals import Interval
-from divmin.proof.matrices import Block, Matrix
-from divmin.proof.norms import Ellipsoid, Lp
+from divmin.proof.matrices import BlockMatrix, PlacedBlock
+from divmin.proof.norms import Ellipsoid, WeightedLp
 from divmin.proof.prover.expansions import product
 from tests.proof import oracle
 from tests.proof.oracle import derivative, holds, real
@@ -89,7 +89,9 @@ def test_products_with_a_matrix(layout, shape, decades):
     rng = np.random.default_rng(2)
     A, x = scattered(rng, shape, decades), scattered(rng, shape[1], decades) * 1e-150 ** (decades > 100)
     A[0, -1] = -A[0, :-1] @ x[:-1] / x[-1] if decades == 1 else 0
-    M = Matrix(*shape, (Block(0, 0, layout(A)), Block(1, 1, layout(A[:2, :3].copy()), is_negated=True)))
+    M = BlockMatrix(
+        *shape, (PlacedBlock(0, 0, layout(A)), PlacedBlock(1, 1, layout(A[:2, :3].copy()), is_negated=True))
+    )
     true = fractions(A) @ fractions(x)
     true[1:3] -= fractions(A[:2, :3]) @ fractions(x[1:4])
     z = M.enclose(x)
@@ -160,7 +162,7 @@ def test_a_norm_and_its_dual(p):
 
     rng = np.random.default_rng(4)
     z, w = scattered(rng, 6, 3) * 1e100, rng.uniform(0.1, 9, 6)
-    norm, table = Lp(p, w), Interval.of(z[None])
+    norm, table = WeightedLp(p, w), Interval.of(z[None])
     dual = {1: np.inf, np.inf: arb(1)}.get(p) or arb(p) / (arb(p) - 1)
     for found, operation, order in (
         (norm.lengths, operator.mul, arb(p)),

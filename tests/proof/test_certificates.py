@@ -16,8 +16,8 @@ from flint import arb
 import divmin as dm
 from divmin.cli import main
 from divmin.proof import storage, verify
-from divmin.proof.checker import Relaxation
-from divmin.proof.points import Witness
+from divmin.proof.checker import RelaxedRows
+from divmin.proof.points import PointWithBasis
 from divmin.proof.theorem import checked
 from tests.proof import oracle
 from tests.proof.oracle import holds
@@ -77,10 +77,10 @@ def damaged(rng, certificate):
     if name == "relaxation":
         rows = rng.permutation(A.height)
         basis = np.sort(rows[1 : rng.integers(1, 4)])
-        return replace(certificate, relaxation=Relaxation(rows[:1], basis, np.arange(basis.size)))
+        return replace(certificate, relaxation=RelaxedRows(rows[:1], basis, np.arange(basis.size)))
     witness = certificate.primal if name in ("primal", "interior") else certificate.dual
     if rng.random() < 0.2:
-        return replace(certificate, **{name: Witness(witness.base)})
+        return replace(certificate, **{name: PointWithBasis(witness.base)})
     part = rng.choice(["base", "base", "base", "rows", "targets", "columns"])
     witness = replace(witness, **{part: damaged_array(rng, getattr(witness, part), min(A.height, A.width))})
     return replace(certificate, **{name: witness})
@@ -137,7 +137,7 @@ def test_a_rewritten_header_raises_nothing_but_a_refusal():
     with zipfile.ZipFile(HERE / "version1.npz") as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     header, rng = json.loads(members.pop(storage.HEADER)), np.random.default_rng(3)
-    values = [None, True, -1, 0, 10**30, 0.5, "nan", "3.npy", "kl", [], {}, [[]], {"kind": "Lp"}]
+    values = [None, True, -1, 0, 10**30, 0.5, "nan", "3.npy", "kl", [], {}, [[]], {"kind": "lp"}]
     for node, key in list(leaves(header)):
         kept = node[key]
         for k in rng.choice(len(values), 2, replace=False):
@@ -171,9 +171,13 @@ def test_verify_prints_the_theorem_without_cvxpy_or_a_solver(saved):
     assert arb(lower) < truth() < arb(upper) and len(lower) == len("0.") + 15
 
 
+def test_the_manual_shows_what_is_printed(saved):
+    assert str(verify(saved)) in (HERE.parents[1] / "docs" / "proofs.md").read_text("utf-8")
+
+
 def test_the_exit_codes_of_verify(saved, capsys):
     sound = storage.load(saved)
-    storage.save(replace(sound, primal=Witness(np.array([0.5, 0.5, 1]))), Path("wrong.npz"))
+    storage.save(replace(sound, primal=PointWithBasis(np.array([0.5, 0.5, 1]))), Path("wrong.npz"))
     assert main(["verify", "wrong.npz"]) == 1 and "does not hold" in capsys.readouterr().out
     Path("cut.npz").write_bytes(saved.read_bytes()[:-40])
     assert main(["verify", "cut.npz"]) == 2 and "cut short" in capsys.readouterr().err

@@ -202,6 +202,11 @@ def test_shares_that_do_not_add_up_in_binary_are_relaxed():
     assert holds(proof.lower, proof.upper, sum(each * (each / arb(1 / 3)).log() for each in shares))
 
 
+def test_caps_that_exceed_the_mass_by_a_rounding():
+    proof = dm.Problem(dm.pearson(dm.Distribution(10, upper=0.1))).solve().prove()
+    assert proof.status == "exact" and holds(proof.lower, proof.upper, (10 * Fraction(0.1) - 1) ** 2)
+
+
 def test_counts_that_add_up_are_not_relaxed():
     p = dm.Measure(3, mass=10)
     result = dm.Problem(dm.pearson(p, [2, 4, 4]), [p.total(np.eye(3)) == [1, 2, 7]]).solve()

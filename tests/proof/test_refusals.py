@@ -16,14 +16,14 @@ from scipy import sparse
 
 from divmin import ModelError, proof
 from divmin.proof import points, rationals, storage, validation
-from divmin.proof.checker import Certificate, Checker, Relaxation
+from divmin.proof.checker import ProofCertificate, ProofChecker, RelaxedRows
 from divmin.proof.intervals import Interval
-from divmin.proof.matrices import Block, Matrix
-from divmin.proof.norms import Ellipsoid, Lp, NormPower
-from divmin.proof.points import Witness
+from divmin.proof.matrices import BlockMatrix, PlacedBlock
+from divmin.proof.norms import Ellipsoid, PowerOfNorm, WeightedLp
+from divmin.proof.points import PointWithBasis
 from divmin.proof.refusal import Refusal
-from divmin.proof.separable import Separable
-from divmin.proof.statement import Group, Renyi, Statement, Term
+from divmin.proof.separable import SeparableSum
+from divmin.proof.statement import Group, Renyi, StatedProblem, StatedTerm
 
 INF, ONE = np.inf, Interval.of(1.0)
 
@@ -37,32 +37,37 @@ def indices(*values):
 
 
 def function(name="neg_entropy", *parameters, family="plain", prior=1.0, weight=ONE):
-    return Separable(
+    return SeparableSum(
         name, tuple(np.array(a, float) for a in parameters), family, np.array(prior, float), weight
     )
 
 
 def term(f, entries=(0, 1), levels=()):
-    return Term(f, indices(*entries), indices(*levels))
+    return StatedTerm(f, indices(*entries), indices(*levels))
 
 
 def problem(rows=((1, 1, -1),), bounds=((0, 0),), terms=None, layout=np.asarray, **changes):
     """Two unknowns and the constant. By default it is min Σ x log x with x₀ + x₁ = 1."""
     A, (lower, upper) = floats(*rows), floats((-INF, INF), (-INF, INF), (1, 1), *bounds).T
-    matrix, groups = Matrix(len(A), 3, (Block(0, 0, layout(A)),)), (Group("x", 3), Group("row", len(A)))
-    return replace(Statement(matrix, lower, upper, terms or (term(function()),), groups), **changes)
+    matrix, groups = (
+        BlockMatrix(len(A), 3, (PlacedBlock(0, 0, layout(A)),)),
+        (Group("x", 3), Group("row", len(A))),
+    )
+    return replace(StatedProblem(matrix, lower, upper, terms or (term(function()),), groups), **changes)
 
 
 def point(x=(0.5, 0.5), rows=(), columns=()):
-    return Witness(floats(*x, 1), indices(*rows), np.zeros(len(rows)), indices(*columns))
+    return PointWithBasis(floats(*x, 1), indices(*rows), np.zeros(len(rows)), indices(*columns))
 
 
 def prices(*y):
-    return Witness(floats(*y))
+    return PointWithBasis(floats(*y))
 
 
 def check(statement=None, **witnesses):
-    return lambda: Checker(statement or problem()).findings(Certificate(statement or problem(), **witnesses))
+    return lambda: ProofChecker(statement or problem()).findings(
+        ProofCertificate(statement or problem(), **witnesses)
+    )
 
 
 def with_term(*arguments, **options):
@@ -80,14 +85,14 @@ def limited(module, name, limit, action):
 def twice(second, **options):
     """The equation and a near copy of it, which is relaxed."""
     statement = problem(((1, 1, -1), second), ((0, 0), options.pop("bounds", (0, 0))), **options)
-    return check(statement, primal=point(), relaxation=Relaxation(indices(1), indices(0), indices(0)))
+    return check(statement, primal=point(), relaxation=RelaxedRows(indices(1), indices(0), indices(0)))
 
 
 def in_file(header=lambda text: text, member=lambda name, content: content, compression=zipfile.ZIP_STORED):
     """Reads a sound certificate, after changes to its header or to its arrays."""
 
     def run():
-        storage.save(Certificate(problem(layout=sparse.csr_array)), path := Path("c.npz"))
+        storage.save(ProofCertificate(problem(layout=sparse.csr_array)), path := Path("c.npz"))
         with zipfile.ZipFile(path) as archive:
             contents = {name: archive.read(name) for name in archive.namelist()}
         text = header(contents.pop(storage.HEADER).decode())
@@ -110,7 +115,7 @@ def with_key(key, value):
     return in_file(lambda text: json.dumps(json.loads(text) | {key: value}))
 
 
-L2 = NormPower(Lp(2.0, np.array(1.0)), 1.0, ONE)
+L2 = PowerOfNorm(WeightedLp(2.0, np.array(1.0)), 1.0, ONE)
 BALL = problem(((0, 0, 0.5),), ((-INF, INF),), (term(L2, levels=[3]),))
 FULL = problem(((1, 2, -1), (3, 4, -1)), ((0, 0), (0, 0)))
 HELD = check(FULL, primal=point(rows=[0, 1], columns=[0, 1]))
@@ -119,7 +124,7 @@ CASES = {
     "bounds do not fit": check(problem(lower=floats(0, 0, 1))),
     "bound is not a number": check(problem(bounds=((np.nan, 0),))),
     "not fixed at 1": check(problem(upper=floats(INF, INF, 2, 0))),
-    "block does not fit": check(problem(A=Matrix(1, 3, (Block(0, 1, np.ones((1, 3))),)))),
+    "block does not fit": check(problem(A=BlockMatrix(1, 3, (PlacedBlock(0, 1, np.ones((1, 3))),)))),
     "is not finite, or is larger": check(problem(((1, np.nan, -1),))),
     "names do not fit": check(problem(groups=(Group("x", 3),))),
     "entries do not increase": with_term(function(), (-1, 0)),
@@ -138,7 +143,7 @@ CASES = {
     "slopes of a kink decrease": with_term(function("kink", 1, -1)),
     "threshold of Huber": with_term(function("huber", -1)),
     "power of a norm": with_term(replace(L2, k=0.5)),
-    "is no norm": with_term(replace(L2, norm=Lp(0.5, np.array(1.0)))),
+    "is no norm": with_term(replace(L2, norm=WeightedLp(0.5, np.array(1.0)))),
     "form has more than": limited(
         validation, "LARGEST_FORM", 1, with_term(replace(L2, norm=Ellipsoid(np.eye(2), False)))
     ),
@@ -157,7 +162,7 @@ CASES = {
         problem(terms=(term(function("burg")),)), primal=point((0, 1))
     ),
     "not distinct equations": twice((1, 1, -1), bounds=(0, 1)),
-    "nearly, but not exactly": twice((1, 1 + 2.0**-52, -1)),
+    "no exact combination": twice((1, 1 + 2.0**-52, -1)),
     "more than rounding": twice((1, 1, -1.001)),
     "argument of a function": twice((1, 1, -1), terms=(term(function("square"), [4]),)),
     "outside the domain of the dual": check(problem(bounds=((0, INF),)), dual=prices(1)),
@@ -229,6 +234,6 @@ def test_a_point_on_a_steep_edge_or_on_a_curved_one_does_not_qualify():
 def test_a_relaxed_row_lowers_the_bound_by_its_multiplier_times_its_miss():
     """Without that, large multipliers of two rows that disagree would prove any lower bound."""
     statement = problem(((1, 1, -1), (1, 1, -1 + 2.0**-50)), ((0, 0), (0, 0)))
-    relaxation = Relaxation(indices(1), indices(0), indices(0))
+    relaxation = RelaxedRows(indices(1), indices(0), indices(0))
     found = check(statement, primal=point(), dual=prices(-(2.0**52), 2.0**52), relaxation=relaxation)()
     assert found.lower <= -np.log(2)

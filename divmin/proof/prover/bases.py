@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from divmin.proof.intervals import Array
-from divmin.proof.matrices import Matrix
+from divmin.proof.matrices import BlockMatrix
 from divmin.proof.points import MOST_HELD, no_indices
 from divmin.proof.refusal import require
 
@@ -12,18 +12,21 @@ from divmin.proof.refusal import require
 SAMPLE = 4000
 # A row of length 1 that is this close to the span of others is left out of a basis.
 DEPENDENT = 2.0**-44
+# A missing direction is known to this share of its largest entry, and a column that has less than the second
+# share of its terms across that direction shows only rounding.
+DOUBT, LOST = 1e-4, 1e-8
 # Each of a sparse block's rows brings its best columns into the sample, so that none is left without.
 BEST_PER_ROW = 2
 # A sample that lacks rank grows this often, by so many columns for each of so many missing directions.
 ENRICHMENTS, NEW_COLUMNS, DIRECTIONS = 8, 16, 24
 
 
-def as_sparse(M: Matrix) -> sparse.csr_array:
+def as_sparse(M: BlockMatrix) -> sparse.csr_array:
     rows, columns, values = M.triplets()
     return sparse.csr_array((values, (rows, columns)), shape=(M.height, M.width))
 
 
-def sample(M: Matrix, room: Array) -> Array:
+def sample(M: BlockMatrix, room: Array) -> Array:
     """Columns with room to move that span, as far as could be found, what all such columns span."""
     movable = np.flatnonzero(room > 0)
     if movable.size <= SAMPLE:
@@ -88,14 +91,13 @@ def _left_null_space(E: Array) -> Array:
     return null / _preferred_lengths(E)[:, None]
 
 
-def _columns_across(M: Matrix, direction: Array, room: Array) -> Array:
+def _columns_across(M: BlockMatrix, direction: Array, room: Array) -> Array:
     """The columns with most room in which a combination of rows is not lost in rounding."""
-    image, size = np.zeros((2, M.width))
+    image = np.zeros(M.width)
     for block in M.transposed().blocks:
         image[block.rows] += block.entries @ block.factor(direction)
-    # The direction is itself known only to a share of its largest entry.
-    size = M.transposed().magnitude(abs(direction) + 1e-4 * abs(direction).max())
-    score = np.where(abs(image) > 1e-8 * size, abs(image) * room, 0)
+    size = M.transposed().magnitude(abs(direction) + DOUBT * abs(direction).max())
+    score = np.where(abs(image) > LOST * size, abs(image) * room, 0)
     best = np.argpartition(score, -NEW_COLUMNS)[-NEW_COLUMNS:]
     return best[score[best] > 0]
 

@@ -7,19 +7,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from divmin import functions
-from divmin.expressions import Constant
+from divmin.expressions import Constant, nodes
 from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Restricted, Weighted
 from divmin.functions.generators import atoms, entropies, powers
 from divmin.functions.piecewise import Piecewise
-from divmin.proof.intervals import ULP, Array, Interval
+from divmin.proof.intervals import Array, Interval
 from divmin.proof.prover.coefficients import enclosure
 from divmin.proof.refusal import Refusal, require
-from divmin.proof.separable import Separable
+from divmin.proof.separable import SeparableSum
 
 ONE = Interval.of(1.0)
-# Where its prior is 0, a divergence has a slope such as 1/(1 − a) or (log 2)/2, which the form has rounded.
-ROUNDED_SLOPE = Interval(np.array(1 - 4 * ULP), np.array(1 + 4 * ULP))
 
 _NAMES = {
     "kl": (entropies.KL,),
@@ -47,14 +45,14 @@ _FAMILY_OF: dict[object, str] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Pieces:
+class SeparableParts:
     """Bounds on an argument, and functions of disjoint parts of it, each with its positions."""
 
     lower: Array = field(default_factory=lambda: np.array(-np.inf))
     upper: Array = field(default_factory=lambda: np.array(np.inf))
-    parts: tuple[tuple[Separable, Array | slice], ...] = ()
+    parts: tuple[tuple[SeparableSum, Array | slice], ...] = ()
 
-    def times(self, factor: Interval) -> Pieces:
+    def times(self, factor: Interval) -> SeparableParts:
         parts = tuple((replace(f, weight=times(f.weight, factor[at])), at) for f, at in self.parts)
         return replace(self, parts=parts)
 
@@ -65,15 +63,15 @@ def times(a: Interval, b: Interval) -> Interval:
     return a.times_exactly(b)
 
 
-def plain(name: str, *parameters: Array | float) -> Pieces:
+def plain(name: str, *parameters: Array | float) -> SeparableParts:
     values = tuple(np.asarray(each, float) for each in parameters)
-    return Pieces(parts=((Separable(name, values, "plain", np.array(1.0), ONE), slice(None)),))
+    return SeparableParts(parts=((SeparableSum(name, values, "plain", np.array(1.0), ONE), slice(None)),))
 
 
-def pieces(f: functions.Function) -> Pieces:
+def pieces(f: functions.Function) -> SeparableParts:
     match f:
         case functions.Box():
-            return Pieces(_exactly(f.lower), _exactly(f.upper))
+            return SeparableParts(_exactly(f.lower), _exactly(f.upper))
         case BoxSupport():
             return _kink(f)
         case functions.Generator():
@@ -88,7 +86,9 @@ def pieces(f: functions.Function) -> Pieces:
             return _with_prior(f.h, "bregman", _exactly(f.prior))
         case Restricted():
             inner, box = pieces(f.h), pieces(f.box)
-            return Pieces(np.maximum(inner.lower, box.lower), np.minimum(inner.upper, box.upper), inner.parts)
+            return SeparableParts(
+                np.maximum(inner.lower, box.lower), np.minimum(inner.upper, box.upper), inner.parts
+            )
         case Piecewise():
             return _piecewise(f)
     raise uncovered(f)
@@ -98,7 +98,7 @@ def uncovered(f: object) -> Refusal:
     return Refusal(f"the checker has no entry for a function of the kind {type(f).__name__}")
 
 
-def _generator(h: functions.Function) -> Pieces:
+def _generator(h: functions.Function) -> SeparableParts:
     if not isinstance(h, functions.Generator):
         raise uncovered(h)
     make, arguments = h.recipe or (None, ())
@@ -114,7 +114,7 @@ def _generator(h: functions.Function) -> Pieces:
     return replace(found, lower=np.array(0.0)) if h.domain.lower.equals(0) else found
 
 
-def _with_prior(h: functions.Function, family: str, prior: Array) -> Pieces:
+def _with_prior(h: functions.Function, family: str, prior: Array) -> SeparableParts:
     found = _generator(h)
     ((f, at),) = found.parts
     return replace(found, parts=((replace(f, family=family, prior=np.asarray(prior, float)), at),))
@@ -131,7 +131,7 @@ def _exactly(constant: Constant) -> Array:
     return np.asarray(constant.value, float)
 
 
-def _kink(f: BoxSupport) -> Pieces:
+def _kink(f: BoxSupport) -> SeparableParts:
     """If its slopes are rounded products, the weight is the range of their ratios to the floats."""
     found = plain("kink", *f.box.ends)
     ratios = [enclosure(end) / end.value for end in (f.box.lower, f.box.upper) if not is_exact(end)]
@@ -141,13 +141,21 @@ def _kink(f: BoxSupport) -> Pieces:
     return found.times(Interval(np.asarray(np.minimum(least, 1)), np.asarray(np.maximum(most, 1))))
 
 
-def _piecewise(f: Piecewise) -> Pieces:
+def _piecewise(f: Piecewise) -> SeparableParts:
     lower, upper = np.zeros((2, f.kept.size))
-    parts: list[tuple[Separable, Array | slice]] = []
+    parts: list[tuple[SeparableSum, Array | slice]] = []
     for branch, mask in (f.first, f.kept), (f.second, ~f.kept):
         if mask.any():
             found, positions = pieces(branch), np.flatnonzero(mask)
-            found = found.times(ROUNDED_SLOPE) if branch is f.second else found
+            found = found.times(_slope_correction(f)) if found.parts and branch is f.second else found
             lower[mask], upper[mask] = found.lower, found.upper
             parts += [(g, positions[at]) for g, at in found.parts]
-    return Pieces(lower, upper, tuple(parts))
+    return SeparableParts(lower, upper, tuple(parts))
+
+
+def _slope_correction(f: Piecewise) -> Interval:
+    """Where its prior is 0, a divergence has a slope such as 1/(1 − a) or (log 2)/2, which the form rounds."""
+    h = next(node for node in nodes(f.first) if isinstance(node, functions.Generator))
+    ((stated, _),) = _generator(h).parts
+    true, rounded = Interval.of(stated.h.slopes[1]), h.conjugate.domain.upper.value
+    return ONE if true.lo == true.hi == rounded else true / rounded

@@ -135,7 +135,8 @@ def identity(size: int) -> Entries:
 
 def _unscaled(affine: Affine) -> list[tuple[Fraction, Coefficient]]:
     """Each summand as a rational times a coefficient."""
-    summands, found = list(affine.summands[::-1]), []
+    summands = list(affine.summands[::-1])
+    found: list[tuple[Fraction, Coefficient]] = []
     while summands:
         require(len(summands) + len(found) <= MOST_SUMMANDS, TOO_LONG)
         summand = summands.pop()

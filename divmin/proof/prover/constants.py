@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -69,7 +70,10 @@ def as_floats(x: Fraction) -> list[float]:
     """Floats that add up to a rational whose denominator is a power of 2."""
     parts = []
     while x:
-        require(1e-300 < abs(x) < 1e300, "a product of coefficients is too large or too small")
+        require(
+            sys.float_info.min < abs(x) < sys.float_info.max,
+            "a product of coefficients is too large or too small",
+        )
         parts.append(float(x))
         x -= Fraction(parts[-1])
     return parts

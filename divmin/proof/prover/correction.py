@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy  # It loads a submodule on first use, and scipy.optimize is slow to import.
 from scipy import sparse
 
 from divmin.proof.intervals import ULP, Array, Interval
-from divmin.proof.points import Side, Witness, no_indices
+from divmin.proof.points import LinearSide, PointWithBasis, no_indices
 from divmin.proof.prover import bases
 from divmin.proof.prover.cuts import NEAR, Cuts
 from divmin.proof.refusal import Refusal, require
@@ -31,6 +31,13 @@ STEPS = (1.5, 12.0, 200.0, 1e4, 1e6)
 TIGHTNESS = (1e-13, 1e-10)
 # A column at a bound or at a kink is used only for want of another: its room counts for this share.
 RELUCTANCE = 1e-6
+# An entry that is 0 has no size of its own. It may move by this share of what its rows bear in least squares,
+# and by the second share of the largest entry in a programme.
+BORROWED, LEAST_SCALE = 1e-4, 1e-2
+# A constraint within so many roundings of its bound could be crossed by the step, so it takes part.
+WATCHED = 1e3
+# In the programme, a slack is 1 or 0 but for the price on the step's length, which only keeps the step short.
+LOOSE, PRICE_OF_LENGTH = 1e-3, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +49,20 @@ class Region:
         accept: raises ``Refusal`` unless the checker takes the witness.
     """
 
-    side: Side
+    side: LinearSide
     lower: Array
     upper: Array
     cuts: Callable[[Interval, Array], list[Cuts]] | None
-    accept: Callable[[Witness], object]
+    accept: Callable[[PointWithBasis], object]
 
 
-def corrected(region: Region, x: Array) -> Witness:
+def corrected(region: Region, x: Array) -> PointWithBasis:
     """A witness near x that is accepted. If there is none, the first refusal is raised."""
     own, refusals = region.side.own, []
     start = Correction(region, np.clip(np.nan_to_num(x), region.lower[own], region.upper[own]))
-    plans = [start.as_it_is, start.by_least_squares, *(start.by_programme(each) for each in TIGHTNESS)]
-    for plan in plans:
+    programmes = (partial(start.by_programme, each) for each in TIGHTNESS)
+    plans: list[Callable[[], Iterator[PointWithBasis]]] = [start.as_it_is, start.by_least_squares, *programmes]
+    for plan in *plans, start.from_the_bounds:
         try:
             for witness in plan():
                 try:
@@ -76,29 +84,25 @@ class Correction:
         self.lower, self.upper = region.lower, region.upper
         self.equations = np.flatnonzero(self.lower[self.image] == self.upper[self.image])
 
-    def as_it_is(self) -> Iterator[Witness]:
+    def as_it_is(self) -> Iterator[PointWithBasis]:
         if not self.equations.size:
-            yield Witness(self.x)
+            yield PointWithBasis(self.x)
 
-    def by_least_squares(self) -> Iterator[Witness]:
-        cuts, scale = (
-            self._cuts(self._sizes, NEAR) if self._has_inequalities else self._no_cuts,
-            self._room.copy(),
-        )
+    def by_least_squares(self) -> Iterator[PointWithBasis]:
+        cuts = self._cuts(self._sizes, NEAR) if self._has_inequalities else self._no_cuts
+        scale = self._room.copy()
         own_kinks, row_kinks = (self._within(cuts.kinks, part) for part in (self.own, self.image))
         scale[own_kinks] *= RELUCTANCE
         touched = self._within(np.unique(cuts.gradients.indices), self.image)
         spanned = np.union1d(self.equations, touched if touched.size <= MOST_DENSE_ROWS else no_indices())
         columns = bases.sample(self.M.take_rows(spanned), scale)
-        held = Held(self, self.equations, self.lower[self.image][self.equations], columns, scale[columns])
+        held = HeldRows(self, self.equations, self.lower[self.image][self.equations], columns, scale[columns])
         G = self._in_columns(cuts.gradients, columns)
-        excess, margin = (
-            cuts.excess + G @ held.spread,
-            ULP * (abs(cuts.gradients) @ self._sizes if G.size else 0),
-        )
+        excess = cuts.excess + G @ held.spread
+        margin = ULP * (abs(cuts.gradients) @ self._sizes if G.size else 0)
         if not np.any(excess > -margin):
             yield held.witness(np.zeros(columns.size))
-        if not (is_active := excess > -1e3 * margin).any():
+        if not (is_active := excess > -WATCHED * margin).any():
             return
         need = (np.maximum(excess, 0) + margin)[is_active]
         still = sparse.vstack([held.E, bases.as_sparse(self.M.take_rows(row_kinks).take_columns(columns))])
@@ -108,14 +112,21 @@ class Correction:
         require(np.all(G[is_active] @ step <= -need / 2), "no direction leads inside the tight constraints")
         yield from (held.witness(length * step) for length in STEPS)
 
-    def by_programme(self, tightness: float) -> Callable[[], Iterator[Witness]]:
-        return lambda: self._by_programme(tightness)
+    def from_the_bounds(self) -> Iterator[PointWithBasis]:
+        """Ten weights of at most 0.1 exceed 1 by a rounding, so one that is at its bound must give way."""
+        lower, upper = self.lower[self.own], self.upper[self.own]
+        nearer = np.where(self.x - lower < upper - self.x, lower, upper)
+        start = Correction(self.region, np.where(self.distance <= NEAR * abs(self.x), nearer, self.x))
+        room = (lower < upper) * (self._room + RELUCTANCE * abs(self.x))
+        columns = bases.sample(self.M.take_rows(self.equations), room)
+        held = HeldRows(start, self.equations, self.lower[self.image][self.equations], columns, room[columns])
+        yield held.witness(-held.spread)
 
-    def _by_programme(self, tightness: float) -> Iterator[Witness]:
+    def by_programme(self, tightness: float) -> Iterator[PointWithBasis]:
         x, lower, upper = self.x, self.lower, self.upper
         columns = np.flatnonzero(lower[self.own] < upper[self.own])
         require(columns.size and self.M.count() <= MOST_COEFFICIENTS, "no exactly feasible point was found")
-        scale = abs(x) + 1e-2 * (abs(x[columns]).max() or 1)
+        scale = abs(x) + LEAST_SCALE * (abs(x[columns]).max() or 1)
         sizes = self._joined(scale, self.M.magnitude(scale))
         cuts = self._cuts(sizes, tightness, with_own_bounds=True)
         G = self._in_columns(cuts.gradients, columns)
@@ -133,7 +144,7 @@ class Correction:
         step, columns = step[is_free[columns]], columns[is_free[columns]]
         rows = np.flatnonzero(~np.isnan(targets[self.image]))
         room = np.minimum(start.distance, scale) + RELUCTANCE * scale
-        held = Held(start, rows, targets[self.image][rows], columns, room[columns])
+        held = HeldRows(start, rows, targets[self.image][rows], columns, room[columns])
         yield from (held.witness(length * ULP * step) for length in (0, 8, *(64 * np.array(STEPS))))
 
     @cached_property
@@ -153,7 +164,7 @@ class Correction:
         if np.any((size == 0) & (self.distance > 0)):
             rows = self._sizes[self.image]
             load = self.M.transposed().magnitude(1 / np.where(rows > 0, rows, np.inf))
-            size = size + 1e-4 * np.where(load > 0, 1 / load, size.max())
+            size = size + BORROWED * np.where(load > 0, 1 / load, size.max())
         return np.minimum(self.distance, size)
 
     @cached_property
@@ -197,7 +208,7 @@ class Correction:
         return np.sort(entries[(part.start <= entries) & (entries < part.stop)]).astype(np.int64) - part.start
 
 
-class Held:
+class HeldRows:
     """Rows that are to meet targets, a basis for them among some columns, and the spread of their residual."""
 
     def __init__(self, start: Correction, rows: Array, targets: Array, columns: Array, room: Array) -> None:
@@ -211,10 +222,10 @@ class Held:
             residual = targets[independent] - start.v[start.image].middle[rows[independent]]
             self.spread = _shortest(self.E[independent].toarray(), residual, room)
 
-    def witness(self, step: Array) -> Witness:
+    def witness(self, step: Array) -> PointWithBasis:
         start, x = self._start, self._start.x.copy()
         x[self._columns] += self.spread + step
-        return Witness(np.clip(x, start.lower[start.own], start.upper[start.own]), *self._basis)
+        return PointWithBasis(np.clip(x, start.lower[start.own], start.upper[start.own]), *self._basis)
 
 
 def _shortest(K: Array, image: Array, scale: Array) -> Array:
@@ -235,7 +246,7 @@ def _inward(G: sparse.csr_array, E: sparse.csr_array, scale: Array) -> tuple[Arr
         return np.zeros(n), np.zeros(0, bool)
     G, E = (_equilibrated(each, scale) for each in (G, E))
     solved = scipy.optimize.linprog(
-        np.concatenate([np.full(2 * n, 1e-6), -np.ones(cuts)]),
+        np.concatenate([np.full(2 * n, PRICE_OF_LENGTH), -np.ones(cuts)]),
         A_ub=sparse.hstack([G, -G, sparse.eye_array(cuts)]),
         b_ub=np.zeros(cuts),
         A_eq=sparse.hstack([E, -E, sparse.csr_array((E.shape[0], cuts))]),
@@ -246,7 +257,7 @@ def _inward(G: sparse.csr_array, E: sparse.csr_array, scale: Array) -> tuple[Arr
         options={"time_limit": SECONDS},
     )
     require(solved.success, "no direction leads inside the tight constraints")
-    return scale * (solved.x[:n] - solved.x[n : 2 * n]), solved.x[2 * n :] > 1e-3
+    return scale * (solved.x[:n] - solved.x[n : 2 * n]), solved.x[2 * n :] > LOOSE
 
 
 def _equilibrated(A: sparse.csr_array, scale: Array) -> sparse.csr_array:

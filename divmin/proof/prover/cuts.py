@@ -9,13 +9,17 @@ from scipy import sparse
 
 from divmin.proof.checker import priced
 from divmin.proof.intervals import Array, Interval
-from divmin.proof.norms import Ellipsoid, Lp, NormPower
+from divmin.proof.norms import Ellipsoid, PowerOfNorm, WeightedLp
 from divmin.proof.points import no_indices
-from divmin.proof.separable import Separable
-from divmin.proof.statement import Term
+from divmin.proof.separable import SeparableSum
+from divmin.proof.statement import StatedTerm
 
 # An entry within this share of its own terms of a kink or a bound is taken to be there.
 NEAR = 1e-9
+# A slope that changes by this share of the largest within that distance has a kink there.
+JUMP = 1e-3
+# An entry within this share of the largest ties with it, as a solver leaves those on a face of an ℓ∞ ball.
+TIE = 1e-6
 
 
 class Cuts(NamedTuple):
@@ -32,14 +36,14 @@ class Cuts(NamedTuple):
         return Cuts(sparse.vstack(gradients, format="csr"), np.concatenate(excess), np.concatenate(kinks))
 
 
-def primal_cuts(term: Term, v: Interval, sizes: Array) -> Cuts:
+def primal_cuts(term: StatedTerm, v: Interval, sizes: Array) -> Cuts:
     """Of f(z) ≤ t."""
     f, z, noise = term.function, v[term.entries], NEAR * sizes[term.entries]
     excess = f.totals(z, term.runs).hi - v[term.levels].lo
-    if isinstance(f, Separable):
+    if isinstance(f, SeparableSum):
         around = f.slope(Interval(z.lo - noise, z.hi + noise))
         slopes = np.nan_to_num(f.slope(z).middle, posinf=0, neginf=0)
-        is_kink = (around.hi - around.lo > 1e-3 * abs(slopes).max()) & (not f.h.is_steep)
+        is_kink = (around.hi - around.lo > JUMP * abs(slopes).max()) & (not f.h.is_steep)
         return _cuts(term, np.where(is_kink, 0, slopes), is_kink, -1.0, excess, sizes, is_each_alone=False)
     slopes, is_kink, is_each_alone = _gradient(f.norm, z.middle.reshape(term.runs, -1), noise, is_dual=False)
     length = f.norm.lengths(z.reshape(term.runs, -1)).hi
@@ -47,10 +51,10 @@ def primal_cuts(term: Term, v: Interval, sizes: Array) -> Cuts:
     return _cuts(term, slopes, is_kink, -1.0, excess, sizes, is_each_alone)
 
 
-def dual_cuts(term: Term, u: Interval, sizes: Array) -> Cuts | None:
+def dual_cuts(term: StatedTerm, u: Interval, sizes: Array) -> Cuts | None:
     """Of ‖s‖* ≤ w, or ‖s‖* ≤ λw for a constraint."""
     f = priced(term, u)
-    if not isinstance(f, NormPower) or f.k != 1:
+    if not isinstance(f, PowerOfNorm) or f.k != 1:
         return None
     s, noise = u[term.entries], NEAR * sizes[term.entries]
     excess = f.dual_lengths(s, term.runs).hi - f.weight.lo
@@ -58,7 +62,7 @@ def dual_cuts(term: Term, u: Interval, sizes: Array) -> Cuts | None:
     return _cuts(term, slopes, is_kink, term.function.weight.lo, excess, sizes, is_each_alone)
 
 
-def _gradient(norm: Lp | Ellipsoid, z: Array, noise: Array, is_dual: bool) -> tuple[Array, Array, bool]:
+def _gradient(norm: WeightedLp | Ellipsoid, z: Array, noise: Array, is_dual: bool) -> tuple[Array, Array, bool]:
     """A subgradient for each row, the entries at a kink, and whether each entry is a constraint of its own."""
     is_zero = abs(z) <= noise.reshape(z.shape)
     is_apex = np.broadcast_to(is_zero.all(axis=1, keepdims=True), z.shape)
@@ -70,14 +74,14 @@ def _gradient(norm: Lp | Ellipsoid, z: Array, noise: Array, is_dual: bool) -> tu
         w, p = 1 / w, np.inf if p == 1 else 1 / (1 - 1 / p)
     shares = abs(w * z) / abs(w * z).max(axis=1, keepdims=True)
     if p == np.inf:
-        return np.where(is_apex | (shares < 1 - 1e-6), 0, w * np.sign(z)), is_apex, True
+        return np.where(is_apex | (shares < 1 - TIE), 0, w * np.sign(z)), is_apex, True
     is_kink = is_zero if p == 1 else is_apex
     slopes = w * np.sign(z) * (shares / np.linalg.norm(shares, p, axis=1, keepdims=True)) ** (p - 1)
     return np.where(is_kink, 0, slopes), is_kink, False
 
 
 def _cuts(
-    term: Term, slopes: Array, is_kink: Array, level_slope: Array | float, excess: Array, sizes: Array,
+    term: StatedTerm, slopes: Array, is_kink: Array, level_slope: Array | float, excess: Array, sizes: Array,
     is_each_alone: bool,
 ) -> Cuts:  # fmt: skip
     slopes, is_kink = slopes.reshape(term.runs, -1), is_kink.reshape(term.runs, -1)

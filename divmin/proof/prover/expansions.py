@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from divmin.proof.intervals import Array
-from divmin.proof.matrices import Block, Matrix
+from divmin.proof.matrices import BlockMatrix, PlacedBlock
 from divmin.proof.products import (
     LEAST_EXPONENT,
     Entries,
@@ -71,18 +71,18 @@ def _distilled(pieces: list[Entries]) -> list[Entries]:
     return kept
 
 
-def assembled(height: int, width: int, blocks: list[Block]) -> Matrix:
+def assembled(height: int, width: int, blocks: list[PlacedBlock]) -> BlockMatrix:
     """The blocks, with the small ones gathered. Entries in one place go to different layers."""
     large = [block for block in blocks if block.entries.size >= SMALL_BLOCK]
-    small = Matrix(height, width, tuple(block for block in blocks if block.entries.size < SMALL_BLOCK))
+    small = BlockMatrix(height, width, tuple(block for block in blocks if block.entries.size < SMALL_BLOCK))
     i, j, values = small.triplets()
     while values.size:
         first = np.unique(i * width + j, return_index=True)[1]
         large.append(_cropped(i[first], j[first], values[first]))
         i, j, values = (np.delete(each, first) for each in (i, j, values))
-    return Matrix(height, width, tuple(large))
+    return BlockMatrix(height, width, tuple(large))
 
 
-def _cropped(i: Array, j: Array, values: Array) -> Block:
+def _cropped(i: Array, j: Array, values: Array) -> PlacedBlock:
     row, column = int(i.min()), int(j.min())
-    return Block(row, column, as_entries(sparse.csr_array((values, (i - row, j - column)))))
+    return PlacedBlock(row, column, as_entries(sparse.csr_array((values, (i - row, j - column)))))

@@ -10,7 +10,7 @@ from divmin.proof.matrices import rational
 from divmin.proof.norms import Ellipsoid
 from divmin.proof.products import Entries
 from divmin.proof.prover.coefficients import multiplied
-from divmin.proof.prover.tableau import Argument
+from divmin.proof.prover.tableau import PendingRows
 from divmin.proof.refusal import Refusal, require
 from divmin.proof.validation import LARGEST_FORM
 
@@ -18,7 +18,7 @@ from divmin.proof.validation import LARGEST_FORM
 LARGEST_SINGULAR = 300
 
 
-def as_squares(z: Argument, P: sparse.csr_array) -> tuple[Argument, Interval] | None:
+def as_squares(z: PendingRows, P: sparse.csr_array) -> tuple[PendingRows, Interval] | None:
     """The entries that are squared and their weights, if P is diagonal."""
     used = np.flatnonzero(P.diagonal() > 0)
     if P.count_nonzero() != used.size:
@@ -26,7 +26,7 @@ def as_squares(z: Argument, P: sparse.csr_array) -> tuple[Argument, Interval] | 
     return _selected(z, used), Interval.of(P.diagonal()[used])
 
 
-def as_ellipsoid(z: Argument, P: sparse.csr_array) -> tuple[Argument, Ellipsoid]:
+def as_ellipsoid(z: PendingRows, P: sparse.csr_array) -> tuple[PendingRows, Ellipsoid]:
     """A norm whose square is zᵀPz, and its argument.
 
     For a singular P and rows I that span it, P = P[I]ᵀ P[I, I]⁻¹ P[I], so the argument is P[I]z.
@@ -45,7 +45,7 @@ def as_ellipsoid(z: Argument, P: sparse.csr_array) -> tuple[Argument, Ellipsoid]
     def multiplier(point: Point) -> Array:
         return np.linalg.solve(norm.W, z.multiplier(point)[spanning])
 
-    return Argument(z.name, rank, lambda: multiplied([W[spanning]], z.coefficients()), multiplier), norm
+    return PendingRows(z.name, rank, lambda: multiplied([W[spanning]], z.coefficients()), multiplier), norm
 
 
 def _is_definite(norm: Ellipsoid) -> bool:
@@ -55,11 +55,11 @@ def _is_definite(norm: Ellipsoid) -> bool:
         return False
 
 
-def _selected(z: Argument, used: Array) -> Argument:
+def _selected(z: PendingRows, used: Array) -> PendingRows:
     if used.size == z.size:
         return z
     choice: Entries = sparse.eye_array(z.size, format="csr")[used]
-    return Argument(
+    return PendingRows(
         z.name,
         used.size,
         lambda: multiplied([choice], z.coefficients()),

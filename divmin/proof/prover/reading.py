@@ -15,16 +15,16 @@ from divmin.language.transform import Transform
 from divmin.proof.intervals import Array, Interval, exp, joined, log
 from divmin.proof.prover import catalogue
 from divmin.proof.prover.coefficients import as_row, enclosed_number
-from divmin.proof.prover.tableau import Argument, Tableau, reader
+from divmin.proof.prover.tableau import PendingRows, Tableau, reader
 from divmin.proof.prover.terms import add_separable, add_term
-from divmin.proof.refusal import require
-from divmin.proof.statement import Renyi, Statement
+from divmin.proof.refusal import Refusal, require
+from divmin.proof.statement import Renyi, StatedProblem
 
 # Rows keep their labels in a certificate if there are no more than this.
 MOST_LABELS = 10_000
 
 
-def read(declaration: Declaration, form: Form) -> tuple[Statement, Tableau]:
+def read(declaration: Declaration, form: Form) -> tuple[StatedProblem, Tableau]:
     """The form is the declaration's, with its Parameters at the values that they had."""
     require(not declaration.integral and not declaration.expectation, "a density's features are Python code")
     tableau = Tableau(form.variables)
@@ -46,7 +46,7 @@ def read(declaration: Declaration, form: Form) -> tuple[Statement, Tableau]:
     declared = declaration.linear_terms if declaration.unsettled else len(form.pairings)
     if declared:
         cost = Affine(1, tuple(s for each in form.pairings[:declared] for s in as_row(each).summands))
-        add_separable(tableau, catalogue.plain("kink", 1, 1), Argument.of("cost", cost, _unit))
+        add_separable(tableau, catalogue.plain("kink", 1, 1), PendingRows.of("cost", cost, _unit))
     if declaration.unsettled and form.pairings[declared:]:
         _add_forbidden_pairs(tableau, declaration.unsettled, form)
     transform = None
@@ -78,13 +78,14 @@ def _add_forbidden_pairs(tableau: Tableau, written: Form, form: Form) -> None:
                 f.totals(Interval.of(zeros[at]), 1) for f, at in catalogue.pieces(whole.take(lost)).parts
             ]
     require(values, "the objective has a rounded constant")
-    one = Argument.of("the cost of forbidden pairs", Affine.of(literal(1)), lambda point: total.middle[None])
+    one = PendingRows.of("the cost of forbidden pairs", Affine.of(literal(1)), lambda point: total.middle[None])
     total = joined(values).sum()
     add_separable(tableau, catalogue.plain("kink", 0, 1).times(total), one)
 
 
 def _renyi(T: Transform, prior: Array | None) -> Renyi:
-    require(prior is not None, "the prior of a divergence is an unknown")
+    if prior is None:
+        raise Refusal("the prior of a divergence is an unknown")
     return Renyi(float(T.order), float(T.degree), enclosed_number(T.factor), Interval.of(prior).sum())
 
 
@@ -103,7 +104,7 @@ def _add_renyi_ball(tableau: Tableau, term: Term, ball: DivergenceBall) -> None:
     if T.order != 1:
         delta = (exp((a - 1) * delta) - a - (1 - a) * T.prior_mass) / (a * (a - 1))
     require(delta.lo > 0 and rounded > 0, "the radius of a Rényi ball is not clearly positive")
-    z = Argument.of(ball.name, term.args[0], reader(term.multipliers[0]))
-    height = Argument.of(f"the level of {ball.name}", level, reader(-term.multipliers[1]))
+    z = PendingRows.of(ball.name, term.args[0], reader(term.multipliers[0]))
+    height = PendingRows.of(f"the level of {ball.name}", level, reader(-term.multipliers[1]))
     found = catalogue.pieces(term.function.h).times(rounded / delta)
     add_separable(tableau, found, z, height, term.args[0])

@@ -11,7 +11,7 @@ from divmin.errors import ModelError
 from divmin.expressions import Point
 from divmin.language.inputs import require_unchanged
 from divmin.language.lowering import Declaration
-from divmin.proof.checker import Certificate, Checker, Findings
+from divmin.proof.checker import Findings, ProofCertificate, ProofChecker
 from divmin.proof.prover.reading import read
 from divmin.proof.prover.tableau import Tableau
 from divmin.proof.prover.witnesses import dual_witness, primal_witness
@@ -22,6 +22,8 @@ from divmin.verify import Status
 
 # An exactly feasible point that costs more than the solver's, by this share of its scale, is not near it.
 FAR = 1e-5
+# The scale of a problem whose terms all vanish at the solution.
+LEAST_SCALE = 1e-7
 
 
 def prove(declaration: Declaration, outcome: Outcome) -> Proof:
@@ -30,19 +32,19 @@ def prove(declaration: Declaration, outcome: Outcome) -> Proof:
         try:
             require_unchanged(outcome.form)
             statement, tableau = read(declaration, outcome.form)
-            search = Search(Checker(statement), tableau)
+            search = ProofSearch(ProofChecker(statement), tableau)
         except (Refusal, ModelError) as refusal:
             return Proof(None, Findings(), str(refusal).rstrip("."))
         search.run(outcome)
         return Proof(search.certificate, search.findings, search.reason)
 
 
-class Search:
+class ProofSearch:
     """Holds the best witnesses so far, all of which the checker has accepted."""
 
-    def __init__(self, checker: Checker, tableau: Tableau) -> None:
+    def __init__(self, checker: ProofChecker, tableau: Tableau) -> None:
         self.checker, self.tableau = checker, tableau
-        self.certificate, self.reason = Certificate(checker.statement), ""
+        self.certificate, self.reason = ProofCertificate(checker.statement), ""
 
     @property
     def findings(self) -> Findings:
@@ -67,7 +69,9 @@ class Search:
 
     def _separate(self, outcome: Outcome) -> None:
         y = self.tableau.dual(outcome.certificate.separation or {}, self.checker.statement.A)
-        self.certificate = Certificate(self.checker.statement, separation=dual_witness(self.checker, y, False))
+        self.certificate = ProofCertificate(
+            self.checker.statement, separation=dual_witness(self.checker, y, False)
+        )
 
     def _bound_above(self, outcome: Outcome) -> None:
         require(outcome.certificate.primal is not None, "the solve found no feasible point")
@@ -77,7 +81,7 @@ class Search:
         cost, gap = self.checker.feasible(witness, relaxation).cost, outcome.verdict.gap
         if gap and outcome.status.has_solution:
             require(
-                cost - gap.primal <= FAR * max(gap.scale, abs(gap.primal)) + 1e-12,
+                cost - gap.primal <= FAR * max(gap.scale, abs(gap.primal), LEAST_SCALE),
                 f"the exactly feasible point that was found costs {cost:.7g}, not {gap.primal:.7g}. Some "
                 "constraints are so nearly dependent that their last digits decide the value",
             )

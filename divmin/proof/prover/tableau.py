@@ -11,20 +11,20 @@ from scipy import sparse
 
 from divmin.expressions import Affine, Point, Variable
 from divmin.proof.intervals import Array
-from divmin.proof.matrices import Block, Matrix
-from divmin.proof.norms import NormPower
+from divmin.proof.matrices import BlockMatrix, PlacedBlock
+from divmin.proof.norms import PowerOfNorm
 from divmin.proof.points import no_indices
 from divmin.proof.prover.coefficients import Coefficient, Quotient, coefficients
 from divmin.proof.prover.expansions import assembled
-from divmin.proof.separable import Separable
-from divmin.proof.statement import Group, Renyi, Statement, Term
+from divmin.proof.separable import SeparableSum
+from divmin.proof.statement import Group, Renyi, StatedProblem, StatedTerm
 
 Reader: TypeAlias = Callable[[Point], Array]
 Bound: TypeAlias = Array | float
 
 
 @dataclass(frozen=True, eq=False)
-class Argument:
+class PendingRows:
     """Rows that are yet to be placed, and their multiplier. They may be a ``variable`` itself."""
 
     name: str
@@ -35,9 +35,9 @@ class Argument:
     labels: tuple[str, ...] = ()
 
     @staticmethod
-    def of(name: str, affine: Affine, multiplier: Reader, labels: tuple[str, ...] = ()) -> Argument:
+    def of(name: str, affine: Affine, multiplier: Reader, labels: tuple[str, ...] = ()) -> PendingRows:
         variable = next((x for x in affine.variables[:1] if affine.is_just(x) and x.size == affine.size), None)
-        return Argument(name, affine.size, lambda: coefficients(affine), multiplier, variable, labels)
+        return PendingRows(name, affine.size, lambda: coefficients(affine), multiplier, variable, labels)
 
 
 def reader(y: Affine) -> Reader:
@@ -62,7 +62,7 @@ class Tableau:
         self._own_lower, self._own_upper = np.full(self._given, -np.inf), np.full(self._given, np.inf)
         self._rows: list[tuple[Group, Array, Array, Reader]] = []
         self._coefficients: list[tuple[int, Coefficient]] = []
-        self._terms: list[Term] = []
+        self._terms: list[StatedTerm] = []
         self._heights: dict[Variable, Reader] = {}
         self._quotients: dict[Quotient, int] = {}
         self._occupied: set[Variable] = set()
@@ -74,7 +74,7 @@ class Tableau:
         self._heights[t] = value
         return Affine.of(t)
 
-    def rows(self, z: Argument, lower: Bound = -np.inf, upper: Bound = np.inf) -> Array:
+    def rows(self, z: PendingRows, lower: Bound = -np.inf, upper: Bound = np.inf) -> Array:
         """Appends the rows, and returns their entries in v."""
         found = z.coefficients()
         for each in found:
@@ -86,7 +86,7 @@ class Tableau:
         self._height += z.size
         return self._given + np.arange(self._height - z.size, self._height)
 
-    def place(self, z: Argument, lower: Bound, upper: Bound, has_function: bool) -> Array:
+    def place(self, z: PendingRows, lower: Bound, upper: Bound, has_function: bool) -> Array:
         """As ``rows``, but a variable needs none for its bounds, nor for its first separable function."""
         if (x := z.variable) is None or x in self._heights or has_function and x in self._occupied:
             return self.rows(z, lower, upper)
@@ -98,12 +98,14 @@ class Tableau:
         self._occupied |= {x} if has_function else set()
         return np.arange(own.start, own.stop)
 
-    def add(self, function: Separable | NormPower, entries: Array, levels: Array | None = None) -> None:
-        self._terms.append(Term(function, entries, no_indices() if levels is None else levels))
+    def add(self, function: SeparableSum | PowerOfNorm, entries: Array, levels: Array | None = None) -> None:
+        self._terms.append(StatedTerm(function, entries, no_indices() if levels is None else levels))
 
-    def statement(self, is_maximum: bool, transform: Renyi | None) -> Statement:
+    def statement(self, is_maximum: bool, transform: Renyi | None) -> StatedProblem:
         blocks = [
-            Block(row, self._starts[each.unknown] if each.unknown else self._width, piece, each.is_negated)
+            PlacedBlock(
+                row, self._starts[each.unknown] if each.unknown else self._width, piece, each.is_negated
+            )
             for row, each in self._coefficients
             for piece in each.pieces
         ]
@@ -116,9 +118,9 @@ class Tableau:
         )
         groups = (*self._unknowns, Group("1", 1), *(row[0] for row in self._rows))
         A = assembled(self._height, self._width + 1, blocks)
-        return Statement(A, lower, upper, terms, groups, is_maximum, transform)
+        return StatedProblem(A, lower, upper, terms, groups, is_maximum, transform)
 
-    def primal(self, point: Point, A: Matrix) -> Array:
+    def primal(self, point: Point, A: BlockMatrix) -> Array:
         """x, with the value of each further unknown."""
         x, known = np.zeros(A.width), dict(point)
         for t, value in self._heights.items():
@@ -130,7 +132,7 @@ class Tableau:
             x[self._columns(w)] = A.take_rows(row + np.arange(w.size)).enclose(x).middle / sum(w.divisors)
         return x
 
-    def dual(self, point: Point, A: Matrix) -> Array:
+    def dual(self, point: Point, A: BlockMatrix) -> Array:
         """y. The definition of a quotient gets the multiplier that cancels those of its uses."""
         y = np.concatenate([np.zeros(0), *(row[3](point) for row in self._rows)])
         for w, row in reversed(self._quotients.items()):
@@ -148,7 +150,7 @@ class Tableau:
         name = f"quotient {len(self._unknowns) - len(self._variables) - len(self._heights) + 1}"
         self._declare(w, name)
         divisors = Coefficient(w, [sparse.diags_array(d, format="csr") for d in w.divisors], is_negated=True)
-        definition = Argument(
+        definition = PendingRows(
             f"definition of {name}", w.size, lambda: [*w.numerator, divisors], lambda point: np.zeros(w.size)
         )
         self._quotients[w] = int(self.rows(definition, 0.0, 0.0)[0]) - self._given

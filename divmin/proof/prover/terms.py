@@ -22,18 +22,18 @@ from divmin.functions.mixed import MixedNorm
 from divmin.functions.power_cones import RotatedCone
 from divmin.functions.simplex import SimplexSupport
 from divmin.proof.intervals import Array, Interval
-from divmin.proof.norms import Ellipsoid, Lp, NormPower
+from divmin.proof.norms import Ellipsoid, PowerOfNorm, WeightedLp
 from divmin.proof.prover import catalogue, quadratics
-from divmin.proof.prover.catalogue import ONE, Pieces, is_exact
+from divmin.proof.prover.catalogue import ONE, SeparableParts, is_exact
 from divmin.proof.prover.coefficients import coefficients, enclosure, identity, multiplied_out
-from divmin.proof.prover.tableau import Argument, Reader, Tableau, reader
+from divmin.proof.prover.tableau import PendingRows, Reader, Tableau, reader
 from divmin.proof.refusal import Refusal, require
-from divmin.proof.separable import Separable
+from divmin.proof.separable import SeparableSum
 
 
 def add_term(tableau: Tableau, term: Term, name: str, labels: tuple[str, ...]) -> None:
     f, affine = term.function, term.args[0]
-    z = Argument.of(name, affine, reader(term.multipliers[0]), labels)
+    z = PendingRows.of(name, affine, reader(term.multipliers[0]), labels)
     match f:
         case functions.Box():
             _add_box(tableau, f, z, affine)
@@ -64,7 +64,11 @@ def add_term(tableau: Tableau, term: Term, name: str, labels: tuple[str, ...]) -
 
 
 def add_separable(
-    tableau: Tableau, found: Pieces, z: Argument, level: Argument | None = None, affine: Affine | None = None
+    tableau: Tableau,
+    found: SeparableParts,
+    z: PendingRows,
+    level: PendingRows | None = None,
+    affine: Affine | None = None,
 ) -> None:
     """A sum of functions of z, in the objective or below a level. Several pieces need the ``affine`` of z."""
     entries = tableau.place(z, found.lower, found.upper, has_function=bool(found.parts))
@@ -84,19 +88,19 @@ def add_separable(
 
 
 def _less_piece(
-    tableau: Tableau, level: Argument, f: Separable, entries: Array, z: Affine, places: Array | slice
-) -> Argument:
+    tableau: Tableau, level: PendingRows, f: SeparableSum, entries: Array, z: Affine, places: Array | slice
+) -> PendingRows:
     """The level less a height for f, which is a divergence where its prior is 0, and so linear."""
     t = tableau.height(1, lambda point: f.totals(Interval.of(z(point)[places]), 1).middle)
-    tableau.add(f, entries, tableau.rows(Argument.of(f"a part of {level.name}", t, level.multiplier)))
+    tableau.add(f, entries, tableau.rows(PendingRows.of(f"a part of {level.name}", t, level.multiplier)))
     return replace(level, coefficients=lambda: level.coefficients() + coefficients(-t), variable=None)
 
 
-def _level(name: str, affine: Affine, multiplier: Reader) -> Argument:
-    return Argument.of(f"the level of {name}", affine, multiplier)
+def _level(name: str, affine: Affine, multiplier: Reader) -> PendingRows:
+    return PendingRows.of(f"the level of {name}", affine, multiplier)
 
 
-def _add_box(tableau: Tableau, box: functions.Box, z: Argument, affine: Affine) -> None:
+def _add_box(tableau: Tableau, box: functions.Box, z: PendingRows, affine: Affine) -> None:
     if is_exact(box.lower) and is_exact(box.upper):
         _add_bounds(tableau, z, affine, *box.ends)
         return
@@ -106,11 +110,11 @@ def _add_box(tableau: Tableau, box: functions.Box, z: Argument, affine: Affine) 
         (affine - Affine.of(box.upper, z.size), lambda point: np.maximum(z.multiplier(point), 0)),
     ]
     for excess, multiplier in halves:
-        half = Argument.of(z.name, excess, multiplier, z.labels)
+        half = PendingRows.of(z.name, excess, multiplier, z.labels)
         _add_bounds(tableau, half, excess, np.array(-np.inf), np.array(0.0))
 
 
-def _add_bounds(tableau: Tableau, z: Argument, affine: Affine, lower: Array, upper: Array) -> None:
+def _add_bounds(tableau: Tableau, z: PendingRows, affine: Affine, lower: Array, upper: Array) -> None:
     is_cone = all(np.all((end == 0) | np.isinf(end)) for end in (lower, upper))
     if own := _as_own_bounds(affine, lower, upper, is_cone):
         tableau.place(replace(z, variable=affine.variables[0]), *own, has_function=False)
@@ -144,7 +148,7 @@ def _weight_of_squares(f: functions.Separable) -> Interval | None:
 
 
 def _add_sum(
-    tableau: Tableau, f: functions.Separable, z: Argument, affine: Affine, level: Argument | None
+    tableau: Tableau, f: functions.Separable, z: PendingRows, affine: Affine, level: PendingRows | None
 ) -> None:
     factor = _weight_of_squares(f) if _root(affine) and (level is None or level.size == 1) else None
     if factor is None or factor.lo.ndim:
@@ -153,7 +157,7 @@ def _add_sum(
         _add_norm(tableau, norms.Lp(2), 2, factor, z, affine, level)
 
 
-def _add_ball(tableau: Tableau, ball: functions.Ball, z: Argument, affine: Affine) -> None:
+def _add_ball(tableau: Tableau, ball: functions.Ball, z: PendingRows, affine: Affine) -> None:
     """A radius ε that is no float, such as √2, becomes w‖z‖ ≤ ε̂ for the float ε̂, and w = ε̂/ε."""
     radius, known = float(ball.radius.value), enclosure(ball.radius)
     if known.lo == known.hi == 0:
@@ -165,16 +169,16 @@ def _add_ball(tableau: Tableau, ball: functions.Ball, z: Argument, affine: Affin
         return
     factor = ONE if known.lo == known.hi == radius else radius / known
     # The search sets the multiplier of the radius, which is the dual norm of the ball's own.
-    level = Argument.of(f"the radius of {z.name}", Affine.of(literal(radius), 1), reader(Affine(1)))
+    level = PendingRows.of(f"the radius of {z.name}", Affine.of(literal(radius), 1), reader(Affine(1)))
     _add_norm(tableau, ball.norm, 1, factor, z, affine, level)
 
 
 def _add_norm(
-    tableau: Tableau, norm: norms.Norm, k: float, factor: Interval, z: Argument, affine: Affine,
-    level: Argument | None,
+    tableau: Tableau, norm: norms.Norm, k: float, factor: Interval, z: PendingRows, affine: Affine,
+    level: PendingRows | None,
 ) -> None:  # fmt: skip
     """factor·‖z‖ᵏ, in the objective or below a level."""
-    found: Lp | Ellipsoid
+    found: WeightedLp | Ellipsoid
     match norm:
         case norms.MahalanobisNorm():
             found = Ellipsoid(np.asarray(dense(norm.W.value), float), norm.inverted)
@@ -187,33 +191,33 @@ def _add_norm(
                 return
             z, found = quadratics.as_ellipsoid(z, square)
         case norms.Lp():
-            found = Lp(float(norm.p), ONE.lo)
+            found = WeightedLp(float(norm.p), ONE.lo)
         case norms.WeightedNorm(norm=norms.Lp(p=p)) if is_exact(norm.weights):
-            found = Lp(float(p), np.asarray(norm.weights.value, float))
+            found = WeightedLp(float(p), np.asarray(norm.weights.value, float))
         case MixedNorm() | norms.GroupNorm() if level is None or level.size == 1:
             _add_groups(tableau, norm, k, factor, z, affine, level)
             return
         case _:
             raise catalogue.uncovered(norm)
-    if isinstance(found, Lp) and level is None and found.p == k and k in (1, 2):
+    if isinstance(found, WeightedLp) and level is None and found.p == k and k in (1, 2):
         w = Interval.of(found.weights)
         each = catalogue.plain("kink", -1, 1) if k == 1 else catalogue.plain("square").times(w)
         add_separable(tableau, each.times(w).times(factor), z)
     else:
         entries = tableau.rows(z)
-        tableau.add(NormPower(found, float(k), factor), entries, tableau.rows(level) if level else None)
+        tableau.add(PowerOfNorm(found, float(k), factor), entries, tableau.rows(level) if level else None)
 
 
 def _add_groups(
-    tableau: Tableau, norm: MixedNorm | norms.GroupNorm, k: float, factor: Interval, z: Argument,
-    affine: Affine, level: Argument | None,
+    tableau: Tableau, norm: MixedNorm | norms.GroupNorm, k: float, factor: Interval, z: PendingRows,
+    affine: Affine, level: PendingRows | None,
 ) -> None:  # fmt: skip
     """Unless the norms of the groups are just added to the objective, each is bounded by a height."""
     groups = norm.groups if isinstance(norm, norms.GroupNorm) else norm.sums.table(np.arange(z.size))
-    entries, inner = tableau.rows(z), Lp(float(norm.inner.p), ONE.lo)
+    entries, inner = tableau.rows(z), WeightedLp(float(norm.inner.p), ONE.lo)
     if level is None and k == norm.outer.p == 1:
         for group in groups:
-            tableau.add(NormPower(inner, 1.0, factor), entries[np.sort(group)])
+            tableau.add(PowerOfNorm(inner, 1.0, factor), entries[np.sort(group)])
         return
 
     def lengths(of: norms.Norm, values: Array) -> Array:
@@ -223,18 +227,18 @@ def _add_groups(
         return lengths(norm.inner.dual, z.multiplier(point))
 
     t = tableau.height(len(groups), lambda point: lengths(norm.inner, affine(point)))
-    heights = tableau.rows(Argument.of(f"the groups of {z.name}", t, lambda point: -prices(point)))
+    heights = tableau.rows(PendingRows.of(f"the groups of {z.name}", t, lambda point: -prices(point)))
     for j, group in enumerate(groups):
-        tableau.add(NormPower(inner, 1.0, ONE), entries[np.sort(group)], heights[[j]])
-    _add_norm(tableau, norm.outer, k, factor, Argument.of(f"the lengths in {z.name}", t, prices), t, level)
+        tableau.add(PowerOfNorm(inner, 1.0, ONE), entries[np.sort(group)], heights[[j]])
+    _add_norm(tableau, norm.outer, k, factor, PendingRows.of(f"the lengths in {z.name}", t, prices), t, level)
 
 
-def _add_maximum(tableau: Tableau, sums: RowSums, z: Argument, affine: Affine) -> None:
+def _add_maximum(tableau: Tableau, sums: RowSums, z: PendingRows, affine: Affine) -> None:
     """The greatest entry of each row is the least t above them."""
     t = tableau.height(sums.rows, lambda point: sums.table(affine(point)).max(axis=1))
     excess = affine - t.through(Repeat(sums.rows, z.size))
-    _add_bounds(tableau, Argument.of(z.name, excess, z.multiplier), excess, np.array(-np.inf), np.array(0.0))
-    cost = Argument.of(f"the maximum of {z.name}", t, lambda point: np.ones(t.size))
+    _add_bounds(tableau, PendingRows.of(z.name, excess, z.multiplier), excess, np.array(-np.inf), np.array(0.0))
+    cost = PendingRows.of(f"the maximum of {z.name}", t, lambda point: np.ones(t.size))
     add_separable(tableau, catalogue.plain("kink", 1, 1), cost)
 
 
@@ -248,7 +252,7 @@ def _add_quotient_of_squares(tableau: Tableau, name: str, term: Term, factor: In
     t, price = tableau.height(y.size, height), np.full(y.size, factor.lo)
     s, u = map(reader, term.multipliers)
     _add_rotated_cone(tableau, name, (x, y, t), (s, u, lambda point: -price))
-    cost = Argument.of(f"the value of {name}", t, lambda point: price)
+    cost = PendingRows.of(f"the value of {name}", t, lambda point: price)
     add_separable(tableau, catalogue.plain("kink", 0, 1).times(factor), cost)
 
 
@@ -262,7 +266,7 @@ def _add_rotated_cone(
         Matrix(Data("E", identity(places.size)[at.ravel()])).T for at in (places[:, :-1], places[:, -1])
     )
     stacked = x.times(2).through(first) + (y - t).through(last)
-    z = Argument.of(name, stacked, lambda point: (first(s(point)) + last(a(point) - b(point))) / 2)
+    z = PendingRows.of(name, stacked, lambda point: (first(s(point)) + last(a(point) - b(point))) / 2)
     level = _level(name, y + t, lambda point: (a(point) + b(point)) / 2)
     _add_norm(tableau, norms.Lp(2), 1, ONE, z, stacked, level)
 
@@ -274,7 +278,7 @@ def _root(affine: Affine) -> Root | None:
     return root if isinstance(root, Root) and not root.transposed else None
 
 
-def _before_root(image: Argument, affine: Affine, root: Root) -> Argument:
+def _before_root(image: PendingRows, affine: Affine, root: Root) -> PendingRows:
     """z, for the image Rz."""
     inner = Affine(root.shape[1], tuple(replace(s, maps=s.maps[:-1]) for s in affine.summands))
-    return Argument.of(image.name, inner, lambda point: root.T(image.multiplier(point)))
+    return PendingRows.of(image.name, inner, lambda point: root.T(image.multiplier(point)))
