@@ -30,8 +30,15 @@ DEEPEST_PARAMETRIC = 100
 def check(problem: cp.Problem) -> None:
     if not isinstance(problem, cp.Problem):
         raise ModelError(f"Expected a cvxpy.Problem, but got a {type(problem).__name__}.")
-    if not any(isinstance(node, cp.Variable) for node in postorder(parts(problem))):
+    variables = [node for node in postorder(parts(problem)) if isinstance(node, cp.Variable)]
+    if not variables:
         raise ModelError("The problem has no variable, so there is nothing to dualise.")
+    by_id = {x.id: x for x in variables}
+    if twins := [x for x in variables if by_id[x.id] is not x]:
+        raise ModelError(
+            f"Two Variable objects have the id of {twins[0].name()}, so cvxpy would take them for one. "
+            "Use one object throughout, or make a new Variable for the second."
+        )
     check_atoms(*(arg for part in parts(problem) for arg in part.args))
     for k, part in enumerate(parts(problem)):
         what = f"Constraint {k}" if k else "The objective"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.cvxpy_compat import DivExpression, NegExpression, Promote, given_name, indicator
+from divmin.cvxpy_compat import DivExpression, NegExpression, Promote, SuppFuncAtom, given_name, indicator
 from divmin.cvxpy_import.graph import leaves, parameters, postorder, varies, with_inner_parts
 from divmin.errors import ModelError
 from divmin.expressions import Constant, Data, Derived, Matrix, Shape, dense, literal, spelt, subscript
@@ -177,6 +178,9 @@ def _evaluated(constant: cp.Expression) -> Any:
             value = np.ones(node.shape)
         elif isinstance(node, indicator):
             value = node.value
+        elif isinstance(node, SuppFuncAtom):
+            # cvxpy solves a problem for it, which would give values to the user's variables.
+            value = deepcopy(node).value
         else:
             value = node.numeric([values[id(arg)] for arg in node.args]) if node.args else node.value
         values[id(node)] = sparse.csr_array(value) if isinstance(value, sparse.spmatrix) else value

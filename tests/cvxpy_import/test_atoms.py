@@ -118,3 +118,16 @@ REFUSED = {
 def test_the_rest_is_refused_by_name(name):
     with pytest.raises(dm.ModelError, match=name):
         dm.from_cvxpy(cp.Problem(cp.Minimize(REFUSED[name]())))
+
+
+def test_two_variables_with_one_id_are_refused():
+    twin = cp.Variable(3, var_id=x.id)
+    with pytest.raises(dm.ModelError, match="Two Variable objects have the id"):
+        dm.from_cvxpy(cp.Problem(cp.Minimize(cp.sum(twin)), [x >= 1]))
+
+
+def test_a_support_function_at_a_constant_is_a_number_and_sets_no_variable():
+    z, t = cp.Variable(2), cp.Variable()
+    support = cp.suppfunc(z, [cp.norm(z) <= 1])
+    assert_verified(cp.Problem(cp.Minimize(t), [support(np.array([3.0, 4.0])) <= t]), 5)
+    assert z.value is None
