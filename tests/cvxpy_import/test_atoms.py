@@ -131,3 +131,8 @@ def test_a_support_function_at_a_constant_is_a_number_and_sets_no_variable():
     support = cp.suppfunc(z, [cp.norm(z) <= 1])
     assert_verified(cp.Problem(cp.Minimize(t), [support(np.array([3.0, 4.0])) <= t]), 5)
     assert z.value is None
+
+
+@pytest.mark.parametrize("cost", [2 * x[0], cp.sum(cp.convolve([1, 2], x)), cp.exp(x[0] + x[1]) - x[0]])
+def test_an_objective_without_constraints_can_be_unbounded(cost):
+    assert dm.from_cvxpy(cp.Problem(cp.Minimize(cost))).solve().status == "unbounded"

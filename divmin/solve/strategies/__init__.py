@@ -61,6 +61,7 @@ RETRIES = (
     Strategy("a unit for each entry", Goal.PAIR, conic.equilibrated_units),
     Strategy("the other solvers", Goal.PAIR, conic.other_solvers),
     Strategy("a witness by every means", Goal.QUALIFICATION, witnesses.by_every_means),
+    Strategy("a ray from that witness", Goal.PAIR, witnesses.ray),
     Strategy("points of moderate size", Goal.PAIR, conic.moderate_points),
 )
 
