@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-Block = TypeVar("Block")
+Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 ENTRIES_PER_THREAD = 2_000_000  # A millisecond of work, which is ten times what it takes to start a thread.
@@ -22,7 +22,7 @@ MOST_THREADS = 8  # A pass is bound by the memory, which so many threads saturat
 _SHARING = Lock()
 
 
-def over_blocks(work: Callable[[Block], Value], blocks: Iterable[Block], entries: int) -> list[Value]:
+def over_blocks(work: Callable[[Item], Value], blocks: Iterable[Item], entries: int) -> list[Value]:
     """The value of each block, in order. ``entries`` says how many numbers they hold together."""
     listed = list(blocks)
     count = min(entries // ENTRIES_PER_THREAD, len(listed), MOST_THREADS)
@@ -34,7 +34,7 @@ def over_blocks(work: Callable[[Block], Value], blocks: Iterable[Block], entries
     return [work(block) for block in listed]
 
 
-def _shared_out(work: Callable[[Block], Value], blocks: list[Block], count: int) -> list[Value]:
+def _shared_out(work: Callable[[Item], Value], blocks: list[Item], count: int) -> list[Value]:
     def share(k: int) -> list[Value]:
         return [work(block) for block in blocks[k * len(blocks) // count : (k + 1) * len(blocks) // count]]
 

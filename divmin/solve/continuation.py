@@ -37,7 +37,7 @@ REDUNDANT = 1e-11
 _ROUTE = "Newton from the last solution"
 
 
-class Model(NamedTuple):
+class ActiveRows(NamedTuple):
     """Which rows are active, and the gradient and Hessian of Σ gⱼ*(yⱼ) on them."""
 
     active: Array
@@ -55,7 +55,7 @@ class Entries(NamedTuple):
     cost: Array
 
 
-class Root(NamedTuple):
+class Landing(NamedTuple):
     """Multipliers, and the point that they give before and after the box clips it."""
 
     y: Array
@@ -131,7 +131,7 @@ class Continuation:
         A = self.A[:, places] if sparse.issparse(self.A) else self.A.take(places, axis=1)
         return Entries(places, f.first.conjugate, box.take(places), A, self.cost[places])
 
-    def _newton(self, entries: Entries, y: Array) -> Root | None:
+    def _newton(self, entries: Entries, y: Array) -> Landing | None:
         """The y at which A x(s) + c = ∇g*(y) on the active rows, for the scores s = −Aᵀy − g."""
         _, conjugate, box, A, cost = entries
         model, last_size = self._model(y), np.inf
@@ -147,7 +147,7 @@ class Continuation:
             if not np.isfinite(size):
                 return None
             if size <= row_allowance(self.x.size) / 4 or last_size <= size < STALLED:
-                return Root(y, free, point, steps)
+                return Landing(y, free, point, steps)
             if inverse is None or size > GOOD_STEP * last_size:
                 weights = np.where(point == free, conjugate.second_derivative(scores), 0)
                 if (inverse := self._inverse(A * np.sqrt(weights), model)) is None:
@@ -157,7 +157,7 @@ class Continuation:
             model = self._model(y) if model.hessian.any() else model
         return None
 
-    def _model(self, y: Array) -> Model | None:
+    def _model(self, y: Array) -> ActiveRows | None:
         """None where some g* has a kink."""
         held, gradient, hessian = np.ones(y.size, bool), np.zeros(y.size), np.zeros((y.size, y.size))
         start = 0
@@ -174,9 +174,9 @@ class Continuation:
                 gradient[rows], hessian[rows, rows] = derivatives
             else:
                 return None
-        return Model(held, gradient, hessian)
+        return ActiveRows(held, gradient, hessian)
 
-    def _inverse(self, root: Any, model: Model) -> Array | None:
+    def _inverse(self, root: Any, model: ActiveRows) -> Array | None:
         """The pseudo-inverse of A W Aᵀ + ∇²g* on the active rows, found at unit diagonal from A√W."""
         gram = dense(root @ root.T) + model.hessian
         if not np.isfinite(gram).all():
@@ -187,7 +187,7 @@ class Continuation:
         basis = scale[:, None] * vectors[:, values > REDUNDANT]
         return basis / values[values > REDUNDANT] @ basis.T
 
-    def _points(self, form: Form, entries: Entries, root: Root) -> tuple[Point, Point]:
+    def _points(self, form: Form, entries: Entries, root: Landing) -> tuple[Point, Point]:
         """The point, and a multiplier for every term. A bound takes what the slope of f leaves of the score."""
         point, is_held = np.zeros(self.x.size), root.point != root.free
         point[entries.places] = root.point

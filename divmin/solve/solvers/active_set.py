@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from divmin.expressions import Array
-from divmin.solve.solvers.penalties import Face, Piece
+from divmin.solve.solvers.penalties import Piece, SmoothFace
 from divmin.solve.structure.hessian import DenseHessian, Hessian, HessianOperator
 from divmin.solve.structure.units import EPSILON, TINY
 
@@ -79,7 +79,7 @@ class ActiveSet:
             D = D * ratio
         return at
 
-    def _on_faces(self, at: State, face: Face, most_steps: int) -> tuple[State, Face | None]:
+    def _on_faces(self, at: State, face: SmoothFace, most_steps: int) -> tuple[State, SmoothFace | None]:
         """Steps until one stays on its face, which is returned too.
 
         Where H is singular a step is cut short at once and drops one entry. With a ridge it drops many.
@@ -96,7 +96,7 @@ class ActiveSet:
                 ridge = ridge / RIDGE_DECAY if ridge > LEAST_RIDGE else 0.0
         return at, None
 
-    def _newton(self, at: State, face: Face, ridge: float) -> tuple[State, float]:
+    def _newton(self, at: State, face: SmoothFace, ridge: float) -> tuple[State, float]:
         """A step on the face, and the share of it for which there was room, or ∞ if it stayed there."""
         move = self._direction(at, face, ridge)
         room = min(piece.room(at.v[place], move[place]) for place, piece in self.pieces)
@@ -109,7 +109,7 @@ class ActiveSet:
                 return after, np.inf if length < room else room
         return at, np.inf
 
-    def _direction(self, at: State, face: Face, ridge: float) -> Array:
+    def _direction(self, at: State, face: SmoothFace, ridge: float) -> Array:
         """Newton's direction on the face. The unknowns are the leaders, after a first slot for what is held."""
         leaders, index = np.unique(np.where(face.pace != 0, face.leader, -1), return_inverse=True)
         held, H = int(leaders[0] < 0), self.H
@@ -134,7 +134,7 @@ class ActiveSet:
         return -whole(system.solve(reduced(at.gradient + face.gradient), ridge))
 
     @staticmethod
-    def _on_face(H: Array, face: Face, leaders: Array) -> Array:
+    def _on_face(H: Array, face: SmoothFace, leaders: Array) -> Array:
         """The Hessian of the whole objective, with a row for each leader."""
         if face.diagonal.any():
             H = (
@@ -152,10 +152,10 @@ class ActiveSet:
         rise = (at.gradient + change / 2) @ (v - at.v) + (penalty - at.penalty)
         return State(v, at.gradient + change, penalty, at.gain - rise)
 
-    def _face(self, v: Array) -> Face:
+    def _face(self, v: Array) -> SmoothFace:
         faces = ((place.start, piece.face(v[place])) for place, piece in self.pieces)
         placed = [face._replace(leader=face.leader + j, group=face.group + j) for j, face in faces]
-        return Face(*map(np.concatenate, zip(*placed, strict=True)))
+        return SmoothFace(*map(np.concatenate, zip(*placed, strict=True)))
 
     def _each(self, values: Callable[[Piece, slice], Array]) -> Array:
         return np.concatenate([values(piece, place) for place, piece in self.pieces])

@@ -40,7 +40,7 @@ class Trial(NamedTuple):
     stop: Stop = Stop.CONVERGED
 
 
-class Root(NamedTuple):
+class Crossing(NamedTuple):
     """The trial at which the search ended, the one with the least D, and how many there were."""
 
     last: Trial
@@ -63,14 +63,14 @@ class BallNewton:
     thrifty: bool = False
     most_steps: int = MOST_STEPS
 
-    def solve(self) -> Root:
+    def solve(self) -> Crossing:
         """If even the least D is not inside the ball, the search ends there, as ``stalled``."""
         divergence_size, cost_size = self._sizes
         natural = divergence_size / cost_size
         deepest = self._trial(0.0 if self._is_alone else FAINT * natural, None)
         if not (deepest.excess < 0 and deepest.stop in SETTLED):
             stop = Stop.STALLED if deepest.stop is Stop.CONVERGED else deepest.stop
-            return Root(deepest._replace(stop=stop), deepest, 1)
+            return Crossing(deepest._replace(stop=stop), deepest, 1)
         room = -deepest.excess
         accuracy = max(ACCURACY * self.tol, ROUNDING * divergence_size / room)
         trials, inside, outside = [deepest], deepest, None
@@ -84,16 +84,16 @@ class BallNewton:
                 f"λ = {1 / t:.6g}, excess {trial.excess:.0e}", 0.9 * len(trials) / (len(trials) + 4)
             )
             if outside and _mixing_error(inside, outside, room) <= accuracy:
-                return Root(_between(inside, outside, accuracy * room), deepest, len(trials))
+                return Crossing(_between(inside, outside, accuracy * room), deepest, len(trials))
             if -inside.excess <= accuracy * room:
-                return Root(inside, deepest, len(trials))
+                return Crossing(inside, deepest, len(trials))
             if not outside and t > natural and -inside.excess / t <= ACCURACY * self.tol * cost_size:
-                return Root(inside, deepest, len(trials), is_idle=True)
+                return Crossing(inside, deepest, len(trials), is_idle=True)
             t = _next(trials, inside, outside)
             if not outside:
                 t = min(t, pole + max(PAST_THE_POLE * pole, LONGEST_STRIDE**0.5 * (inside.t - pole)))
         stop = Stop.OUT_OF_TIME if self.clock.expired else Stop.STEP_LIMIT
-        return Root(inside._replace(stop=stop), deepest, len(trials))
+        return Crossing(inside._replace(stop=stop), deepest, len(trials))
 
     def _trial(self, t: float, start: Point | None) -> Trial:
         split, form = self.formulation.split, self._weighted(t)

@@ -10,7 +10,7 @@ from divmin.expressions import Array, Point, Variable
 from divmin.solve.solvers.cost import Iterate
 from divmin.solve.structure.columns import WeightOperator, Weights
 from divmin.solve.structure.hessian import DenseHessian, Hessian
-from divmin.solve.structure.split import Block, Split
+from divmin.solve.structure.split import Split, VariableBlock
 
 # The damping is a multiple of the even weights, for which A W Aᵀ has entries near 1.
 FIRST_DAMPING = 1e-14  # It shows only in directions that have next to no curvature.
@@ -60,7 +60,7 @@ class Damping(NamedTuple):
 class Curvature(NamedTuple):
     """The weights W of each variable, and their Hessian in the split's basis."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[VariableBlock, ...]
     weights: dict[Variable, Weights]
     hessian: Hessian
 
@@ -87,7 +87,7 @@ def led(leading: Array, predicted: Array, length: float) -> Array:
     return np.maximum(leading + share * (predicted - leading), leading / DEEPEST_FALL)
 
 
-def _weights(split: Split, block: Block, at: Iterate, leading: Point, damping: Damping) -> Weights:
+def _weights(split: Split, block: VariableBlock, at: Iterate, leading: Point, damping: Damping) -> Weights:
     """∇²f*, damped. Near a pole of ∇f* it is taken at the leading iterate, which allows longer steps."""
     x = block.variable
     _, point, weights = at.links[x]

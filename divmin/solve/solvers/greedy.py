@@ -49,7 +49,7 @@ def roughness(form: Form) -> str | None:
     return None
 
 
-class Step(NamedTuple):
+class GreedyStep(NamedTuple):
     """An iterate: both costs, its distance from optimality, the η that led to it, and Theorem 20's terms."""
 
     primal: float
@@ -102,7 +102,7 @@ class Greedy:
         return Greedy(split, clock, tol, int(options.get("max_steps", MOST_STEPS)), options.get("radius"))
 
     def solve(self) -> Attempt:
-        """Steps from 0 until the duality gap is closed. The attempt's trace has a ``Step`` for each."""
+        """Steps from 0 until the duality gap is closed. The attempt's trace has a ``GreedyStep`` for each."""
         with np.errstate(all="ignore"):
             y, steps, stop = self._descend()
             points = self._links(self._scores(y))[1]
@@ -114,10 +114,10 @@ class Greedy:
             "Greedy", stop, value, (points,), (self.split.dual_point(y),), tuple(steps), None, detail
         )
 
-    def _descend(self) -> tuple[Array, list[Step], Stop]:
+    def _descend(self) -> tuple[Array, list[GreedyStep], Stop]:
         """With G = ⟨∇L, φ − ρe⟩, step K lowers L by at least ηG − Mη²/2 at η = 2/(K + 2): that measures M."""
         y, reach = np.zeros(self.split.size), self.split.units.value
-        steps: list[Step] = []
+        steps: list[GreedyStep] = []
         cost, z = self._cost(y)
         if not np.isfinite(cost):
             return y, steps, Stop.NO_START
@@ -126,7 +126,7 @@ class Greedy:
         while True:
             gap, closed = self._gap(y, z, cost)
             dual, bound = self._constant - cost, 2 * M / (K + 2) if K else np.inf
-            steps.append(Step(dual + gap, dual, abs(gap), length, max(radii, default=0.0), M, bound))
+            steps.append(GreedyStep(dual + gap, dual, abs(gap), length, max(radii, default=0.0), M, bound))
             count = len(steps) - 1
             if closed or not self._bases:
                 return y, steps, Stop.CONVERGED if closed else Stop.STALLED

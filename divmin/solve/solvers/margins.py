@@ -21,14 +21,14 @@ SLOWEST_RATE = 0.5  # Where a sweep does not halve the miss, Newton's method is 
 FIRST_SWEEPS = 2  # These may be slower, as they start far off.
 
 
-class Fit(NamedTuple):
+class MarginFit(NamedTuple):
     """What to add to the multipliers, and whether the margins then hold to rounding."""
 
     step: Array
     is_exact: bool
 
 
-def fitted_margins(split: Split, point: Point, clock: Clock) -> Fit | None:
+def fitted_margins(split: Split, point: Point, clock: Clock) -> MarginFit | None:
     """Sweeps from the primal point of some multipliers. None if the problem is not of this kind."""
     if len(split.blocks) != 1 or not split.size or not split.pinned.all():
         return None
@@ -55,7 +55,7 @@ def fitted_margins(split: Split, point: Point, clock: Clock) -> Fit | None:
         is_first_exact_sweep = miss <= ROUGH_ABOVE < before
         if sweeps > FIRST_SWEEPS and miss > SLOWEST_RATE * before and not is_first_exact_sweep:
             break
-    return Fit(-float(entropy.gibbs.temperature.value) * log_factors, miss <= FITTED)
+    return MarginFit(-float(entropy.gibbs.temperature.value) * log_factors, miss <= FITTED)
 
 
 def _sweep(weights: Array, margins: list[Grouping], targets: list[Array], roughly: bool) -> Array:

@@ -14,7 +14,7 @@ from divmin.functions.norms import GroupNorm, Lp, Norm, WeightedNorm
 TIED = 1e-13  # Entries that have moved as one differ by less than this share, which is their rounding.
 
 
-class Face(NamedTuple):
+class SmoothFace(NamedTuple):
     """R near a point, where it is smooth.
 
     Attributes:
@@ -30,14 +30,14 @@ class Face(NamedTuple):
     normal: Array
     group: Array
 
-    def is_same_as(self, other: Face) -> bool:
+    def is_same_as(self, other: SmoothFace) -> bool:
         pairs = (self.leader, other.leader), (self.pace, other.pace), (self.gradient, other.gradient)
         return all(np.array_equal(mine, theirs) for mine, theirs in pairs)
 
     @staticmethod
-    def flat(leader: Array, pace: Array, gradient: Array) -> Face:
+    def flat(leader: Array, pace: Array, gradient: Array) -> SmoothFace:
         zeros = np.zeros(pace.size)
-        return Face(leader, pace, gradient, zeros, zeros, np.zeros(pace.size, int))
+        return SmoothFace(leader, pace, gradient, zeros, zeros, np.zeros(pace.size, int))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +62,9 @@ class Kinked:
         """The minimiser of R(v) + ½ Σ Dⱼ(vⱼ − aⱼ)²."""
         return np.clip(np.clip(0, a - self.right / D, a - self.left / D), self.low, self.high)
 
-    def face(self, v: Array) -> Face:
+    def face(self, v: Array) -> SmoothFace:
         held = (v == 0) & (self.left < self.right) | (v <= self.low) | (v >= self.high)
-        return Face.flat(np.arange(v.size), (~held).astype(float), np.where(v > 0, self.right, self.left))
+        return SmoothFace.flat(np.arange(v.size), (~held).astype(float), np.where(v > 0, self.right, self.left))
 
     def confined(self, v: Array, target: Array) -> Array:
         """The target, brought back to the closure of the face of v."""
@@ -99,12 +99,14 @@ class Lengths:
     def prox(self, a: Array, D: Array) -> Array:
         return a * np.maximum(1 - self.w**2 / (D * np.sqrt(self._products(a, a))), 0)
 
-    def face(self, v: Array) -> Face:
+    def face(self, v: Array) -> SmoothFace:
         length = np.sqrt(self._products(v, v))
         inverse = np.where(length > 0, 1 / length, 0)
         gradient = self.w**2 * v * inverse
         pace = (length > 0).astype(float)
-        return Face(np.arange(v.size), pace, gradient, self.w**2 * inverse, gradient * inverse**0.5, self.group)
+        return SmoothFace(
+            np.arange(v.size), pace, gradient, self.w**2 * inverse, gradient * inverse**0.5, self.group
+        )
 
     def confined(self, v: Array, target: Array) -> Array:
         return np.where(self._products(v, target) > 0, target, 0)
@@ -135,12 +137,12 @@ class Largest:
         level = max(((np.cumsum(masses * sizes) - 1) / np.cumsum(masses)).max(), 0)
         return np.clip(a, -level / self.w, level / self.w)
 
-    def face(self, v: Array) -> Face:
+    def face(self, v: Array) -> SmoothFace:
         top, ties = self._top(v)
         entries = np.arange(v.size)
         pace = np.where(ties, np.sign(v) / self.w, 1.0)
         gradient = np.where(entries == top, np.sign(v) * self.w, 0.0)
-        return Face.flat(np.where(ties, top, entries), pace, gradient)
+        return SmoothFace.flat(np.where(ties, top, entries), pace, gradient)
 
     def confined(self, v: Array, target: Array) -> Array:
         top = self._top(v)[0]
@@ -161,7 +163,7 @@ class Largest:
 Piece: TypeAlias = Kinked | Lengths | Largest
 
 
-class Model(NamedTuple):
+class LocalModel(NamedTuple):
     """R(y + Δ) as a piece, plus ⟨gradient, Δ⟩ + ½ Σ diagonalⱼΔⱼ² for what is smooth."""
 
     piece: Piece
@@ -173,7 +175,7 @@ def free(size: int) -> Kinked:
     return Kinked(np.zeros(size), np.zeros(size), np.full(size, -np.inf), np.full(size, np.inf))
 
 
-def modelled(g: Function, y: Array) -> Model | None:
+def modelled(g: Function, y: Array) -> LocalModel | None:
     """The conjugate of g near y, if it is of a kind that is known here."""
     R, size = g.conjugate, y.size
     if ends := _ends(g, size):
@@ -181,11 +183,11 @@ def modelled(g: Function, y: Array) -> Model | None:
         below, above = np.isfinite(ends)
         left = np.where(below, lower, np.where(above, upper, 0))
         low, high = np.where(below, -np.inf, 0), np.where(above, np.inf, 0)
-        return Model(Kinked(left, np.where(above, upper, left), low, high))
+        return LocalModel(Kinked(left, np.where(above, upper, left), low, high))
     if ends := _ends(R, size):
-        return Model(Kinked(np.zeros(size), np.zeros(size), *ends))
+        return LocalModel(Kinked(np.zeros(size), np.zeros(size), *ends))
     if isinstance(R, Separable) and R.is_differentiable_at(y):
-        return Model(free(size), R.derivative(y), R.second_derivative(y))
+        return LocalModel(free(size), R.derivative(y), R.second_derivative(y))
     if not isinstance(R, NormPower):
         return None
     norm, w = _unweighted(R.norm, np.full(size, float(R.factor.value) ** (1 / R.k)))
@@ -193,17 +195,17 @@ def modelled(g: Function, y: Array) -> Model | None:
     if isinstance(norm, Lp):
         order = 2 if size == 1 else norm.p  # On one entry all these norms are the same.
     if (R.k, order) == (2, 2):
-        return Model(free(size), 2 * w**2 * y, 2 * w**2)
+        return LocalModel(free(size), 2 * w**2 * y, 2 * w**2)
     if R.k != 1:
         return None
     if isinstance(norm, GroupNorm) and (norm.inner.p, norm.outer.p) == (2, 1):
         group = np.zeros(size, int)
         for k, members in enumerate(norm.groups):
             group[members] = k
-        return Model(Lengths(w, group))
+        return LocalModel(Lengths(w, group))
     if order == 2:
-        return Model(Lengths(w, np.zeros(size, int)))
-    return Model(Largest(w)) if order == np.inf else None
+        return LocalModel(Lengths(w, np.zeros(size, int)))
+    return LocalModel(Largest(w)) if order == np.inf else None
 
 
 def _ends(f: Function, size: int) -> tuple[Array, Array] | None:

@@ -17,7 +17,7 @@ from divmin.expressions import Array, row_blocks
 from divmin.solve.attempt import Clock
 from divmin.solve.repair.system import System
 from divmin.solve.solvers.scaling import EntropicTransport
-from divmin.solve.solvers.simplex import Simplex
+from divmin.solve.solvers.simplex import SimplexMethod
 from divmin.solve.structure.table import MarginalTerm
 
 FIRST_WIDTH = 5  # Pairs of each line to start from. With fewer, the marginals can seldom be met.
@@ -72,7 +72,7 @@ class Sifting:
         for count in range(1, MOST_ROUNDS + 1):
             self.clock.report(f"the simplex method on {pairs.size:,} pairs", count / (count + 3))
             entering = np.zeros(0, int)
-            for vertex in Simplex(self._system(pairs), self.clock).vertices(self.cost.ravel()[pairs]):
+            for vertex in SimplexMethod(self._system(pairs), self.clock).vertices(self.cost.ravel()[pairs]):
                 if vertex.x is None or vertex.y is None:
                     if not is_feasible:
                         entering = self._likely(start, temperature, width := WIDENING * width)

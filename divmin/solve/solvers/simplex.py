@@ -42,7 +42,7 @@ class Vertex(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Simplex:
+class SimplexMethod:
     """min ⟨g, x⟩ over the boxes of a system. Its curved rows are ignored."""
 
     system: System
@@ -70,7 +70,7 @@ class Simplex:
         c, lower = (np.concatenate([each, np.zeros(count)]) for each in (system.c, system.lower))
         elastic = System(A, c, lower, np.concatenate([system.upper, np.full(count, np.inf)]), ())
         prices = np.concatenate([np.zeros(n), np.tile(self._scales[0], 2)])
-        for vertex in Simplex(elastic, self.clock).vertices(prices):
+        for vertex in SimplexMethod(elastic, self.clock).vertices(prices):
             if vertex.y is not None:
                 yield vertex.y[:m]
 

@@ -14,7 +14,7 @@ from divmin.solve.options import Options
 from divmin.solve.repair.structured import corrected_points
 from divmin.solve.rewrites.penalising import Penalised
 from divmin.solve.search import Search
-from divmin.solve.solvers.ball import BallNewton, Root
+from divmin.solve.solvers.ball import BallNewton, Crossing
 from divmin.solve.solvers.newton import MOST_STEPS
 from divmin.solve.strategies import conic, linear, smooth, witnesses
 from divmin.solve.witnesses.interior import interior_point
@@ -120,7 +120,7 @@ def _offer_interior(search: Search, point: Point, formulation: Formulation, pena
     return witnesses.offer_interior(search, point, formulation if is_own else None)
 
 
-def _duals(search: Search, penalised: Penalised, root: Root) -> Iterator[Point]:
+def _duals(search: Search, penalised: Penalised, root: Crossing) -> Iterator[Point]:
     """The multipliers of the trial are those of the form over λ. An idle ball has λ = 0 exactly."""
     if not root.last.t:
         return

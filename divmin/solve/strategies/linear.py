@@ -7,7 +7,7 @@ import numpy as np
 from divmin.functions import ConvexSet
 from divmin.solve.attempt import Attempt, Stop
 from divmin.solve.search import Search
-from divmin.solve.solvers.simplex import Simplex, Vertex
+from divmin.solve.solvers.simplex import SimplexMethod, Vertex
 from divmin.solve.structure.flat import box_ends, joined
 
 ROUTE = "simplex method by HiGHS"
@@ -24,7 +24,7 @@ def exactly(search: Search) -> None:
         return
     flat = search.flat
     search.options.clock.report("solving by the simplex method", 0)
-    for vertex in Simplex(search.primal_system, search.options.clock).vertices(flat.g):
+    for vertex in SimplexMethod(search.primal_system, search.options.clock).vertices(flat.g):
         if vertex.x is None or vertex.y is None:
             search.log(Attempt(ROUTE, vertex.stop))
             _offer_directions(search, vertex)
@@ -52,7 +52,9 @@ def linearised(search: Search) -> None:
     is_cost = joined(np.full(t.size, not isinstance(t.function, ConvexSet)) for t in search.form.terms) > 0
     latest = [flat.multiplier_vector(found.checked.point) for found in search.duals[-1:]]
     for slopes in (is_cost * y for y in [*latest, np.zeros(is_cost.size)]) if is_cost.any() else ():
-        for vertex in islice(Simplex(system, search.options.clock).vertices(flat.g + flat.A.T @ slopes), 2):
+        for vertex in islice(
+            SimplexMethod(system, search.options.clock).vertices(flat.g + flat.A.T @ slopes), 2
+        ):
             if vertex.x is not None and vertex.y is not None and not search.is_closed:
                 primal, dual = flat.point(vertex.x), flat.multipliers(vertex.y + slopes)
                 search.consider(f"{ROUTE}, on a tangent", [primal], [dual])
@@ -63,7 +65,9 @@ def feasibility(search: Search) -> None:
     """A vertex of the feasible set, or Farkas's proof that there is none."""
     if not _has_only_boxes(search):
         return
-    for vertex in Simplex(search.primal_system, search.options.clock).vertices(np.zeros(search.flat.g.size)):
+    for vertex in SimplexMethod(search.primal_system, search.options.clock).vertices(
+        np.zeros(search.flat.g.size)
+    ):
         _offer_directions(search, vertex)
         if search.is_refuted or vertex.x is not None and search.offer_interior(search.flat.point(vertex.x)):
             return
@@ -73,7 +77,7 @@ def _offer_directions(search: Search, vertex: Vertex) -> None:
     if vertex.ray is not None:
         search.offer_ray(search.flat.point(vertex.ray))
     if vertex.stop is Stop.INFEASIBLE:
-        for y in Simplex(search.primal_system, search.options.clock).separations():
+        for y in SimplexMethod(search.primal_system, search.options.clock).separations():
             if search.offer_separation(search.flat.multipliers(y)):
                 return
 

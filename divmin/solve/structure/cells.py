@@ -9,7 +9,7 @@ import pandas as pd
 
 from divmin.expressions import Array, RowSums
 from divmin.solve.structure.columns import Columns, WeightOperator, Weights
-from divmin.solve.structure.parts import Grouping, Part
+from divmin.solve.structure.parts import Grouping, StoredFeatures
 
 FEWEST_POINTS = 20_000  # With fewer, a pass over the features costs less than finding the cells.
 POINTS_PER_CELL = 4  # Gathering the points into cells is a pass itself, so it must shrink the others by this.
@@ -45,7 +45,7 @@ class MergedColumns(Columns):
         return self.distinct.diagonal(self.cells.totals(w, roughly=True))
 
 
-def columns_of(parts: tuple[Part, ...], size: int, sums: RowSums | None) -> Columns:
+def columns_of(parts: tuple[StoredFeatures, ...], size: int, sums: RowSums | None) -> Columns:
     """The columns, merged if every feature is categorical and the cells are few."""
     has_one_total = sums is None or sums.rows == 1
     if size >= FEWEST_POINTS and has_one_total and parts and all(part.margins for part in parts):

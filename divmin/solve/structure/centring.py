@@ -9,7 +9,7 @@ from scipy import sparse
 from divmin.duality.form import Form
 from divmin.expressions import Affine, Array, Data, LinearMap, Matrix, Summand, Variable
 from divmin.functions import Simplex
-from divmin.solve.structure.parts import COPIED_BELOW, Part, Recentred, odd_stride
+from divmin.solve.structure.parts import COPIED_BELOW, Recentred, StoredFeatures, odd_stride
 
 SAMPLED_POINTS = 500  # Enough for a centre, which need not be exact.
 FAR_OFF = 4  # A feature whose median is so many mean deviations from 0 loses digits to it.
@@ -48,7 +48,7 @@ def _centred(affine: Affine, masses: dict[Variable, float]) -> Affine:
         A, x = summand.maps[0] if summand.maps else None, summand.leaf
         if isinstance(A, Matrix) and isinstance(x, Variable) and x in masses and (m := _centre(A)).any():
             shifts.append(Summand(Data("m", m * masses[x]), summand.maps[1:], summand.factor))
-            without: LinearMap = Recentred(Part(A.matrix.T, m))
+            without: LinearMap = Recentred(StoredFeatures(A.matrix.T, m))
             if A.stored < COPIED_BELOW:
                 without = Matrix(Data(A.entries.formula.text, without.matrix))
             summand = replace(summand, maps=(without, *summand.maps[1:]))

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from divmin.expressions import Array, Kronecker, RowSums, dense, row_blocks
 from divmin.expressions.threads import MOST_THREADS, over_blocks
-from divmin.solve.structure.parts import Part, odd_stride
+from divmin.solve.structure.parts import StoredFeatures, odd_stride
 from divmin.solve.structure.units import TINY
 
 SAMPLED_SHARE = 32  # A sample has one point in so many, at which its Gram matrix costs less than a pass,
@@ -38,7 +38,7 @@ Weights: TypeAlias = Array | WeightOperator
 class Columns:
     """A = [F₁ … Fₖ]ᵀ, for n × dⱼ matrices Fⱼ. If x has ``sums``, only moves that keep them count."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[StoredFeatures, ...]
     size: int
     sums: RowSums | None
 
@@ -133,7 +133,7 @@ class Columns:
         return max(self.size // SAMPLED_SHARE, POINTS_PER_FEATURE * self.width, 1)
 
     @cached_property
-    def _places(self) -> list[tuple[Part, slice]]:
+    def _places(self) -> list[tuple[StoredFeatures, slice]]:
         ends = np.cumsum([part.width for part in self.parts], dtype=int)
         return [(part, slice(end - part.width, end)) for part, end in zip(self.parts, ends, strict=True)]
 

@@ -57,7 +57,7 @@ class Grouping:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class StoredFeatures:
     """An n × d matrix, never written out. F is sparse, a ``Kronecker``, or dense and with any m."""
 
     F: Any
@@ -65,18 +65,22 @@ class Part:
     mix: Any = None
 
     @staticmethod
-    def of(arg: Affine, x: Variable) -> Part:
+    def of(arg: Affine, x: Variable) -> StoredFeatures:
         """The transposed coefficient of the variable."""
         match [summand for summand in arg.summands if summand.leaf is x]:
             case [only] if only.maps and only.maps[0].stored >= COPIED_BELOW:
                 first, *rest = only.maps
                 if isinstance(first, Matrix | PerLabel | Recentred) and first.shape[0] <= x.size:
-                    part = first.part if isinstance(first, Recentred) else Part(_by_rows(first.operator.T))
+                    part = (
+                        first.part
+                        if isinstance(first, Recentred)
+                        else StoredFeatures(_by_rows(first.operator.T))
+                    )
                     if not rest and only.factor == 1:
                         return part
                     scaled = only.factor * sparse.eye_array(first.shape[0], format="csr")
                     return replace(part, mix=reduce(lambda M, A: M @ A.matrix.T, rest, scaled))
-        return Part(_by_rows(arg.operator(x).T))
+        return StoredFeatures(_by_rows(arg.operator(x).T))
 
     @property
     def width(self) -> int:
@@ -144,7 +148,7 @@ class Part:
     def squares(self, weights: Array) -> Array:
         """Σ wᵢψᵢ², feature by feature."""
         if isinstance(F := self.F, Kronecker) and self.mix is None:
-            return Part(F.X).squares(weights.reshape(-1, F.k)).ravel()
+            return StoredFeatures(F.X).squares(weights.reshape(-1, F.k)).ravel()
         if self.margins:
             return self.totals(np.ascontiguousarray(weights), roughly=True)
         blocks = row_blocks(len(weights), self.stored_width)
@@ -162,7 +166,7 @@ class Part:
 class Recentred(LinearMap):
     """x ↦ Σ xᵢ(ψᵢ − m), or its adjoint, with m subtracted from one block of rows at a time."""
 
-    part: Part
+    part: StoredFeatures
     transposed: bool = False
 
     @property

@@ -17,7 +17,7 @@ from divmin.functions import EVERYTHING, Function, Simplex
 from divmin.solve.structure.cells import columns_of
 from divmin.solve.structure.columns import Columns, Weights
 from divmin.solve.structure.hessian import HessianOperator
-from divmin.solve.structure.parts import Part
+from divmin.solve.structure.parts import StoredFeatures
 from divmin.solve.structure.rank import IterativeRank, Spectrum
 from divmin.solve.structure.units import TINY, Units
 
@@ -32,7 +32,7 @@ LEAST_DIAGONAL = 1e-14  # Of the mean, so that a preconditioner does not magnify
 PLAINLY_INDEPENDENT = 1e-4  # The least eigenvalue, over the largest, at which a sample settles the rank.
 
 
-class Block(NamedTuple):
+class VariableBlock(NamedTuple):
     """A variable with its own term's function, its columns and its unit."""
 
     variable: Variable
@@ -60,15 +60,17 @@ class Split:
         return self.form.coupling
 
     @cached_property
-    def blocks(self) -> tuple[Block, ...]:
+    def blocks(self) -> tuple[VariableBlock, ...]:
         blocks = []
         for x in self.form.variables:
             f = own.function if (own := self.form.own(x)) else EVERYTHING
             sums = f.domain.sums if isinstance(f.domain, Simplex) else None
             if (key := ("columns", x, self._args, sums and sums.rows)) not in self.memo:
-                self.memo[key] = columns_of(tuple(Part.of(arg, x) for arg in self._args), x.size, sums)
+                self.memo[key] = columns_of(
+                    tuple(StoredFeatures.of(arg, x) for arg in self._args), x.size, sums
+                )
             columns = self.memo[key]
-            blocks.append(Block(x, f, columns, self.units.variable(x)))
+            blocks.append(VariableBlock(x, f, columns, self.units.variable(x)))
         return tuple(blocks)
 
     @cached_property

@@ -17,7 +17,7 @@ from divmin.functions.norms import Norm
 from divmin.solve.attempt import Attempt, Clock, Stop
 from divmin.solve.formulation import Formulation
 from divmin.solve.solvers.newton import Newton, needs_matrix, obstacle
-from divmin.solve.structure.split import Block, Split
+from divmin.solve.structure.split import Split, VariableBlock
 from divmin.solve.structure.units import Units
 from divmin.verify import DualPoint
 
@@ -113,7 +113,7 @@ class Smoothing:
         return Newton(split, self.clock).solve(start, most_steps=NEWTON_STEPS)
 
 
-def _entropy(block: Block) -> Term | None:
+def _entropy(block: VariableBlock) -> Term | None:
     """A strictly convex function on the variable's own set, of size 1."""
     x, domain, _, unit = block
     box = domain.box if isinstance(domain, Simplex) else domain
