@@ -14,6 +14,7 @@ from divmin.deadline import OutOfTime
 from divmin.errors import ModelError
 from divmin.solve.attempt import Clock, Stop
 
+SHORTEST_LIMIT = 1e-3  # Seconds. Solvers refuse a time limit of 0, or take it for none.
 _USUAL: dict[str, dict[str, Any]] = {
     "CLARABEL": {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10},
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 10_000},
@@ -100,7 +101,7 @@ class Engine:
     def _solved(self, problem: cp.Problem, clock: Clock) -> QuietProblem:
         ours = _USUAL.get(self.solver, {}) | (_TIGHT.get(self.solver, {}) if self.tight else {})
         if np.isfinite(clock.remaining) and self.solver in _TIME_LIMIT:
-            ours[_TIME_LIMIT[self.solver]] = max(clock.remaining, 1e-3)
+            ours[_TIME_LIMIT[self.solver]] = max(clock.remaining, SHORTEST_LIMIT)
         # cvxpy also takes a solver's options in a dictionary of their own, and refuses one given twice.
         nested = {name for group in self.options.values() if isinstance(group, Mapping) for name in group}
         options = {name: value for name, value in ours.items() if name not in nested}

@@ -23,8 +23,14 @@ from divmin.solve.attempt import Attempt, Clock, Stop, counted
 from divmin.solve.solvers.newton import obstacle
 from divmin.solve.structure.rank import Spectrum
 from divmin.solve.structure.split import Split
+from divmin.solve.structure.units import TINY
+from divmin.verify.tolerances import LARGE_MASS
 
-MOST_STEPS = 20_000
+MOST_STEPS = 20_000  # The error falls as 1/K at worst, so a run that needs more is unlikely to end.
+WIDEST_REACH = 1e12  # In units of the value. Multipliers that still want more room are taken to run away.
+NARROWEST_BRACKET = 1e-15  # Of a step length, below which bisection has no float left.
+LINE_ACCURACY = 1e-6  # Of a step length. The gain is flat there, so it errs by the square of this.
+NEGLIGIBLE_SPARE = 1e-12  # A share that moves a radius by less than a root finder can tell.
 
 
 def roughness(form: Form) -> str | None:
@@ -137,7 +143,7 @@ class Greedy:
             if count % 100 == 0:
                 self.clock.report(f"Greedy step {count:,}, gap {abs(gap):.1e}")
             if self.radius is None and any(not b.penalty and b.length(y) > reach / 2 for b in self._bases):
-                if (reach := 4 * reach) > 1e12 * self.split.units.value:
+                if (reach := 4 * reach) > WIDEST_REACH * self.split.units.value:
                     return y, steps, Stop.DUAL_UNBOUNDED
                 radii, M, K = self._radii(slopes, reach), 0.0, 0
                 steps = [step._replace(bound=np.inf) for step in steps]
@@ -178,16 +184,14 @@ class Greedy:
         if slope(0) >= 0:
             return 0.0
         low, high = 0.0, 1.0
-        while (at_high := slope(high)) == np.inf and high - low > 1e-15 * high:
+        while (at_high := slope(high)) == np.inf and high - low > NARROWEST_BRACKET * high:
             middle = (low + high) / 2
             low, high = (middle, high) if slope(middle) < 0 else (low, middle)
         if at_high == np.inf:
             return low
-        return (
-            high
-            if at_high <= 0
-            else scipy.optimize.brentq(slope, low, high, xtol=1e-300, rtol=1e-6, disp=False)
-        )
+        if at_high <= 0:
+            return high
+        return scipy.optimize.brentq(slope, low, high, xtol=TINY, rtol=LINE_ACCURACY, disp=False)
 
     def _gap(self, y: Array, z: Array, cost: float) -> tuple[float, bool]:
         """The primal cost at p = ∇f*(A*φ) less the dual value, and whether it is small enough to stop."""
@@ -195,7 +199,7 @@ class Greedy:
         gap = self._penalty(y) - y @ z
         gap += sum(base.penalty.conjugate(z[base.rows]) for base in self._bases if base.penalty)
         miss = np.maximum(abs(z) - split.rounding, 0) * split.pinned
-        scale = max(abs(self._constant - cost), min(1.0, value), 1e-6 * value)
+        scale = max(abs(self._constant - cost), min(1.0, value), LARGE_MASS * value)
         error = max(abs(gap) / scale, abs(y) @ miss / scale, np.max(miss / split.unit, initial=0))
         return float(gap), bool(error <= self.tol / 10)
 
@@ -254,7 +258,7 @@ def _balance(f: NormPower, slope: float, spare: float) -> float:
     """The largest r with kλrᵏ ≤ slope·r + spare."""
     weight = f.k * float(f.factor.value)
     alone = (slope / weight) ** (1 / (f.k - 1))
-    if spare <= 1e-12 * slope * alone:
+    if spare <= NEGLIGIBLE_SPARE * slope * alone:
         return alone
     most = 2 * max((2 * slope / weight) ** (1 / (f.k - 1)), (2 * spare / weight) ** (1 / f.k))
     return float(scipy.optimize.brentq(lambda r: weight * r**f.k - slope * r - spare, alone, most))

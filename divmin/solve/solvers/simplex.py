@@ -14,11 +14,21 @@ from scipy import sparse
 from divmin.expressions import Array
 from divmin.solve.attempt import Clock, Stop
 from divmin.solve.repair.system import System
+from divmin.solve.solvers.engine import SHORTEST_LIMIT
 from divmin.solve.structure.equilibration import equilibrated, typical
 from divmin.verify.tolerances import UNIT_ROUNDOFF
 
-MOST_REFINEMENTS = 3
-ROUNDING = 4 * UNIT_ROUNDOFF
+MOST_REFINEMENTS = 3  # Each gains about nine digits, so two reach rounding.
+ROUNDING = 4 * UNIT_ROUNDOFF  # A miss of this share of its terms is not worth refining.
+LARGEST_COST = 1e18  # HiGHS takes a cost of 10²⁰ for infinite.
+# HiGHS drops entries below 10⁻⁹ and accepts misses of 10⁻⁷ unless it is told otherwise.
+SETTINGS: dict[str, Any] = {
+    "output_flag": False,
+    "solver": "simplex",
+    "small_matrix_value": 1e-12,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+}
 FAR = 1e12  # In a magnified program, a bound beyond this is dropped and a cost is cut to it.
 COST_CAPS = (1e4, 1e8)  # Multiples of the least cost at which prohibitive costs are cut, in turn.
 _Model = highspy.HighsModelStatus
@@ -113,22 +123,15 @@ class SimplexMethod:
         """The program in x and z, with lower ≤ Ax − z ≤ upper."""
         lp, far = highspy.HighsLp(), np.inf if is_first else FAR
         lp.num_row_, lp.num_col_ = self._with_slacks.shape
-        lp.col_cost_, lp.row_lower_, lp.row_upper_ = (
-            np.clip(cost, -min(far, 1e18), min(far, 1e18)),
-            lower,
-            upper,
-        )
-        lp.col_lower_, lp.col_upper_ = (
-            np.where(floor < -far, -np.inf, floor),
-            np.where(ceiling > far, np.inf, ceiling),
-        )
+        lp.col_cost_ = np.clip(cost, -min(far, LARGEST_COST), min(far, LARGEST_COST))
+        lp.row_lower_, lp.row_upper_ = lower, upper
+        lp.col_lower_ = np.where(floor < -far, -np.inf, floor)
+        lp.col_upper_ = np.where(ceiling > far, np.inf, ceiling)
         matrix = lp.a_matrix_
         matrix.start_, matrix.index_ = self._with_slacks.indptr, self._with_slacks.indices
         matrix.value_ = self._with_slacks.data
         highs = highspy.Highs()
-        options: dict[str, Any] = {"output_flag": False, "solver": "simplex", "small_matrix_value": 1e-12}
-        options |= {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
-        for name, value in (options | {"time_limit": max(self.clock.remaining, 1e-3)}).items():
+        for name, value in (SETTINGS | {"time_limit": max(self.clock.remaining, SHORTEST_LIMIT)}).items():
             highs.setOptionValue(name, value)
         highs.passModel(lp)
         highs.run()
