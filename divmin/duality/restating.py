@@ -26,8 +26,8 @@ def with_terms(form: Form, replacements: Mapping[Term, Term | None]) -> Form:
 
 def free_letter(choices: Iterable[str], taken: set[str]) -> str:
     """Take the first of the letters whose spelling is free, or else the first with a number."""
-    letters = list(choices)
-    candidates = chain(letters, (f"{letters[0]}{subscript(k)}′" for k in count(len(taken))))
+    first = next(letters := iter(choices))
+    candidates = chain([first], letters, (f"{first}{subscript(k)}′" for k in count(len(taken))))
     letter = next(each for each in candidates if spelt(each) not in taken)
     taken.add(spelt(letter))
     return letter

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 
 from divmin.duality.form import Form, Term
 from divmin.duality.restating import free_letter
-from divmin.expressions import Variable, spelt, subscript
+from divmin.expressions import Affine, Variable, spelt, subscript
 from divmin.functions import Box
 from divmin.functions.boxes import BoxSupport
 from divmin.functions.matrices import Semidefinite
@@ -38,22 +39,21 @@ def flipped(terms: list[Term], dual: Form, ordinary: bool) -> set[Variable]:
 
     Unless the style is the ``ordinary`` Lagrangian's, those of the user's constraints stay ∂value/∂b.
     """
-    cost = _cost_of_minuses(dual)
-    chosen = set()
+    shown, signed, chosen, free = set(dual.variables), set(), set(), []
     for term in terms:
         for position, multiplier in enumerate(term.multipliers if ordinary or not term.kept else ()):
-            (summand,) = multiplier.summands
-            y, sign = multiplier.variables[0], term.function.conjugate.orientation(position)
-            if sign and (ordinary or y in cost):
-                is_wrong = sign * summand.factor < 0
+            y, factor = multiplier.variables[0], multiplier.summands[0].factor
+            if (sign := term.function.conjugate.orientation(position)) and (ordinary or y in shown):
+                signed.add(y)
+                chosen.update([y] if sign * factor < 0 else [])
             else:
-                is_wrong = cost[y] > 0 if cost[y] or not ordinary else summand.factor < 0
-            if is_wrong:
-                chosen.add(y)
-    return chosen
+                free.append((y, factor))
+    cost = _cost_of_minuses(dual.substitute({y: -Affine.of(y) for y in chosen}), signed)
+    # Where it costs nothing either way, the ordinary Lagrangian adds ⟨y, z⟩ with a plus sign.
+    return chosen | {y for y, factor in free if cost[y] > 0 or ordinary and not cost[y] and factor < 0}
 
 
-def _cost_of_minuses(dual: Form) -> Counter[Variable]:
+def _cost_of_minuses(dual: Form, signed: set[Variable]) -> Counter[Variable]:
     """For each variable, what its minus signs cost as it stands less what they would if it were negated."""
     cost: Counter[Any] = Counter()
     for each in dual.pairings:
@@ -65,7 +65,9 @@ def _cost_of_minuses(dual: Form) -> Counter[Variable]:
         if isinstance(f, Box):
             is_bare = len(summands) > 1 and not term.args[0].offset.summands
             if is_bare and len({s.factor > 0 for s in summands}) == 1:
-                cost.update({s.leaf: IN_CONDITION for s in summands[-1:]})
+                cost.update(
+                    dict.fromkeys([s.leaf for s in summands if s.leaf not in signed][-1:], IN_CONDITION)
+                )
         elif not f.is_even:
             orientation = f.orientation()
             price = IN_CONDITION * orientation if orientation else IN_ARGUMENT
@@ -93,9 +95,10 @@ def lagrange_letters(terms: list[Term], kept: set[Variable], taken: set[str]) ->
         if len(group) <= min(len(free), MOST_LETTERED) and any(y.size > 1 for y in group):
             labels |= {y: free_letter(free, taken) for y in group}
             continue
-        letter = free_letter(_LETTERS[role][is_gone], stems)
-        for k, y in enumerate(group, 1):
-            labels[y] = free_letter([letter.rstrip("′") + subscript(k) if len(group) > 1 else letter], taken)
+        letter = (free or _LETTERS[role][is_gone])[0]
+        numbered = (letter + subscript(k) for k in count(1))
+        for y in group:
+            labels[y] = free_letter(chain([letter] if free and len(group) == 1 else [], numbered), taken)
     return labels
 
 

@@ -222,14 +222,23 @@ def matmul(*factors: Formula) -> Formula:
     number: Formula = Number(1.0)
     chain: list[Formula] = []
     for factor in factors:
-        scalar, array = scalar_and_array(factor)
+        scalar, array = scalar_and_array(filled(factor, factor.shape) if isinstance(factor, Sum) else factor)
         number = number * scalar
         is_inner = isinstance(array, Chain) and (len(array.shape) == 2 or bool(chain))
         chain += array.children if is_inner else [array]
+    for k in range(len(chain) - 2):
+        if _is_inverse(chain[k], chain[k + 1]):
+            return number * matmul(*chain[:k], *chain[k + 2 :])
     kept = [factor for factor in chain if not isinstance(factor, IdentityMatrix)] or chain[:1]
     if len(kept) == 2 and len(kept[0].shape) == 1:
         return number * inner(*kept)
     return number * (Chain(tuple(kept)) if len(kept) > 1 else kept[0])
+
+
+def _is_inverse(left: Formula, right: Formula) -> bool:
+    """Whether they are P⁻¹ and P. Only a symmetric matrix is raised to a power, so Pᵀ will do as well."""
+    is_inverse = isinstance(left, Marked) and left.name == "power" and left.mark == Number(-1)
+    return is_inverse and left.children[0] in (right, right.T)
 
 
 def outer(left: Formula, right: Formula) -> Formula:

@@ -69,6 +69,10 @@ class JointEpigraph(Cone):
         height, level = (entry.value, second) if self.polar else (over(at, entry.value), number)
         return Statement(ZERO, (compared(height, "≤", -level), *entry.conditions), entry.variables)
 
+    def orientation(self, position: int = 0) -> int:
+        scale = 2 if self.polar else 1
+        return 1 if position == scale else 0 if position else self.h.orientation()
+
     @cached_property
     def _perspective(self) -> Homogenised:
         return Homogenised(self.h, RowSums(1 if self.polar else self.length, self.length))

@@ -107,6 +107,9 @@ class PowerCone(_MeanBound):
         mean = (u / a) ** a * (v / (1 - a)) ** (1 - a) if self.polar else u**a * v ** (1 - a)
         return Statement(conditions=(compared(abs(w), "≤", mean), *nonnegative(u), *nonnegative(v)))
 
+    def orientation(self, position: int = 0) -> int:
+        return self._sign if position < 2 else 0
+
     def reason(self, x: Formula, y: Formula) -> Reason:
         return _BY_THE_MEANS
 
@@ -157,6 +160,9 @@ class ProductCone(_RowsAndLevels):
         mean = over(within, (base / a if self.polar else base) ** a, sign="∏")
         return Statement(conditions=(compared(abs(x[1].entry(row)), "≤", mean), *nonnegative(base)))
 
+    def orientation(self, position: int = 0) -> int:
+        return 0 if position else self._sign
+
     def reason(self, x: Formula, y: Formula) -> Reason:
         return _BY_THE_MEANS
 
@@ -196,6 +202,9 @@ class AntinormCone(_RowsAndLevels):
         base, level, p = self._sign * x[0].entry(row + within), x[1].entry(row), self.exponent
         bound = compared(level, "≤", over(within, base**p) ** (1 / p))
         return Statement(conditions=(bound, *nonnegative(base), *(nonnegative(level) if self.polar else ())))
+
+    def orientation(self, position: int = 0) -> int:
+        return int(self.polar) if position else self._sign
 
     def reason(self, x: Formula, y: Formula) -> Reason:
         return Reason("By the reverse Hölder inequality, the polar cone has the conjugate exponent:")
@@ -241,6 +250,9 @@ class RotatedCone(_MeanBound):
         t, u = (self._sign * each.entry(row) for each in x[:2])
         bound = compared(squared_length(z), "≤", 2 * t * u)
         return Statement(conditions=(bound, *nonnegative(t), *nonnegative(u)))
+
+    def orientation(self, position: int = 0) -> int:
+        return self._sign if position < 2 else 0
 
     def reason(self, x: Formula, y: Formula) -> Reason:
         return Reason("The rotated second-order cone is its own dual, so its polar is its negative:")

@@ -53,7 +53,8 @@ def kkt_conditions(form: Form) -> list[Condition]:
         if gradient is not None:
             is_mapped = any(summand.maps for summand in term.args[0].linear.summands)
             if is_mapped and gradient.reads_by_entry:  # A map of a formula for entries cannot be read.
-                conditions.append(Condition(KINDS[0], compared(slopes[0], "=", gradient)))
+                sign = -1 if slopes[0].is_negative else 1
+                conditions.append(Condition(KINDS[0], compared(sign * slopes[0], "=", sign * gradient)))
             else:
                 slopes[0] = gradient
         for arg, slope in zip(term.args, slopes, strict=True):

@@ -74,6 +74,14 @@ CASES = {
         least(-cp.sum(cp.log(floors + x)), x >= 0, cp.sum(x) == 1),
         ["log(max(1/ν, αᵢ))", "xᵢ = max(1/ν − αᵢ, 0)"],
     ),
+    "the best margin": (
+        least(-(t := cp.Variable(name="t")), A @ x >= t, x >= 0, cp.sum(x) == 1),
+        ["Aᵀλ ≤ ν 𝟙"],
+    ),
+    "kernel ridge regression": (
+        least(cp.sum_squares(c[:2] - (K := named("K", [[2, 1], [1, 2]])) @ v) + cp.quad_form(v, K)),
+        ["⟨Kᵀν, ν⟩"],
+    ),
     "a power of a modulus": (least(cp.sum(cp.abs(x) ** 3) / 3, A @ x == b), ["(2/3) ‖Aᵀν‖"]),
     "a ball of total variation": (
         dm.Problem(dm.Maximize(p.expect(LOSS)), [dm.total_variation(p) <= 0.1]),
