@@ -101,6 +101,9 @@ class StatedProblem:
         """Bounds within which the stated bounds hold, and each term's argument is in its closed domain."""
         return self._box(inner=True)
 
+    def group_name(self, k: int) -> str:
+        return _one_line(self.groups[k].name)
+
     def name(self, entry: int) -> str:
         k = int(np.searchsorted(self._ends, entry, side="right"))
         group = self.groups[k]

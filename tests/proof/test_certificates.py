@@ -190,6 +190,26 @@ def test_a_label_cannot_print_a_line_of_its_own():
     assert sum(line.startswith("Theorem") for line in lines) == 1 and all(map(str.isprintable, lines))
 
 
+def test_rows_are_printed_as_they_were_declared():
+    p, ages = dm.Measure(20, mass=300), np.arange(20.0) + 30
+    young = p.total(ages < 39) / 300
+    constraints = [abs(p.total(ages) / 300 - 41) <= 0.5, young >= 0.25, -p[0] + 2 * p[1] <= 20]
+    text = str(dm.Problem(dm.kl(p), constraints).solve().prove())
+    assert "quotient" not in text and "mass of p: Σ pᵢ = 300" in text and "−p[0] + 2·p[1] ≤ 20" in text
+    assert "40.5 ≤ (Σ aᵢpᵢ)/300 ≤ 41.5, where a is 20 numbers from 30 to 49" in text
+    assert "Σ aᵢpᵢ ≥ 75, where a is 1 at 9 of 20 places" in text
+
+
+def test_a_name_cannot_hide_a_constraint():
+    p = dm.Distribution(2)
+    dm.Problem(dm.kl(p), [abs(p[1] / 3 - 0.25) <= 2.0**-10]).solve().prove().save("c.npz")
+    sound = storage.load(Path("c.npz"))
+    assert "quotient" not in str(checked(sound))
+    upper = sound.statement.upper.copy()
+    upper[2] = 7
+    assert "quotient 1 ≤ 7" in str(checked(replace(sound, statement=replace(sound.statement, upper=upper))))
+
+
 def test_solve_adds_the_proof_to_its_output_and_its_report(capsys):
     shutil.copytree(HERE.parents[1] / "examples", "examples")
     assert main(["solve", "examples/anes96.toml", "--prove", "c.npz", "--report", "r.html"]) == 0

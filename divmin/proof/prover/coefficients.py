@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from math import lcm
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +35,7 @@ from divmin.language.inputs import require_unchanged
 from divmin.language.norms import Raising
 from divmin.proof.intervals import Array, Interval, power, where
 from divmin.proof.products import Entries
-from divmin.proof.prover.constants import TOO_LONG, Monomial, as_floats, fraction, odd_denominator
+from divmin.proof.prover.constants import TOO_LONG, Monomial, as_floats, divisor_of, fraction
 from divmin.proof.prover.expansions import as_entries, product
 from divmin.proof.rationals import enclosed
 from divmin.proof.refusal import Refusal, require
@@ -66,7 +65,7 @@ def coefficients(affine: Affine) -> list[Coefficient]:
     """Summands that are divided by the same number share one quotient."""
     by_divisor: dict[Fraction, list[Coefficient]] = defaultdict(list)
     for scalar, each in _unscaled(affine):
-        divisor = odd_denominator(scalar)
+        divisor = divisor_of(scalar)
         by_divisor[divisor].append(_scaled(each, scalar * divisor))
     found = by_divisor.pop(Fraction(1), [])
     for divisor, numerator in by_divisor.items():
@@ -76,9 +75,11 @@ def coefficients(affine: Affine) -> list[Coefficient]:
 
 
 def multiplied_out(affine: Affine) -> tuple[list[Coefficient], float]:
-    """The coefficients of a positive multiple that has no fractions, and roughly that multiple."""
+    """The coefficients of a positive multiple, and roughly that multiple. It clears a lone divisor."""
     parts = _unscaled(affine)
-    multiple = odd_denominator(Fraction(1, lcm(*(scalar.denominator for scalar, _ in parts))))
+    multiple, *others = {divisor_of(scalar) for scalar, _ in parts} - {1} or {Fraction(1)}
+    if others:
+        return coefficients(affine), 1.0
     return [_scaled(each, scalar * multiple) for scalar, each in parts], float(multiple)
 
 

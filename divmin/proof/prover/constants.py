@@ -60,10 +60,14 @@ def fraction(number: float) -> Fraction:
     return exact
 
 
-def odd_denominator(x: Fraction) -> Fraction:
-    """The least d for which dx is a sum of floats. One that no user wrote is brought near 1 by a power of 2."""
-    odd = x.denominator // (x.denominator & -x.denominator)
-    return Fraction(odd, 1 if odd < 2**32 else 1 << odd.bit_length())
+def divisor_of(x: Fraction) -> Fraction:
+    """A sum of floats d for which dx is one too. For 1/50000 or 1/0.3 it is the number that was written."""
+    if x.denominator.bit_count() == 1:
+        return Fraction(1)
+    for d in abs(1 / x), Fraction(x.denominator):
+        if sys.float_info.min < d < sys.float_info.max and float(d) == d:
+            return d
+    return Fraction(x.denominator, 1 << x.denominator.bit_length())
 
 
 def as_floats(x: Fraction) -> list[float]:

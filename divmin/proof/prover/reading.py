@@ -33,7 +33,7 @@ def read(declaration: Declaration, form: Form) -> tuple[StatedProblem, Tableau]:
     totals = {term.name: x for x in declaration.unknowns for term in x.terms}
     for k, term in enumerate(_with_totals(declaration, form), 1):
         ball = balls.get(term.multipliers[-1].variables[0])
-        name, labels = ball.name if ball else f"term {k}", ()
+        name, labels = ball.name if ball else f"term {k}", None
         if sheet := sheets.get(term.name):
             name, labels = sheet.name, sheet.residual.labels
         elif unknown := totals.get(term.name):
@@ -41,8 +41,9 @@ def read(declaration: Declaration, form: Form) -> tuple[StatedProblem, Tableau]:
         if ball and ball.divergence.transform:
             _add_renyi_ball(tableau, term, ball)
         else:
-            is_labelled = labels is not None and len(labels) == term.args[0].size <= MOST_LABELS
-            add_term(tableau, term, name, tuple(map(str, labels)) if is_labelled else ())
+            if labels is None or not len(labels) == term.args[0].size <= MOST_LABELS:
+                labels = ()
+            add_term(tableau, term, name, tuple(map(str, labels)))
     declared = declaration.linear_terms if declaration.unsettled else len(form.pairings)
     if declared:
         cost = Affine(1, tuple(s for each in form.pairings[:declared] for s in as_row(each).summands))
