@@ -35,7 +35,7 @@ def perspective(entries: Callable[[cp.Expression], Conic], x: cp.Expression, sca
     """
     ratio = cp.Variable(x.shape)
     value, constraints, choices = entries(ratio)
-    rule = _Homogeniser(ratio, x, scale)
+    rule = _PerspectiveRule(ratio, x, scale)
     for z, best, args in choices:
         rule.choices.append(Choice(z, partial(_scaled_choice, best), (scale, *map(rule, args))))
     expression = rule(value)
@@ -60,7 +60,7 @@ def is_even_power(atom: cp.Power) -> bool:
 
 
 @dataclass(eq=False)
-class _Homogeniser:
+class _PerspectiveRule:
     """Rewrites expressions in the ``ratio`` x/λ, and collects the cones and variables that this takes."""
 
     ratio: cp.Variable

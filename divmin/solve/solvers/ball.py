@@ -51,9 +51,11 @@ class Crossing(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BallNewton:
-    """Attributes:
-    formulation: of the penalised form at λ = 1.
-    thrifty: as for ``Newton``.
+    """The search for one ball's λ.
+
+    Attributes:
+        formulation: of the penalised form at λ = 1.
+        thrifty: as for ``Newton``.
     """
 
     penalised: Penalised
@@ -193,7 +195,8 @@ def _mixing_error(inside: Trial, outside: Trial, room: float) -> float:
 def _between(inside: Trial, outside: Trial, margin: float) -> Trial:
     """The mixture whose excess would be −margin if D were linear. As D is convex, it is no greater."""
     share = max((-margin - inside.excess) / (outside.excess - inside.excess), 0)
-    point, multipliers = (_mixed(inside[k], outside[k], share) for k in (1, 2))  # type: ignore[arg-type]
+    point = _mixed(inside.point, outside.point, share)
+    multipliers = _mixed(inside.multipliers, outside.multipliers, share)
     return Trial(inside.t + share * (outside.t - inside.t), point, multipliers, -margin)
 
 
