@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import cvxpy as cp
 import numpy as np
@@ -25,22 +25,29 @@ from divmin.cvxpy_compat import (
     special_index,
 )
 from divmin.cvxpy_import.graph import varies
-from divmin.cvxpy_import.maps import Inner, Operation, Product, jacobian, operation, selections
-from divmin.cvxpy_import.names import is_short_and_named, value_of
+from divmin.cvxpy_import.maps import AtomMatrix, Inner, MatrixProduct, jacobian, operation, selections
+from divmin.cvxpy_import.names import Names, is_short_and_named, value_of
 from divmin.cvxpy_import.readings import refused
 from divmin.expressions import Affine, Constant, Data, Diagonal, Repeat, RowSums, Summand
 from divmin.expressions.collapsing import collapsed
 from divmin.expressions.folding import Origin
 
-if TYPE_CHECKING:
-    from divmin.cvxpy_import.walk import Walk
+
+class Walker(Protocol):
+    """What these rules need of the walk that applies them."""
+
+    names: Names
+
+    def __call__(self, expression: cp.Expression) -> Affine: ...
+
+    def addends(self, total: cp.Expression) -> list[cp.Expression]: ...
 
 
-def _sum(walk: Walk, atom: cp.Expression) -> Affine:
+def _sum(walk: Walker, atom: cp.Expression) -> Affine:
     return _collected(Affine.sum(atom.size, (walk(_spread(arg, atom.shape)) for arg in walk.addends(atom))))
 
 
-def difference(walk: Walk, a: cp.Expression, b: cp.Expression) -> Affine:
+def difference(walk: Walker, a: cp.Expression, b: cp.Expression) -> Affine:
     """a − b. cvxpy's own would copy the arguments of a sum, which the walk may know already as a whole."""
     shape = np.broadcast_shapes(a.shape, b.shape)
     return collapsed(_collected(walk(_spread(a, shape)) - walk(_spread(b, shape))))
@@ -52,10 +59,10 @@ def _collected(affine: Affine) -> Affine:
     replaced: set[Summand] = set()
     for x in affine.variables if affine.size > 1 else ():
         own = (s for s in affine.coefficient(x).summands if s.maps)
-        mine = tuple(s for s in own if all(isinstance(A, Operation) for A in s.maps))
+        mine = tuple(s for s in own if all(isinstance(A, AtomMatrix) for A in s.maps))
         if len(mine) > 1:
             matrix = sparse.csr_array(Affine(affine.size, mine).matrix(x))
-            D = Operation(Data("D", matrix, origin=Origin(mine, affine.size)))
+            D = AtomMatrix(Data("D", matrix, origin=Origin(mine, affine.size)))
             joined.append(Summand(x, (D,)))
             replaced.update(mine)
     return Affine(affine.size, (*joined[::-1], *(s for s in affine.summands if s not in replaced)))
@@ -73,14 +80,14 @@ def _factors(atom: cp.Expression) -> tuple[cp.Expression, cp.Expression, bool]:
     return (b, a, False) if varies(a) else (a, b, True)
 
 
-def _scaled(walk: Walk, weights: Constant, x: cp.Expression, shape: tuple[int, ...]) -> Affine:
+def _scaled(walk: Walker, weights: Constant, x: cp.Expression, shape: tuple[int, ...]) -> Affine:
     x = _spread(x, shape)
     if not weights.is_scalar and isinstance(x, Promote | cp.broadcast_to) and x.args[0].size == 1:
         return walk(x.args[0]).through(Inner(weights, x.size).T)
     return walk(x).through(Diagonal(weights, x.size))
 
 
-def _multiply(walk: Walk, atom: cp.Expression) -> Affine:
+def _multiply(walk: Walker, atom: cp.Expression) -> Affine:
     constant, x, _ = _factors(atom)
     return _scaled(
         walk,
@@ -90,7 +97,7 @@ def _multiply(walk: Walk, atom: cp.Expression) -> Affine:
     )
 
 
-def _divide(walk: Walk, atom: cp.Expression) -> Affine:
+def _divide(walk: Walker, atom: cp.Expression) -> Affine:
     x, divisor = atom.args
     weights = walk.names.vector(_spread(divisor, atom.shape), "wavc")
     if not weights.is_parametric and not np.all(weights.value):
@@ -98,7 +105,7 @@ def _divide(walk: Walk, atom: cp.Expression) -> Affine:
     return _scaled(walk, weights.reciprocal, x, atom.shape)
 
 
-def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
+def _matmul(walk: Walker, atom: cp.Expression) -> Affine:
     constant, x, first = _factors(atom)
     if max(constant.ndim, x.ndim) > 2:
         return walk(_by_entries(*atom.args)) if walk.names.is_parametric(constant) else _linear(walk, atom)
@@ -119,7 +126,7 @@ def _matmul(walk: Walk, atom: cp.Expression) -> Affine:
     else:
         A = walk.names.matrix(cp.reshape(constant, (constant.size, 1), order="C"), "avwc").T
     width = x.size // A.shape[1]
-    return walk(x).through(A if width == 1 else Product(A, width, not first))
+    return walk(x).through(A if width == 1 else MatrixProduct(A, width, not first))
 
 
 def _regrouped(constant: cp.Expression, x: cp.Expression) -> cp.Expression | None:
@@ -157,7 +164,7 @@ def _total(x: Affine, weights: Constant) -> Affine:
     return x.through(Inner(weights, x.size))
 
 
-def _add_up(walk: Walk, atom: cp.Expression) -> Affine:
+def _add_up(walk: Walker, atom: cp.Expression) -> Affine:
     (x,) = atom.args
     if atom.size == x.size:
         return walk(x)
@@ -169,21 +176,21 @@ def _add_up(walk: Walk, atom: cp.Expression) -> Affine:
     return walk(x).through(RowSums(1, x.size))
 
 
-def _linear(walk: Walk, atom: cp.Expression) -> Affine:
+def _linear(walk: Walker, atom: cp.Expression) -> Affine:
     """Any other atom that is linear in one argument, through its matrix."""
     position = int(len(atom.args) == 2 and _factors(atom)[2])
     args = [arg if k == position else cp.Constant(value_of(arg)) for k, arg in enumerate(atom.args)]
     return walk(atom.args[position]).through(operation("S", jacobian(atom, args, position), atom))
 
 
-def _trace(walk: Walk, atom: cp.Expression) -> Affine:
+def _trace(walk: Walker, atom: cp.Expression) -> Affine:
     (X,) = atom.args
     if X.ndim > 2:
         return _linear(walk, atom)
     return _total(walk(X), walk.names.vector(cp.Constant(np.eye(X.shape[0])), "c"))
 
 
-def _kron(walk: Walk, atom: cp.Expression) -> Affine:
+def _kron(walk: Walker, atom: cp.Expression) -> Affine:
     constant, x, first = _factors(atom)
     if not walk.names.is_parametric(constant):
         return _linear(walk, atom)
@@ -194,7 +201,7 @@ def _kron(walk: Walk, atom: cp.Expression) -> Affine:
     )
 
 
-def _convolve(walk: Walk, atom: cp.Expression) -> Affine:
+def _convolve(walk: Walker, atom: cp.Expression) -> Affine:
     constant, x, _ = _factors(atom)
     if not walk.names.is_parametric(constant):
         return _linear(walk, atom)
@@ -205,7 +212,7 @@ def _convolve(walk: Walk, atom: cp.Expression) -> Affine:
     )
 
 
-def _select(walk: Walk, atom: cp.Expression) -> Affine:
+def _select(walk: Walker, atom: cp.Expression) -> Affine:
     first = atom.args[0]
     if _is_transpose(atom) and isinstance(first, cp.Variable) and first.is_symmetric():
         return walk(first)
@@ -223,23 +230,23 @@ def _select(walk: Walk, atom: cp.Expression) -> Affine:
     return _collected(Affine.sum(atom.size, parts))
 
 
-def _moved(x: Affine, E: Operation) -> Affine:
+def _moved(x: Affine, E: AtomMatrix) -> Affine:
     """Ex. After a matrix that has no usual notation, E is taken into that matrix."""
     summands = []
     for s in x.through(E).summands:
         match s.maps:
             case (_,) if isinstance(s.leaf, Constant) and s.leaf.is_scalar and E.matrix.nnz == E.shape[0]:
                 s = replace(s, maps=())
-            case (*earlier, Operation(forward=None) as inner, _):
+            case (*earlier, AtomMatrix(forward=None) as inner, _):
                 is_rounded = isinstance(inner.entries, Data) and inner.entries.origin
                 origin = Origin([Summand(s.leaf, (inner, E))], E.shape[0]) if is_rounded else None
-                product = Operation(Data(inner.entries.formula.text, E.matrix @ inner.matrix, origin=origin))
+                product = AtomMatrix(Data(inner.entries.formula.text, E.matrix @ inner.matrix, origin=origin))
                 s = replace(s, maps=(*earlier, product))
         summands.append(s)
     return Affine(E.shape[0], tuple(summands))
 
 
-def _same(walk: Walk, atom: cp.Expression) -> Affine:
+def _same(walk: Walker, atom: cp.Expression) -> Affine:
     return walk(atom.args[0])
 
 
@@ -247,7 +254,7 @@ _SELECTIONS = (
     index, special_index, cp.transpose, cp.reshape, Promote, cp.broadcast_to, Hstack,
     Vstack, Concatenate, diag_vec, diag_mat, cp.upper_tri,
 )  # fmt: skip
-AFFINE_ATOMS: dict[type, Callable[[Walk, Any], Affine]] = {
+AFFINE_ATOMS: dict[type, Callable[[Walker, Any], Affine]] = {
     cp.AddExpression: _sum,
     NegExpression: lambda walk, atom: -_same(walk, atom),
     cp.multiply: _multiply,

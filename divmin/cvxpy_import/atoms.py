@@ -46,7 +46,7 @@ from divmin.functions.perspective import is_even_power
 from divmin.functions.power_cones import AntinormCone, RotatedCone
 
 Found: TypeAlias = Reading | Lifted | cp.Expression | None
-Elementwise = tuple[Separable, cp.Expression, int]
+SignedSeparable = tuple[Separable, cp.Expression, int]
 
 
 def read(atom: cp.Expression, names: Names) -> Found:
@@ -59,7 +59,7 @@ def read(atom: cp.Expression, names: Names) -> Found:
     return rule(atom, names) if rule else None
 
 
-def elementwise(atom: cp.Expression, names: Names) -> Elementwise | None:
+def elementwise(atom: cp.Expression, names: Names) -> SignedSeparable | None:
     """(h, x, σ) if the atom is σh(x) entry by entry, for a convex h."""
     if type(atom) in _GENERATORS:
         h, sign = _GENERATORS[type(atom)]

@@ -25,6 +25,8 @@ from divmin.errors import ModelError
 
 # cvxpy evaluates a constant with Parameters by recursion, at every solve, so its depth has a limit.
 DEEPEST_PARAMETRIC = 100
+# A fraction this close to an exponent differs from it only by rounding, as 1/3 does from its float.
+EXACT_EXPONENT = 1e-12
 
 
 def check(problem: cp.Problem) -> None:
@@ -83,7 +85,7 @@ def check_atoms(*expressions: cp.Expression) -> None:
 def rounded_exponents(problem: cp.Problem) -> Iterator[str]:
     """A remark for each power or norm whose exponent cvxpy has replaced by a fraction near it."""
     for node in postorder(with_inner_parts(parts(problem))):
-        if isinstance(node, cp.PowerApprox | cp.PnormApprox) and node.approx_error > 1e-12:
+        if isinstance(node, cp.PowerApprox | cp.PnormApprox) and node.approx_error > EXACT_EXPONENT:
             given, used = (
                 (node.p.value, node.p_used) if isinstance(node, cp.Power) else (node.original_p, node.p)
             )

@@ -11,7 +11,7 @@ from divmin.cvxpy_compat import PerspectiveAtom, SuppFuncAtom, supported_set
 from divmin.cvxpy_import.attributes import attribute_parts
 from divmin.cvxpy_import.constraints import epigraphs, terms_of
 from divmin.cvxpy_import.graph import leaves
-from divmin.cvxpy_import.homogenising import Homogeniser
+from divmin.cvxpy_import.homogenising import PerspectiveWriter
 from divmin.cvxpy_import.walk import Rule, Walk
 from divmin.duality import Term
 from divmin.expressions import Affine, Variable
@@ -22,7 +22,9 @@ def _perspective(walk: Walk, atom: Any) -> Affine:
     """s f(x/s), closed at s = 0. As in cvxpy, the bounds of a variable of f hold for x/s as well as for x."""
     scale, *inputs = atom.args
     variables = atom.f.variables()
-    homogenised = Homogeniser(scale, walk.names, {x.id: z for x, z in zip(variables, inputs, strict=True)})
+    homogenised = PerspectiveWriter(
+        scale, walk.names, {x.id: z for x, z in zip(variables, inputs, strict=True)}
+    )
     value = homogenised(atom.f)
     for x in variables:
         if x.attributes["bounds"] is not None:
@@ -39,7 +41,7 @@ def _support_function(walk: Walk, atom: Any) -> Affine:
     """
     point, constraints = supported_set(atom)
     scale = cp.Variable()
-    homogenised = Homogeniser(scale, walk.names)
+    homogenised = PerspectiveWriter(scale, walk.names)
     homogenised.require(*constraints)
     for z in leaves(constraints):
         if isinstance(z, cp.Variable):

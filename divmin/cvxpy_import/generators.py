@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.cvxpy_compat import DivExpression, Elementwise, NegExpression
-from divmin.cvxpy_import.checks import check_atoms
+from divmin.cvxpy_import.checks import EXACT_EXPONENT, check_atoms
 from divmin.cvxpy_import.jets import curve
 from divmin.cvxpy_import.legendre import Legendre
 from divmin.cvxpy_import.names import Names, value_of
@@ -36,7 +36,7 @@ from divmin.expressions import (
 from divmin.expressions.formula import UNIT, Entry, Filled
 from divmin.functions import Conic, ConvexSet, Generator, Statement
 
-Side = Callable[[int], tuple[Form, Variable]]
+FormOfSize = Callable[[int], tuple[Form, Variable]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,7 +47,7 @@ class UsersGenerator(Generator):
         side: that form and that variable, for a number of entries.
     """
 
-    side: Side
+    side: FormOfSize
 
     def conic_entries(self, x: cp.Expression) -> Conic:
         form, argument = self.side(x.size)
@@ -190,7 +190,7 @@ def _regrown(tree: cp.Expression, t: cp.Variable) -> cp.Expression:
         raise ModelError(
             f"The generator must act entry by entry, but uses {type(tree).__name__}. Leave out sums and norms."
         )
-    if isinstance(tree, cp.PowerApprox) and tree.approx_error > 1e-12:
+    if isinstance(tree, cp.PowerApprox) and tree.approx_error > EXACT_EXPONENT:
         return cp.power(_regrown(tree.args[0], t), float(tree.p.value), approx=False)
     return tree.copy([_regrown(arg, t) for arg in tree.args])
 

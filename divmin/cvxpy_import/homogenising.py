@@ -44,7 +44,7 @@ _HOMOGENEOUS = (
 )  # fmt: skip
 
 
-class Homogeniser:
+class PerspectiveWriter:
     """Rewrites expressions and constraints in x/s as ones in x and s, where the caller states s ≥ 0.
 
     A variable z that an atom brings stands for sz from here on.

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from divmin.cvxpy_import.maps import Operation
+from divmin.cvxpy_import.maps import AtomMatrix
 from divmin.cvxpy_import.names import Names
 from divmin.duality import Form, Term, dualise
 from divmin.expressions import Data, Variable, nodes, subscript
@@ -41,8 +41,8 @@ def relabelling(form: Form, users: set[Variable], names: Names) -> dict[int, Any
     leaves: dict[Any, str] = {x: x.label for x in form.variables if x not in users}
     leaves |= {y: y.label for y in multipliers if y in kept}
     leaves |= {y: "S" if y.label == "Z" else "s" for y in multipliers if y not in kept}
-    made = [node for node in nodes(form) if isinstance(node, Operation | Collapsed)]
-    operations = [node for node in made if isinstance(node, Operation)]
+    made = [node for node in nodes(form) if isinstance(node, AtomMatrix | Collapsed)]
+    operations = [node for node in made if isinstance(node, AtomMatrix)]
     gathered = {node: node.label for node in made if isinstance(node, Collapsed)}
     matrices = {A.entries: A.entries.label for A in operations if isinstance(A.entries, Data)}
     leaves.update(matrices | gathered)

@@ -13,6 +13,13 @@ from divmin.expressions import Array
 from divmin.functions import Box, Edge
 from divmin.functions.cones import ROUNDING
 
+# Where h′(t) misses s by more than this share, which is far above the root's error, t is at a kink or an end.
+ON_SLOPE = 1e-6
+# Stands for 1/h″ where h is straight, so that Newton's matrix stays finite.
+MOST_CURVATURE = 1e12
+# A bracket around 0 has no relative width. It is closed at this one, just above underflow.
+NARROWEST = 1e-300
+
 _SIZES = 10.0 ** np.r_[np.arange(-300, -4, 0.25), np.arange(-800, 800) / 200, np.arange(4, 150, 0.25)]
 _GRID = np.r_[-_SIZES[::-1], 0, _SIZES]
 
@@ -68,9 +75,8 @@ class Legendre:
         """1/h″(t), and 0 where t rests at a kink or at an end."""
         at = self.jet(self.point(s))
         with np.errstate(all="ignore"):
-            return np.nan_to_num(
-                np.where(abs(at.slope - s) <= 1e-6 * (1 + abs(s)), 1 / at.curvature, 0), posinf=1e12
-            )
+            is_on_slope = abs(at.slope - s) <= ON_SLOPE * (1 + abs(s))
+            return np.nan_to_num(np.where(is_on_slope, 1 / at.curvature, 0), posinf=MOST_CURVATURE)
 
     def point(self, s: Array) -> Array:
         """(h*)′(s). A Newton step asks for the same s three times, so the last answer is kept."""
@@ -96,7 +102,7 @@ class Legendre:
             with np.errstate(all="ignore"):
                 guess = z - excess / at.curvature
             is_near = (abs(guess - z) <= ROUNDING * abs(z)) & np.isfinite(at.curvature)
-            done = (excess == 0) | is_near | (b - a <= ROUNDING / 8 * abs(z) + 1e-300)
+            done = (excess == 0) | is_near | (b - a <= ROUNDING / 8 * abs(z) + NARROWEST)
             trusted = (a < guess) & (guess < b) & (count < 8 or count % 2 == 0)
             low[active], high[active] = a, b
             t[active] = np.where(done, z, np.where(trusted, guess, a + (b - a) / 2))

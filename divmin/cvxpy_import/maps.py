@@ -32,6 +32,9 @@ from divmin.expressions.arrays import diagonal, selected, unit_array, unit_colum
 from divmin.expressions.formula import ones, squeezed
 from divmin.expressions.tables import repeated
 
+# A linear atom's gradient gives its value back to rounding. A larger share than this is a wrong gradient.
+GRADIENT_ERROR = 1e-9
+
 
 @dataclass(frozen=True, eq=False)
 class Inner(LinearMap):
@@ -68,7 +71,7 @@ class Inner(LinearMap):
 
 
 @dataclass(frozen=True, eq=False)
-class Product(LinearMap):
+class MatrixProduct(LinearMap):
     """X ↦ AX, where X has ``width`` columns; or, ``from_right``, X ↦ XAᵀ, where X has that many rows."""
 
     factor: Matrix
@@ -84,7 +87,7 @@ class Product(LinearMap):
         return self.factor.is_plain
 
     @property
-    def T(self) -> Product:
+    def T(self) -> MatrixProduct:
         return replace(self, factor=self.factor.T)
 
     @property
@@ -133,7 +136,7 @@ class Spelling(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Operation(Matrix):
+class AtomMatrix(Matrix):
     """A sparse matrix that selects, moves or adds entries, with the usual spelling of it and of its adjoint."""
 
     forward: Spelling | None = None
@@ -159,7 +162,7 @@ class Operation(Matrix):
         return image.reshaped(self.shapes[not self.transposed]) if self.shapes else image
 
 
-def operation(label: str, matrix: Any, atom: Any) -> Operation:
+def operation(label: str, matrix: Any, atom: Any) -> AtomMatrix:
     """The matrix of an atom, spelt as the atom where there is a usual way to write it and its adjoint."""
     before, after = atom.args[0].shape, atom.shape
     spellings: tuple[Spelling, ...] = ()
@@ -187,7 +190,7 @@ def operation(label: str, matrix: Any, atom: Any) -> Operation:
         spellings = _indexing(matrix.indices, before)
     forward, backward = spellings or (None, None)
     shapes = (before, after) if prod(before) == matrix.shape[1] else ((matrix.shape[1],), after)
-    return Operation(Data(label, matrix), False, forward, backward, shapes)
+    return AtomMatrix(Data(label, matrix), False, forward, backward, shapes)
 
 
 def _summed_along(axis: int, X: Formula) -> Formula:
@@ -259,6 +262,6 @@ def jacobian(atom: cp.Expression, args: list[cp.Expression], position: int) -> A
     )
     rows, columns = (np.arange(each.size).reshape(each.shape, order="F").ravel() for each in (atom, x))
     matrix, probe = sparse.csr_array(gradient.T)[rows][:, columns], np.ravel(x.value)
-    if np.any(abs(matrix @ probe - np.ravel(dense(image.value))) > 1e-9 * (abs(matrix) @ abs(probe))):
+    if np.any(abs(matrix @ probe - np.ravel(dense(image.value))) > GRADIENT_ERROR * (abs(matrix) @ abs(probe))):
         raise refused(atom, " here, because cvxpy's gradient of it disagrees with its value")
     return matrix

@@ -136,3 +136,17 @@ def test_a_support_function_at_a_constant_is_a_number_and_sets_no_variable():
 @pytest.mark.parametrize("cost", [2 * x[0], cp.sum(cp.convolve([1, 2], x)), cp.exp(x[0] + x[1]) - x[0]])
 def test_an_objective_without_constraints_can_be_unbounded(cost):
     assert dm.from_cvxpy(cp.Problem(cp.Minimize(cost))).solve().status == "unbounded"
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda Y: cp.sum_largest(cp.inv_pos(Y), 2),
+        lambda Y: cp.sum(cp.log_sum_exp(Y, axis=1)) + cp.norm(Y[0] - 1, 3),
+    ],
+)
+def test_a_perspective_with_several_cones_keeps_to_its_definition(f):
+    Y, s = cp.Variable((2, 3)), cp.Variable(nonneg=True)
+    distance = cp.sum_squares(Y - P[:2] / 2)
+    expected = optimum(cp.Problem(cp.Minimize(distance + 1.7 * f(Y / 1.7))))
+    assert_verified(cp.Problem(cp.Minimize(distance + cp.perspective(f(Y), s)), [s == 1.7]), expected)

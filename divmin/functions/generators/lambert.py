@@ -47,7 +47,7 @@ def _formula(s: Formula) -> Formula:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Conjugate(Generator):
+class _LambertConjugate(Generator):
     """cvxpy has no atom for it. It is the least (s − a + a log a)₊²/(4a) over a ≥ 0, which is at a = eᵗ."""
 
     def conic_entries(self, x: cp.Expression) -> Conic:
@@ -77,7 +77,7 @@ XEXP = Generator(
     curvature=lambda t: (2 + t) * np.exp(t),
     form=lambda t: cp.xexp(cp.pos(t)),
 ).with_conjugate(
-    _Conjugate(
+    _LambertConjugate(
         value=_value,
         slope=_maximiser,
         curvature=_curvature,
