@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import cvxpy as cp
 
 from divmin.crosscheck.trees import Array, Node, floats
-from divmin.duality import distinctly_named, dualise, emit, frozen
-from divmin.expressions import Affine, Data, nodes, spelt
+from divmin.duality import emit, frozen
+from divmin.duality.presentation import Presentation, presented
+from divmin.expressions import Affine, Data, Variable, nodes, spelt
 from divmin.language.foreign import declared
 from divmin.language.lowering import Declaration
 from divmin.language.parts import Constraint
@@ -64,20 +66,22 @@ def emitted_primal(declaration: Declaration) -> cp.Problem:
 
 
 def derive(declaration: Declaration) -> DerivedDual:
-    form, renamed = distinctly_named(declaration.form)
-    duality = dualise(frozen(form))
-    dual, variables, _ = emit(duality.dual)
+    """The dual that the problem prints, with the signs and letters of its style."""
+    shown = presented(frozen(declaration.form), declaration.style)
+    dual, variables, _ = emit(shown.dual)
     present = {x.id for x in dual.variables()}
     variables = {y: x for y, x in variables.items() if x.id in present}
     slots = {}
     for sheet in declaration.sheets:
-        y = renamed.get(sheet.multiplier, sheet.multiplier)
-        affine = duality.eliminated.get(y) or Affine.of(y)
-        affine = affine if sheet.root is None else affine.through(sheet.root.T)
-        is_known = bool(affine.variables) and all(each in variables for each in affine.variables)
+        y, entries = _successor(sheet.multiplier, shown)
+        affine, expression = shown.duality.eliminated.get(y) or Affine.of(y), None
+        if affine.variables and all(each in variables for each in affine.variables):
+            expression = affine.conic(variables)
+            expression = expression if y.size == sheet.multiplier.size else expression[entries]
+            expression = expression if sheet.root is None else sheet.root.T.conic(expression)
         shape = () if sheet.residual.scalar else (sheet.residual.affine.size,)
         shape = sheet.key.shape if isinstance(sheet.key, cp.Constraint) else shape
-        slots[id(sheet.key)] = Slot(y.label, shape, affine.conic(variables) if is_known else None)
+        slots[id(sheet.key)] = Slot(y.label, shape, expression)
     for ball in declaration.balls:
         y = renamed.get(ball.multiplier, ball.multiplier)
         slots[id(ball.key)] = Slot(y.label, (), variables.get(y))
@@ -86,16 +90,26 @@ def derive(declaration: Declaration) -> DerivedDual:
         slots.get(id(key)) or Slot(f"y{k}", getattr(key, "shape", ()), None) for k, key in enumerate(keys, 1)
     ]
     for_variables = [Slot(y.label, x.shape, x) for y, x in variables.items()]
-    arrays = (x for x in nodes(form) if isinstance(x, Data) and x.label)
+    arrays = (x for x in nodes(shown.folded) if isinstance(x, Data) and x.label)
     return DerivedDual(
         dual,
-        form.sense,
-        display(duality.dual).text,
+        declaration.form.sense,
+        display(shown.dual).text,
         tuple(variables.values()),
         {x.id: y.label for y, x in variables.items()},
         (tuple(for_constraints), tuple(slots.values()), tuple(for_variables)),
         {spelt(x.label): floats(x.value) for x in arrays if x.value.dtype.kind in "fiub"},
     )
+
+
+def _successor(y: Variable, shown: Presentation) -> tuple[Variable, slice]:
+    """The variable and its entries that a multiplier is shown as, once renamed or gathered into a family."""
+    size, start = y.size, 0
+    for new, parts in shown.definitions.items():
+        for part, offset in zip(parts, accumulate((part.size for part in parts), initial=0), strict=False):
+            if [(each.leaf, each.maps) for each in part.summands] == [(y, ())]:
+                y, start = new, start + offset
+    return y, slice(start, start + size)
 
 
 def source(node: Node, name_of_leaf: Callable[[cp.Expression | Array], str | None]) -> str:
