@@ -63,7 +63,7 @@ def _subject(wording: Wording, tree: cp.Expression) -> str:
 
 def _formula(link: PairMap, u: str) -> str:
     """scale · T(u) + shift."""
-    is_bare = u.isidentifier() or link.substitution is Substitution.NONE and np.all(link.scale == 1)
+    is_bare = " " not in u and u[0] != "-" or link.substitution is Substitution.NONE and np.all(link.scale == 1)
     text, first = link.substitution.value.format(u if is_bare else f"({u})"), link.scale[0]
     if np.ptp(link.scale) > accuracy.ALGEBRA * abs(first):
         text = f"multiply({numbers(link.scale)}, {text})"

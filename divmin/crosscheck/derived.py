@@ -73,18 +73,15 @@ def derive(declaration: Declaration) -> DerivedDual:
     variables = {y: x for y, x in variables.items() if x.id in present}
     slots = {}
     for sheet in declaration.sheets:
-        y, entries = _successor(sheet.multiplier, shown)
-        affine, expression = shown.duality.eliminated.get(y) or Affine.of(y), None
-        if affine.variables and all(each in variables for each in affine.variables):
-            expression = affine.conic(variables)
-            expression = expression if y.size == sheet.multiplier.size else expression[entries]
-            expression = expression if sheet.root is None else sheet.root.T.conic(expression)
+        label, expression = _as_shown(sheet.multiplier, shown, variables)
+        if expression is not None and sheet.root is not None:
+            expression = sheet.root.T.conic(expression)
         shape = () if sheet.residual.scalar else (sheet.residual.affine.size,)
         shape = sheet.key.shape if isinstance(sheet.key, cp.Constraint) else shape
-        slots[id(sheet.key)] = Slot(y.label, shape, expression)
+        slots[id(sheet.key)] = Slot(label, shape, expression)
     for ball in declaration.balls:
-        y = renamed.get(ball.multiplier, ball.multiplier)
-        slots[id(ball.key)] = Slot(y.label, (), variables.get(y))
+        label, expression = _as_shown(ball.multiplier, shown, variables)
+        slots[id(ball.key)] = Slot(label, (), expression)
     keys = [key for key, _ in declaration.readers if isinstance(key, Constraint | cp.Constraint)]
     for_constraints = [
         slots.get(id(key)) or Slot(f"y{k}", getattr(key, "shape", ()), None) for k, key in enumerate(keys, 1)
@@ -102,14 +99,23 @@ def derive(declaration: Declaration) -> DerivedDual:
     )
 
 
-def _successor(y: Variable, shown: Presentation) -> tuple[Variable, slice]:
-    """The variable and its entries that a multiplier is shown as, once renamed or gathered into a family."""
+def _as_shown(
+    y: Variable, shown: Presentation, variables: Mapping[Variable, cp.Variable]
+) -> tuple[str, cp.Expression | None]:
+    """A declared multiplier's printed name, and the multiplier in the printed dual's variables, if it is there.
+
+    On the way it may have been renamed, given the style's sign, gathered into a family or solved for.
+    """
     size, start = y.size, 0
     for new, parts in shown.definitions.items():
         for part, offset in zip(parts, accumulate((part.size for part in parts), initial=0), strict=False):
             if [(each.leaf, each.maps) for each in part.summands] == [(y, ())]:
                 y, start = new, start + offset
-    return y, slice(start, start + size)
+    affine = shown.duality.eliminated.get(y) or Affine.of(y)
+    if not affine.variables or any(each not in variables for each in affine.variables):
+        return y.label, None
+    expression = affine.conic(variables)
+    return y.label, expression if y.size == size else expression[start : start + size]
 
 
 def source(node: Node, name_of_leaf: Callable[[cp.Expression | Array], str | None]) -> str:

@@ -25,7 +25,7 @@ from divmin.crosscheck.wording import Wording
 
 # One slip costs 1. A term that is replaced whole costs more, and one that is only located more again.
 REPLACED, TWO_SLIPS, LOCATED = 1.7, 2.15, 2.2
-# A factor that is no simple number, beside a second slip, more likely stands in for something else.
+# An odd factor beside a second slip more likely stands in for something else, such as a missing term.
 ODD_FACTOR = 0.8
 
 
@@ -63,12 +63,16 @@ class Diagnoser:
     ceiling: float = np.inf
     is_mended: bool = False
 
-    def diagnose(self, comparisons: Sequence[Comparison]) -> Diagnosis | None:
-        """The cheapest diagnosis. The dearer kinds of edit are tried under the likelier maps only."""
+    def diagnose(self, comparisons: Sequence[Comparison], is_quick: bool = False) -> Diagnosis | None:
+        """The cheapest diagnosis. The dearer kinds of edit are tried under the likelier maps only.
+
+        One that ``is_quick`` only fits the values that are known already, and tries no edit of the objective.
+        """
         best: Diagnosis | None = None
         searches = [(self._refitted, each) for each in comparisons]
-        searches += [(stage, each) for each in comparisons[:2] for stage in (self._edited, self._rescaled)]
-        searches += [(self._replaced, each) for each in comparisons[:4]]
+        if not is_quick:
+            searches += [(stage, each) for each in comparisons[:2] for stage in (self._edited, self._rescaled)]
+            searches += [(self._replaced, each) for each in comparisons[:4]]
         searches += [(self._with_linear_term, each) for each in comparisons[:2]]
         searches += [(self._edited, each) for each in comparisons[2:4]]
         for stage, comparison in searches:
@@ -93,7 +97,7 @@ class Diagnoser:
         """The diagnosis, once the constraints have been put right too."""
         edited, findings = partial.edited, partial.findings
         cost = original.map.cost + partial.extra_cost + sum(map(_cost, findings))
-        cost += ODD_FACTOR * (len(findings) > 1 and any(map(_is_odd_factor, findings)))
+        cost += ODD_FACTOR * _has_odd_factor(findings)
         if cost >= ceiling:
             return None
         if edited.has_same_domain:
@@ -278,5 +282,9 @@ def _cost(finding: Finding) -> float:
     return 1.05 if finding.amount else 1.5
 
 
-def _is_odd_factor(finding: Finding) -> bool:
-    return finding.kind == "factor" and finding.amount is not None and not nearest_simple(finding.amount)
+def _has_odd_factor(findings: Sequence[Finding]) -> bool:
+    """Beside a sign, any factor but 2 is odd: (ρ − 1)λ is not ρλ times −9. Else it must be no simple number."""
+    sizes = [each.amount for each in findings if each.kind == "factor" and each.amount]
+    if any(each.kind == "sign" for each in findings):
+        return any(size not in (2, 0.5) for size in sizes)
+    return len(findings) > 1 and not all(map(nearest_simple, sizes))

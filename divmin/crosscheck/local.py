@@ -36,7 +36,7 @@ def maximise_locally(
     search = _Ascent(DualProgram(tuple(parts), space), origin, basis)
     coordinates = [(basis.T / space.unit) @ ((x - origin) / space.unit) for x in starts]
     if basis.shape[1] == 1:
-        search.along_line(coordinates[0][0])
+        search.along_line(coordinates[0][0], is_thorough=runs > 1)
     elif basis.shape[1]:
         rng = np.random.default_rng(0)
         if all(search.cost(t) == PENALTY for t in coordinates):
@@ -70,18 +70,26 @@ class _Ascent:
             self.highest, self.best = value, np.array(t)
         return -value if np.isfinite(value) else PENALTY
 
-    def along_line(self, start: float) -> None:
-        """Bracket the peak on a geometric grid, and close in by Brent's method."""
-        grid = np.unique(
-            np.concatenate([start - LADDER, [start], start + LADDER, start * 100.0 ** np.arange(-9, 10)])
-        )
-        k = int(np.argmin([self.cost(np.array([t])) for t in grid]))
-        if self.best is not None and 0 < k < grid.size - 1:
-            low, high = grid[k - 1], grid[k + 1]
-            with suppress(ValueError):  # The values at the ends may tie with that in the middle.
-                scipy.optimize.brent(
-                    lambda t: self.cost(np.array([t])), brack=(low, grid[k], high), tol=LINE_TOLERANCE
-                )
+    def along_line(self, start: float, is_thorough: bool) -> None:
+        """Bracket the peak on a geometric grid, and close in by Brent's method.
+
+        The few points next to the start are tried first, and suffice if they enclose a peak.
+        """
+
+        def cost(t: float) -> float:
+            return self.cost(np.array([t]))
+
+        nearby = start + np.array([-10, -1, 0, 1, 10])
+        whole = np.concatenate([start - LADDER, start + LADDER, start * 100.0 ** np.arange(-9, 10)])
+        for grid in map(np.unique, [whole] if is_thorough else [nearby, whole]):
+            costs = np.array([cost(t) for t in grid])
+            middle, least = grid[np.argmin(costs)], costs.min()
+            # Points that tie with the best, as those crowded around 0 do, enclose nothing.
+            higher = grid[costs > least + accuracy.ALGEBRA * abs(least)]
+            left, right = higher[higher < middle], higher[higher > middle]
+            if left.size and right.size:
+                scipy.optimize.brent(cost, brack=(left[-1], middle, right[0]), tol=LINE_TOLERANCE)
+                return
 
     def by_slsqp(self, start: Array) -> None:
         space = self.program.space

@@ -24,8 +24,7 @@ from divmin.crosscheck.marginal import MarginalDual
 from divmin.crosscheck.optimum import PrimalOptimum, primal_optimum
 from divmin.crosscheck.program import DualProgram
 from divmin.crosscheck.side import MARGIN, DualSide
-from divmin.crosscheck.trees import Array, detached, fingerprint, frozen, substituted, summands
-from divmin.cvxpy_compat import kind
+from divmin.crosscheck.trees import Array, detached, fingerprint, frozen, substituted
 from divmin.errors import ModelError
 
 # The number of cvxpy primals whose work is kept for later checks.
@@ -68,7 +67,7 @@ class Reference:
     @cached_property
     def side(self) -> DualSide:
         copy, twins = self._detached
-        return DualSide(DualProgram.of(_with_normaliser(copy)), [twins[x.id] for x in self.derived.multipliers])
+        return DualSide(DualProgram.of(copy), [twins[x.id] for x in self.derived.multipliers])
 
     @cached_property
     def labels(self) -> dict[int, str]:
@@ -130,30 +129,6 @@ def reference_of_cvxpy(primal: cp.Problem) -> Reference:
 
 
 reference_of.register(cp.Problem, reference_of_cvxpy)
-
-
-def _with_normaliser(dual: cp.Problem) -> cp.Problem:
-    """With a summand max(c − s) written as a variable η ≥ c − s, if s stands in a conjugate too.
-
-    That summand is the support function of the simplex, and η is the multiplier of the total. Books keep η
-    and eliminate s, so their duals can be matched only if η is a variable here.
-    """
-    terms, bounds = list(summands(dual.objective.expr)), []
-    for k, (factor, tree) in enumerate(terms):
-        if kind(tree) not in ("max", "min") or not tree.args[0].is_affine() or len(tree.variables()) != 1:
-            continue
-        (s,), inner = tree.variables(), tree.args[0]
-        others = [each for _, each in terms if each is not tree and not each.is_affine()]
-        others += [each for each in dual.constraints if kind(each) != "Equality"]
-        has_number = any(x.size == 1 for x in dual.variables())
-        if has_number and s.size == inner.size > 1 and any(x is s for each in others for x in each.variables()):
-            eta = cp.Variable(name="normaliser")
-            terms[k] = factor, eta
-            bounds.append(inner <= eta if kind(tree) == "max" else inner >= eta)
-    if not bounds:
-        return dual
-    objective = sum(factor * tree for factor, tree in terms)
-    return cp.Problem(type(dual.objective)(objective), [*dual.constraints, *bounds])
 
 
 class SampledDual:

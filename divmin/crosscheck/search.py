@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -119,18 +120,21 @@ class MatchSearch:
 
     def diagnosis(self, among: Sequence[Matching], ceiling: float) -> Diagnosis | None:
         """The cheapest repairs, if any cost less than the ceiling."""
-        is_spent, best = self._budget(DIAGNOSIS_WORK), None
         # A slip moves the optimal point, so variables that are paired as they stand get an early turn.
         direct = [each for each in among if not any(pair.cost for pair in each.pairs)]
         ordered = dict.fromkeys([*among[:1], *sorted(direct, key=lambda each: -each.rank)[:1], *among])
         useful = (each for each in ordered if self.comparisons(each))
-        for _, matching in zip(range(THOROUGH), useful, strict=False):
-            plainest = sorted(self.comparisons(matching), key=_unlikeliness)[: FEW_MAPS + 2]
-            is_mended = best is not None and best.cost < TWO_SLIPS and not best.is_rewritten
-            diagnoser = Diagnoser(self.wording, is_spent, best.cost - 0.05 if best else ceiling, is_mended)
-            best = diagnoser.diagnose(plainest) or best
-            if best and best.cost < SIMPLE_COST:
-                break
+        plainest = [sorted(self.comparisons(each), key=_unlikeliness) for each in islice(useful, THOROUGH)]
+        best: Diagnosis | None = None
+        # Every matching gets the cheap fits before the edits under one of them can use up the budget.
+        for is_quick, maps in (True, 1), (False, FEW_MAPS + 2):
+            is_spent = self._budget(DIAGNOSIS_WORK)
+            for among_maps in plainest:
+                is_mended = best is not None and best.cost < TWO_SLIPS and not best.is_rewritten
+                diagnoser = Diagnoser(self.wording, is_spent, best.cost - 0.05 if best else ceiling, is_mended)
+                best = diagnoser.diagnose(among_maps[:maps], is_quick) or best
+                if best and best.cost < SIMPLE_COST:
+                    return best
         return best
 
     def repair_by_optimum(self) -> Diagnosis | None:

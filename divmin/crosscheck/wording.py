@@ -128,6 +128,10 @@ class Wording:
     def _source(self, node: Node) -> str:
         if is_symmetry(node):
             return f"{self.quoted(node.args[0])} is symmetric"
+        if (operand := _broadcast_operand(node)) is not None or (
+            operand := _flattened_operand(node)
+        ) is not None:
+            return self._source(operand)
         text = source(self._simplified(node), self._leaf).replace("MatrixFrac", "matrix_frac")
         for code, symbol in _RELATIONS.items():
             text = text.replace(code, symbol)
@@ -143,13 +147,11 @@ class Wording:
         if not node.args or not node.variables():
             return node
         name, first = kind(node), node.args[0]
-        ranks = node.ndim, first.ndim
-        is_flattening = name == "reshape" and (max(ranks) < 2 or node.order == "C" and 1 in ranks)
         if name == "Promote" and is_spread:
             return cp.promote(
                 self._simplified(first) if not first.shape else self._as_leaf(first, ()), node.shape
             )
-        if name == "Promote" or is_flattening or name == "index" and first.size == 1:
+        if _flattened_operand(node) is not None:
             return self._as_leaf(first, node.shape)
         if name.startswith(("Pnorm", "Power")) and (order := _exponent(node)) not in (2, 0.5, -1):
             call = f"{'norm' if name.startswith('Pnorm') else 'power'}({self._source(first)}, {order:.6g})"
@@ -212,6 +214,14 @@ def misscaled(subject: str, factor: float) -> list[Finding]:
         how = f"too {'small' if size > 1 else 'large'} by a factor of {max(size, 1 / size):.6g}"
         findings.append(Finding("factor", f"{subject} is {how}.", 1 / size))
     return findings
+
+
+def _flattened_operand(node: Node) -> cp.Expression | None:
+    """What the node spreads, flattens or takes the only entry of. A reader needs to see none of those."""
+    if kind(node) == "reshape":
+        ranks = node.ndim, node.args[0].ndim
+        return node.args[0] if max(ranks) < 2 or node.order == "C" and 1 in ranks else None
+    return node.args[0] if kind(node) == "Promote" or kind(node) == "index" and node.args[0].size == 1 else None
 
 
 def _broadcast_operand(node: Node) -> cp.Expression | None:

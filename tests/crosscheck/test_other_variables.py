@@ -187,7 +187,7 @@ def test_a_ball_of_the_language_is_matched_through_its_normaliser():
     p, eta = dm.Distribution(4), cp.Variable(name="eta")
     ball = dm.Problem(dm.Maximize(p.expect(LOSS)), [dm.reverse_kl(p, PRIOR) <= 0.1])
     check = ball.check_dual(minimise(eta - np.exp(-0.1) * cp.exp(PRIOR @ cp.log(eta - LOSS))))
-    assert check.status == "equivalent" and "normaliser" in check.conventions[0], str(check)
+    assert check.status == "equivalent" and "is your eta" in check.conventions[0], str(check)
 
 
 def test_duffins_product_form_of_a_geometric_program():

@@ -51,6 +51,28 @@ def test_a_radius_that_has_lost_its_multiplier():
     assert said(kl_ball(), dual) == ["You have 0.2 in place of 0.2 * lam."]
 
 
+def test_a_conjugate_that_has_lost_its_constant_lacks_a_term():
+    p, lam, eta = cp.Variable(4), cp.Variable(pos=True, name="lam"), cp.Variable(name="eta")
+    ball = maximise(LOSS @ p, cp.sum(cp.rel_entr(PRIOR, p)) <= 0.2, cp.sum(p) == 1)
+    dual = minimise(eta + 0.2 * lam + PRIOR @ cp.rel_entr(lam * np.ones(4), eta - LOSS))
+    # Since λ log(λ/(e·x)) = λ log(λ/x) − λ, either finding mends it. A factor of −4 on ρλ would mislead.
+    (finding,) = said(ball, dual)
+    assert finding.endswith(("lacks the term -lam.", "too small by a factor of 2.71828."))
+
+
+def test_a_textbook_dual_has_the_signs_of_the_printed_one():
+    x, rows = cp.Variable(3), np.array([1.0, 2, 0.5])
+    primal = minimise(cp.sum_squares(x - 3) / 2, *(COST[k] @ x <= rows[k] for k in range(3)))
+
+    def dual(*prices):
+        lam = cp.hstack(prices)
+        return (3 * COST.sum(axis=1) - rows) @ lam - cp.sum_squares(COST.T @ lam) / 2, [lam >= 0]
+
+    check = dm.from_cvxpy(primal).check_dual(dual)
+    assert check.status == "correct", str(check)
+    assert check.derived.splitlines()[0] in str(dm.from_cvxpy(primal))
+
+
 def test_a_perspective_keeps_its_domain_where_the_solver_gives_up():
     lam, eta = cp.Variable(pos=True, name="lam"), cp.Variable(name="eta")
     right, wrong = (
