@@ -172,7 +172,7 @@ def test_a_printed_dual_holds_where_its_multiplier_tends_to_zero():
         return minimise(eta + rho * lam + lam * (q @ (cp.exp((loss - eta) / lam) - 1)))
 
     assert dm.check_dual(kl_ball(rho=23), printed(LOSS, PRIOR, 23)).status not in ("wrong", "loose")
-    assert dm.check_dual(kl_ball, printed, data={"loss": LOSS, "q": PRIOR, "rho": 0.2}).status == "equivalent"
+    assert dm.check_dual(kl_ball, printed, data={"loss": LOSS, "q": PRIOR, "rho": 0.2}).status == "correct"
 
 
 def test_a_forgotten_transpose_is_found_although_the_value_of_the_game_is_right():
