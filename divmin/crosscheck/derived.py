@@ -107,7 +107,8 @@ def _as_shown(
     On the way it may have been renamed, given the style's sign, gathered into a family or solved for.
     """
     size, start = y.size, 0
-    for new, parts in shown.definitions.items():
+    for new, definition in shown.definitions.items():
+        parts = [part for part in definition if isinstance(part, Affine)]  # A norm's price stands alone.
         for part, offset in zip(parts, accumulate((part.size for part in parts), initial=0), strict=False):
             if [(each.leaf, each.maps) for each in part.summands] == [(y, ())]:
                 y, start = new, start + offset
