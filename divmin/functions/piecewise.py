@@ -43,8 +43,8 @@ class Piecewise(Separable):
 
     def _by_entry(self, first: Any, second: Any) -> Any:
         """A value for each entry, or one number if both pieces have the same."""
-        if not (np.ndim(first) or np.ndim(second)) and first == second:
-            return first
+        if not (getattr(first, "ndim", 0) or getattr(second, "ndim", 0)):
+            return first if first == second else np.where(self.kept, float(first), float(second))
         joined = np.empty(self.kept.size)
         joined[self.kept], joined[~self.kept] = first, second
         return joined
@@ -198,7 +198,7 @@ def csiszar(h: Separable, prior: Constant) -> Separable:
     if positive.all():
         return Perspective(h, prior)
     slopes = h.conjugate.domain
-    recession = Box(slopes.lower, slopes.upper).conjugate
+    recession = (slopes if slopes.is_zero else Box(slopes.lower, slopes.upper)).conjugate
     part = _part(prior, positive)
     return Piecewise(positive, Perspective(h, part), recession, part)
 

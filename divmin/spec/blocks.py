@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from math import isclose
 from typing import TypeVar
 
@@ -38,12 +38,15 @@ _EXACT = 1e-8
 Made = TypeVar("Made")
 
 
+_signature = cache(inspect.signature)  # Every replicate declares its divergence again.
+
+
 def call_with_keys(
     function: Callable[..., Made], what: str, arguments: Iterable[object], options: Mapping[str, object]
 ) -> Made:
     """Calls a function of the language, once it is seen to take the ``options`` and to need no others."""
     arguments = tuple(arguments)
-    parameters = dict(list(inspect.signature(function).parameters.items())[len(arguments) :])
+    parameters = dict(list(_signature(function).parameters.items())[len(arguments) :])
     if idle := [key for key in options if key not in parameters]:
         raise ModelError(f"{idle[0]}: {what} takes no {idle[0]}. Remove it.")
     needed = (key for key, each in parameters.items() if each.default is each.empty or key == "W")
