@@ -7,12 +7,9 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from fractions import Fraction
 from math import inf, isfinite
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from divmin.expressions.styles import VULGAR_FRACTIONS, Style
-
-if TYPE_CHECKING:
-    from divmin.expressions.formula import Formula, Index
 
 INDEX_LETTERS = "ijklmn"
 DIGITS = 6
@@ -37,18 +34,37 @@ class Binding(IntEnum):
     ATOM = 5
 
 
+class Writable(Protocol):
+    """What a pen needs of a formula."""
+
+    @property
+    def binding(self) -> Binding: ...
+
+    @property
+    def is_tall(self) -> bool: ...
+
+    def written(self, pen: Pen) -> str: ...
+
+
+class HasLabel(Protocol):
+    """What a pen needs of an index."""
+
+    @property
+    def label(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Pen:
     """``is_small`` is set inside a subscript or an exponent, where fractions are not stacked."""
 
     style: Style
-    letters: Mapping[Index, str] = field(default_factory=dict)
+    letters: Mapping[HasLabel, str] = field(default_factory=dict)
     is_small: bool = False
 
-    def __call__(self, formula: Formula, at_least: Binding = Binding.SUM) -> str:
+    def __call__(self, formula: Writable, at_least: Binding = Binding.SUM) -> str:
         return formula.written(self) if formula.binding >= at_least else self.fenced("()", formula)
 
-    def fenced(self, fences: str, *formulas: Formula, separator: str = ",") -> str:
+    def fenced(self, fences: str, *formulas: Writable, separator: str = ",") -> str:
         body = self.style.listed([self(each) for each in formulas], separator)
         return self.style.fenced(fences, body, not self.is_small and any(each.is_tall for each in formulas))
 
@@ -56,7 +72,7 @@ class Pen:
     def small(self) -> Pen:
         return replace(self, is_small=True)
 
-    def binding(self, indices: Iterable[Index]) -> Pen:
+    def binding(self, indices: Iterable[HasLabel]) -> Pen:
         """With a letter for each index, which differs from those of the indices around it."""
         letters = dict(self.letters)
         for index in indices:
