@@ -155,7 +155,7 @@ class Matrix(LinearMap):
         if A.shape[0] >= A.shape[1]:
             return np.concatenate(over_blocks(lambda rows: abs(A[rows]) @ x, row_blocks(*A.shape), A.size))
         return np.sum(
-            over_blocks(lambda rows: x[rows] @ abs(A.T[rows]), row_blocks(*A.T.shape), A.size), axis=0
+            over_blocks(lambda rows: abs(A.T[rows]).T @ x[rows], row_blocks(*A.T.shape), A.size), axis=0
         )
 
     def conic(self, x: cp.Expression) -> cp.Expression:
