@@ -100,10 +100,10 @@ def checked_solution(result: Result) -> Point:
 def _norm_term(result: Result, key: Constraint | Objective) -> tuple[Term, Norm, Point]:
     """The term of a ball or a penalty, its norm, and the solution."""
     point = checked_solution(result)
-    sheet = next((s for s in result.declaration.sheets if s.key is getattr(key, "key", key)), None)
-    if sheet is None:
+    reported = next((s for s in result.declaration.reported_terms if s.key is getattr(key, "key", key)), None)
+    if reported is None:
         raise ModelError(f"{key!r} is no constraint or penalty of this problem. Pass the very object.")
-    term = next(term for term in result.outcome.form.terms if term.name is sheet.multiplier)
+    term = next(term for term in result.outcome.form.terms if term.name is reported.multiplier)
     if not isinstance(term.function, Ball | NormPower):
         raise ModelError("This constraint has no norm. Write it as dm.norm(moment - b) <= eps.")
     return term, term.function.norm, point

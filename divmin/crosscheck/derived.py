@@ -72,13 +72,13 @@ def derive(declaration: Declaration) -> DerivedDual:
     present = {x.id for x in dual.variables()}
     variables = {y: x for y, x in variables.items() if x.id in present}
     slots = {}
-    for sheet in declaration.sheets:
-        label, expression = _as_shown(sheet.multiplier, shown, variables)
-        if expression is not None and sheet.root is not None:
-            expression = sheet.root.T.conic(expression)
-        shape = () if sheet.residual.scalar else (sheet.residual.affine.size,)
-        shape = sheet.key.shape if isinstance(sheet.key, cp.Constraint) else shape
-        slots[id(sheet.key)] = Slot(label, shape, expression)
+    for reported in declaration.reported_terms:
+        label, expression = _as_shown(reported.multiplier, shown, variables)
+        if expression is not None and reported.root is not None:
+            expression = reported.root.T.conic(expression)
+        shape = () if reported.residual.scalar else (reported.residual.affine.size,)
+        shape = reported.key.shape if isinstance(reported.key, cp.Constraint) else shape
+        slots[id(reported.key)] = Slot(label, shape, expression)
     for ball in declaration.balls:
         label, expression = _as_shown(ball.multiplier, shown, variables)
         slots[id(ball.key)] = Slot(label, (), expression)

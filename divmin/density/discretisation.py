@@ -111,7 +111,7 @@ class Continuum:
             return masses.variable if node is self.density.variable else None
 
         kept = tuple(term for term in declaration.form.terms if term.kept)
-        residuals = tuple(sheet.residual for sheet in declaration.sheets)
+        residuals = tuple(reported.residual for reported in declaration.reported_terms)
         kept, pairings, residuals = rebuild((kept, declaration.form.pairings, residuals), resampled)
         if shift is not None:
             moves = (Affine.of(Data("c", part)) for _, part in self.parts(shift))
@@ -119,12 +119,14 @@ class Continuum:
         if constant:
             pairings += (Pairing(Affine.of(Data("C", np.array(constant))), Affine.of(literal(1))),)
         own = Term.of(self.integral.on(rule), Affine.of(masses.variable), "s", sign=1)
-        sheets = (replace(s, residual=r) for s, r in zip(declaration.sheets, residuals, strict=True))
+        reported_terms = (
+            replace(s, residual=r) for s, r in zip(declaration.reported_terms, residuals, strict=True)
+        )
         return replace(
             declaration,
             form=replace(declaration.form, terms=(own, *masses.terms, *kept), pairings=pairings),
             unknowns=(masses,),
-            sheets=tuple(sheets),
+            reported_terms=tuple(reported_terms),
             priors={masses.variable: self.integral.reference(rule)},
             notes=(self._legend(rule, constant), *declaration.notes),
             integral=None,

@@ -11,7 +11,7 @@ from divmin.cvxpy_import import converted
 from divmin.cvxpy_import.constraints import shaped
 from divmin.duality import Term
 from divmin.expressions import Array, Point, Variable
-from divmin.language.lowering import Declaration, Sheet
+from divmin.language.lowering import Declaration, ReportedTerm
 from divmin.language.parts import Residual
 from divmin.tables.aliases import Label
 
@@ -34,11 +34,11 @@ class _CvxpyUnknown:
 
 
 def declared(problem: cp.Problem, frozen: bool = False) -> Declaration:
-    """With ``frozen``, each Parameter is read as its present value. Each affine constraint has a sheet."""
+    """With ``frozen``, each Parameter is read as its present value. Each affine constraint is reported."""
     found = converted(problem, frozen)
     unknowns = [(x, _CvxpyUnknown(variable, x.shape)) for x, variable in found.variables]
-    sheets = tuple(
-        Sheet(
+    reported_terms = tuple(
+        ReportedTerm(
             constraint,
             getattr(constraint, "label", None) or f"constraint {k}",
             Residual(term.args[0], None, not constraint.shape, ()),
@@ -50,7 +50,7 @@ def declared(problem: cp.Problem, frozen: bool = False) -> Declaration:
     return Declaration(
         found.form,
         tuple(unknown for _, unknown in unknowns),
-        sheets,
+        reported_terms,
         readers,
         notes=found.notes,
         style="lagrange",

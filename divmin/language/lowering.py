@@ -42,7 +42,7 @@ class Settling(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class ReportedTerm:
     """A constraint or a penalty as it is reported: its name, its residual and its multiplier."""
 
     key: object
@@ -51,12 +51,12 @@ class Sheet:
     multiplier: Variable
     root: LinearMap | None = None
 
-    def prices(self, point: Point) -> Array:
+    def phi(self, point: Point) -> Array:
         """φ, a number for each feature."""
         return point[self.multiplier] if self.root is None else self.root.T(point[self.multiplier])
 
     def read(self, point: Point) -> float | Array | pd.Series:
-        return self.residual.labelled(self.prices(point))
+        return self.residual.labelled(self.phi(point))
 
     def feature(self, row: int) -> str:
         """What messages call one entry of the multiplier."""
@@ -83,7 +83,7 @@ class Declaration:
 
     form: Form
     unknowns: tuple[Unknown, ...] = ()
-    sheets: tuple[Sheet, ...] = ()
+    reported_terms: tuple[ReportedTerm, ...] = ()
     readers: tuple[tuple[object, Callable[[Point], Any]], ...] = ()
     priors: dict[Variable, Array] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
@@ -129,18 +129,20 @@ def lowered(goal: Goal, constraints: Iterable[Constraint]) -> Declaration:
     rows += [
         (part.key, part.name or f"penalty {k}", part.function, part) for k, part in enumerate(penalties, 1)
     ]
-    sheets = []
+    reported_terms = []
     for k, (key, name, function, row) in enumerate(rows, 1):
         residual, root = row.residual, row.root
         label = row.symbol or ("φ" + subscript(k) if len(rows) > 1 else "φ")
         affine = residual.affine if root is None else residual.affine.through(root)
         side = -1 if isinstance(row, Part) and row.negated else 1
         terms.append(Term.of(function, affine.times(side), label, -side * sense, kept=True))
-        sheets.append(Sheet(key, name, residual, terms[-1].name, root))
+        reported_terms.append(ReportedTerm(key, name, residual, terms[-1].name, root))
     form = _with_distinct_symbols(Form(tuple(terms), objective.pairings, sense), len(terms) - len(rows))
 
     readers: list[tuple[object, Callable[[Point], Any]]] = [(unknown, unknown.read) for unknown in unknowns]
-    prices = {sheet.key: sheet.read for sheet in sheets} | {ball.key: ball.price for ball in balls}
+    prices = {reported.key: reported.read for reported in reported_terms} | {
+        ball.key: ball.price for ball in balls
+    }
     readers += [(key, prices[key]) for key in (*constraints, *(part.key for part in penalties))]
     bounded = [part for ball in balls for part in ball.divergence.parts]
     measured = (divergences + bounded)[::-1]
@@ -160,7 +162,7 @@ def lowered(goal: Goal, constraints: Iterable[Constraint]) -> Declaration:
     declaration = Declaration(
         form,
         unknowns,
-        tuple(sheets),
+        tuple(reported_terms),
         tuple(readers),
         priors,
         tuple(notes),

@@ -111,7 +111,7 @@ class DensityEstimate(Fit):
 
     @property
     def _phi(self) -> Array:
-        return self.solution[self.declaration.sheets[0].multiplier]
+        return self.solution[self.declaration.reported_terms[0].multiplier]
 
     @cached_property
     def _log_partition(self) -> float:

@@ -13,7 +13,7 @@ from divmin.errors import ModelError, did_you_mean
 from divmin.expressions import Array
 from divmin.functions import Ball, Box
 from divmin.language.density import Masses
-from divmin.language.lowering import Sheet
+from divmin.language.lowering import ReportedTerm
 from divmin.language.unknowns import Weights
 from divmin.plots.canvas import PRIOR, SOLUTION, TARGET, axes, checked, legend, text
 from divmin.plots.heat import heatmap, is_table
@@ -153,7 +153,7 @@ def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = No
             )
     looks_geometric = 0 < 200 * radii[0] < radii[-1] and np.median(radii) < radii[-1] / 8
     ax.set_xscale("log" if looks_geometric else "linear")
-    radius, multiplier = ("ε", "φ") if k < len(listed[0].declaration.sheets) else ("ρ", "of the ball")
+    radius, multiplier = ("ε", "φ") if k < len(listed[0].declaration.reported_terms) else ("ρ", "of the ball")
     ylabel = "value" if show == "value" else f"multiplier {multiplier}"
     ax.set(xlabel=radius, ylabel=ylabel, title=f"The {show} along the path")
     legend(ax)
@@ -210,17 +210,17 @@ def _support_on_a_line(result: Result, table: pd.DataFrame) -> Array | None:
     return t if t.shape == (len(table),) and t.dtype.kind in "iuf" and np.unique(t).size == t.size else None
 
 
-def _radius(result: Result, sheet: Sheet) -> float:
-    region = result.features.region(sheet)
+def _radius(result: Result, reported: ReportedTerm) -> float:
+    region = result.features.region(reported)
     if isinstance(region, Box):
         return float(np.max(region.upper.value))
     return float(region.radius.value) if isinstance(region, Ball) else 0.0
 
 
 def _varied_radius(results: list[Result]) -> tuple[int, Array]:
-    """Which radius differs among the results, counting the sheets and then the balls, and its values."""
+    """The radius that differs among the results: its place among the terms and balls, and its values."""
     radii = [
-        [*(_radius(each, sheet) for sheet in each.declaration.sheets), *each.features.bounds]
+        [*(_radius(each, reported) for reported in each.declaration.reported_terms), *each.features.bounds]
         for each in results
     ]
     if len({len(each) for each in radii}) == 1:
@@ -234,16 +234,16 @@ def _varied_radius(results: list[Result]) -> tuple[int, Array]:
 
 def _multipliers(ax: Axes, radii: Array, results: list[Result], k: int) -> None:
     declaration = results[0].declaration
-    if k >= len(declaration.sheets):
-        ball = declaration.balls[k - len(declaration.sheets)]
+    if k >= len(declaration.reported_terms):
+        ball = declaration.balls[k - len(declaration.reported_terms)]
         slopes = [each[ball.key] if each.status == "verified" else np.nan for each in results]
         ax.plot(radii, slopes, ".-", label="∂value/∂ρ")
         return
-    sheet = declaration.sheets[k]
-    prices = np.full((len(results), sheet.residual.affine.size), np.nan)
+    reported = declaration.reported_terms[k]
+    prices = np.full((len(results), reported.residual.affine.size), np.nan)
     for i, each in enumerate(results):
         if each.status == "verified":
-            prices[i] = each.declaration.sheets[k].prices(each.features.solution or {})
+            prices[i] = each.declaration.reported_terms[k].phi(each.features.solution or {})
     ax.axhline(0, color=PRIOR, linewidth=0.6)
     for j in np.sort(np.argsort(-abs(np.nan_to_num(prices)).max(axis=0))[:MOST_CURVES]):
-        ax.plot(radii, prices[:, j], ".-", label=text(sheet.feature(j), 22))
+        ax.plot(radii, prices[:, j], ".-", label=text(reported.feature(j), 22))

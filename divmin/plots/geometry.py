@@ -105,7 +105,7 @@ class MomentPlane:
     def psi(self) -> Array:
         """The two features, with a row for each point."""
         return np.column_stack(
-            [self.moments.feature(*at) for at in zip(self["sheet"], self["row"], strict=True)]
+            [self.moments.feature(*at) for at in zip(self["term"], self["row"], strict=True)]
         )
 
     @cached_property
@@ -148,11 +148,11 @@ class MomentPlane:
         lower, upper, target, result = self["lower"], self["upper"], self["target"], self.result
         if np.isnan(lower).all():
             return None
-        sheet = result.declaration.sheets[self["sheet"][0]]
-        ball = result.features.region(sheet)
-        if self["sheet"][0] == self["sheet"][1] and isinstance(ball, Ball) and (upper > lower).all():
+        reported = result.declaration.reported_terms[self["term"][0]]
+        ball = result.features.region(reported)
+        if self["term"][0] == self["term"][1] and isinstance(ball, Ball) and (upper > lower).all():
             directions = _circle(360) / (upper - lower)
-            embedded = np.zeros((len(directions), sheet.multiplier.size))
+            embedded = np.zeros((len(directions), reported.multiplier.size))
             embedded[:, self["row"]] = directions
             heights = ball.radius.value * np.array([ball.norm.dual(y) for y in embedded])
             # Each corner is where two neighbouring supporting lines meet.

@@ -14,11 +14,11 @@ from divmin.errors import ModelError
 from divmin.expressions import Array, Point, row_blocks
 from divmin.functions import Ball, Box, Function
 from divmin.language.inputs import require_unchanged
-from divmin.language.lowering import Declaration, Sheet
+from divmin.language.lowering import Declaration, ReportedTerm
 from divmin.language.unknowns import Weights
 from divmin.tables.aliases import DenseOrSparse
 
-_COLUMNS = ["constraint", "feature", "sheet", "target", "lower", "upper", "before", "after", "multiplier"]
+_COLUMNS = ["constraint", "feature", "term", "target", "lower", "upper", "before", "after", "multiplier"]
 _COLUMNS += ["witness", "unit"]
 # A prior whose total is further than this factor from the mass is scaled to it, for a fair "before".
 _FAR = 1.5
@@ -32,7 +32,7 @@ class Balance:
 
     Attributes:
         form: the problem with its Parameters at the values that they had.
-        targets: those of each sheet.
+        targets: those of each reported term.
         witness: the direction that separates or touches, if no qualification holds.
         bounds: the ρ of each bounded divergence.
     """
@@ -64,21 +64,25 @@ class Balance:
     def mass(self) -> float:
         return float(self.p.mass.value * self.p.rows if self.p.mass else abs(self.prior).sum()) or 1.0
 
-    def region(self, sheet: Sheet) -> Function:
+    def region(self, reported: ReportedTerm) -> Function:
         """The set that holds the residual, or the penalty on it."""
-        return next(term.function for term in self.form.terms if term.name is sheet.multiplier)
+        return next(term.function for term in self.form.terms if term.name is reported.multiplier)
 
     @cached_property
     def declared(self) -> pd.DataFrame:
         """A row for each feature of each constraint, but for those of a kernel."""
         require_unchanged(self.declaration.form)
-        sheets = self.declaration.sheets
-        sizes = [sheet.residual.affine.size for sheet in sheets]
+        reported_terms = self.declaration.reported_terms
+        sizes = [reported.residual.affine.size for reported in reported_terms]
         witness = self.witness
         if witness is None or witness.size != sum(sizes):
             witness = np.zeros(sum(sizes))
         witnesses = np.split(witness, np.cumsum(sizes)[:-1])
-        frames = [self._rows(k, witnesses[k]) for k, sheet in enumerate(sheets) if self._has_features(sheet)]
+        frames = [
+            self._rows(k, witnesses[k])
+            for k, reported in enumerate(reported_terms)
+            if self._has_features(reported)
+        ]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_COLUMNS)
 
     @cached_property
@@ -88,21 +92,21 @@ class Balance:
             raise ModelError("The problem has no features to draw. Give it a constraint on a moment.")
         rules = dict.fromkeys(rows, "first") | {"lower": "max", "upper": "min"}
         rules |= {"multiplier": "sum", "witness": "sum"}
-        same = [rows["feature"], rows["before"].map("{:.9g}".format), rows["sheet"].where(~rows["is_box"], -1)]
+        same = [rows["feature"], rows["before"].map("{:.9g}".format), rows["term"].where(~rows["is_box"], -1)]
         return rows.groupby([key.to_numpy() for key in same], sort=False).agg(rules).reset_index(drop=True)
 
     @cached_property
     def with_distances(self) -> pd.DataFrame:
         """As ``declared``, and one row for each kernel's distance and each ball, which have no deviation."""
         rows: list[dict[str, object]] = []
-        for k, sheet in enumerate(self.declaration.sheets):
-            affine = sheet.residual.affine
-            if affine.variables != (self.p.variable,) or self._has_features(sheet) or sheet.root is None:
+        for k, reported in enumerate(self.declaration.reported_terms):
+            affine = reported.residual.affine
+            if affine.variables != (self.p.variable,) or self._has_features(reported) or reported.root is None:
                 continue
             points = {"before": {self.p.variable: self.prior}, "after": self.solution}
-            row: dict[str, object] = {"constraint": sheet.name, "feature": "distance", "sheet": k}
+            row: dict[str, object] = {"constraint": reported.name, "feature": "distance", "term": k}
             row |= {"target": 0.0, "witness": 0.0}
-            row |= {when: np.linalg.norm(sheet.root(affine(at))) for when, at in points.items() if at}
+            row |= {when: np.linalg.norm(reported.root(affine(at))) for when, at in points.items() if at}
             rows.append(row)
         for ball, bound in zip(self.declaration.balls, self.bounds, strict=True):
             lower, upper = (-np.inf, bound) if ball.key.sign > 0 else (bound, np.inf)
@@ -116,26 +120,30 @@ class Balance:
             return self.declared
         return pd.DataFrame([*self.declared.to_dict("records"), *rows], columns=_COLUMNS)
 
-    def feature(self, sheet: int, row: int) -> Array:
+    def feature(self, reported: int, row: int) -> Array:
         """One feature's value at each point."""
-        matrix = self.declaration.sheets[sheet].residual.affine.matrix(self.p.variable)
+        matrix = self.declaration.reported_terms[reported].residual.affine.matrix(self.p.variable)
         if sparse.issparse(matrix):
             return sparse.csr_array(matrix)[[row]].toarray()[0]
         return np.asarray(matrix[row])
 
-    def _has_features(self, sheet: Sheet) -> bool:
-        affine = sheet.residual.affine
-        is_kernel = sheet.root is not None and affine.size >= self.p.variable.size
+    def _has_features(self, reported: ReportedTerm) -> bool:
+        affine = reported.residual.affine
+        is_kernel = reported.root is not None and affine.size >= self.p.variable.size
         return affine.variables == (self.p.variable,) and not is_kernel
 
     def _rows(self, k: int, witness: Array) -> pd.DataFrame:
-        sheet, target = self.declaration.sheets[k], self.targets[k]
-        moment, labels, region = sheet.residual.affine.linear, sheet.residual.labels, self.region(sheet)
-        below, above = (np.nan, np.nan) if sheet.root else _axis_ranges(region, target.size)
+        reported, target = self.declaration.reported_terms[k], self.targets[k]
+        moment, labels, region = (
+            reported.residual.affine.linear,
+            reported.residual.labels,
+            self.region(reported),
+        )
+        below, above = (np.nan, np.nan) if reported.root else _axis_ranges(region, target.size)
         columns = {
-            "constraint": sheet.name,
-            "feature": [sheet.feature(j) if labels is None else str(labels[j]) for j in range(target.size)],
-            "sheet": k,
+            "constraint": reported.name,
+            "feature": [reported.feature(j) if labels is None else str(labels[j]) for j in range(target.size)],
+            "term": k,
             "row": range(target.size),
             "is_box": isinstance(region, Box),
             "target": target,
@@ -143,7 +151,7 @@ class Balance:
             "upper": target + above,
             "before": moment({self.p.variable: self.prior}),
             "after": moment(self.solution) if self.solution else np.nan,
-            "multiplier": sheet.prices(self.solution) if self.solution else 0.0,
+            "multiplier": reported.phi(self.solution) if self.solution else 0.0,
             "witness": witness,
             "unit": self.mass * _deviations(moment.matrix(self.p.variable), abs(self.prior)),
         }

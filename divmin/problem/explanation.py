@@ -15,7 +15,7 @@ from divmin.expressions import Array, Point, RowSums, Variable
 from divmin.functions import Ball, Box, Edge
 from divmin.functions.epigraphs import Epigraph
 from divmin.language.balls import DivergenceBall
-from divmin.language.lowering import Declaration, Sheet
+from divmin.language.lowering import Declaration, ReportedTerm
 from divmin.problem.precision import is_within_float32
 from divmin.solve import Outcome
 from divmin.solve.attempt import counted
@@ -149,8 +149,14 @@ class Explanation:
         if (direction := self._direction) is None:
             return None
         coupling = self._merged.coupling
-        sheets = [sheet.prices(direction) for sheet in self.declaration.sheets if sheet.multiplier in direction]
-        shown = np.concatenate(sheets or [-term.multiplier(direction) for term in coupling] or [np.zeros(0)])
+        reported_terms = [
+            reported.phi(direction)
+            for reported in self.declaration.reported_terms
+            if reported.multiplier in direction
+        ]
+        shown = np.concatenate(
+            reported_terms or [-term.multiplier(direction) for term in coupling] or [np.zeros(0)]
+        )
         length = abs(shown).max(initial=0)
         if len(coupling) == 1 and isinstance(ball := coupling[0].function, Ball):
             length = ball.norm.dual(coupling[0].multiplier(direction))
@@ -168,8 +174,8 @@ class Explanation:
         return rows
 
     def _name(self, row: CouplingRow) -> str:
-        if sheet := self._sheets.get(row.term.name):
-            return sheet.feature(row.place)
+        if reported := self._reported_terms.get(row.term.name):
+            return reported.feature(row.place)
         if ball := self._ball_of(row.term):
             part = "bound on" if row.place == row.term.size - 1 else "domain of"
             return f"the {part} the divergence in {ball.name}"
@@ -184,8 +190,8 @@ class Explanation:
         return f"the bound on {arg.formula}" + (f"[{place}]" if arg.size > 1 else "")
 
     @cached_property
-    def _sheets(self) -> dict[Variable, Sheet]:
-        return {sheet.multiplier: sheet for sheet in self.declaration.sheets}
+    def _reported_terms(self) -> dict[Variable, ReportedTerm]:
+        return {reported.multiplier: reported for reported in self.declaration.reported_terms}
 
     def _names(self, rows: list[CouplingRow]) -> str:
         return listing(map(self._name, rows))

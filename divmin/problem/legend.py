@@ -24,7 +24,7 @@ from divmin.functions import Ball, Box, Bregman, Perspective
 from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Weighted
 from divmin.functions.norms import WeightedNorm
-from divmin.language.lowering import Declaration, Sheet
+from divmin.language.lowering import Declaration, ReportedTerm
 from divmin.printing.board import relaxation
 from divmin.printing.page import Legend, Prose, prose, series
 
@@ -32,7 +32,10 @@ from divmin.printing.page import Legend, Prose, prose, series
 def legend(declaration: Declaration, shown: Presentation) -> Legend:
     """The unknowns, the constants and the multipliers."""
     form, renamed = shown.stated, shown.renamed
-    sheets = {renamed.get(sheet.multiplier, sheet.multiplier): sheet for sheet in declaration.sheets}
+    reported_terms = {
+        renamed.get(reported.multiplier, reported.multiplier): reported
+        for reported in declaration.reported_terms
+    }
     declared = {renamed.get(each.variable, each.variable): each for each in declaration.unknowns}
     entries = {}
     for x in form.variables:
@@ -42,21 +45,21 @@ def legend(declaration: Declaration, shown: Presentation) -> Legend:
         entries[renamed.get(ball.multiplier, ball.multiplier).formula] = prose(
             "multiplier of the bound in {name}: a number", name=ball.name
         )
-    for symbol, meaning in _constants(form, sheets):
+    for symbol, meaning in _constants(form, reported_terms):
         entries.setdefault(symbol, meaning)
     # Only the Lagrange style prints the multipliers of terms that are merged away.
     unmerged = (*shown.priced.terms, *shown.ordinary.terms) if shown.style == "lagrange" else ()
     for term in (*unmerged, *shown.duality.primal.terms):
         for y in (y for each in term.multipliers for y in each.variables):
-            entries.setdefault(y.formula, _multiplier(y, term, sheets.get(y)))
+            entries.setdefault(y.formula, _multiplier(y, term, reported_terms.get(y)))
     # A multiplier that a rewrite has shifted keeps its letter, and is listed once.
     return Legend(list({symbol.text: (symbol, entries[symbol]) for symbol in entries}.values()))
 
 
-def _constants(form: Form, sheets: Mapping[Variable, Sheet]) -> Iterator[tuple[Formula, Prose]]:
+def _constants(form: Form, reported_terms: Mapping[Variable, ReportedTerm]) -> Iterator[tuple[Formula, Prose]]:
     silent = {node.entries for node in nodes(form) if isinstance(node, Ones) and 1 in node.shape}
     for tree in (*form.terms, form.pairings):
-        roles = dict(_roles(tree, sheets.get(tree.name) if isinstance(tree, Term) else None))
+        roles = dict(_roles(tree, reported_terms.get(tree.name) if isinstance(tree, Term) else None))
         for node in nodes(tree):
             if isinstance(node, Data) and node.label and node not in silent:
                 role = roles.get(
@@ -65,9 +68,9 @@ def _constants(form: Form, sheets: Mapping[Variable, Sheet]) -> Iterator[tuple[F
                 yield node.formula, prose("{role}: {value}", role=role, value=_value(node))
 
 
-def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
-    where = prose("in {name}", name=sheet.name) if sheet else prose("")
-    if sheet and len(offsets := tree.args[0].offset.summands) == 1 and not offsets[0].maps:
+def _roles(tree: Any, reported: ReportedTerm | None) -> Iterator[tuple[Any, Prose]]:
+    where = prose("in {name}", name=reported.name) if reported else prose("")
+    if reported and len(offsets := tree.args[0].offset.summands) == 1 and not offsets[0].maps:
         yield offsets[0].leaf, prose("target" if offsets[0].factor < 0 else "offset") + where
     elif isinstance(tree, Term) and tree.name.label == "Λ":
         yield from ((summand.leaf, prose("total mass")) for summand in tree.args[0].offset.summands)
@@ -99,18 +102,18 @@ def _roles(tree: Any, sheet: Sheet | None) -> Iterator[tuple[Any, Prose]]:
             )
 
 
-def _multiplier(y: Variable, term: Term, sheet: Sheet | None) -> Prose:
-    if sheet is None and y is not term.name and len(term.args) == 2 and relaxation(term):
+def _multiplier(y: Variable, term: Term, reported: ReportedTerm | None) -> Prose:
+    if reported is None and y is not term.name and len(term.args) == 2 and relaxation(term):
         bound = term.function.notation(*(arg.formula for arg in term.args)).conditions[0]
         return prose("multiplier of {bound}: {size}", bound=bound, size=_size(y))
-    if sheet is None:
+    if reported is None:
         paired = series(
             z.formula for z, each in zip(term.args, term.multipliers, strict=True) if y in each.variables
         )
         return prose("multiplier paired with {z}: {size}", z=paired, size=_size(y))
-    labels = sheet.residual.labels if sheet.root is None else None
+    labels = reported.residual.labels if reported.root is None else None
     features = "" if labels is None else f", for {listing(labels)}"
-    return prose("multiplier of {name}: {size}{features}", name=sheet.name, size=_size(y), features=features)
+    return prose("multiplier of {name}: {size}{features}", name=reported.name, size=_size(y), features=features)
 
 
 def _size(x: Variable) -> str:

@@ -88,9 +88,13 @@ class LinkFunction:
     def _score_terms(self) -> list[tuple[LinearMap | None, Array]]:
         """The score is Σ Aᵀy over these maps A that act first on p. None stands for the identity."""
         pairs = [(each.affine, -each.constant({})) for each in self.declaration.form.pairings]
-        for sheet in self.declaration.sheets:
-            affine = sheet.residual.affine if sheet.root is None else sheet.residual.affine.through(sheet.root)
-            pairs.append((affine, self.declaration.form.sense * self.solution[sheet.multiplier]))
+        for reported in self.declaration.reported_terms:
+            affine = (
+                reported.residual.affine
+                if reported.root is None
+                else reported.residual.affine.through(reported.root)
+            )
+            pairs.append((affine, self.declaration.form.sense * self.solution[reported.multiplier]))
         return [price for affine, y in pairs for price in self._pulled_back(affine, y)]
 
     def _pulled_back(self, affine: Affine, y: Array) -> Iterator[tuple[LinearMap | None, Array]]:

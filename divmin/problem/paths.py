@@ -28,7 +28,7 @@ def path(
     """
     ball = next((ball for ball in declaration.balls if ball.key is constraint), None)
     values = [as_bound(rho, ball.key.sign) for rho in radii] if ball else [as_radius(eps) for eps in radii]
-    names = [sheet.multiplier for sheet in declaration.sheets]
+    names = [reported.multiplier for reported in declaration.reported_terms]
     names += [each.multiplier for each in declaration.balls]
     declarations = [with_radius(declaration, constraint, radius) for radius in values]
     results: dict[int, Result] = {}
@@ -73,10 +73,10 @@ def with_radius(declaration: Declaration, constraint: object, radius: Constant) 
         )
         balls = tuple(wider if each is ball else each for each in declaration.balls)
         return replace(declaration, balls=balls).with_form(replace(form, terms=terms))
-    sheet = next((sheet for sheet in declaration.sheets if sheet.key is constraint), None)
-    if sheet is None:
+    reported = next((reported for reported in declaration.reported_terms if reported.key is constraint), None)
+    if reported is None:
         raise ModelError(f"{constraint!r} is not a constraint of this problem. Pass the very object.")
-    term = next(term for term in form.terms if term.name is sheet.multiplier)
+    term = next(term for term in form.terms if term.name is reported.multiplier)
     region = term.function
     if not (isinstance(region, Ball) or (isinstance(region, Box) and region.is_even)):
         raise ModelError("This constraint has no radius. Write it as dm.norm(moment - b) <= eps.")

@@ -88,14 +88,16 @@ class Result:
     def table(self) -> pd.DataFrame:
         """The target, achieved value and multiplier of each feature of each constraint and penalty."""
         point, frames = self.solution, []
-        for sheet, target, achieved in zip(self.declaration.sheets, self._targets, self._achieved, strict=True):
-            residual = sheet.residual
+        for reported, target, achieved in zip(
+            self.declaration.reported_terms, self._targets, self._achieved, strict=True
+        ):
+            residual = reported.residual
             columns = {
-                "constraint": sheet.name,
+                "constraint": reported.name,
                 "feature": range(target.size) if residual.labels is None else list(residual.labels),
                 "target": target,
                 "achieved": achieved,
-                "multiplier": sheet.prices(point),
+                "multiplier": reported.phi(point),
             }
             frames.append(pd.DataFrame(columns))
         names = ["constraint", "feature", "target", "achieved", "multiplier"]
@@ -201,7 +203,7 @@ class Result:
     def __post_init__(self) -> None:
         self._targets  # noqa: B018  Read now, since a Parameter may change later.
         self._bounds  # noqa: B018
-        residuals = tuple(sheet.residual.affine for sheet in self.declaration.sheets)
+        residuals = tuple(reported.residual.affine for reported in self.declaration.reported_terms)
         if self.status.has_solution and has_borrowed(residuals):
             self._achieved  # noqa: B018  So may a large array.
 
@@ -250,11 +252,11 @@ class Result:
 
     @cached_property
     def _achieved(self) -> list[Array]:
-        return [sheet.residual.affine.linear(self.solution) for sheet in self.declaration.sheets]
+        return [reported.residual.affine.linear(self.solution) for reported in self.declaration.reported_terms]
 
     @cached_property
     def _targets(self) -> list[Array]:
-        return [0.0 - sheet.residual.affine.offset({}) for sheet in self.declaration.sheets]
+        return [0.0 - reported.residual.affine.offset({}) for reported in self.declaration.reported_terms]
 
     @cached_property
     def _bounds(self) -> tuple[float, ...]:
@@ -269,7 +271,7 @@ class Result:
         assert outcome.solution is not None and outcome.verdict.gap
         point = {x.variable: np.zeros(x.variable.size) for x in self.declaration.unknowns} | outcome.solution
         slope = transform.slope(outcome.verdict.gap.primal) if transform else 1.0
-        multipliers = [sheet.multiplier for sheet in self.declaration.sheets]
+        multipliers = [reported.multiplier for reported in self.declaration.reported_terms]
         multipliers += [ball.multiplier for ball in self.declaration.balls]
         return point | {y: slope * point[y] for y in multipliers}
 

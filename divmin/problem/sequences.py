@@ -33,7 +33,10 @@ def in_turn(declarations: Iterable[Declaration], count: int, arguments: dict[str
         else:
             start = None
             if last and last.solution:
-                start = {sheet.multiplier: last.solution[sheet.multiplier] for sheet in declaration.sheets}
+                start = {
+                    reported.multiplier: last.solution[reported.multiplier]
+                    for reported in declaration.reported_terms
+                }
             result = solve_declaration(declaration, replace(options, clock=clock), start, memo)
         if result.status == "verified":
             if last is None and options.method in ("auto", "newton") and not declaration.transform:

@@ -123,8 +123,11 @@ def test_a_forged_direction_exposes_no_singular_face(divergence, weights):
     """One row repeats the trace, and the other leaves a small eigenvalue."""
     X = dm.PSDMatrix(2, trace=1)
     result = verified(dm.Problem(divergence(X), [X.expect(np.eye(2)) == 1, X[0, 0] == 1e-3]))
-    form, sheets = result.outcome.form, result.declaration.sheets
-    rows = {sheet.multiplier: np.array([float(weight)]) for sheet, weight in zip(sheets, weights, strict=True)}
+    form, reported_terms = result.outcome.form, result.declaration.reported_terms
+    rows = {
+        reported.multiplier: np.array([float(weight)])
+        for reported, weight in zip(reported_terms, weights, strict=True)
+    }
     direction = Formulation.of(form, {}).declared_multipliers(rows, of_domains=True)
     forged = Certificate(touching=(direction,))
     assert verify(form, forged).qualification not in ("boundary", "weakly_infeasible")

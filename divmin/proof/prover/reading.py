@@ -29,13 +29,13 @@ def read(declaration: Declaration, form: Form) -> tuple[StatedProblem, Tableau]:
     require(not declaration.integral and not declaration.expectation, "a density's features are Python code")
     tableau = Tableau(form.variables)
     balls = {ball.multiplier: ball for ball in declaration.balls}
-    sheets = {sheet.multiplier: sheet for sheet in declaration.sheets}
+    reported_terms = {reported.multiplier: reported for reported in declaration.reported_terms}
     totals = {term.name: x for x in declaration.unknowns for term in x.terms}
     for k, term in enumerate(_with_totals(declaration, form), 1):
         ball = balls.get(term.multipliers[-1].variables[0])
         name, labels = ball.name if ball else f"term {k}", None
-        if sheet := sheets.get(term.name):
-            name, labels = sheet.name, sheet.residual.labels
+        if reported := reported_terms.get(term.name):
+            name, labels = reported.name, reported.residual.labels
         elif unknown := totals.get(term.name):
             name = f"{'bounds' if term.acts_on(unknown.variable) else 'mass'} of {unknown.variable.label}"
         if ball and ball.divergence.transform:
