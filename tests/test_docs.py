@@ -28,22 +28,18 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
-def test_the_snippets_of_a_page_run_in_order(page, scratch):
+def test_the_snippets_of_a_page_run_and_print_what_it_shows(page, scratch, capsys):
+    """A spec whose first line is a comment is saved under that name. CI runs the README's own commands."""
     names = {"__name__": "__main__"}
     for snippet in snippets(page):
         exec(compile(snippet, str(page), "exec"), names)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page, "toml")], ids=lambda page: page.name)
-def test_the_specs_of_a_page_are_valid_and_its_commands_succeed(page, scratch, capsys):
-    """A spec whose first line is a comment is saved under that name."""
     for spec in snippets(page, "toml"):
         path = Path(spec.splitlines()[0].removeprefix("# ") if spec.startswith("# ") else "unnamed.toml")
         path.write_text(spec, encoding="utf-8")
         read_spec(path)
-    for command in "".join(snippets(page, "sh")).splitlines():
-        program, *arguments = shlex.split(command)
-        assert (program, main(arguments)) == ("divmin", 0)
+    for program, *arguments in map(shlex.split, "".join(snippets(page, "sh")).splitlines()):
+        if program == "divmin":
+            assert main(arguments) == 0
     printed = capsys.readouterr().out
     assert [shown for shown in snippets(page, "text") if shown not in printed] == []
 
@@ -74,9 +70,3 @@ def test_an_example_runs_and_every_solve_in_it_has_a_verdict(script, scratch, ca
 def test_the_catalogue_is_what_the_code_writes():
     written = runpy.run_path(str(ROOT / "docs" / "catalogue.py"))["page"]()
     assert (ROOT / "docs" / "catalogue.md").read_text(encoding="utf-8") == written, "Run docs/catalogue.py"
-
-
-def test_the_readme_shows_what_its_example_prints(capsys):
-    exec(snippets(ROOT / "README.md")[0], {})
-    (shown,) = snippets(ROOT / "README.md", "text")
-    assert shown in capsys.readouterr().out

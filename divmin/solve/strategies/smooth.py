@@ -18,6 +18,7 @@ from divmin.solve.structure.units import Units
 
 MOST_ROWS_FOR_CONES = 300
 STEPS_BEFORE_A_LOOK = 60  # On a large problem, infeasibility is looked for after this many steps.
+LOW_FLOOR = 1e-3  # The solution for a higher floor is too far from the true one to be worth checking.
 
 
 def newton(search: Search) -> None:
@@ -87,7 +88,7 @@ def floored_prior(search: Search) -> None:
             break
         attempt = Newton(replace(split, form=easier), search.options.clock).solve(start, route)
         start = attempt.dual[0] if attempt.dual else None
-        if floor < 1e-3:
+        if floor < LOW_FLOOR:
             search.offer(attempt)
     if start and not search.is_closed:
         search.offer(_newton(search).solve(start, route))

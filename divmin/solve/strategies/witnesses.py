@@ -14,10 +14,11 @@ from divmin.solve.witnesses.interior import interior_point
 from divmin.solve.witnesses.programs import margin
 from divmin.solve.witnesses.qualification import WitnessSearch
 from divmin.solve.witnesses.rays import rays
-from divmin.solve.witnesses.separation import Direction
+from divmin.solve.witnesses.separation import NEGLIGIBLE, Direction
 from divmin.verify.qualification import needs_room
 
 SMALL = 100  # Coupling rows up to which the stronger qualification is looked for in a general problem.
+FAR = 1e300  # Beyond every finite bound.
 
 
 def near_the_points(search: Search) -> None:
@@ -127,7 +128,7 @@ def offer_interior(search: Search, point: Point, rows: Formulation | None = None
         spectrum = split.spectrum(two_sided)
         is_redundant = bool(spectrum.null.size) or not spectrum.is_settled
         if spectrum.null.size:
-            involved = split.dual_point(1.0 * (abs(spectrum.null).max(axis=1) > 1e-6))
+            involved = split.dual_point(1.0 * (abs(spectrum.null).max(axis=1) > NEGLIGIBLE))
             count = None if split.is_wide else spectrum.null.shape[1]
             search.redundancy = Redundancy(involved, count, bool(split.equalities.null.size))
     search.witnesses = replace(search.witnesses, is_redundant=is_redundant)
@@ -138,7 +139,7 @@ def _is_polyhedron(search: Search) -> bool:
     """Whether nothing is curved, steep or open, so that every feasible point is a qualification."""
     for term in search.form.terms:
         domain = term.function.domain
-        if any(needs_room(domain, np.broadcast_to(end, term.size)).any() for end in (-1e300, 1e300)):
+        if any(needs_room(domain, np.broadcast_to(end, term.size)).any() for end in (-FAR, FAR)):
             return False
     return True
 
