@@ -154,7 +154,7 @@ def test_a_forbidden_pair_costs_what_the_divergence_is_at_zero():
     assert_encloses(result, arb(0.7) / 4 + arb(0.2) / 2 + 0.3 * distance)
 
 
-x, t = cp.Variable(2), cp.Variable()
+x, t, S = cp.Variable(2), cp.Variable(), cp.Variable((2, 2), symmetric=True)
 P = np.array([[2, 1], [1, 3.0]])
 PROGRAMMES = {
     "linear": (cp.Maximize(x[0] + x[1]), [P @ x <= 1], lambda: Fraction(3, 5)),
@@ -172,6 +172,9 @@ PROGRAMMES = {
     "ratio": (cp.quad_over_lin(x, t) + t, [x >= 1], lambda: arb(8).sqrt()),
     "rotated cone": (t, [cp.quad_over_lin(x, t) <= 3, x >= 1], lambda: Fraction(2, 3)),
     "reciprocals": (cp.sum(cp.inv_pos(x)), [x[0] + 2 * x[1] <= 1], lambda: 3 + arb(8).sqrt()),
+    "two bounded kinks": (cp.Maximize(cp.sum(x)), [cp.scalene(x, 3, 0.7) <= 1], lambda: Fraction(2, 3)),
+    "log-sum-exp": (2 * cp.log_sum_exp(x), [cp.sum(x) == 1], lambda: 1 + arb(4).log()),
+    "symmetric": (cp.sum_squares(S - np.array([[1, 2], [5, 3]])), [], lambda: Fraction(9, 2)),
     "huber": (cp.sum(cp.huber(x, 0.5)), [x[0] + 2 * x[1] == 3], lambda: Fraction(19, 16)),
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from divmin import functions
 from divmin.expressions import Constant, nodes
+from divmin.functions.base import Scaled
 from divmin.functions.boxes import BoxSupport
 from divmin.functions.calculus import Restricted, Weighted
 from divmin.functions.generators import atoms, entropies, powers
@@ -95,7 +96,8 @@ def pieces(f: functions.Function) -> SeparableParts:
 
 
 def uncovered(f: object) -> Refusal:
-    return Refusal(f"the checker has no entry for a function of the kind {type(f).__name__}")
+    kind = type(f.f if isinstance(f, Scaled) else f)
+    return Refusal(f"the checker has no entry for a function of the kind {kind.__name__}")
 
 
 def _generator(h: functions.Function) -> SeparableParts:

@@ -101,3 +101,18 @@ def _cuts(
         values = np.broadcast_to(level_slope, term.runs)[owners]
         gradients += sparse.csr_array((values, (np.arange(owners.size), term.levels[owners])), shape=shape)
     return Cuts(gradients, excess[owners], entries[is_kink & is_tight[:, None]])
+
+
+def slope_cuts(term: StatedTerm, u: Interval, sizes: Array, least: Array, most: Array) -> Cuts:
+    """Of λ·least ≤ s ≤ λ·most, for the multipliers s of a bounded sum and its price λ = −u at the level."""
+    levels, found = np.repeat(term.levels, term.entries.size // term.runs), []
+    for sign, slopes in (1.0, most), (-1.0, least):
+        excess = sign * (u[term.entries].middle + slopes * u[levels].middle)
+        noise = NEAR * (sizes[term.entries] + abs(slopes) * sizes[levels])
+        k = np.flatnonzero(np.isfinite(slopes) & (excess >= -noise))
+        places = np.tile(np.arange(k.size), 2), np.concatenate([term.entries[k], levels[k]])
+        values = sign * np.concatenate([np.ones(k.size), slopes[k]])
+        found.append(
+            Cuts(sparse.csr_array((values, places), shape=(k.size, sizes.size)), excess[k], no_indices())
+        )
+    return Cuts.stacked(found, sizes.size)

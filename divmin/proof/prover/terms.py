@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
 
 from divmin import functions
 from divmin.duality import Term
 from divmin.expressions import Affine, Data, Matrix, Point, Repeat, RowSums, dense, literal
 from divmin.expressions.maps import Root
 from divmin.functions import norms
+from divmin.functions.base import Scaled
 from divmin.functions.calculus import Weighted
 from divmin.functions.cones import NormCone
 from divmin.functions.epigraphs import Epigraph, Homogenised
 from divmin.functions.generators.atoms import SQUARE
+from divmin.functions.generators.entropies import NEG_ENTROPY
 from divmin.functions.generators.powers import HALF_SQUARE
 from divmin.functions.joint import JointEpigraph
+from divmin.functions.matrices import Symmetric
 from divmin.functions.mixed import MixedNorm
+from divmin.functions.normalised import LogSumExp
 from divmin.functions.power_cones import RotatedCone
 from divmin.functions.simplex import SimplexSupport
 from divmin.proof.intervals import Array, Interval
@@ -52,6 +58,12 @@ def add_term(tableau: Tableau, term: Term, name: str, labels: tuple[str, ...]) -
                 _add_norm(tableau, f.norm, f.k, enclosure(f.factor), z, affine, None)
         case SimplexSupport(of=simplex) if simplex.box is functions.NONNEGATIVE and simplex.mass.equals(1):
             _add_maximum(tableau, simplex.sums, z, affine)
+        case LogSumExp() if _is_log_sum_exp(f):
+            _add_log_sum_exp(tableau, f.of.sums, ONE, z, affine)
+        case Scaled(f=LogSumExp() as inner, inside=False) if _is_log_sum_exp(inner):
+            _add_log_sum_exp(tableau, inner.of.sums, enclosure(f.factor), z, affine)
+        case Symmetric(sign=1):
+            _add_symmetry(tableau, z, affine)
         case RotatedCone(polar=False):
             (t, u, x), (a, b, s) = term.args, term.multipliers
             _add_rotated_cone(tableau, name, (x, t, u.times(2)), (reader(s), reader(a), reader(b.times(0.5))))
@@ -240,6 +252,34 @@ def _add_maximum(tableau: Tableau, sums: RowSums, z: PendingRows, affine: Affine
     _add_bounds(tableau, PendingRows.of(z.name, excess, z.multiplier), excess, np.array(-np.inf), np.array(0.0))
     cost = PendingRows.of(f"the maximum of {z.name}", t, lambda point: np.ones(t.size))
     add_separable(tableau, catalogue.plain("kink", 1, 1), cost)
+
+
+def _is_log_sum_exp(f: LogSumExp) -> bool:
+    """It has no prior, no temperature and no mass of its own."""
+    return f.of.f is NEG_ENTROPY and f.of.mass.equals(1)
+
+
+def _add_log_sum_exp(tableau: Tableau, sums: RowSums, factor: Interval, z: PendingRows, affine: Affine) -> None:
+    """log Σ exp(z) on each row is the least t with Σ exp(z − t) ≤ 1."""
+    t = tableau.height(sums.rows, lambda point: logsumexp(sums.table(affine(point)), axis=1))
+    price = np.broadcast_to(factor.middle, t.size)
+    excess = PendingRows.of(z.name, affine - t.through(Repeat(sums.rows, z.size)), z.multiplier)
+    level = _level(z.name, Affine.of(literal(1), t.size), lambda point: -price)
+    add_separable(tableau, catalogue.plain("exp"), excess, level)
+    require(np.array_equal(factor.lo, factor.hi), "the factor of a log_sum_exp is a rounded product")
+    cost = PendingRows.of(f"the value of {z.name}", t, lambda point: price)
+    add_separable(tableau, catalogue.plain("kink", factor.lo, factor.lo), cost)
+
+
+def _add_symmetry(tableau: Tableau, z: PendingRows, affine: Affine) -> None:
+    """Xᵢⱼ = Xⱼᵢ for i < j."""
+    order = math.isqrt(z.size)
+    i, j = np.triu_indices(order, 1)
+    if i.size:
+        D = Matrix(Data("D", identity(z.size)[i * order + j] - identity(z.size)[j * order + i]))
+        tableau.rows(
+            PendingRows.of(z.name, affine.through(D), lambda point: D(z.multiplier(point)) / 2), 0.0, 0.0
+        )
 
 
 def _add_quotient_of_squares(tableau: Tableau, name: str, term: Term, factor: Interval) -> None:

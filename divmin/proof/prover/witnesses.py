@@ -10,8 +10,9 @@ from divmin.proof.norms import PowerOfNorm
 from divmin.proof.points import ExactPoint, PointWithBasis
 from divmin.proof.prover import bases
 from divmin.proof.prover.correction import Region, corrected
-from divmin.proof.prover.cuts import Cuts, dual_cuts, primal_cuts
-from divmin.proof.refusal import require
+from divmin.proof.prover.cuts import Cuts, dual_cuts, primal_cuts, slope_cuts
+from divmin.proof.refusal import Refusal, require
+from divmin.proof.separable import SeparableSum
 
 # The price of an idle constraint is raised to this share of the largest multiplier, as λf*(s/λ) needs λ > 0.
 LEAST_PRICE = 1e-15
@@ -72,16 +73,43 @@ def dual_witness(checker: ProofChecker, y: Array, with_objective: bool) -> Point
             u[term.levels] = np.minimum(u[term.levels], -least)
         else:
             u[term.levels] = np.minimum(u[term.levels], -floor)
+    try:
+        return _corrected_dual(checker, u, floor, with_objective, moves_prices=False)
+    except Refusal:
+        if not any(term.is_constraint and isinstance(term.function, SeparableSum) for term in terms):
+            raise
+        return _corrected_dual(checker, u, floor, with_objective, moves_prices=True)
+
+
+def _corrected_dual(
+    checker: ProofChecker, u: Array, floor: float, with_objective: bool, moves_prices: bool
+) -> PointWithBasis:
+    """The multipliers of a bounded sum lie between its slopes times its price.
+
+    With the price held those are plain bounds. If an equation ties several prices they must move too.
+    """
+    terms = checker.terms(with_objective)
     lower, upper = checker.dual_box(Interval.of(u), with_objective)
+    cones = []
     for term in terms:
-        if term.is_constraint and not (isinstance(term.function, PowerOfNorm) and term.function.k == 1):
-            upper[term.levels] = -floor
-            if np.isfinite(lower[term.entries]).any() or np.isfinite(upper[term.entries]).any():
-                lower[term.levels] = upper[term.levels] = u[term.levels]  # Those bounds are for this price.
+        f, at, levels = term.function, term.entries, term.levels
+        if not term.is_constraint or isinstance(f, PowerOfNorm) and f.k == 1:
+            continue
+        upper[levels] = -floor
+        is_tied = [np.isfinite(end[at]) & (end[at] != 0) for end in (lower, upper)]
+        if np.any(is_tied) and not moves_prices:
+            lower[levels] = upper[levels] = u[levels]
+        elif np.any(is_tied):
+            prices = -np.repeat(u[levels], at.size // term.runs)
+            least, most = np.where(is_tied, [lower[at] / prices, upper[at] / prices], np.nan)
+            cones.append((term, least, most))
+            lower[at[is_tied[0]]], upper[at[is_tied[1]]] = -np.inf, np.inf
 
     def cuts(v: Interval, sizes: Array) -> list[Cuts]:
-        return [found for term in terms if (found := dual_cuts(term, v, sizes))]
+        of_norms = [found for term in terms if (found := dual_cuts(term, v, sizes))]
+        return of_norms + [slope_cuts(term, v, sizes, least, most) for term, least, most in cones]
 
-    has_cuts = any(isinstance(term.function, PowerOfNorm) for term in terms)
+    has_cuts = cones or any(isinstance(term.function, PowerOfNorm) for term in terms)
     accept = checker.lower_bound if with_objective else checker.separate
-    return corrected(Region(checker.dual, lower, upper, cuts if has_cuts else None, accept), u[statement.rows])
+    region = Region(checker.dual, lower, upper, cuts if has_cuts else None, accept)
+    return corrected(region, u[checker.statement.rows])
