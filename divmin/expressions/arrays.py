@@ -24,6 +24,7 @@ from divmin.expressions.formula import (
     Shape,
     Symbol,
     Transposed,
+    Zeros,
     ones,
     squeezed,
 )
@@ -278,7 +279,7 @@ def filled(x: Formula, shape: Shape) -> Formula:
 
 def norm(x: Formula, mark: Formula, numeric: Callable[[Any], Any]) -> Formula:
     """‖x‖ with a subscript."""
-    return Marked("norm", (x.unsigned,), numeric, mark=mark) if x else ZERO
+    return Marked("norm", (x.unsigned,), numeric, mark=mark) if x and not isinstance(x, Zeros) else ZERO
 
 
 def lp_norm(x: Formula, p: float) -> Formula:

@@ -395,6 +395,28 @@ class Filled(Formula):
 
 
 @dataclass(frozen=True, eq=False)
+class Zeros(Formula):
+    """The argument 0 with its shape, so that a sum over its entries still counts them."""
+
+    shape: Shape = ()
+
+    def written(self, pen: Pen) -> str:
+        return Number(0).written(pen)
+
+    def value(self, scope: Scope) -> Any:
+        return np.zeros(self.shape)
+
+    def _entry(self, indices: tuple[Formula, ...]) -> Formula:
+        return Zeros(rest) if (rest := self.shape[len(indices) :]) else Number(0)
+
+    def _reshaped(self, shape: Shape) -> Formula:
+        return Zeros(shape)
+
+    def _transposed(self) -> Formula:
+        return Zeros(self.shape[::-1])
+
+
+@dataclass(frozen=True, eq=False)
 class Reshaped(Formula):
     """vec(X) lists the entries row by row, and mat(x) fills a matrix in that order."""
 

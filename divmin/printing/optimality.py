@@ -9,7 +9,7 @@ from divmin.expressions.phrases import Listed, Phrase, Sign
 from divmin.functions import Box, ConvexSet
 from divmin.printing.board import Board, applied, excesses, formulas, pairing, relaxation, slackness
 from divmin.printing.page import Block, Equation, Equations, Prose, prose, series
-from divmin.printing.statement import display, tidied, vanishing_denominators
+from divmin.printing.statement import arguments, display, tidied, vanishing_denominators
 
 
 def recovery(board: Board) -> Iterator[Block]:
@@ -87,7 +87,8 @@ def _interior(term: Term) -> tuple[Relation, ...]:
 
 def way_back(board: Board, term: Term) -> Relation | None:
     """z = ∇f*(y) written out, and solved for the unknown if z is that plus a constant."""
-    f, y = term.function.conjugate, formulas(board.multipliers(term))
+    f = term.function.conjugate
+    y = arguments(f, board.multipliers(term))
     if (gradient := f.gradient_notation(*y)) is None:
         return None
     if term in board.conjugates and (letters := board.dual_statements[board.conjugates[term]].variables):

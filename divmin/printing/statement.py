@@ -25,11 +25,11 @@ from divmin.expressions import (
 )
 from divmin.expressions.algebra import factors_of
 from divmin.expressions.arrays import Selected, has_unit_vectors, inner, selected
-from divmin.expressions.formula import Entry, Reshaped
+from divmin.expressions.formula import Entry, Reshaped, Zeros
 from divmin.expressions.leaves import UNNAMED, varies
 from divmin.expressions.phrases import Listed, Phrase, Ranging, Scripted, Sign
 from divmin.expressions.rearranging import expanded
-from divmin.functions import Function, Statement
+from divmin.functions import ConvexSet, Function, Statement
 from divmin.printing.page import BLANK, QUAD, Aligned, Row, broken
 
 
@@ -166,9 +166,15 @@ def unused(letter: str, *taken: set[str]) -> str:
     return next(each for each in chain(primed, numbered) if not any(each in names for names in taken))
 
 
+def arguments(f: Function, affines: Sequence[Affine]) -> list[Formula]:
+    """The number 0 has no shape. That is enough to test membership of a set, but not to sum over entries."""
+    is_set = isinstance(f, ConvexSet)
+    return [z.formula if z.formula or z.size == 1 or is_set else Zeros((z.size,)) for z in affines]
+
+
 def stated(f: Function, affines: Sequence[Affine], taken: set[str]) -> Statement:
     """f(args), where any variable that f brings, such as a normaliser, has a letter not yet taken."""
-    statement = f.notation(*(affine.formula for affine in affines))
+    statement = f.notation(*arguments(f, affines))
     renamed: dict[Formula, Formula] = {}
     for old in statement.variables:
         assert isinstance(old, Symbol)

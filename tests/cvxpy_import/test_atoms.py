@@ -150,3 +150,17 @@ def test_a_perspective_with_several_cones_keeps_to_its_definition(f):
     distance = cp.sum_squares(Y - P[:2] / 2)
     expected = optimum(cp.Problem(cp.Minimize(distance + 1.7 * f(Y / 1.7))))
     assert_verified(cp.Problem(cp.Minimize(distance + cp.perspective(f(Y), s)), [s == 1.7]), expected)
+
+
+@pytest.mark.parametrize(
+    ("cost", "constraints", "least"),
+    [
+        (-cp.sum(cp.entr(x)), [], -3 / np.e),
+        (cp.sum_squares(x - [1, -2, 3]), [x >= 0], 4),
+        (cp.sum_squares(x - cp.Parameter(value=-1.0)), [x >= 0], 3),
+    ],
+)
+def test_a_conjugate_at_zero_is_summed_over_every_entry(cost, constraints, least):
+    problem = dm.from_cvxpy(cp.Problem(cp.Minimize(cost), constraints))
+    assert problem._sides["Dual"].objective.evaluate({}) == pytest.approx(least)
+    assert all(problem.derivation(style).latex() for style in ("fenchel", "lagrange"))
