@@ -34,6 +34,9 @@ from divmin.functions.boxes import Box, Edge
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
 from divmin.functions.separable import Separable, summed_by_cases
 
+# A trial radius shrinks until h rises over it by at most this many times the slack.
+STEEPEST_CHORD = 1e3
+
 
 @dataclass(frozen=True, eq=False)
 class Epigraph(ConvexSet):
@@ -98,9 +101,11 @@ class Epigraph(ConvexSet):
             radius = np.minimum(h.domain.room(z) / 2, abs(z) + 1 + self.sums.T(abs(slack)))
             for _ in range(40):
                 rise = self.sums(np.maximum(h.entries(z - radius), h.entries(z + radius))) - heights
-                if np.all(np.isfinite(rise) | ~(slack > 0)):
+                # Where h grows as fast as exp, the chord over a long radius would leave next to no room.
+                is_moderate = (rise <= STEEPEST_CHORD * slack) | ~(slack > 0)
+                if np.all(is_moderate):
                     break
-                radius = np.where(self.sums.T(np.isfinite(rise)), radius, radius / 3)
+                radius = np.where(self.sums.T(is_moderate), radius, radius / 3)
             # By convexity, a share of the radius brings no more than that share of the rise.
             share = np.where(np.isfinite(rise) & (slack > 0), slack / np.maximum(rise, slack), 0)
             radius = np.where(self.sums.T(share) > 0, radius * self.sums.T(share), 0)
