@@ -15,7 +15,7 @@ from divmin.crosscheck.candidates import names_in, names_of_caller, readings
 from divmin.crosscheck.optimum import Progress
 from divmin.crosscheck.reference import reference_of
 from divmin.crosscheck.report import Check
-from divmin.crosscheck.survey import Data, Survey
+from divmin.crosscheck.survey import DataByName, Survey
 from divmin.crosscheck.trees import with_leaves
 from divmin.crosscheck.verdict import CandidateCheck
 from divmin.errors import ModelError, did_you_mean
@@ -75,7 +75,7 @@ def _across(survey: Survey) -> Check:
 
 
 def _on_one_instance(
-    primal: Any, dual: Any, names: Data, report: Callable[[str, float], None]
+    primal: Any, dual: Any, names: DataByName, report: Callable[[str, float], None]
 ) -> tuple[Check, int]:
     """The verdict on the most charitable reading of the dual, and the number of that reading."""
     reference, checks = reference_of(primal), []
@@ -102,12 +102,12 @@ def _shared_parameters(primal: Any, dual: Any) -> dict[str, cp.Parameter]:
     return named if ours.keys() == theirs.keys() and len(named) == len(ours) else {}
 
 
-def _with_values(problem: cp.Problem, parameters: Mapping[str, cp.Parameter], data: Data) -> cp.Problem:
+def _with_values(problem: cp.Problem, parameters: Mapping[str, cp.Parameter], data: DataByName) -> cp.Problem:
     """The problem with the data in place of the Parameters of those names, which keep their own values."""
     return with_leaves(problem, {x.id: cp.Constant(x.project(data[name])) for name, x in parameters.items()})
 
 
-def _built(make: Callable[..., Any], data: Data) -> Any:
+def _built(make: Callable[..., Any], data: DataByName) -> Any:
     """The function gets the data that it names, or the whole dict if it has one parameter that names none."""
     parameters = inspect.signature(make).parameters
     if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):

@@ -14,7 +14,7 @@ import numpy as np
 from divmin.crosscheck.derived import html_division
 from divmin.crosscheck.trees import Array
 
-Status: TypeAlias = Literal["correct", "equivalent", "loose", "wrong", "inconclusive"]
+CheckStatus: TypeAlias = Literal["correct", "equivalent", "loose", "wrong", "inconclusive"]
 LABEL_WIDTH, TEXT_WIDTH = 16, 84
 
 
@@ -85,7 +85,7 @@ class Check:
         mended: the candidate with its findings repaired, if that was seen to agree with the derived dual.
     """
 
-    status: Status
+    status: CheckStatus
     reason: str
     findings: tuple[Finding, ...] = ()
     counterexample: Counterexample | None = None

@@ -21,7 +21,7 @@ from divmin.crosscheck.side import DualSide
 from divmin.crosscheck.trees import fingerprint, frozen
 from divmin.crosscheck.verdict import CandidateCheck
 
-Data: TypeAlias = Mapping[str, Any]
+DataByName: TypeAlias = Mapping[str, Any]
 
 # How many other instances are solved: fewer if the two functions were seen to agree on the given one.
 INSTANCES_IF_MATCHED, INSTANCES, FEWEST_INSTANCES = 16, 48, 8
@@ -41,10 +41,10 @@ MOST_OPTIMA = 4096
 class Survey:
     """``primal`` and ``dual`` build the problems from a set of data. ``names`` are more arrays to quote."""
 
-    primal: Callable[[Data], object]
-    dual: Callable[[Data], object]
-    data: Data
-    names: Data
+    primal: Callable[[DataByName], object]
+    dual: Callable[[DataByName], object]
+    data: DataByName
+    names: DataByName
     report: Callable[[str, float], None]
     _work: float = 0.0
     _values: list[float] = field(default_factory=list)
@@ -106,7 +106,7 @@ class Survey:
             )
         return replace(first, reason=f"No change of variables to the derived dual was found. {remedy}")
 
-    def _mismatches(self, wanted: int, first: Check, reading: int) -> Iterator[Data]:
+    def _mismatches(self, wanted: int, first: Check, reading: int) -> Iterator[DataByName]:
         """The data on which two plain solves do not agree. Those that disagree only slightly come last."""
         rng, slight, failures = np.random.default_rng(0), [], 0
         keys, orders = self._free_keys
@@ -141,7 +141,7 @@ class Survey:
                 break
         yield from (data for _, data in sorted(slight, key=lambda each: -each[0])[:MOST_CHECKED])
 
-    def _gap(self, data: Data, reading: int) -> tuple[float, float]:
+    def _gap(self, data: DataByName, reading: int) -> tuple[float, float]:
         """The primal optimum by one solve, and how far the candidate's is from it, relative to their terms."""
         primal = self.primal(data)
         problem = frozen(primal) if isinstance(primal, cp.Problem) else reference_of(primal).primal
@@ -164,7 +164,7 @@ class Survey:
         self._work += program.space.work
         return optimum, abs(found.value - optimum) / (max(size, found.size, abs(optimum)) + accuracy.CLEAR)
 
-    def _trial(self, data: Data, reading: int) -> CandidateCheck:
+    def _trial(self, data: DataByName, reading: int) -> CandidateCheck:
         reference = reference_of(self.primal(data))
         self._work += 150
         candidate = readings(self.dual(data), lambda: reference.derived, {**data, **self.names})[reading]
@@ -193,7 +193,7 @@ class Survey:
             orders += [key] if is_order else []
         return keys, orders
 
-    def _skeletons(self, data: Data) -> list[str]:
+    def _skeletons(self, data: DataByName) -> list[str]:
         primal, dual = self.primal(data), self.dual(data)
         problems = [primal if isinstance(primal, cp.Problem) else reference_of(primal).primal, dual]
         return [fingerprint(each, with_constants=False) for each in problems if isinstance(each, cp.Problem)]

@@ -17,7 +17,7 @@ from divmin.crosscheck.evidence import Optimum, Witness
 from divmin.crosscheck.match import Matching
 from divmin.crosscheck.program import DualProgram
 from divmin.crosscheck.reference import Reference
-from divmin.crosscheck.report import Check, Counterexample, Finding, Status
+from divmin.crosscheck.report import Check, CheckStatus, Counterexample, Finding
 from divmin.crosscheck.search import Agreement, MatchSearch
 from divmin.crosscheck.side import DualSide
 from divmin.crosscheck.wording import Wording, variable_names
@@ -199,7 +199,7 @@ class CandidateCheck:
         mended, text = self._wording.problem(found.mended.theirs.program, sign)
         return replace(check, mended=mended, mended_text=text)
 
-    def _counterexample(self, found: Diagnosis, orbit: Orbit | None) -> tuple[Status, str, Witness | None]:
+    def _counterexample(self, found: Diagnosis, orbit: Orbit | None) -> tuple[CheckStatus, str, Witness | None]:
         """A point against the candidate, with the status and the reason that it supports."""
         comparison, (optimum, witness) = found.comparison, self._optima
         if optimum is Optimum.INFEASIBLE:
@@ -231,7 +231,7 @@ class CandidateCheck:
     def _by_optimum(self, is_explained: bool = False) -> Check:
         """The verdict that the two optimal values support alone."""
         unexplained = "" if is_explained else " No single slip explains it."
-        verdicts: dict[Optimum, tuple[Status, str]] = {
+        verdicts: dict[Optimum, tuple[CheckStatus, str]] = {
             Optimum.ABOVE: ("wrong", f"It {self._beats} the primal optimum.{unexplained}"),
             Optimum.INFEASIBLE: ("wrong", "It is infeasible."),
             Optimum.BELOW: ("loose", f"Its optimum is a valid bound, but short of the primal's.{unexplained}"),
@@ -241,7 +241,7 @@ class CandidateCheck:
 
     def _answer(
         self,
-        status: Status,
+        status: CheckStatus,
         reason: str,
         clauses: Sequence[str],
         findings: Sequence[Finding] = (),

@@ -45,11 +45,11 @@ from divmin.functions.norms import Absolute, Lp, Norm
 from divmin.functions.perspective import is_even_power
 from divmin.functions.power_cones import AntinormCone, RotatedCone
 
-Found: TypeAlias = Reading | Lifted | cp.Expression | None
+AtomReading: TypeAlias = Reading | Lifted | cp.Expression | None
 SignedSeparable = tuple[Separable, cp.Expression, int]
 
 
-def read(atom: cp.Expression, names: Names) -> Found:
+def read(atom: cp.Expression, names: Names) -> AtomReading:
     """None for an affine atom, and for one that is not in the table."""
     if found := elementwise(atom, names):
         h, x, sign = found
@@ -84,7 +84,7 @@ def _under_pos(atom: cp.Expression) -> cp.Expression | None:
     return None
 
 
-def _sum(atom: Any, names: Names) -> Found:
+def _sum(atom: Any, names: Names) -> AtomReading:
     """The sum of an elementwise atom needs one bound, where its entries would need one each."""
     (x,) = atom.args
     if atom.size > 1 or x.size == 1 or not (found := elementwise(x, names)):
@@ -127,7 +127,7 @@ def _as_norm(atom: Any) -> tuple[Norm, cp.Expression] | None:
     return None if type(atom) is cp.max else (_lp(outer, x), x)
 
 
-def _norm(atom: Any, names: Names) -> Found:
+def _norm(atom: Any, names: Names) -> AtomReading:
     if found := _as_norm(atom):
         return length(*found)
     (x,) = atom.args
@@ -157,13 +157,13 @@ def _with_modulus_power(reading: Reading, atom: Any) -> Reading:
     return replace(reading, priced=lambda w: norm_power(_lp(k, x), x, k)(w) or reading.priced(w))
 
 
-def _power(atom: Any, names: Names) -> Found:
+def _power(atom: Any, names: Names) -> AtomReading:
     if atom.p_used is None:
         raise refused(atom, " with a Parameter for its exponent")
     return atom.args[0] if atom.p_used else cp.Constant(np.ones(atom.shape))
 
 
-def _quad_over_lin(atom: Any, names: Names) -> Found:
+def _quad_over_lin(atom: Any, names: Names) -> AtomReading:
     x, y = atom.args
     if not varies(y):
         if not names.is_parametric(y) and value_of(y) <= 0:
@@ -181,7 +181,7 @@ def _quad_over_lin(atom: Any, names: Names) -> Found:
     )
 
 
-def _scaled_huber(atom: Any, names: Names) -> Found:
+def _scaled_huber(atom: Any, names: Names) -> AtomReading:
     """t huber(x/t). Under a bound it is the least u²/t + 2M|x − u| over u."""
     x, t = atom.args[0], cp.sum(atom.args[1])
     if not varies(t):
@@ -204,7 +204,7 @@ def _scaled_huber(atom: Any, names: Names) -> Found:
     return Reading(bounded, priced)
 
 
-def _max(atom: Any, names: Names) -> Found:
+def _max(atom: Any, names: Names) -> AtomReading:
     if found := _as_norm(atom):
         return length(*found)
     (x,) = atom.args
@@ -218,7 +218,7 @@ def _max(atom: Any, names: Names) -> Found:
     )
 
 
-def _log_sum_exp(atom: Any, names: Names) -> Found:
+def _log_sum_exp(atom: Any, names: Names) -> AtomReading:
     (x,) = atom.args
     f = normalised(NEG_ENTROPY, RowSums(atom.size, x.size), ONE).conjugate
 
@@ -228,7 +228,7 @@ def _log_sum_exp(atom: Any, names: Names) -> Found:
     return Reading(lambda t: [cp.sum(cp.exp(x - with_axes_kept(t, atom)), atom.axis) <= 1], priced_as(term, x))
 
 
-def _geo_mean(atom: Any, names: Names) -> Found:
+def _geo_mean(atom: Any, names: Names) -> AtomReading:
     """Entries of weight 0 are free of any bound. cvxpy shows which they are in its gradient."""
     (x,) = atom.args
     axis = tuple(range(x.ndim)) if atom.axis is None else atom.axis
@@ -253,7 +253,7 @@ _GENERATORS: dict[type, tuple[Separable, int]] = {
     cp.entr: (NEG_ENTROPY, -1),
     cp.logistic: (FERMI_DIRAC.conjugate, 1),
 }
-_RULES: dict[type, Callable[[Any, Names], Found]] = {
+_RULES: dict[type, Callable[[Any, Names], AtomReading]] = {
     cp.Sum: _sum,
     **dict.fromkeys((cp.norm1, cp.norm_inf, cp.Pnorm, cp.PnormApprox, cp.normNuc, cp.sigma_max), _norm),
     **dict.fromkeys((cp.Power, cp.PowerApprox), _power),

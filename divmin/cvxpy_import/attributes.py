@@ -11,7 +11,7 @@ import numpy as np
 from divmin.cvxpy_compat import given_name
 from divmin.cvxpy_import.constraints import NONPOSITIVE, terms_of
 from divmin.cvxpy_import.names import Names, value_of
-from divmin.cvxpy_import.readings import Part, Use, matrices_of
+from divmin.cvxpy_import.readings import ReadingPart, Use, matrices_of
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import is_parametric
 from divmin.duality import Term
@@ -30,8 +30,8 @@ def attributes(walk: Walk, x: cp.Variable) -> list[Term]:
     return terms_of(walk, attribute_parts(walk.names, x))
 
 
-def attribute_parts(names: Names, x: cp.Variable) -> list[Part]:
-    parts: list[Part] = []
+def attribute_parts(names: Names, x: cp.Variable) -> list[ReadingPart]:
+    parts: list[ReadingPart] = []
     for name, value in x.attributes.items():
         if value is None or value is False:
             continue
@@ -55,7 +55,7 @@ def attribute_parts(names: Names, x: cp.Variable) -> list[Part]:
     return parts
 
 
-def _zeros(x: cp.Variable) -> list[Part]:
+def _zeros(x: cp.Variable) -> list[ReadingPart]:
     """M ∘ X = 0, where M is 1 outside the diagonal or the sparsity pattern."""
     outside = np.ones(x.shape)
     if x.attributes["diag"]:
@@ -65,7 +65,7 @@ def _zeros(x: cp.Variable) -> list[Part]:
     return [Use(ORIGIN, (cp.multiply(outside, x),), ("−ν",))] if outside.any() else []
 
 
-def _bounds(names: Names, x: cp.Variable, lower: Any, upper: Any) -> list[Part]:
+def _bounds(names: Names, x: cp.Variable, lower: Any, upper: Any) -> list[ReadingPart]:
     ends = [end if isinstance(end, cp.Expression) else cp.Constant(end) for end in (lower, upper)]
     if any(map(names.is_parametric, ends)):
         return [ends[0] <= x, x <= ends[1]]

@@ -12,7 +12,7 @@ from divmin.cvxpy_import.attributes import attribute_parts
 from divmin.cvxpy_import.constraints import epigraphs, terms_of
 from divmin.cvxpy_import.graph import leaves
 from divmin.cvxpy_import.homogenising import PerspectiveWriter
-from divmin.cvxpy_import.walk import Rule, Walk
+from divmin.cvxpy_import.walk import AffineRule, Walk
 from divmin.duality import Term
 from divmin.expressions import Affine, Variable
 from divmin.functions import ORIGIN
@@ -81,4 +81,4 @@ def _in_order_of(x: cp.Variable, y: cp.Expression) -> cp.Expression:
     return y if y.shape == x.shape else cp.reshape(y, x.shape, order="F")
 
 
-COMPOSITES: dict[type, Rule] = {PerspectiveAtom: _perspective, SuppFuncAtom: _support_function}
+COMPOSITES: dict[type, AffineRule] = {PerspectiveAtom: _perspective, SuppFuncAtom: _support_function}

@@ -15,7 +15,7 @@ from divmin.cvxpy_import.affine import difference
 from divmin.cvxpy_import.cones import CONES
 from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import value_of
-from divmin.cvxpy_import.readings import Part, Use, matrices_of, refused
+from divmin.cvxpy_import.readings import ReadingPart, Use, matrices_of, refused
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import as_constant, is_parametric
 from divmin.duality import Term
@@ -60,14 +60,14 @@ class Prices:
         return values if self.stacked is None else np.reshape(values, self.stacked)
 
 
-Reader: TypeAlias = Price | Prices
+MultiplierReader: TypeAlias = Price | Prices
 
 
 class Held(NamedTuple):
     """A constraint's terms, and its multiplier at a point. A ``plain`` one is affine, with φ = ∂value/∂b."""
 
     terms: list[Term]
-    read: Reader
+    read: MultiplierReader
     plain: bool = False
 
 
@@ -82,7 +82,7 @@ def term_of(walk: Walk, use: Use) -> Term:
     return Term(use.function, args, tuple(multipliers))
 
 
-def terms_of(walk: Walk, parts: Sequence[Part]) -> list[Term]:
+def terms_of(walk: Walk, parts: Sequence[ReadingPart]) -> list[Term]:
     """The terms of an atom's graph. Nobody asks for their multipliers."""
     terms = []
     for part in parts:
@@ -219,7 +219,7 @@ def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], s
     return Held(terms, Price(price, shape, factor=sign))
 
 
-def _weighted(walk: Walk, excess: Affine, known: int) -> Sequence[Part]:
+def _weighted(walk: Walk, excess: Affine, known: int) -> Sequence[ReadingPart]:
     """One number that is a weighted sum of an atom's entries, plus a rest, is at most 0: a single bound."""
     for level in _pending_after(walk, known) if excess.size == 1 else ():
         reading = walk.pending[level].reading

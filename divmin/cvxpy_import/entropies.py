@@ -9,7 +9,7 @@ import numpy as np
 
 from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.names import Names, at_index, value_of
-from divmin.cvxpy_import.readings import Part, Reading, Use, entrywise, priced_as
+from divmin.cvxpy_import.readings import Reading, ReadingPart, Use, entrywise, priced_as
 from divmin.errors import ModelError
 from divmin.expressions import Constant, RowSums, dense
 from divmin.functions import Perspective, Separable, csiszar
@@ -40,7 +40,7 @@ def relative_entropy(atom: Any, names: Names) -> Reading | cp.Expression:
     h, z, q = found
     slopes, values = h.conjugate.domain, np.broadcast_to(q.value, atom.size)
 
-    def bounded(t: cp.Expression) -> list[Part]:
+    def bounded(t: cp.Expression) -> list[ReadingPart]:
         (kept, lost), flat, t = (
             (np.flatnonzero(values > 0), np.flatnonzero(values == 0)),
             cp.vec(z, order="C"),

@@ -26,7 +26,7 @@ from divmin.cvxpy_import.atoms import read
 from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import Names, has_infinity, value_of
 from divmin.cvxpy_import.orderings import binding_rows
-from divmin.cvxpy_import.readings import Lifted, Part, Reading, Use, refused
+from divmin.cvxpy_import.readings import Lifted, Reading, ReadingPart, Use, refused
 from divmin.expressions import dense, literal
 from divmin.functions import Box, Function
 from divmin.functions.cones import Cone, ExponentialCone
@@ -57,7 +57,7 @@ class PerspectiveWriter:
         self, scale: cp.Expression, names: Names, places: Mapping[int, cp.Expression] | None = None
     ) -> None:
         """``places`` has, by the id of a variable, an expression to put in its place."""
-        self.parts: list[Part] = []
+        self.parts: list[ReadingPart] = []
         self._scale = cp.sum(scale) if scale.shape else scale
         self._names, self._places = names, places or {}
         self._done: dict[int, tuple[cp.Expression, cp.Expression]] = {}
@@ -67,7 +67,7 @@ class PerspectiveWriter:
             self._done[id(node)] = node, self._rewritten(node)
         return self._done[id(node)][1]
 
-    def require(self, *parts: Part) -> None:
+    def require(self, *parts: ReadingPart) -> None:
         """Add the closed cone that these constraints generate."""
         for part in parts:
             if isinstance(part, Use):

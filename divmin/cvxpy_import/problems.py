@@ -11,7 +11,7 @@ from divmin.cvxpy_compat import given_name
 from divmin.cvxpy_import.attributes import attributes, is_implied, nonnegative_by_domain, with_symmetry_absorbed
 from divmin.cvxpy_import.checks import check, rounded_exponents
 from divmin.cvxpy_import.composites import COMPOSITES
-from divmin.cvxpy_import.constraints import Held, Price, Reader, epigraphs, held, term_of
+from divmin.cvxpy_import.constraints import Held, MultiplierReader, Price, epigraphs, held, term_of
 from divmin.cvxpy_import.graph import leaves, parts
 from divmin.cvxpy_import.labels import relabelling
 from divmin.cvxpy_import.names import Names
@@ -34,7 +34,7 @@ class Converted:
 
     form: Form
     variables: tuple[tuple[cp.Variable, Variable], ...]
-    multipliers: tuple[tuple[cp.Constraint, Reader], ...]
+    multipliers: tuple[tuple[cp.Constraint, MultiplierReader], ...]
     plain: tuple[tuple[cp.Constraint, int, Term], ...]
     notes: tuple[str, ...]
 

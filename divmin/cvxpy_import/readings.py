@@ -26,14 +26,14 @@ class Use(NamedTuple):
     multipliers: tuple[str, ...] = ("−φ",)
 
 
-Part: TypeAlias = Use | cp.Constraint
+ReadingPart: TypeAlias = Use | cp.Constraint
 
 
 class Lifted(NamedTuple):
     """An atom as the best value of an expression, over the new variables in it, under some constraints."""
 
     expression: cp.Expression
-    parts: Sequence[Part]
+    parts: Sequence[ReadingPart]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,11 @@ class Reading:
         ball: the set that says g ≤ r for a constant r ≥ 0, where there is one.
     """
 
-    bounded: Callable[[cp.Expression], Sequence[Part]]
+    bounded: Callable[[cp.Expression], Sequence[ReadingPart]]
     priced: Callable[[Constant], Sequence[Use] | None] = lambda weights: None
     sign: int = 1
     ball: Callable[[Constant], tuple[ConvexSet, cp.Expression]] | None = None
-    weighted: Callable[[Constant, cp.Expression], Sequence[Part]] | None = None
+    weighted: Callable[[Constant, cp.Expression], Sequence[ReadingPart]] | None = None
 
 
 def entrywise(h: Separable, x: cp.Expression, summed: bool = False, sign: int = 1) -> Reading:

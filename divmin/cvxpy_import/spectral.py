@@ -15,8 +15,8 @@ from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.names import Names, value_of
 from divmin.cvxpy_import.readings import (
     Lifted,
-    Part,
     Reading,
+    ReadingPart,
     Use,
     entrywise,
     matrices_of,
@@ -119,7 +119,7 @@ def log_det(atom: Any, names: Names) -> Reading:
     (X,) = atom.args
     n = _order(atom, X)
 
-    def bounded(t: cp.Expression) -> list[Part]:
+    def bounded(t: cp.Expression) -> list[ReadingPart]:
         Z = cp.vec_to_upper_tri(cp.Variable(n * (n + 1) // 2, name="u"))
         diagonal = Z[np.arange(n), np.arange(n)]
         return [cp.sum(cp.log(diagonal)) >= -t, cp.bmat([[cp.diag(diagonal), Z], [Z.T, X]]) >> 0]
@@ -195,7 +195,7 @@ def _is_definite(P: cp.Expression) -> bool:
     return bool(np.array_equal(values, values.T) and spectrum[0] > INVERTIBLE**2 * spectrum[-1])
 
 
-def _symmetry(X: cp.Expression) -> list[Part]:
+def _symmetry(X: cp.Expression) -> list[ReadingPart]:
     """As in cvxpy, an argument that could be asymmetric is required to be symmetric."""
     return [Use(Symmetric(X.shape[0]), (X,), ("−W",))] if X.size > 1 and not X.is_symmetric() else []
 

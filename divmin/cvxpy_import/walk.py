@@ -10,10 +10,10 @@ import cvxpy as cp
 
 from divmin.cvxpy_compat import NegExpression, given_name
 from divmin.cvxpy_import.affine import AFFINE_ATOMS
-from divmin.cvxpy_import.atoms import Found, read
+from divmin.cvxpy_import.atoms import AtomReading, read
 from divmin.cvxpy_import.graph import SHALLOW, postorder, varies
 from divmin.cvxpy_import.names import Names
-from divmin.cvxpy_import.readings import Lifted, Part, Reading, refused
+from divmin.cvxpy_import.readings import Lifted, Reading, ReadingPart, refused
 from divmin.duality import Term
 from divmin.expressions import Affine, Variable
 from divmin.expressions.collapsing import MOST_MAPS, MOST_SUMMANDS, collapsed
@@ -27,7 +27,7 @@ HEAVY = 2_000
 MOST_COPIES = 2
 
 
-Rule: TypeAlias = Callable[["Walk", Any], Affine]
+AffineRule: TypeAlias = Callable[["Walk", Any], Affine]
 
 
 class Pending(NamedTuple):
@@ -37,7 +37,7 @@ class Pending(NamedTuple):
     shape: tuple[int, ...]
     reading: Reading
 
-    def parts(self, walk: Walk, level: Affine) -> Sequence[Part]:
+    def parts(self, walk: Walk, level: Affine) -> Sequence[ReadingPart]:
         """What says so, with ``level`` in place of t."""
         return self.reading.bounded(walk.alias(level.times(self.reading.sign), self.shape))
 
@@ -60,15 +60,15 @@ class Walk:
         required: constraints that atoms have brought, which are not terms yet.
     """
 
-    def __init__(self, names: Names, composites: Mapping[type, Rule]) -> None:
+    def __init__(self, names: Names, composites: Mapping[type, AffineRule]) -> None:
         self.names = names
-        self.required: list[Part] = []
+        self.required: list[ReadingPart] = []
         self._rules = {**AFFINE_ATOMS, **composites}
         self._leaves: dict[int, tuple[cp.Variable, Affine]] = {}
         self.pending: dict[Variable, Pending] = {}
         self.definitions: list[Term] = []
         self._seen: dict[int, _Seen] = {}
-        self._readings: dict[int, Found] = {}
+        self._readings: dict[int, AtomReading] = {}
         self._copies: Counter[int] = Counter()
         self._sums: dict[tuple[int, ...], cp.Expression] = {}
         self._spent: set[Variable] = set()

@@ -13,7 +13,7 @@ from divmin.errors import ModelError, did_you_mean
 from divmin.expressions import Array, LinearMap, dense, side_by_side
 from divmin.kernels import Factor
 from divmin.language.inputs import Borrowed, digest, require_finite
-from divmin.language.sources import Columns, FeaturesLike, Source, Values, levels_of
+from divmin.language.sources import FeaturesLike, Source, Values, ValuesByName, levels_of
 from divmin.language.support import Support
 from divmin.tables.aliases import DenseOrSparse, Label
 from divmin.tables.columns import Column, ColumnKind, Levels
@@ -165,13 +165,13 @@ def linear_map_of(features: FeaturesLike) -> LinearMap | None:
     return made if isinstance(made, LinearMap) else None
 
 
-def columns_of(values: Values) -> Columns | None:
+def columns_of(values: Values) -> ValuesByName | None:
     if isinstance(values, Column):
         return {values.name: values}
     return values if isinstance(values, dict) else None
 
 
-def require_no_dates(columns: Columns, remedy: str) -> None:
+def require_no_dates(columns: ValuesByName, remedy: str) -> None:
     """Dates have no unit as a number, and are seldom meant as levels, so the user must choose."""
     for name, values in columns.items():
         if isinstance(values, Column) and values.kind is ColumnKind.DATE:

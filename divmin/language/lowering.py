@@ -31,7 +31,7 @@ from divmin.language.parts import (
 from divmin.language.transform import Transform
 
 # What a problem minimises or maximises.
-Goal: TypeAlias = Objective | Residual | Maximize | float
+ObjectiveLike: TypeAlias = Objective | Residual | Maximize | float
 
 
 @runtime_checkable
@@ -105,7 +105,7 @@ class Declaration:
         return replace(self, form=settled, unsettled=None if settled is form else form)
 
 
-def lowered(goal: Goal, constraints: Iterable[Constraint]) -> Declaration:
+def lowered(goal: ObjectiveLike, constraints: Iterable[Constraint]) -> Declaration:
     """The declaration. Its terms are the divergences, bounds and totals, balls, constraints, then penalties."""
     objective, sense = _cost(goal)
     constraints = _checked(constraints)
@@ -175,7 +175,7 @@ def lowered(goal: Goal, constraints: Iterable[Constraint]) -> Declaration:
     return declaration.with_form(form)
 
 
-def _cost(objective: Goal) -> tuple[Objective, int]:
+def _cost(objective: ObjectiveLike) -> tuple[Objective, int]:
     """What is minimised, and 1 if that is the objective or −1 if it is its negative."""
     if isinstance(objective, Maximize):
         return objective.cost, -1

@@ -28,8 +28,8 @@ from divmin.language import inputs
 from divmin.language.features import linear_map_of, require_no_dates
 from divmin.language.parameters import features_parameter
 from divmin.language.parts import Constraint, EntryLabels, Objective, Operand, Residual, united
-from divmin.language.sources import Columns, Margins, Source
-from divmin.tables.aliases import PerEntry, Radius
+from divmin.language.sources import Margins, Source, ValuesByName
+from divmin.tables.aliases import PerEntry, RadiusLike
 from divmin.tables.frames import as_pandas
 from divmin.tables.labels import as_margins, by_label, has_labels
 
@@ -254,7 +254,7 @@ class ColumnMoment(Moment):
     So codes may be stored as numbers, and a target that is indexed by two columns crosses them.
     """
 
-    columns: Columns = field(kw_only=True)
+    columns: ValuesByName = field(kw_only=True)
     source: Source = field(kw_only=True)
 
     def __sub__(self, other: Any) -> Any:
@@ -283,7 +283,7 @@ class AbsoluteResidual(Operand):
 
     residual: Moment
 
-    def __le__(self, eps: Radius | PerEntry) -> Constraint:
+    def __le__(self, eps: RadiusLike | PerEntry) -> Constraint:
         radius = as_radius(eps, self.residual)
         return self.residual.within(Box(-radius, radius))
 
@@ -293,7 +293,7 @@ class AbsoluteResidual(Operand):
     __lt__ = __gt__ = __eq__ = __add__ = __radd__ = __mul__ = __rmul__ = __pow__ = __ge__
 
 
-def as_radius(eps: Radius | PerEntry, residual: Moment | None = None) -> Constant:
+def as_radius(eps: RadiusLike | PerEntry, residual: Moment | None = None) -> Constant:
     """A number ≥ 0 or a Parameter; with a residual, one for each of its entries will do too."""
     if isinstance(eps, Moment | Objective):
         raise ModelError("The radius ε depends on an unknown. Give a number or a cvxpy Parameter.")

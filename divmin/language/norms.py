@@ -29,7 +29,7 @@ from divmin.functions.norms import (
 from divmin.language import inputs
 from divmin.language.moments import Moment, as_radius
 from divmin.language.parts import Constraint, Objective, Part, numeric_factor
-from divmin.tables.aliases import ByLabel, PerEntry, Radius, TableLike
+from divmin.tables.aliases import ByLabel, PerEntry, RadiusLike, TableLike
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Length(Penalty):
         factor = f.factor * f.factor if is_plain else Derived(Raising(k), (f.factor,))
         return self._with(NormPower(f.norm, factor, f.k * k))
 
-    def __le__(self, eps: Radius) -> Constraint:
+    def __le__(self, eps: RadiusLike) -> Constraint:
         f, radius = self._power, as_radius(eps)
         (part,) = self.parts
         if not f.factor.equals(1):

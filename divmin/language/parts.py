@@ -30,7 +30,7 @@ from divmin.expressions.collapsing import collapsed
 from divmin.functions import Box, ConvexSet, Function
 from divmin.language import inputs
 from divmin.language.transform import Transform
-from divmin.tables.aliases import Label, Radius
+from divmin.tables.aliases import Label, RadiusLike
 
 # A solution may lie outside a divergence's domain by this share of the terms of its argument: rounding.
 OUTSIDE = 1e-11
@@ -261,18 +261,18 @@ class Objective(Operand):
     def __pow__(self, k: float) -> Objective:
         raise ModelError("Only a norm can be raised to a power: write dm.norm(r) ** k.")
 
-    def __le__(self, bound: Objective | Residual | Radius) -> Constraint:
+    def __le__(self, bound: Objective | Residual | RadiusLike) -> Constraint:
         return self._bounded(bound, 1)
 
-    def __ge__(self, bound: Objective | Residual | Radius) -> Constraint:
+    def __ge__(self, bound: Objective | Residual | RadiusLike) -> Constraint:
         return self._bounded(bound, -1)
 
-    def __lt__(self, bound: Objective | Residual | Radius) -> Constraint:
+    def __lt__(self, bound: Objective | Residual | RadiusLike) -> Constraint:
         raise ModelError("A strict inequality has no minimiser on its edge. Write <= or >=.")
 
     __gt__ = __lt__
 
-    def _bounded(self, bound: Objective | Residual | Radius, sign: int) -> Sublevel:
+    def _bounded(self, bound: Objective | Residual | RadiusLike, sign: int) -> Sublevel:
         """self ≤ bound for the sign 1, and self ≥ bound for −1."""
         if isinstance(bound, Objective | Residual):
             return (self - bound)._bounded(0, sign)
@@ -323,7 +323,7 @@ def united(*holders: Objective | Residual) -> tuple[Unknown, ...]:
     return tuple({id(unknown): unknown for each in holders for unknown in each.unknowns}.values())
 
 
-def as_bound(rho: Radius | ArrayLike, sign: int = 1) -> Constant:
+def as_bound(rho: RadiusLike | ArrayLike, sign: int = 1) -> Constant:
     """A number or a Parameter, times the sign. It may be negative, as a bound on Σ p log p is."""
     what = "The bound ρ"
     bound = inputs.parameter(rho, "ρ", 1, what) or Data("ρ", np.array(inputs.scalar(rho, what)))

@@ -25,9 +25,9 @@ from divmin.tables.snapshots import Snapshot
 # Features as a user gives them: a table of values, names of columns, a vectorised function, a kernel's factor,
 # a Parameter, or a dict of such by name.
 FeaturesLike: TypeAlias = TableLike | Callable[..., object] | Mapping[Any, object] | LinearMap | cp.Expression
-Columns: TypeAlias = dict[Any, Column | Levels | np.ndarray]
+ValuesByName: TypeAlias = dict[Any, Column | Levels | np.ndarray]
 # Named columns; one column, whose moment is one number; or a vector or a matrix without names.
-Values: TypeAlias = Columns | Column | np.ndarray | sparse.csr_array
+Values: TypeAlias = ValuesByName | Column | np.ndarray | sparse.csr_array
 
 # Floats hold whole numbers exactly up to here.
 _EXACT = 2**53
@@ -187,10 +187,10 @@ class Margins(Source):
     def __call__(self, support: Support) -> Values:
         return self.of(self.source(support))
 
-    def of(self, values: Values) -> Columns:
+    def of(self, values: Values) -> ValuesByName:
         columns = {values.name: values} if isinstance(values, Column) else values
         assert isinstance(columns, dict)
-        made: Columns = {}
+        made: ValuesByName = {}
         for name, column in columns.items():
             uses = {margin: names for margin, names in self.margins.items() if name in names}
             for margin, names in uses.items():

@@ -21,7 +21,7 @@ from divmin.language.unknowns import Measure, Vector, Weights
 from divmin.models.design import Design, positive
 from divmin.models.fits import Fit, Model
 from divmin.models.penalties import ridge
-from divmin.tables.aliases import ColumnLike, Radius, TableLike
+from divmin.tables.aliases import ColumnLike, RadiusLike, TableLike
 
 
 def tikhonov(
@@ -37,7 +37,7 @@ def tikhonov(
     return Model(_roughness(x, D) + misfit, [], partial(InverseFit, design=design, x=x))
 
 
-def morozov(A: TableLike, b: ColumnLike, eps: Radius, *, D: TableLike | None = None) -> Model[InverseFit]:
+def morozov(A: TableLike, b: ColumnLike, eps: RadiusLike, *, D: TableLike | None = None) -> Model[InverseFit]:
     """Minimise ½‖Dx‖² subject to ‖Ax − b‖ ≤ ε, the size of the noise, with D = I unless given.
 
     For D = I the dual is max ⟨φ, b⟩ − ½‖Aᵀφ‖² − ε‖φ‖. The solution is Tikhonov's at α = ε/‖φ‖.
@@ -50,7 +50,7 @@ def morozov(A: TableLike, b: ColumnLike, eps: Radius, *, D: TableLike | None = N
 
 
 def deconvolution(
-    A: TableLike, b: ColumnLike, eps: Radius, *, prior: ArrayLike | None = None, mass: float | None = None
+    A: TableLike, b: ColumnLike, eps: RadiusLike, *, prior: ArrayLike | None = None, mass: float | None = None
 ) -> Model[InverseFit]:
     """Ruderman and Bialek's maximum entropy: minimise KL(x‖q) over x ≥ 0 subject to ‖Ax − b‖ ≤ ε.
 

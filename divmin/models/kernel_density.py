@@ -22,7 +22,7 @@ from divmin.language.divergences import kl
 from divmin.language.unknowns import Distribution
 from divmin.models.design import Design
 from divmin.models.fits import Fit, Model
-from divmin.tables.aliases import Radius, TableLike
+from divmin.tables.aliases import RadiusLike, TableLike
 
 # Cells along each axis, by the dimension. They keep the grid below 3,000 points.
 CELLS = {1: 400, 2: 40, 3: 14}
@@ -35,7 +35,7 @@ LARGEST_EXPONENT = 700
 def kernel_density(
     sample: TableLike,
     kernel: Kernel,
-    eps: Radius | None = None,
+    eps: RadiusLike | None = None,
     *,
     domain: ArrayLike | None = None,
     cells: int | None = None,

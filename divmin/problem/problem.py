@@ -15,7 +15,7 @@ from divmin.crosscheck import Check, Reference, check_dual, reference_of
 from divmin.duality import emit
 from divmin.duality.presentation import Presentation, presented
 from divmin.expressions import Data, nodes, spelt
-from divmin.language.lowering import Declaration, Goal, lowered
+from divmin.language.lowering import Declaration, ObjectiveLike, lowered
 from divmin.language.parts import Constraint
 from divmin.printing import Derivation, Display, derive, display, html_division, latex_document, script
 from divmin.printing.statement import remarks
@@ -32,7 +32,7 @@ class Problem:
     For min f(p) subject to ‖Ap − b‖ ≤ ε, the derived dual is max ⟨φ, b⟩ − f*(Aᵀφ) − ε‖φ‖_*.
     """
 
-    def __init__(self, objective: Goal, constraints: Iterable[Constraint] = ()) -> None:
+    def __init__(self, objective: ObjectiveLike, constraints: Iterable[Constraint] = ()) -> None:
         self.declaration = lowered(objective, constraints)
 
     @classmethod

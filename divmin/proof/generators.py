@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from divmin.proof.intervals import Array, Interval, Operand, exp, log, power, sqrt, where, xlogx
+from divmin.proof.intervals import Array, Interval, IntervalLike, exp, log, power, sqrt, where, xlogx
 from divmin.proof.refusal import require
 
 IntervalFunction = Callable[[Interval], Interval]
@@ -29,7 +29,7 @@ class IntervalGenerator:
     slope: IntervalFunction
     conjugate: IntervalFunction
     domain: tuple[Array | float, Array | float] = (-np.inf, np.inf)
-    slopes: tuple[Operand, Operand] = (-np.inf, np.inf)
+    slopes: tuple[IntervalLike, IntervalLike] = (-np.inf, np.inf)
     is_steep: bool = False
 
 
@@ -38,7 +38,7 @@ def _steep(
     value: IntervalFunction,
     slope: IntervalFunction,
     conjugate: IntervalFunction,
-    most: Operand = np.inf,
+    most: IntervalLike = np.inf,
 ) -> IntervalGenerator:
     """A function of t ≥ 0 whose slopes run from −∞ to ``most``."""
     return IntervalGenerator(text, value, slope, conjugate, (0, np.inf), (-np.inf, most), is_steep=True)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
-Index: TypeAlias = Array | slice
+Selection: TypeAlias = Array | slice
 
 ULP = 2.0**-52
 """|x|·ULP is at least the distance from a normal number x to either neighbour."""
@@ -44,7 +44,7 @@ class Interval:
     __array_ufunc__ = None
 
     @staticmethod
-    def of(x: Operand) -> Interval:
+    def of(x: IntervalLike) -> Interval:
         """A float stands for the rational that it is."""
         if isinstance(x, Interval):
             return x
@@ -74,32 +74,32 @@ class Interval:
     def __abs__(self) -> Interval:
         return Interval(np.maximum(np.maximum(self.lo, -self.hi), 0), np.maximum(-self.lo, self.hi))
 
-    def __add__(self, other: Operand) -> Interval:
+    def __add__(self, other: IntervalLike) -> Interval:
         other = Interval.of(other)
         return Interval.rounded(self.lo + other.lo, self.hi + other.hi)
 
     __radd__ = __add__
 
-    def __sub__(self, other: Operand) -> Interval:
+    def __sub__(self, other: IntervalLike) -> Interval:
         return self + -Interval.of(other)
 
-    def __rsub__(self, other: Operand) -> Interval:
+    def __rsub__(self, other: IntervalLike) -> Interval:
         return -self + other
 
-    def __mul__(self, other: Operand) -> Interval:
+    def __mul__(self, other: IntervalLike) -> Interval:
         return Interval.rounded(*_extremes(np.multiply, self, Interval.of(other)), UNDERFLOW)
 
     __rmul__ = __mul__
 
-    def __truediv__(self, other: Operand) -> Interval:
+    def __truediv__(self, other: IntervalLike) -> Interval:
         divisor = Interval.of(other)
         quotient = Interval.rounded(*_extremes(np.divide, self, divisor), UNDERFLOW)
         return quotient.only_where((divisor.lo > 0) | (divisor.hi < 0))
 
-    def __rtruediv__(self, other: Operand) -> Interval:
+    def __rtruediv__(self, other: IntervalLike) -> Interval:
         return Interval.of(other) / self
 
-    def times_exactly(self, other: Operand) -> Interval:
+    def times_exactly(self, other: IntervalLike) -> Interval:
         """A product with finite ``other`` that is not widened if a factor is 0, infinite or a power of 2."""
         other = Interval.of(other)
         lo, hi = _extremes(np.multiply, self, other)
@@ -134,7 +134,7 @@ class Interval:
         return (self.lo == self.hi) & (abs(np.frexp(self.lo)[0]) == 0.5)
 
 
-Operand: TypeAlias = Interval | Array | float
+IntervalLike: TypeAlias = Interval | Array | float
 
 
 def rounds_to_nearest() -> bool:
@@ -147,7 +147,7 @@ def joined(parts: list[Interval]) -> Interval:
     return Interval(np.concatenate([x.lo for x in parts], -1), np.concatenate([x.hi for x in parts], -1))
 
 
-def where(condition: Array, a: Operand, b: Operand) -> Interval:
+def where(condition: Array, a: IntervalLike, b: IntervalLike) -> Interval:
     a, b = Interval.of(a), Interval.of(b)
     return Interval(np.where(condition, a.lo, b.lo), np.where(condition, a.hi, b.hi))
 
@@ -168,7 +168,7 @@ def exp(x: Interval) -> Interval:
     return Interval(lo, np.where(x.hi > LARGEST_EXPONENT, np.inf, value.hi))
 
 
-def power(x: Interval, exponent: Operand) -> Interval:
+def power(x: Interval, exponent: IntervalLike) -> Interval:
     """xᵃ for x ≥ 0, and an exponent that is not 0."""
     a = Interval.of(exponent)
     value = exp(a * log(x.clip(math.ulp(0))))

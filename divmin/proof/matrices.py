@@ -10,7 +10,7 @@ from flint import fmpq
 from scipy import sparse
 
 from divmin.proof.intervals import ULP, Array, Interval
-from divmin.proof.products import LEAST_EXPONENT, Entries, exact_product, split_product, tiles, two_sum
+from divmin.proof.products import LEAST_EXPONENT, MatrixEntries, exact_product, split_product, tiles, two_sum
 
 
 def rational(x: float) -> fmpq:
@@ -23,7 +23,7 @@ class PlacedBlock:
 
     row: int
     column: int
-    entries: Entries
+    entries: MatrixEntries
     is_negated: bool = False
 
     @property

@@ -15,7 +15,7 @@ from scipy import sparse
 from divmin.proof.intervals import ULP, UNDERFLOW, Array
 from divmin.proof.refusal import require
 
-Entries: TypeAlias = Any
+MatrixEntries: TypeAlias = Any
 """A two-dimensional NumPy array, or a SciPy matrix in CSR or CSC format with no duplicate entries."""
 
 LARGEST = 1e120
@@ -28,15 +28,15 @@ LEAST_EXPONENT = -1074
 TILE_ENTRIES, TILE_COLUMNS = 81_920, 4096
 
 
-def stored(A: Entries) -> Array:
+def stored(A: MatrixEntries) -> Array:
     return A.data if sparse.issparse(A) else A
 
 
-def with_values(A: Entries, values: Array) -> Entries:
+def with_values(A: MatrixEntries, values: Array) -> MatrixEntries:
     return type(A)((values, A.indices, A.indptr), A.shape) if sparse.issparse(A) else values
 
 
-def longest_sum(A: Entries) -> int:
+def longest_sum(A: MatrixEntries) -> int:
     """The most products that an entry of Ax adds up."""
     if not sparse.issparse(A):
         return A.shape[1]
@@ -49,7 +49,7 @@ def free_bits(terms: int) -> int:
     return 53 - (terms - 1).bit_length()
 
 
-def tiles(A: Entries) -> Iterator[tuple[slice, slice, Entries]]:
+def tiles(A: MatrixEntries) -> Iterator[tuple[slice, slice, MatrixEntries]]:
     rows, columns = A.shape
     if sparse.issparse(A):
         yield slice(0, rows), slice(0, columns), A
@@ -87,7 +87,7 @@ def slices(values: Array, bits: int) -> Iterator[tuple[Array, int]]:
             return
 
 
-def exact_product(A: Entries, x: Array) -> Array:
+def exact_product(A: MatrixEntries, x: Array) -> Array:
     """Ax·2²¹⁴⁸, in Python's integers."""
     total = np.zeros(A.shape[0], object)
     for down, across, tile in tiles(A):
@@ -102,7 +102,7 @@ def exact_product(A: Entries, x: Array) -> Array:
     return total
 
 
-def split_product(A: Entries, x: Array) -> tuple[Array, Array, Array]:
+def split_product(A: MatrixEntries, x: Array) -> tuple[Array, Array, Array]:
     """Ax as an exact head, a rounded tail, and twice a bound on the error of the tail.
 
     With A = A₁ + A₂ and x = x₁ + x₂, the head is A₁x₁ and the tail A₂x + A₁x₂. For k terms in a row it errs by
@@ -122,7 +122,7 @@ def split_product(A: Entries, x: Array) -> tuple[Array, Array, Array]:
     return head, tail, (terms + 2) * ULP * size + terms * underflow
 
 
-def two_sum(a: Entries, b: Entries) -> tuple[Entries, Entries]:
+def two_sum(a: MatrixEntries, b: MatrixEntries) -> tuple[MatrixEntries, MatrixEntries]:
     """The rounded sum and its exact error, by Knuth's method."""
     total = a + b
     share = total - a

@@ -15,7 +15,7 @@ import pandas as pd
 
 from divmin.errors import ModelError, did_you_mean
 from divmin.expressions import Array
-from divmin.language.sources import Columns, Source
+from divmin.language.sources import Source, ValuesByName
 from divmin.language.support import Support
 from divmin.spec.expressions import FUNCTIONS, OPERATORS, SUMMARIES, Atom, ColumnName, Expression
 from divmin.spec.table import SpecColumn, Table
@@ -40,7 +40,7 @@ class ExpressionColumns(Source):
         self.expressions = expressions
         self._learnt: Learnt = {}
 
-    def __call__(self, support: Support) -> Columns:
+    def __call__(self, support: Support) -> ValuesByName:
         assert isinstance(support, Table)
         with np.errstate(all="ignore"):
             return {name: self._feature(each, support) for name, each in self.expressions.items()}

@@ -21,7 +21,7 @@ ByLabel: TypeAlias = Mapping[Any, Any] | pd.Series
 # One number for all entries, or one for each by position or by label. A string names a column that holds them.
 PerEntry: TypeAlias = ColumnLike | ByLabel
 # A number, or a cvxpy Parameter that may change between solves.
-Radius: TypeAlias = float | cp.Expression
+RadiusLike: TypeAlias = float | cp.Expression
 
 # A matrix of floats that has been checked.
 DenseOrSparse: TypeAlias = Array | sparse.csr_array

@@ -34,7 +34,7 @@ from divmin.expressions.maps import Root
 from divmin.language.inputs import require_unchanged
 from divmin.language.norms import Raising
 from divmin.proof.intervals import Array, Interval, power, where
-from divmin.proof.products import Entries
+from divmin.proof.products import MatrixEntries
 from divmin.proof.prover.constants import TOO_LONG, Monomial, as_floats, divisor_of, fraction
 from divmin.proof.prover.expansions import as_entries, product
 from divmin.proof.rationals import enclosed
@@ -48,7 +48,7 @@ class Coefficient(NamedTuple):
     """The exact sum of the ``pieces``, or its negative, times an unknown, or times 1 if there is none."""
 
     unknown: Variable | Quotient | None
-    pieces: list[Entries]
+    pieces: list[MatrixEntries]
     is_negated: bool = False
 
 
@@ -83,7 +83,7 @@ def multiplied_out(affine: Affine) -> tuple[list[Coefficient], float]:
     return [_scaled(each, scalar * multiple) for scalar, each in parts], float(multiple)
 
 
-def multiplied(outer: list[Entries], inner: list[Coefficient]) -> list[Coefficient]:
+def multiplied(outer: list[MatrixEntries], inner: list[Coefficient]) -> list[Coefficient]:
     return [each._replace(pieces=product(outer, each.pieces)) for each in inner]
 
 
@@ -130,7 +130,7 @@ def enclosed_number(number: float) -> Interval:
     return enclosed([fmpq(*fraction(number).as_integer_ratio())]).reshape()
 
 
-def identity(size: int) -> Entries:
+def identity(size: int) -> MatrixEntries:
     return sparse.eye_array(size, format="csr")
 
 
@@ -193,12 +193,12 @@ def _chain(summand: Summand, size: int) -> tuple[Fraction, Coefficient]:
     return scalar, found._replace(pieces=found.pieces or [identity(size)])
 
 
-def _through(A: Entries, inner: Coefficient) -> Coefficient:
+def _through(A: MatrixEntries, inner: Coefficient) -> Coefficient:
     """No pieces stand for the identity, so that a large matrix is not copied."""
     return inner._replace(pieces=product([A], inner.pieces) if inner.pieces else [as_entries(A)])
 
 
-def _steps(summand: Summand, size: int) -> Iterator[Entries | Monomial]:
+def _steps(summand: Summand, size: int) -> Iterator[MatrixEntries | Monomial]:
     """Matrices, and factors that act entry by entry, in the order in which they act."""
     leaf, maps = summand.leaf, summand.maps
     width = maps[0].shape[1] if maps else size
@@ -229,7 +229,7 @@ def _spread(monomial: Monomial, size: int) -> Monomial:
     return replace(monomial, factors=factors, divisors=divisors)
 
 
-def _matrix(A: LinearMap) -> Entries:
+def _matrix(A: LinearMap) -> MatrixEntries:
     for node in nodes(A):
         is_factor = isinstance(node, KernelFeatures) and not isinstance(node, LinearKernelFeatures)
         require(not is_factor, "a kernel enters through a rounded factor of its Gram matrix")

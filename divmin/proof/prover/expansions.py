@@ -9,7 +9,7 @@ from divmin.proof.intervals import Array
 from divmin.proof.matrices import BlockMatrix, PlacedBlock
 from divmin.proof.products import (
     LEAST_EXPONENT,
-    Entries,
+    MatrixEntries,
     free_bits,
     longest_sum,
     slices,
@@ -25,7 +25,7 @@ SMALL_BLOCK = 50_000
 LARGEST_PRODUCT = 20_000_000
 
 
-def as_entries(A: Entries) -> Entries:
+def as_entries(A: MatrixEntries) -> MatrixEntries:
     if not sparse.issparse(A):
         return np.asarray(A, float)
     A = sparse.csc_array(A, dtype=float) if A.format == "csc" else sparse.csr_array(A, dtype=float)
@@ -35,11 +35,11 @@ def as_entries(A: Entries) -> Entries:
     return A.toarray() if 2 * A.nnz > A.shape[0] * A.shape[1] else A
 
 
-def product(outer: Iterable[Entries], inner: list[Entries]) -> list[Entries]:
+def product(outer: Iterable[MatrixEntries], inner: list[MatrixEntries]) -> list[MatrixEntries]:
     return _distilled([as_entries(piece) for A in outer for B in inner for piece in _product(A, B)])
 
 
-def _product(A: Entries, B: Entries) -> list[Entries]:
+def _product(A: MatrixEntries, B: MatrixEntries) -> list[MatrixEntries]:
     if not (sparse.issparse(A) and sparse.issparse(B)):
         size = A.shape[0] * B.shape[1]
         require(size <= max(LARGEST_PRODUCT, 10 * (A.size + B.size)), "a product of matrices is too large")
@@ -56,7 +56,7 @@ def _product(A: Entries, B: Entries) -> list[Entries]:
     return pieces
 
 
-def _distilled(pieces: list[Entries]) -> list[Entries]:
+def _distilled(pieces: list[MatrixEntries]) -> list[MatrixEntries]:
     """The same exact sum in fewer pieces, the first of which is nearly all of it."""
     if len(pieces) > 1 and not all(map(sparse.issparse, pieces)):
         pieces = [each.toarray() if sparse.issparse(each) else each for each in pieces]

@@ -8,7 +8,7 @@ from divmin.expressions import Point
 from divmin.proof.intervals import Array, Interval
 from divmin.proof.matrices import rational
 from divmin.proof.norms import Ellipsoid
-from divmin.proof.products import Entries
+from divmin.proof.products import MatrixEntries
 from divmin.proof.prover.coefficients import multiplied
 from divmin.proof.prover.tableau import PendingRows
 from divmin.proof.refusal import Refusal, require
@@ -58,7 +58,7 @@ def _is_definite(norm: Ellipsoid) -> bool:
 def _selected(z: PendingRows, used: Array) -> PendingRows:
     if used.size == z.size:
         return z
-    choice: Entries = sparse.eye_array(z.size, format="csr")[used]
+    choice: MatrixEntries = sparse.eye_array(z.size, format="csr")[used]
     return PendingRows(
         z.name,
         used.size,

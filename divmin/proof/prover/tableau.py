@@ -19,7 +19,7 @@ from divmin.proof.prover.expansions import assembled
 from divmin.proof.separable import SeparableSum
 from divmin.proof.statement import Group, Renyi, StatedProblem, StatedTerm
 
-Reader: TypeAlias = Callable[[Point], Array]
+PointReader: TypeAlias = Callable[[Point], Array]
 Bound: TypeAlias = Array | float
 
 
@@ -30,17 +30,17 @@ class PendingRows:
     name: str
     size: int
     coefficients: Callable[[], list[Coefficient]]
-    multiplier: Reader
+    multiplier: PointReader
     variable: Variable | None = None
     labels: tuple[str, ...] = ()
 
     @staticmethod
-    def of(name: str, affine: Affine, multiplier: Reader, labels: tuple[str, ...] = ()) -> PendingRows:
+    def of(name: str, affine: Affine, multiplier: PointReader, labels: tuple[str, ...] = ()) -> PendingRows:
         variable = next((x for x in affine.variables[:1] if affine.is_just(x) and x.size == affine.size), None)
         return PendingRows(name, affine.size, lambda: coefficients(affine), multiplier, variable, labels)
 
 
-def reader(y: Affine) -> Reader:
+def reader(y: Affine) -> PointReader:
     """Reads multipliers from a point, in which those that are absent are 0."""
     return lambda point: y({each: point.get(each, np.zeros(each.size)) for each in y.variables})
 
@@ -60,14 +60,14 @@ class Tableau:
             self._declare(x, x.label)
         self._given = self._width
         self._own_lower, self._own_upper = np.full(self._given, -np.inf), np.full(self._given, np.inf)
-        self._rows: list[tuple[Group, Array, Array, Reader]] = []
+        self._rows: list[tuple[Group, Array, Array, PointReader]] = []
         self._coefficients: list[tuple[int, Coefficient]] = []
         self._terms: list[StatedTerm] = []
-        self._heights: dict[Variable, Reader] = {}
+        self._heights: dict[Variable, PointReader] = {}
         self._quotients: dict[Quotient, int] = {}
         self._occupied: set[Variable] = set()
 
-    def height(self, size: int, value: Reader) -> Affine:
+    def height(self, size: int, value: PointReader) -> Affine:
         """A further unknown, which bounds a function from above, and its value at a solver's point."""
         t = Variable(f"height {len(self._heights) + 1}", size)
         self._declare(t, t.label)

@@ -32,7 +32,7 @@ from divmin.proof.norms import Ellipsoid, PowerOfNorm, WeightedLp
 from divmin.proof.prover import catalogue, quadratics
 from divmin.proof.prover.catalogue import ONE, SeparableParts, is_exact
 from divmin.proof.prover.coefficients import coefficients, enclosure, identity, multiplied_out
-from divmin.proof.prover.tableau import PendingRows, Reader, Tableau, reader
+from divmin.proof.prover.tableau import PendingRows, PointReader, Tableau, reader
 from divmin.proof.refusal import Refusal, require
 from divmin.proof.separable import SeparableSum
 
@@ -108,7 +108,7 @@ def _less_piece(
     return replace(level, coefficients=lambda: level.coefficients() + coefficients(-t), variable=None)
 
 
-def _level(name: str, affine: Affine, multiplier: Reader) -> PendingRows:
+def _level(name: str, affine: Affine, multiplier: PointReader) -> PendingRows:
     return PendingRows.of(f"the level of {name}", affine, multiplier)
 
 
@@ -117,7 +117,7 @@ def _add_box(tableau: Tableau, box: functions.Box, z: PendingRows, affine: Affin
         _add_bounds(tableau, z, affine, *box.ends)
         return
     # An end such as 1/3 goes into the rows, where it is exact.
-    halves: list[tuple[Affine, Reader]] = [
+    halves: list[tuple[Affine, PointReader]] = [
         (Affine.of(box.lower, z.size) - affine, lambda point: np.maximum(-z.multiplier(point), 0)),
         (affine - Affine.of(box.upper, z.size), lambda point: np.maximum(z.multiplier(point), 0)),
     ]
@@ -297,7 +297,10 @@ def _add_quotient_of_squares(tableau: Tableau, name: str, term: Term, factor: In
 
 
 def _add_rotated_cone(
-    tableau: Tableau, name: str, args: tuple[Affine, Affine, Affine], multipliers: tuple[Reader, Reader, Reader]
+    tableau: Tableau,
+    name: str,
+    args: tuple[Affine, Affine, Affine],
+    multipliers: tuple[PointReader, PointReader, PointReader],
 ) -> None:
     """‖x‖² ≤ yt with y, t ≥ 0 is ‖(2x, y − t)‖ ≤ y + t, row by row."""
     (x, y, t), (s, a, b) = args, multipliers

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from divmin.expressions import Array, Point, Variable
-from divmin.solve.structure.columns import WeightOperator, Weights
+from divmin.solve.structure.columns import HessianWeights, WeightOperator
 from divmin.solve.structure.hessian import DenseHessian
 from divmin.solve.structure.split import Split
 
@@ -73,7 +73,7 @@ def least_move(split: Split, point: Point, residual: Array, slack: Array, strict
 
 def _with_mobilities(split: Split, point: Point, weights: Point) -> Any:
     """The entries of a matrix have no room of their own. Its set says how it may move as a whole."""
-    found: dict[Variable, Weights] = dict(weights)
+    found: dict[Variable, HessianWeights] = dict(weights)
     for x, f, _, unit in split.blocks:
         if mobility := f.domain.mobility(point[x]):
             scale = unit * x.size

@@ -8,7 +8,7 @@ import numpy as np
 
 from divmin.expressions import Array, Point, Variable
 from divmin.solve.solvers.cost import Iterate
-from divmin.solve.structure.columns import WeightOperator, Weights
+from divmin.solve.structure.columns import HessianWeights, WeightOperator
 from divmin.solve.structure.hessian import DenseHessian, Hessian
 from divmin.solve.structure.split import Split, VariableBlock
 
@@ -61,7 +61,7 @@ class Curvature(NamedTuple):
     """The weights W of each variable, and their Hessian in the split's basis."""
 
     blocks: tuple[VariableBlock, ...]
-    weights: dict[Variable, Weights]
+    weights: dict[Variable, HessianWeights]
     hessian: Hessian
 
     def moves(self, shifts: Point) -> Point:
@@ -87,7 +87,9 @@ def led(leading: Array, predicted: Array, length: float) -> Array:
     return np.maximum(leading + share * (predicted - leading), leading / DEEPEST_FALL)
 
 
-def _weights(split: Split, block: VariableBlock, at: Iterate, leading: Point, damping: Damping) -> Weights:
+def _weights(
+    split: Split, block: VariableBlock, at: Iterate, leading: Point, damping: Damping
+) -> HessianWeights:
     """∇²f*, damped. Near a pole of ∇f* it is taken at the leading iterate, which allows longer steps."""
     x = block.variable
     _, point, weights = at.links[x]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from divmin.expressions import Array, RowSums
-from divmin.solve.structure.columns import Columns, WeightOperator, Weights
+from divmin.solve.structure.columns import Columns, HessianWeights, WeightOperator
 from divmin.solve.structure.parts import Grouping, StoredFeatures
 
 FEWEST_POINTS = 20_000  # With fewer, a pass over the features costs less than finding the cells.
@@ -31,7 +31,7 @@ class MergedColumns(Columns):
     def scores(self, y: Array) -> Array:
         return self.cells.spread(self.distinct.scores(y))
 
-    def gram(self, weights: Weights, basis: Array | None = None) -> Array:
+    def gram(self, weights: HessianWeights, basis: Array | None = None) -> Array:
         if isinstance(weights, WeightOperator):
             return super().gram(weights, basis)
         return self.distinct.gram(self.cells.totals(weights, roughly=True), basis)
@@ -40,7 +40,7 @@ class MergedColumns(Columns):
     def can_sample(self) -> bool:
         return False
 
-    def diagonal(self, weights: Weights) -> Array:
+    def diagonal(self, weights: HessianWeights) -> Array:
         w = weights.diagonal if isinstance(weights, WeightOperator) else weights
         return self.distinct.diagonal(self.cells.totals(w, roughly=True))
 

@@ -31,7 +31,7 @@ class WeightOperator(NamedTuple):
     diagonal: Array
 
 
-Weights: TypeAlias = Array | WeightOperator
+HessianWeights: TypeAlias = Array | WeightOperator
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Columns:
             return (weights @ scores) * _inverse(self.sums(weights))
         return self.sums(weights * scores) * _inverse(self.sums(weights))
 
-    def move(self, weights: Weights, scores: Array) -> Array:
+    def move(self, weights: HessianWeights, scores: Array) -> Array:
         """W(s − Λ), with Λ such that the sums stay as they are."""
         if isinstance(weights, WeightOperator):
             return weights.product(scores)
@@ -71,7 +71,7 @@ class Columns:
         """s − Λ."""
         return (self.sums.table(scores) - self.level(weights, scores)[:, None]).ravel() if self.sums else scores
 
-    def gram(self, weights: Weights, basis: Array | None = None) -> Array:
+    def gram(self, weights: HessianWeights, basis: Array | None = None) -> Array:
         """Σ wᵢ(ψᵢ − ψ̄)(ψᵢ − ψ̄)ᵀ, with ψ̄ the weighted mean of its row if there are sums, in a basis."""
         if isinstance(weights, WeightOperator):
             return self._operator_gram(weights, np.eye(self.width) if basis is None else basis)
@@ -113,7 +113,7 @@ class Columns:
         parts = tuple(replace(part, F=_rows(part.F, points)) for part in self.parts)
         return Columns(parts, points.size, self.sums and RowSums(1, points.size))
 
-    def diagonal(self, weights: Weights) -> Array:
+    def diagonal(self, weights: HessianWeights) -> Array:
         """Σ wᵢψᵢ², which is no less than the diagonal of the Gram matrix."""
         w = weights.diagonal if isinstance(weights, WeightOperator) else weights
         if self.sums and self.sums.rows > 1 and all(isinstance(part.F, Kronecker) for part in self.parts):

@@ -15,7 +15,7 @@ from divmin.duality.form import Form, Term
 from divmin.expressions import Affine, Array, Point, Variable, dense
 from divmin.functions import EVERYTHING, Function, Simplex
 from divmin.solve.structure.cells import columns_of
-from divmin.solve.structure.columns import Columns, Weights
+from divmin.solve.structure.columns import Columns, HessianWeights
 from divmin.solve.structure.hessian import HessianOperator
 from divmin.solve.structure.parts import StoredFeatures
 from divmin.solve.structure.rank import IterativeRank, Spectrum
@@ -121,13 +121,15 @@ class Split:
     def dual_point(self, y: Array) -> Point:
         return {name: value for term, part in self.parts(y) for name, value in term.point_with(part).items()}
 
-    def gram(self, weights: Mapping[Variable, Weights]) -> Array:
+    def gram(self, weights: Mapping[Variable, HessianWeights]) -> Array:
         """Tᵀ A W Aᵀ T, in the basis T. If that is ill-conditioned it is applied first, which keeps digits."""
         if self._is_ill_conditioned:
             return self._gram(weights, dense(self.basis))
         return self.basis.T @ self._gram(weights, None) @ self.basis
 
-    def operator(self, weights: Mapping[Variable, Weights], extra: Array, accuracy: float) -> HessianOperator:
+    def operator(
+        self, weights: Mapping[Variable, HessianWeights], extra: Array, accuracy: float
+    ) -> HessianOperator:
         """A W Aᵀ + diag(extra), in the rows' units."""
 
         def product(v: Array) -> Array:
@@ -241,7 +243,7 @@ class Split:
             LinearOperator((ends[-1], scale.size), forward, backward, dtype=float), scale, rows
         )
 
-    def _gram(self, weights: Mapping[Variable, Weights], basis: Array | None) -> Array:
+    def _gram(self, weights: Mapping[Variable, HessianWeights], basis: Array | None) -> Array:
         size = self.size if basis is None else basis.shape[1]
         grams = (block.columns.gram(weights[block.variable], basis) for block in self.blocks if size)
         return sum(grams, np.zeros((size, size)))
@@ -251,7 +253,7 @@ class Split:
         lengths = np.sqrt((self.basis**2).T @ self.unit**2)
         return bool(lengths.size and lengths.max() > ILL_CONDITIONED * lengths.min())
 
-    def _diagonal(self, weights: Mapping[Variable, Weights]) -> Array:
+    def _diagonal(self, weights: Mapping[Variable, HessianWeights]) -> Array:
         return sum((A.diagonal(weights[x]) for x, _, A, _ in self.blocks), np.zeros(self.size))
 
     @cached_property
