@@ -3,11 +3,10 @@
 from divmin.functions.balls import Ball, NormPower
 from divmin.functions.base import Conic, ConvexSet, Function, Link, Statement
 from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, ORIGIN, Box, Edge
-from divmin.functions.calculus import Perspective
 from divmin.functions.generator import Bregman, Generator
 from divmin.functions.normalised import Normalised, normalised
 from divmin.functions.piecewise import csiszar, restricted
-from divmin.functions.separable import Separable
+from divmin.functions.separable import Perspective, Separable
 from divmin.functions.simplex import Partition, Simplex
 
 __all__ = [

@@ -15,8 +15,8 @@ from divmin.expressions import Array, Constant, Data, Formula, Indices, Relation
 from divmin.expressions.algebra import factors_of
 from divmin.functions.base import Choice, Conic, Reason, Statement
 from divmin.functions.boxes import Box, BoxSupport
-from divmin.functions.calculus import Perspective, Restricted
-from divmin.functions.separable import Gibbs, Separable
+from divmin.functions.calculus import Restricted
+from divmin.functions.separable import Gibbs, Perspective, Separable
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,32 @@
-"""Sums of functions of one entry each."""
+"""Sums of functions of one entry each, with their multiples and perspectives, which are conjugate."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import cvxpy as cp
 import numpy as np
 
-from divmin.expressions import Array, Constant, Data, Formula, Indices, Relation, family, over, rebuild, total
+from divmin.expressions import (
+    Array,
+    Constant,
+    Data,
+    Formula,
+    Indices,
+    Relation,
+    family,
+    literal,
+    over,
+    rebuild,
+    total,
+)
+from divmin.expressions.phrases import call
 from divmin.expressions.rearranging import cleared, scaled_inside, shortest
-from divmin.functions.base import Conic, Function, Link, Statement
+from divmin.functions.base import H_STAR, Conic, Function, H, Link, Reason, Statement
 from divmin.functions.perspective import perspective
 
 if TYPE_CHECKING:
@@ -133,8 +148,6 @@ class Separable(Function):
 
     def times(self, factor: Constant) -> Separable:
         """Σ wᵢ hᵢ(xᵢ), for w > 0."""
-        from divmin.functions.calculus import Weighted
-
         return self if factor.equals(1) else Weighted(self, factor)
 
     def dilated(self, scale: Array) -> Separable | None:
@@ -178,3 +191,179 @@ def summed_by_cases(
         own = (each if place is None else each.where(place) for each in part.conditions if each not in common)
         whole = whole.plus(part._replace(conditions=tuple(own)))
     return whole
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted(Separable):
+    """Σ wᵢ h(xᵢ) for w > 0, with conjugate Σ wᵢ h*(sᵢ/wᵢ)."""
+
+    h: Separable
+    weights: Constant
+
+    @cached_property
+    def conjugate(self) -> Separable:
+        return Perspective(self.h.conjugate, self.weights)
+
+    @property
+    def domain(self) -> Box:
+        return self.h.domain
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.h.is_smooth
+
+    @property
+    def is_even(self) -> bool:
+        return self.h.is_even
+
+    @property
+    def unit(self) -> float | None:
+        return self.h.unit
+
+    @property
+    def gibbs(self) -> Gibbs | None:
+        inner = self.h.gibbs if self.weights.is_scalar else None
+        return inner and inner._replace(temperature=inner.temperature * self.weights)
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.h.is_piecewise_linear
+
+    @property
+    def cancellation(self) -> Array | float:
+        return self.weights.value * self.h.cancellation
+
+    def values(self, x: Array) -> Array:
+        return self.weights.value * self.h.values(x)
+
+    def derivative(self, x: Array) -> Array:
+        return self.weights.value * self.h.derivative(x)
+
+    def second_derivative(self, x: Array) -> Array:
+        return self.weights.value * self.h.second_derivative(x)
+
+    def size(self, unit: Array) -> float:
+        return float(np.mean(self.weights.value)) * self.h.size(unit)
+
+    def times(self, factor: Constant) -> Separable:
+        return self.h.times(factor * self.weights)
+
+    def dilated(self, scale: Array) -> Separable | None:
+        inner = self.h.dilated(scale)
+        return inner and inner.times(self.weights)
+
+    def conic_entries(self, x: cp.Expression) -> Conic:
+        inner = self.h.conic_entries(x)
+        return inner._replace(expression=cp.multiply(self.weights.nonnegative, inner.expression))
+
+    def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
+        inner = self.h.conic_joint(x, scale)
+        return inner._replace(expression=cp.multiply(self.weights.nonnegative, inner.expression))
+
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        inner = self.h.entry(x, at)
+        return inner._replace(value=self.weights.at(at) * inner.value)
+
+    def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
+        inner = self.h.slope_entry(x, at)
+        return None if inner is None else self.weights.at(at) * inner
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        at = x.indices()
+        w = self.weights.at(at)
+        slots = {"f": w * call(H, x.at(*at)), "h": H, "conjugate": w * call(H_STAR, y.entry(at) / w)}
+        return Reason("A multiple {f} of a function {h} has the conjugate {conjugate}:", slots, (self.h,))
+
+    @property
+    def square_weight(self) -> Constant | None:
+        inner = self.h.square_weight
+        return inner and inner * self.weights
+
+    def entry_perspective(self, x: Formula, scale: Formula, at: Indices) -> Statement:
+        inner = self.h.entry_perspective(x, scale, at)
+        return inner._replace(value=self.weights.at(at) * inner.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Perspective(Separable):
+    """Σ qᵢ h(xᵢ/qᵢ) for q > 0, with conjugate Σ qᵢ h*(sᵢ). A Csiszár divergence is one."""
+
+    h: Separable
+    scale: Constant
+
+    @cached_property
+    def conjugate(self) -> Separable:
+        return Weighted(self.h.conjugate, self.scale)
+
+    @cached_property
+    def domain(self) -> Box:
+        return self.h.domain.stretched(self.scale)
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.h.is_smooth
+
+    @property
+    def is_even(self) -> bool:
+        return self.h.is_even
+
+    @property
+    def unit(self) -> float:
+        return float(np.mean(self.scale.value))
+
+    @property
+    def gibbs(self) -> Gibbs | None:
+        inner = self.h.gibbs
+        return inner._replace(prior=self.scale) if inner and inner.prior is None else None
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.h.is_piecewise_linear
+
+    @property
+    def cancellation(self) -> Array | float:
+        return self.scale.value
+
+    def values(self, x: Array) -> Array:
+        return self.scale.value * self.h.values(x / self.scale.value)
+
+    def derivative(self, x: Array) -> Array:
+        return self.h.derivative(x / self.scale.value)
+
+    def second_derivative(self, x: Array) -> Array:
+        return self.h.second_derivative(x / self.scale.value) / self.scale.value
+
+    def size(self, unit: Array) -> float:
+        return float(min(unit.sum(), self.unit * unit.size))
+
+    def dilated(self, scale: Array) -> Separable:
+        return Perspective(self.h, Data("q", self.scale.value / scale)).times(literal(scale))
+
+    def conic_entries(self, x: cp.Expression) -> Conic:
+        return self.h.conic_perspective(x, self.scale.nonnegative)
+
+    def conic_joint(self, x: cp.Expression, scale: cp.Expression) -> Conic:
+        return self.h.conic_joint(x, cp.multiply(self.scale.nonnegative, scale))
+
+    def entry_perspective(self, x: Formula, scale: Formula, at: Indices) -> Statement:
+        return self.h.entry_perspective(x, scale * self.scale.at(at), at)
+
+    def entry(self, x: Formula, at: Indices) -> Statement:
+        inner = self.h.entry_perspective(x, self.scale.at(at), at)
+        if inner.variables or self.h.domain.is_zero:
+            return inner
+        return inner._replace(conditions=self.domain.entry(x, at).conditions)
+
+    def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
+        return self.h.slope_entry(x / self.scale.at(at), at)
+
+    def reason(self, x: Formula, y: Formula) -> Reason:
+        at = x.indices()
+        q = self.scale.at(at)
+        slots = {"f": q * call(H, x.at(*at) / q), "h": H, "conjugate": q * call(H_STAR, y.entry(at))}
+        return Reason("The perspective {f} of a function {h} has the conjugate {conjugate}:", slots, (self.h,))
+
+    @property
+    def square_weight(self) -> Constant | None:
+        inner = self.h.square_weight
+        return inner and inner * self.scale.reciprocal

@@ -224,7 +224,7 @@ class Explanation:
                 owners = (each for each in self.declaration.unknowns if before.acts_on(each.variable))
                 owner = next(owners, None)
                 where = "a bound" if np.broadcast_to(fixed.upper.value, before.size)[entries].any() else "zero"
-                labels: list[Label] = owner.describe(entries) if owner else entries.tolist()
+                labels: list[Label] = owner.describe(entries) if owner else [*entries.tolist()]
                 found.append((before.args[0].formula.text, labels, where))
         return found
 

@@ -22,8 +22,8 @@ from divmin.expressions import (
 )
 from divmin.functions import Ball, Box, Bregman, Perspective
 from divmin.functions.boxes import BoxSupport
-from divmin.functions.calculus import Weighted
 from divmin.functions.norms import WeightedNorm
+from divmin.functions.separable import Weighted
 from divmin.language.lowering import Declaration, ReportedTerm
 from divmin.printing.board import relaxation
 from divmin.printing.page import Legend, Prose, prose, series

@@ -10,9 +10,10 @@ from divmin import functions
 from divmin.expressions import Constant, nodes
 from divmin.functions.base import Scaled
 from divmin.functions.boxes import BoxSupport
-from divmin.functions.calculus import Restricted, Weighted
+from divmin.functions.calculus import Restricted
 from divmin.functions.generators import atoms, entropies, powers
 from divmin.functions.piecewise import Piecewise
+from divmin.functions.separable import Weighted
 from divmin.proof.intervals import Array, Interval
 from divmin.proof.prover.coefficients import enclosure
 from divmin.proof.refusal import Refusal, require

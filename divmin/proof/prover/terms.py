@@ -15,7 +15,6 @@ from divmin.expressions import Affine, Data, Matrix, Point, Repeat, RowSums, den
 from divmin.expressions.maps import Root
 from divmin.functions import norms
 from divmin.functions.base import Scaled
-from divmin.functions.calculus import Weighted
 from divmin.functions.cones import NormCone
 from divmin.functions.epigraphs import Epigraph, Homogenised
 from divmin.functions.generators.atoms import SQUARE
@@ -26,6 +25,7 @@ from divmin.functions.matrices import Symmetric
 from divmin.functions.mixed import MixedNorm
 from divmin.functions.normalised import LogSumExp
 from divmin.functions.power_cones import RotatedCone
+from divmin.functions.separable import Weighted
 from divmin.functions.simplex import SimplexSupport
 from divmin.proof.intervals import Array, Interval
 from divmin.proof.norms import Ellipsoid, PowerOfNorm, WeightedLp

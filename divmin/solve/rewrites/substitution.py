@@ -13,7 +13,7 @@ from divmin.duality import Form, Pairing, Term
 from divmin.expressions import Affine, Array, Data, Matrix, Point, Variable, literal, nodes
 from divmin.functions import Box, Separable
 from divmin.functions.boxes import BoxSupport
-from divmin.functions.calculus import Weighted
+from divmin.functions.separable import Weighted
 from divmin.solve.repair.system import System
 from divmin.solve.structure.flat import Flat, consecutive, joined
 

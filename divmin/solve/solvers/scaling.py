@@ -78,8 +78,8 @@ class EntropicTransport:
 
     def _descend(
         self, storage: Array, v: Array, tol: float, clock: Clock
-    ) -> tuple[_Kernel, _Scalings, Stop, int]:
-        kernel = _Kernel.of(self, storage, v)
+    ) -> tuple[_GibbsKernel, _Scalings, Stop, int]:
+        kernel = _GibbsKernel.of(self, storage, v)
         at = start = kernel.swept(kernel.at(np.zeros(len(storage))))
         newton, is_slow = _DampedSteps(is_factored=len(storage) <= FEW_ROWS), False
         for count in range(1, self.most_steps + 1):
@@ -93,7 +93,7 @@ class EntropicTransport:
             if before <= at.error <= ROUNDING:
                 return kernel, at, Stop.CONVERGED, count
             if abs(at.logs[0] - start.logs[0]).max() > FURTHEST:
-                kernel = _Kernel.of(self, storage, kernel.potentials(at)[1])
+                kernel = _GibbsKernel.of(self, storage, kernel.potentials(at)[1])
                 at = start = kernel.swept(kernel.at(np.zeros(len(storage))))
         return kernel, at, Stop.STEP_LIMIT, self.most_steps
 
@@ -118,7 +118,7 @@ class _Scalings(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Kernel:
+class _GibbsKernel:
     """Kᵢⱼ = qᵢⱼ exp(αᵢ + βⱼ − Cᵢⱼ/κ), with ``shifts`` α and β that make the largest entry of each line 1.
 
     With θ = κ/ρ for its ``softness``, a side wants the sums a exp(−θu/κ).
@@ -131,7 +131,7 @@ class _Kernel:
     targets: tuple[Array, Array]
 
     @staticmethod
-    def of(problem: EntropicTransport, K: Array, v: Array) -> _Kernel:
+    def of(problem: EntropicTransport, K: Array, v: Array) -> _GibbsKernel:
         """The kernel near the potential v of the columns, written into K."""
         kappa, blocks = problem.temperature, list(row_blocks(*K.shape))
         alpha, top = np.empty(len(K)), np.full(K.shape[1], -np.inf)
@@ -149,7 +149,7 @@ class _Kernel:
         (a, rho), (b, sigma) = problem.sides
         beta, softness = v / kappa - top, (kappa / rho, kappa / sigma)
         targets = a * np.exp(-softness[0] * alpha), b * np.exp(-softness[1] * beta)
-        return _Kernel(K, kappa, (alpha, beta), softness, targets)
+        return _GibbsKernel(K, kappa, (alpha, beta), softness, targets)
 
     def at(self, logs: Array) -> _Scalings:
         """The iterate with these log-scalings of the rows. Its cost is minus the dual objective, over κ."""
@@ -179,7 +179,7 @@ class _DampedSteps:
     is_factored: bool
     damping: float = 0.01
 
-    def step(self, kernel: _Kernel, at: _Scalings) -> _Scalings:
+    def step(self, kernel: _GibbsKernel, at: _Scalings) -> _Scalings:
         """At unit diagonal the Hessian is I − WWᵀ, where W is the kernel with rows and columns scaled."""
         theta, eta = kernel.softness
         roots = np.sqrt(at.row_sums + theta * at.wanted)

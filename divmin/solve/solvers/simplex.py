@@ -31,14 +31,14 @@ SETTINGS: dict[str, Any] = {
 }
 FAR = 1e12  # In a magnified program, a bound beyond this is dropped and a cost is cut to it.
 COST_CAPS = (1e4, 1e8)  # Multiples of the least cost at which prohibitive costs are cut, in turn.
-_Model = highspy.HighsModelStatus
+_HighsStatus = highspy.HighsModelStatus
 _STOPS = {
-    _Model.kOptimal: Stop.CONVERGED,
-    _Model.kInfeasible: Stop.INFEASIBLE,
-    _Model.kUnbounded: Stop.UNBOUNDED,
-    _Model.kUnboundedOrInfeasible: Stop.UNBOUNDED,
-    _Model.kTimeLimit: Stop.OUT_OF_TIME,
-    _Model.kIterationLimit: Stop.STEP_LIMIT,
+    _HighsStatus.kOptimal: Stop.CONVERGED,
+    _HighsStatus.kInfeasible: Stop.INFEASIBLE,
+    _HighsStatus.kUnbounded: Stop.UNBOUNDED,
+    _HighsStatus.kUnboundedOrInfeasible: Stop.UNBOUNDED,
+    _HighsStatus.kTimeLimit: Stop.OUT_OF_TIME,
+    _HighsStatus.kIterationLimit: Stop.STEP_LIMIT,
 }
 
 
