@@ -1,9 +1,9 @@
-"""Imports run one way, and no module reads the private names of another."""
+"""Imports run one way, no module reads the private names of another, and a class name has one meaning."""
 
 import ast
 import subprocess
 import sys
-from collections import namedtuple
+from collections import defaultdict, namedtuple
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -14,11 +14,9 @@ ROOT = Path(__file__).parent.parent
 CVXPY_COMPAT = "divmin.cvxpy_compat"
 # Public in spite of their underscore: a named tuple's methods, and IPython's protocol.
 PUBLIC = {*dir(namedtuple("Empty", "")), "_repr_html_", "_repr_latex_"}
-# A base class whose operators return its own subclasses has to import them when it is called.
-BUILDS_SUBCLASSES = {
-    ("divmin.expressions.formula", "divmin.expressions.algebra"),
-    ("divmin.functions.separable", "divmin.functions.calculus"),
-}
+# The one circle: a formula's operators return sums and products, which are formulas. In one file the two would
+# be 900 lines long.
+FORMULA_OPERATORS = ("divmin.expressions.formula", "divmin.expressions.algebra")
 
 
 def module_name(path):
@@ -59,6 +57,19 @@ def foreign_private_names(tree):
                 yield name
 
 
+def shared_class_names(modules):
+    """Each class name, less any underscore, that another class or an alias has too, with their modules."""
+    homes, classes = defaultdict(list), set()
+    for module, tree in modules.items():
+        for node in tree.body:
+            match node:
+                case ast.ClassDef(name) | ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+                    homes[name.lstrip("_")].append(module)
+                    if isinstance(node, ast.ClassDef):
+                        classes.add(name.lstrip("_"))
+    return {name: homes[name] for name in classes if len(homes[name]) > 1}
+
+
 def imported_modules(tree, modules):
     """Also those that are imported inside a function, but not those that only annotations name."""
     for node in ast.iter_child_nodes(tree):
@@ -75,7 +86,7 @@ def imported_modules(tree, modules):
 
 def import_circle(modules):
     graph = {
-        name: {other for other in imported_modules(tree, modules) if (name, other) not in BUILDS_SUBCLASSES}
+        name: {other for other in imported_modules(tree, modules) if (name, other) != FORMULA_OPERATORS}
         for name, tree in modules.items()
     }
     try:
@@ -93,6 +104,22 @@ def test_packages_import_only_from_those_below():
 
 def test_no_files_import_each_other_in_a_circle():
     assert import_circle(MODULES) == []
+
+
+def test_no_class_shares_its_name():
+    assert shared_class_names(MODULES) == {}
+
+
+@pytest.mark.parametrize("source", ["class _Part: ...", "Part = list[int]", "Part: TypeAlias = list"])
+def test_the_scan_sees_each_way_to_share_a_name(source):
+    modules = {"a": ast.parse("class Part: ..."), "b": ast.parse(source)}
+    assert shared_class_names(modules) == {"Part": ["a", "b"]}
+
+
+def test_the_tests_mirror_the_package():
+    packages = {path.parent.name for path in (ROOT / "divmin").glob("*/__init__.py")}
+    tested = {path.parent.name for path in (ROOT / "tests").glob("*/test_*.py")}
+    assert tested - {"paper"} == packages
 
 
 def test_no_module_reads_the_private_names_of_another():
