@@ -318,7 +318,7 @@ def row_blocks(rows: int, columns: int, multiple_of: int = 1) -> Iterator[slice]
 
 
 def tall_product(F: Any, y: Array) -> Array:
-    """Fy. A large dense F goes in blocks, as BLAS's own threads would go on spinning beside those of a pass."""
+    """Fy. A large dense F goes in blocks, which threads share."""
     if not isinstance(F, np.ndarray) or F.size < ENTRIES_PER_THREAD or np.ndim(y) != 1:
         return F @ y
     image = np.empty(len(F), np.result_type(F, y))

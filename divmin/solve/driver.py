@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +12,7 @@ import numpy as np
 from divmin.deadline import deadline
 from divmin.duality import Form, frozen, merged
 from divmin.expressions import Point
+from divmin.expressions.threads import threads_for_passes
 from divmin.solve.emitted import Evaluator, emitted_values
 from divmin.solve.formulation import Memo
 from divmin.solve.min_radius import smallest_radius
@@ -23,6 +25,7 @@ from divmin.solve.strategies import FIRST, RETRIES, run
 from divmin.verify import Certificate, Checker, DualPoint, QualificationStatus, Status
 
 GRACE = 1.5  # Strategies stop at the time limit. What they found may be checked until this multiple of it.
+FEW_ROWS = 100  # Up to so many, BLAS has no matrix that is worth its threads.
 LONGEST_PUSH = 2.0**40  # Further along a witness, rounding would swamp the multipliers.
 
 
@@ -49,7 +52,7 @@ def solve(
     nothing = Certificate()
     outcome = Outcome(form, checker.verdict(nothing), nothing, options.method, options.tol, note=options.note)
     try:
-        with np.errstate(all="ignore"), deadline(clock.start + GRACE * clock.limit):
+        with np.errstate(all="ignore"), deadline(clock.start + GRACE * clock.limit), _threads(form, options):
             outcome = _searched(outcome, checker, options, start, memo, emitted)
             radius = smallest_radius(form, outcome.certificate, outcome.verdict, options, memo)
             outcome = replace(outcome, min_eps=radius.value, radius_direction=radius.direction)
@@ -57,6 +60,13 @@ def solve(
     finally:
         options.progress.clear()
     return replace(outcome, is_out_of_time=clock.expired)
+
+
+def _threads(form: Form, options: Options) -> AbstractContextManager[int]:
+    """Where Newton's method has few rows, nearly all work is in passes, so they take over BLAS's threads."""
+    rows = sum(term.size for term in form.terms if any(s.maps for arg in term.args for s in arg.summands))
+    entries = max((affine.stored for affine in form.affines), default=0)
+    return threads_for_passes(entries if options.method == "newton" and rows <= FEW_ROWS else 0)
 
 
 def _searched(

@@ -34,6 +34,6 @@ def rows(quick: bool) -> Iterator[Row]:
             (spec := Path(folder, "spec.toml")).write_text(SPEC.format(mass=2 * n, cap=cap))
             problem = dm.load(spec, data=table)
         ours = timed(problem.solve_replicates)[0]
-        cold = timed(lambda problem=problem: verified(problem.solve(method="newton")))[0]
+        cold = timed(lambda problem=problem: verified(problem.solve(method="newton")), repeats=10)[0]
         task = f"{count} bootstrap replicates{words}, n = {n:,}"
         yield Row(task, "one cold solve by Newton", ours, cold)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import softmax
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import divmin as dm
 from divmin.expressions import threads
@@ -118,3 +118,11 @@ def test_threads_are_limited_with_those_of_blas():
         assert set(threads.over_blocks(lambda _: threading.get_ident(), range(8), 10**9)) == {
             threading.get_ident()
         }
+
+
+def test_blas_gets_its_threads_back_after_an_interrupt():
+    with threadpool_limits(2):
+        before = threadpool_info()
+        with pytest.raises(KeyboardInterrupt), threads.threads_for_passes(10**9):
+            raise KeyboardInterrupt
+        assert threadpool_info() == before
