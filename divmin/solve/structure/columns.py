@@ -99,7 +99,7 @@ class Columns:
         scale, width = unit**-2.0, sum(part.stored_width for part in self.parts)
 
         def of_block(rows: slice) -> Array:
-            return sum(part.block(rows) ** 2 @ scale[columns] for part, columns in self._places)
+            return np.sum([part.block(rows) ** 2 @ scale[columns] for part, columns in self._places], axis=0)
 
         return np.concatenate(over_blocks(of_block, row_blocks(self.size, width), self.size * width))
 

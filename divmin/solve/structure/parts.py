@@ -15,6 +15,7 @@ from scipy import sparse
 from divmin.expressions import (
     Affine,
     Array,
+    Data,
     Formula,
     Kronecker,
     LinearMap,
@@ -199,7 +200,7 @@ class Recentred(LinearMap):
         return self.matrix @ x
 
     def notation(self, x: Formula) -> Formula:
-        return x
+        return Matrix(Data("A", self.matrix)).notation(x)
 
 
 def odd_stride(size: int, count: int) -> int:
