@@ -1,13 +1,17 @@
 """Results as strictly valid JSON, in which a number that is not finite is null."""
 
+from __future__ import annotations
+
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from divmin.problem import Result
-from divmin.proof import Proof
 from divmin.spec.loading import Loaded
+
+if TYPE_CHECKING:
+    from divmin.proof import Proof
 
 
 def record(result: Result, spec: Loaded) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -23,11 +23,12 @@ from divmin.problem.explanation import Explanation, Qualification
 from divmin.problem.kkt import kkt_table
 from divmin.problem.link import LinkFunction, density_ratio
 from divmin.problem.summary import log_rows, mathematics_rows, verdict_rows
-from divmin.proof import Proof
-from divmin.proof.prover import prove
 from divmin.solve import Outcome
 from divmin.tables.aliases import TableLike
 from divmin.verify import Status
+
+if TYPE_CHECKING:
+    from divmin.proof import Proof
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,6 +170,8 @@ class Result:
 
     def prove(self) -> Proof:
         """Rigorous bounds on the optimal value, or a proof of infeasibility, or why there is neither."""
+        from divmin.proof.prover import prove  # It takes a tenth of a second to load, and few solves need it.
+
         return prove(self.declaration, self.outcome)
 
     def summary(self, log: bool = False) -> str:

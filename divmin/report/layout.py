@@ -1,16 +1,21 @@
 """The page's parts, put into its template. The template escapes all but divmin's own MathML."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from divmin.problem import Problem, Result
 from divmin.problem.account import TextTable, weights_table
-from divmin.proof import Proof
 from divmin.report import figures
+
+if TYPE_CHECKING:
+    from divmin.proof import Proof
 
 # The page lists this many features, and this many of the largest and of the smallest weights.
 MOST_FEATURES, EXTREMES = 200, 5

@@ -9,6 +9,7 @@ must run.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +80,7 @@ class Continuation:
     cost: Array
     sizes: Array
     _inverses: dict[bytes, Array] = field(default_factory=dict)  # The latest, for each set of active rows
+    _starts: list[Array] = field(default_factory=list)  # The multipliers of the problems so far
 
     @staticmethod
     def of(first: Outcome) -> Continuation | None:
@@ -106,6 +108,10 @@ class Continuation:
         """The outcome for a form without Parameters, if it is verified."""
         assert last.solution is not None
         start = np.concatenate([term.multiplier(last.solution) for term in self.terms])
+        if self._has_only_equalities:
+            # Replicates scatter about a centre, which is nearer to the next one than the last one is.
+            self._starts.append(start)
+            start = np.mean(self._starts, axis=0)
         entries = self._entries(form)
         with np.errstate(all="ignore"):
             if (found := self._newton(entries, start)) is None:
@@ -121,6 +127,10 @@ class Continuation:
                     found_by, form=form, verdict=verdict, certificate=certificate, solution=primal | dual
                 )
         return None
+
+    @cached_property
+    def _has_only_equalities(self) -> bool:
+        return all(term.function.domain.pinned(term.size).all() for term in self.terms)
 
     def _entries(self, form: Form) -> Entries:
         """All but those whose prior is 0, which are a third in a bootstrap replicate."""
