@@ -21,6 +21,7 @@ from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.affine.wraps import Wrap
+from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.constraints import Equality, Inequality
@@ -30,7 +31,7 @@ from cvxpy.transforms import indicator
 from cvxpy.transforms.partial_optimize import PartialProblem
 
 __all__ = [
-    "RSOC", "AffAtom", "Concatenate", "DivExpression", "Elementwise", "Equality", "Hstack", "HuberAtom",
+    "RSOC", "AffAtom", "Atom", "Concatenate", "DivExpression", "Elementwise", "Equality", "Hstack", "HuberAtom",
     "HuberPerspectiveAtom", "Inequality", "Leaf", "NegExpression", "PartialProblem", "PerspectiveAtom",
     "Promote", "QuietProblem", "SuppFuncAtom", "Vstack", "Wrap", "diag_mat", "diag_vec", "dims_to_solver_cones",
     "given_name", "import_path", "index", "indicator", "kind", "special_index", "stored_name", "supported_set",

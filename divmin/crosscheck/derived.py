@@ -13,7 +13,7 @@ from divmin.crosscheck.trees import Array, Node, floats
 from divmin.duality import emit, frozen
 from divmin.duality.presentation import Presentation, presented
 from divmin.expressions import Affine, Data, Variable, nodes, spelt
-from divmin.language.foreign import declared
+from divmin.language.from_cvxpy import declared
 from divmin.language.lowering import Declaration
 from divmin.language.parts import Constraint
 from divmin.printing import display, html_division

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
-from typing import Any, Protocol
+from typing import Protocol
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from divmin.cvxpy_compat import (
+    Atom,
     Concatenate,
     DivExpression,
     Hstack,
@@ -254,7 +255,7 @@ _SELECTIONS = (
     index, special_index, cp.transpose, cp.reshape, Promote, cp.broadcast_to, Hstack,
     Vstack, Concatenate, diag_vec, diag_mat, cp.upper_tri,
 )  # fmt: skip
-AFFINE_ATOMS: dict[type, Callable[[Walker, Any], Affine]] = {
+AFFINE_ATOMS: dict[type, Callable[[Walker, Atom], Affine]] = {
     cp.AddExpression: _sum,
     NegExpression: lambda walk, atom: -_same(walk, atom),
     cp.multiply: _multiply,

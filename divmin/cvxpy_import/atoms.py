@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
-from divmin.cvxpy_compat import HuberAtom, HuberPerspectiveAtom, PartialProblem, indicator
+from divmin.cvxpy_compat import Atom, HuberAtom, HuberPerspectiveAtom, PartialProblem, indicator
 from divmin.cvxpy_import import entropies, orderings, spectral
 from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import Names, value_of
@@ -84,7 +84,7 @@ def _under_pos(atom: cp.Expression) -> cp.Expression | None:
     return None
 
 
-def _sum(atom: Any, names: Names) -> AtomReading:
+def _sum(atom: Atom, names: Names) -> AtomReading:
     """The sum of an elementwise atom needs one bound, where its entries would need one each."""
     (x,) = atom.args
     if atom.size > 1 or x.size == 1 or not (found := elementwise(x, names)):
@@ -112,7 +112,7 @@ def _exponent(atom: cp.Expression) -> float | None:
     return {cp.norm1: 1, cp.norm_inf: np.inf}.get(type(atom))
 
 
-def _as_norm(atom: Any) -> tuple[Norm, cp.Expression] | None:
+def _as_norm(atom: Atom) -> tuple[Norm, cp.Expression] | None:
     """The norm that gives one number, with the norms of the rows beneath it taken in."""
     x = atom.args[0] if atom.args else None
     if type(atom) is cp.max and atom.size == 1 and isinstance(x, cp.abs):
@@ -127,7 +127,7 @@ def _as_norm(atom: Any) -> tuple[Norm, cp.Expression] | None:
     return None if type(atom) is cp.max else (_lp(outer, x), x)
 
 
-def _norm(atom: Any, names: Names) -> AtomReading:
+def _norm(atom: Atom, names: Names) -> AtomReading:
     if found := _as_norm(atom):
         return length(*found)
     (x,) = atom.args
@@ -137,7 +137,7 @@ def _norm(atom: Any, names: Names) -> AtomReading:
     return cp.abs(x) if x.size == atom.size else length(Lp(p), in_rows(x, atom.axis), atom.size)
 
 
-def _with_norm_power(reading: Reading, atom: Any) -> Reading:
+def _with_norm_power(reading: Reading, atom: Atom) -> Reading:
     k, found = float(atom.p_used), _as_norm(atom.args[0])
     if found is None or k < 1 or atom.size > 1:
         return _with_modulus_power(reading, atom)
@@ -149,7 +149,7 @@ def _with_norm_power(reading: Reading, atom: Any) -> Reading:
     )
 
 
-def _with_modulus_power(reading: Reading, atom: Any) -> Reading:
+def _with_modulus_power(reading: Reading, atom: Atom) -> Reading:
     """Under one weight, Σ |xᵢ|ᵏ is ‖x‖ₖᵏ, which needs no variable for |x|."""
     if not (isinstance(atom, cp.Power) and isinstance(atom.args[0], cp.abs) and (k := float(atom.p_used)) > 1):
         return reading
@@ -157,13 +157,13 @@ def _with_modulus_power(reading: Reading, atom: Any) -> Reading:
     return replace(reading, priced=lambda w: norm_power(_lp(k, x), x, k)(w) or reading.priced(w))
 
 
-def _power(atom: Any, names: Names) -> AtomReading:
+def _power(atom: Atom, names: Names) -> AtomReading:
     if atom.p_used is None:
         raise refused(atom, " with a Parameter for its exponent")
     return atom.args[0] if atom.p_used else cp.Constant(np.ones(atom.shape))
 
 
-def _quad_over_lin(atom: Any, names: Names) -> AtomReading:
+def _quad_over_lin(atom: Atom, names: Names) -> AtomReading:
     x, y = atom.args
     if not varies(y):
         if not names.is_parametric(y) and value_of(y) <= 0:
@@ -181,7 +181,7 @@ def _quad_over_lin(atom: Any, names: Names) -> AtomReading:
     )
 
 
-def _scaled_huber(atom: Any, names: Names) -> AtomReading:
+def _scaled_huber(atom: Atom, names: Names) -> AtomReading:
     """t huber(x/t). Under a bound it is the least u²/t + 2M|x − u| over u."""
     x, t = atom.args[0], cp.sum(atom.args[1])
     if not varies(t):
@@ -204,7 +204,7 @@ def _scaled_huber(atom: Any, names: Names) -> AtomReading:
     return Reading(bounded, priced)
 
 
-def _max(atom: Any, names: Names) -> AtomReading:
+def _max(atom: Atom, names: Names) -> AtomReading:
     if found := _as_norm(atom):
         return length(*found)
     (x,) = atom.args
@@ -218,7 +218,7 @@ def _max(atom: Any, names: Names) -> AtomReading:
     )
 
 
-def _log_sum_exp(atom: Any, names: Names) -> AtomReading:
+def _log_sum_exp(atom: Atom, names: Names) -> AtomReading:
     (x,) = atom.args
     f = normalised(NEG_ENTROPY, RowSums(atom.size, x.size), ONE).conjugate
 
@@ -228,7 +228,7 @@ def _log_sum_exp(atom: Any, names: Names) -> AtomReading:
     return Reading(lambda t: [cp.sum(cp.exp(x - with_axes_kept(t, atom)), atom.axis) <= 1], priced_as(term, x))
 
 
-def _geo_mean(atom: Any, names: Names) -> AtomReading:
+def _geo_mean(atom: Atom, names: Names) -> AtomReading:
     """Entries of weight 0 are free of any bound. cvxpy shows which they are in its gradient."""
     (x,) = atom.args
     axis = tuple(range(x.ndim)) if atom.axis is None else atom.axis
@@ -253,7 +253,7 @@ _GENERATORS: dict[type, tuple[Separable, int]] = {
     cp.entr: (NEG_ENTROPY, -1),
     cp.logistic: (FERMI_DIRAC.conjugate, 1),
 }
-_RULES: dict[type, Callable[[Any, Names], AtomReading]] = {
+_RULES: dict[type, Callable[[Atom, Names], AtomReading]] = {
     cp.Sum: _sum,
     **dict.fromkeys((cp.norm1, cp.norm_inf, cp.Pnorm, cp.PnormApprox, cp.normNuc, cp.sigma_max), _norm),
     **dict.fromkeys((cp.Power, cp.PowerApprox), _power),

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import cvxpy as cp
 
-from divmin.cvxpy_compat import PerspectiveAtom, SuppFuncAtom, supported_set
+from divmin.cvxpy_compat import Atom, PerspectiveAtom, SuppFuncAtom, supported_set
 from divmin.cvxpy_import.attributes import attribute_parts
 from divmin.cvxpy_import.constraints import epigraphs, terms_of
 from divmin.cvxpy_import.graph import leaves
@@ -18,7 +17,7 @@ from divmin.expressions import Affine, Variable
 from divmin.functions import ORIGIN
 
 
-def _perspective(walk: Walk, atom: Any) -> Affine:
+def _perspective(walk: Walk, atom: Atom) -> Affine:
     """s f(x/s), closed at s = 0. As in cvxpy, the bounds of a variable of f hold for x/s as well as for x."""
     scale, *inputs = atom.args
     variables = atom.f.variables()
@@ -33,7 +32,7 @@ def _perspective(walk: Walk, atom: Any) -> Affine:
     return walk(value)
 
 
-def _support_function(walk: Walk, atom: Any) -> Affine:
+def _support_function(walk: Walk, atom: Atom) -> Affine:
     """sup ⟨y, x⟩ over a set, as the least value of that problem's dual, so that the dual has the set back.
 
     Write the set as Aᵢx + cᵢ ∈ Kᵢ with cones Kᵢ. The value is the least −Σ ⟨cᵢ, uᵢ⟩ over uᵢ in the polar

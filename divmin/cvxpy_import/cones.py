@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -30,32 +30,32 @@ class Membership(NamedTuple):
     transposed: int | None = None
 
 
-def _second_order(constraint: Any, names: Names) -> Membership:
+def _second_order(constraint: cp.Constraint, names: Names) -> Membership:
     t, X = constraint.args
     rows, is_transposed = _by_rows(X, constraint.axis)
     use = Use(NormCone(Lp(2), RowSums(t.size, X.size)), (rows, t), ("−φ", "−λ"))
     return Membership(use, (1, 0), 0 if is_transposed else None)
 
 
-def _rotated(constraint: Any, names: Names) -> Membership:
+def _rotated(constraint: cp.Constraint, names: Names) -> Membership:
     t, u, X = constraint.args
     rows, is_transposed = _by_rows(X, constraint.axis) if t.size > 1 else (X, False)
     use = Use(RotatedCone(RowSums(t.size, X.size)), (t, u, rows), ("−λ", "−λ", "−φ"))
     return Membership(use, (0, 1, 2), 2 if is_transposed else None)
 
 
-def _exponential(constraint: Any, names: Names) -> Membership:
+def _exponential(constraint: cp.Constraint, names: Names) -> Membership:
     return Membership(Use(ExponentialCone(), tuple(constraint.args), ("−φ",) * 3), (0, 1, 2))
 
 
-def _power(constraint: Any, names: Names) -> Membership:
+def _power(constraint: cp.Constraint, names: Names) -> Membership:
     if not names.is_parametric(constraint.alpha):
         _check_shares(constraint, value_of(constraint.alpha))
     cone = PowerCone(names.vector(constraint.alpha, "αa"))
     return Membership(Use(cone, tuple(constraint.args), ("−λ", "−λ", "−φ")), (0, 1, 2))
 
 
-def _product(constraint: Any, names: Names) -> Membership:
+def _product(constraint: cp.Constraint, names: Names) -> Membership:
     """cvxpy lets the exponents miss a sum of 1 by 10⁻⁶, and then the set would be no cone."""
     W, z = constraint.args
     rows, is_transposed = _by_rows(W, constraint.axis)
@@ -71,7 +71,7 @@ def _product(constraint: Any, names: Names) -> Membership:
     return Membership(Use(cone, (rows, z), ("−λ", "−φ")), (0, 1), 0 if is_transposed else None)
 
 
-def _check_shares(constraint: Any, shares: np.ndarray) -> None:
+def _check_shares(constraint: cp.Constraint, shares: np.ndarray) -> None:
     """cvxpy checks them once, but a Parameter may have been given another value since."""
     if np.any((shares <= 0) | (shares >= 1)):
         raise refused(constraint, " with an exponent that is not between 0 and 1")
@@ -82,7 +82,7 @@ def _by_rows(X: cp.Expression, axis: int) -> tuple[cp.Expression, bool]:
     return X.T if is_transposed else X, is_transposed
 
 
-CONES: dict[type, Callable[[Any, Names], Membership]] = {
+CONES: dict[type, Callable[[cp.Constraint, Names], Membership]] = {
     cp.SOC: _second_order,
     RSOC: _rotated,
     cp.ExpCone: _exponential,

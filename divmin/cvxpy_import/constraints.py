@@ -116,7 +116,7 @@ def shaped(values: Array, shape: tuple[int, ...]) -> Any:
     return values.reshape(shape) + 0.0 if shape else float(values[0]) + 0.0
 
 
-def _held(walk: Walk, constraint: Any, sense: int | None) -> Held:
+def _held(walk: Walk, constraint: cp.Constraint, sense: int | None) -> Held:
     kind, zero = type(constraint), cp.Constant(0)
     if kind in (Equality, cp.Zero, Inequality, cp.NonPos):
         lower, upper = [*constraint.args, zero][:2]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cvxpy as cp
 import numpy as np
 
+from divmin.cvxpy_compat import Atom
 from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.names import Names, at_index, value_of
 from divmin.cvxpy_import.readings import Reading, ReadingPart, Use, entrywise, priced_as
@@ -18,7 +17,7 @@ from divmin.functions.epigraphs import Homogenised
 from divmin.functions.generators.entropies import BURG, KL, NEG_ENTROPY, REVERSE_KL
 
 
-def divergence(atom: Any, names: Names) -> tuple[Separable, cp.Expression, int] | None:
+def divergence(atom: Atom, names: Names) -> tuple[Separable, cp.Expression, int] | None:
     """The atom as a function of one side, where the other is a positive constant."""
     if found := _with_prior(atom, names):
         h, z, q = found
@@ -26,7 +25,7 @@ def divergence(atom: Any, names: Names) -> tuple[Separable, cp.Expression, int] 
     return None
 
 
-def relative_entropy(atom: Any, names: Names) -> Reading | cp.Expression:
+def relative_entropy(atom: Atom, names: Names) -> Reading | cp.Expression:
     """The other cases: both sides vary, or the constant has zeros, where the term is the limit h∞ z."""
     if (found := _with_prior(atom, names)) is None:
         x, y = _sides(atom)

@@ -11,8 +11,8 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.cvxpy_compat import DivExpression, Elementwise, NegExpression
+from divmin.cvxpy_import.chain_rule import curve
 from divmin.cvxpy_import.checks import EXACT_EXPONENT, check_atoms
-from divmin.cvxpy_import.jets import curve
 from divmin.cvxpy_import.legendre import Legendre
 from divmin.cvxpy_import.names import Names, value_of
 from divmin.cvxpy_import.problems import converted

@@ -1,20 +1,24 @@
 """A cvxpy expression as a graph. cvxpy's own methods recurse, and visit a shared part once for each use."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TypeAlias
 
 import cvxpy as cp
 
 from divmin.cvxpy_compat import PartialProblem, PerspectiveAtom, SuppFuncAtom, supported_set
 
+GraphNode: TypeAlias = cp.Expression | cp.Constraint
+
 # cvxpy recurses through a few frames for each level, so this many levels are far from Python's limit.
 SHALLOW = 24
 
 
-def postorder(roots: Iterable[Any], is_wanted: Callable[[Any], bool] | None = None) -> Iterator[Any]:
+def postorder(
+    roots: Iterable[GraphNode], is_wanted: Callable[[GraphNode], bool] | None = None
+) -> Iterator[GraphNode]:
     """Each node once, after its arguments. One that is not wanted is left out, with all that is under it."""
     seen: set[int] = set()
-    stack: list[tuple[Any, Iterator[Any]]] = [(None, iter(roots))]
+    stack: list[tuple[GraphNode, Iterator[GraphNode]]] = [(None, iter(roots))]
     while stack:
         for node in stack[-1][1]:
             if id(node) not in seen:
@@ -27,14 +31,14 @@ def postorder(roots: Iterable[Any], is_wanted: Callable[[Any], bool] | None = No
                 yield node
 
 
-def parts(problem: cp.Problem) -> list[Any]:
+def parts(problem: cp.Problem) -> list[GraphNode]:
     return [problem.objective, *problem.constraints]
 
 
-def with_inner_parts(roots: Iterable[Any]) -> list[Any]:
+def with_inner_parts(roots: Iterable[GraphNode]) -> list[GraphNode]:
     """The roots, and what atoms hold beside their arguments: a perspective's function and a support's set."""
     found = list(roots)
-    inner: list[Any] = []
+    inner: list[GraphNode] = []
     for node in postorder(found):
         if isinstance(node, PerspectiveAtom):
             inner.append(node.f)
@@ -43,7 +47,7 @@ def with_inner_parts(roots: Iterable[Any]) -> list[Any]:
     return found + with_inner_parts(inner) if inner else found
 
 
-def leaves(roots: Iterable[Any]) -> list[cp.Expression]:
+def leaves(roots: Iterable[GraphNode]) -> list[cp.Expression]:
     """The variables, Parameters and constants, in the order met."""
     found: dict[int, cp.Expression] = {}
     for node in postorder(roots):
@@ -53,7 +57,7 @@ def leaves(roots: Iterable[Any]) -> list[cp.Expression]:
     return list(found.values())
 
 
-def parameters(*roots: Any) -> list[cp.Parameter]:
+def parameters(*roots: GraphNode) -> list[cp.Parameter]:
     return [leaf for leaf in leaves(roots) if isinstance(leaf, cp.Parameter)]
 
 
@@ -62,7 +66,7 @@ def varies(expression: cp.Expression) -> bool:
     return not expression.is_constant()
 
 
-def heights(nodes: Iterable[Any]) -> Iterator[tuple[Any, int]]:
+def heights(nodes: Iterable[GraphNode]) -> Iterator[tuple[GraphNode, int]]:
     """Each of the nodes, which are in postorder, with the length of the longest way from it down to a leaf."""
     known: dict[int, int] = {}
     for node in nodes:
@@ -76,12 +80,12 @@ def settle(expression: cp.Expression) -> None:
     expression.is_convex(), expression.is_concave(), expression.is_affine()
 
 
-def _children(node: Any) -> list[Any]:
+def _children(node: GraphNode) -> list[GraphNode]:
     """The arguments. Those of a partial minimisation are its objective and its constraints."""
     return parts(node.args[0]) if type(node) is PartialProblem else node.args
 
 
-def _held_parameters(node: Any) -> list[cp.Parameter]:
+def _held_parameters(node: GraphNode) -> list[cp.Parameter]:
     """Those that are not among the arguments: in a variable's bounds, an exponent or a threshold."""
     if isinstance(node, cp.Variable):
         return node.parameters()

@@ -13,6 +13,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.cvxpy_compat import (
+    Atom,
     DivExpression,
     HuberAtom,
     HuberPerspectiveAtom,
@@ -109,7 +110,7 @@ class PerspectiveWriter:
     def _spread(self, shape: tuple[int, ...]) -> cp.Expression:
         return cp.promote(self._scale, shape) if shape else self._scale
 
-    def _entrywise(self, atom: Any) -> cp.Expression | None:
+    def _entrywise(self, atom: Atom) -> cp.Expression | None:
         kind, s = type(atom), self._spread(atom.shape)
         if kind is cp.exp:
             return self._exp(self(atom.args[0]), s)
@@ -143,7 +144,7 @@ class PerspectiveWriter:
         column = cp.reshape(z, (z.size, 1), order="C")
         return cp.reshape(cp.quad_over_lin(column, self._scale, axis=1), z.shape, order="C")
 
-    def _power(self, atom: Any, z: cp.Expression, s: cp.Expression) -> cp.Expression:
+    def _power(self, atom: Atom, z: cp.Expression, s: cp.Expression) -> cp.Expression:
         """s(z/s)ᵏ."""
         if _is_square(atom):
             return self._square(z)

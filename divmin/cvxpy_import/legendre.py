@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from divmin.cvxpy_import.jets import Curve, Jet
+from divmin.cvxpy_import.chain_rule import Curve, Jet
 from divmin.errors import ModelError
 from divmin.expressions import Array
 from divmin.functions import Box, Edge

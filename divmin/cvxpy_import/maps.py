@@ -13,7 +13,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.cvxpy_compat import diag_mat, diag_vec, index, special_index
+from divmin.cvxpy_compat import Atom, diag_mat, diag_vec, index, special_index
 from divmin.cvxpy_import.readings import refused
 from divmin.expressions import (
     Array,
@@ -162,7 +162,7 @@ class AtomMatrix(Matrix):
         return image.reshaped(self.shapes[not self.transposed]) if self.shapes else image
 
 
-def operation(label: str, matrix: Any, atom: Any) -> AtomMatrix:
+def operation(label: str, matrix: Any, atom: Atom) -> AtomMatrix:
     """The matrix of an atom, spelt as the atom where there is a usual way to write it and its adjoint."""
     before, after = atom.args[0].shape, atom.shape
     spellings: tuple[Spelling, ...] = ()

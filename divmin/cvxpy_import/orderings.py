@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cvxpy as cp
 import numpy as np
 
-from divmin.cvxpy_compat import given_name
+from divmin.cvxpy_compat import Atom, given_name
 from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.names import Names, has_infinity, value_of
 from divmin.cvxpy_import.readings import Lifted, Reading
 from divmin.expressions import dense
 
 
-def maximum(atom: Any, names: Names) -> Reading | cp.Expression:
+def maximum(atom: Atom, names: Names) -> Reading | cp.Expression:
     """An entry of −∞ in a constant is an idle bound on the level."""
     if len(atom.args) == 2 and not any(has_infinity(x, names) for x in atom.args):
         for x, floor in (atom.args, atom.args[::-1]):
@@ -25,7 +23,7 @@ def maximum(atom: Any, names: Names) -> Reading | cp.Expression:
     return Reading(lambda t: [row for x in atom.args for row in binding_rows(x <= t, names)])
 
 
-def binding_rows(inequality: Any, names: Names) -> list[cp.Constraint]:
+def binding_rows(inequality: cp.Constraint, names: Names) -> list[cp.Constraint]:
     """The inequality without the rows in which an infinite constant makes it idle."""
     shape, binding = inequality.shape, np.ones(inequality.shape, bool)
     for side, idle in zip(inequality.args, (-np.inf, np.inf), strict=True):
@@ -38,7 +36,7 @@ def binding_rows(inequality: Any, names: Names) -> list[cp.Constraint]:
     return [lower <= upper]
 
 
-def sum_largest(atom: Any, names: Names) -> cp.Expression:
+def sum_largest(atom: Atom, names: Names) -> cp.Expression:
     """The least ku + Σ max(x − u, 0) over u."""
     (x,), u = atom.args, cp.Variable(atom.shape, name="u")
     if atom.k >= x.size // atom.size:
@@ -46,7 +44,7 @@ def sum_largest(atom: Any, names: Names) -> cp.Expression:
     return atom.k * u + cp.sum(cp.pos(x - with_axes_kept(u, atom)), atom.axis, atom.keepdims)
 
 
-def dotsort(atom: Any, names: Names) -> Lifted:
+def dotsort(atom: Atom, names: Names) -> Lifted:
     """The best assignment of weights to entries: the least Σ tᵢ + Σ nⱼuⱼ with xᵢwⱼ ≤ tᵢ + uⱼ.
 
     The weight wⱼ occurs nⱼ times, and zeros make up the number. The dual has the doubly stochastic matrix.
@@ -67,7 +65,7 @@ def dotsort(atom: Any, names: Names) -> Lifted:
     return Lifted(cp.sum(t) + counts @ u, [_column(x) @ _column(w).T <= levels])
 
 
-def cummax(atom: Any, names: Names) -> Lifted:
+def cummax(atom: Atom, names: Names) -> Lifted:
     """The least t ≥ x that does not fall along the axis."""
     (x,), t = atom.args, cp.Variable(atom.shape, name="t")
     axis = atom.axis or 0
@@ -75,7 +73,7 @@ def cummax(atom: Any, names: Names) -> Lifted:
     return Lifted(t, [x <= t, cp.diff(t, axis=axis % x.ndim) >= 0] if can_fall else [x <= t])
 
 
-def with_axes_kept(t: cp.Expression, atom: Any) -> cp.Expression:
+def with_axes_kept(t: cp.Expression, atom: Atom) -> cp.Expression:
     """The result of a reduction, with the reduced axes put back so that it broadcasts."""
     if atom.size == 1:
         return cp.sum(t)

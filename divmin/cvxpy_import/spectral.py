@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.cvxpy_compat import Wrap, given_name
+from divmin.cvxpy_compat import Atom, Wrap, given_name
 from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.names import Names, value_of
 from divmin.cvxpy_import.readings import (
@@ -52,7 +51,7 @@ def schatten(atom: cp.Expression) -> tuple[Norm, cp.Expression] | None:
     return Schatten(X.shape, nuclear=isinstance(atom, cp.normNuc)), X
 
 
-def quad_form(atom: Any, names: Names) -> Reading | cp.Expression:
+def quad_form(atom: Atom, names: Names) -> Reading | cp.Expression:
     """xᵀPx is ‖Rx‖₂² with RᵀR = P. Only a P that is safely invertible is kept, to be inverted in the dual."""
     x, P = cp.vec(atom.args[0], order="C"), atom.args[1]
     sign = 1 if atom.is_atom_convex() else -1
@@ -114,7 +113,7 @@ def _nearest_root(P: sparse.csr_array) -> sparse.csr_array:
     )
 
 
-def log_det(atom: Any, names: Names) -> Reading:
+def log_det(atom: Atom, names: Names) -> Reading:
     """Under a bound, log det X is the greatest Σ log Zᵢᵢ over triangular Z with [[Diag Z, Z], [Zᵀ, X]] ⪰ 0."""
     (X,) = atom.args
     n = _order(atom, X)
@@ -128,7 +127,7 @@ def log_det(atom: Any, names: Names) -> Reading:
     return Reading(bounded, priced_as(lambda w: Use(f.times(w), (X,), ("−Z",))), sign=-1)
 
 
-def lambda_max(atom: Any, names: Names) -> Reading | cp.Expression:
+def lambda_max(atom: Atom, names: Names) -> Reading | cp.Expression:
     """X ⪯ tI."""
     (X,) = atom.args
     if X.ndim > 2:
@@ -136,7 +135,7 @@ def lambda_max(atom: Any, names: Names) -> Reading | cp.Expression:
     return Reading(lambda t: [cp.sum(t) * np.eye(X.shape[0]) - X >> 0, *_symmetry(X)])
 
 
-def lambda_sum_largest(atom: Any, names: Names) -> Lifted | cp.Expression:
+def lambda_sum_largest(atom: Atom, names: Names) -> Lifted | cp.Expression:
     """The least ku + tr U with X ⪯ uI + U and U ⪰ 0. Its dual is Ky Fan's: 0 ⪯ Z ⪯ I with tr Z = k."""
     (X,) = atom.args
     if X.ndim > 2:
@@ -149,7 +148,7 @@ def lambda_sum_largest(atom: Any, names: Names) -> Lifted | cp.Expression:
     return Lifted(atom.k * u + cp.trace(U), parts)
 
 
-def tr_inv(atom: Any, names: Names) -> Reading:
+def tr_inv(atom: Atom, names: Names) -> Reading:
     """Under a bound it is the matrix fraction of I."""
     (X,) = atom.args
     n = X.shape[0]
@@ -159,7 +158,7 @@ def tr_inv(atom: Any, names: Names) -> Reading:
     )
 
 
-def von_neumann_entr(atom: Any, names: Names) -> Reading:
+def von_neumann_entr(atom: Atom, names: Names) -> Reading:
     """The entropy of the eigenvalues. It is exact, whatever quadrature cvxpy was asked to use."""
     (X,) = atom.args
     n = _order(atom, X)
@@ -171,7 +170,7 @@ def von_neumann_entr(atom: Any, names: Names) -> Reading:
     )
 
 
-def matrix_frac(atom: Any, names: Names) -> Reading:
+def matrix_frac(atom: Atom, names: Names) -> Reading:
     """With a constant P that is safely invertible, xᵀP⁻¹x is the square of a norm, and its dual has P."""
     X, P = atom.args
 
@@ -200,7 +199,7 @@ def _symmetry(X: cp.Expression) -> list[ReadingPart]:
     return [Use(Symmetric(X.shape[0]), (X,), ("−W",))] if X.size > 1 and not X.is_symmetric() else []
 
 
-def _of_each_matrix(atom: Any) -> cp.Expression:
+def _of_each_matrix(atom: Atom) -> cp.Expression:
     return cp.hstack([atom.copy([X]) for X in matrices_of(atom.args[0])])
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import cvxpy as cp
 
-from divmin.cvxpy_compat import NegExpression, given_name
+from divmin.cvxpy_compat import Atom, NegExpression, given_name
 from divmin.cvxpy_import.affine import AFFINE_ATOMS
 from divmin.cvxpy_import.atoms import AtomReading, read
 from divmin.cvxpy_import.graph import SHALLOW, postorder, varies
@@ -27,7 +27,7 @@ HEAVY = 2_000
 MOST_COPIES = 2
 
 
-AffineRule: TypeAlias = Callable[["Walk", Any], Affine]
+AffineRule: TypeAlias = Callable[["Walk", Atom], Affine]
 
 
 class Pending(NamedTuple):

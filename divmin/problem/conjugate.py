@@ -17,7 +17,7 @@ from divmin.errors import ModelError, NoSolutionError
 from divmin.expressions import Affine, Data, Symbol, Variable, rebuild, spelt
 from divmin.expressions.phrases import call, starred
 from divmin.language import inputs
-from divmin.language.foreign import declared
+from divmin.language.from_cvxpy import declared
 from divmin.language.lowering import Declaration, lowered
 from divmin.language.parts import Objective
 from divmin.printing import Derivation, Display, display, html_division, latex_document

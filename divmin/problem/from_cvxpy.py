@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from divmin.cvxpy_compat import Inequality
 from divmin.cvxpy_import.graph import parameters, parts
 from divmin.errors import ModelError
-from divmin.language.foreign import declared
+from divmin.language.from_cvxpy import declared
 from divmin.problem.problem import Problem
 from divmin.problem.result import Result
 from divmin.problem.solving import solve_declaration

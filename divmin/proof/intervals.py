@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
-Selection: TypeAlias = Array | slice
 
 ULP = 2.0**-52
 """|x|·ULP is at least the distance from a normal number x to either neighbour."""

@@ -19,7 +19,7 @@ from divmin.solve.rewrites.penalising import Penalised
 from divmin.solve.search import Search
 from divmin.solve.strategies import RADIUS, linear, run
 from divmin.solve.structure.flat import box_ends, consecutive, joined
-from divmin.solve.witnesses.smoothing import Smoothing
+from divmin.solve.witnesses.smoothed_radius import Smoothing
 from divmin.verify import Certificate, Checker, QualificationStatus, Verdict
 from divmin.verify.tolerances import RADIUS_TOL
 from divmin.verify.witnesses import constraints_of

@@ -11,7 +11,7 @@ import divmin as dm
 from divmin.duality import dualise, emit
 from divmin.functions import NONNEGATIVE, ORIGIN
 from divmin.functions.generators import atoms, entropies
-from divmin.language.foreign import declared
+from divmin.language.from_cvxpy import declared
 from divmin.language.lowering import lowered
 from divmin.printing import display
 from tests.catalogue import DIVERGENCES, NORMS, instance

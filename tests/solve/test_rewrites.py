@@ -8,7 +8,7 @@ import pytest
 import divmin as dm
 from divmin.duality import dualise, emit, merged
 from divmin.duality.merging import merging
-from divmin.solve.rewrites.hardening import hardened
+from divmin.solve.rewrites.hinge_as_constraint import hardened
 from divmin.solve.rewrites.outliers import clipped
 from divmin.solve.rewrites.penalising import Penalised
 from divmin.solve.rewrites.rescaling import rescaled

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from divmin.expressions import Array, Variable
 from divmin.solve.attempt import Attempt
-from divmin.solve.rewrites.hardening import hardened
+from divmin.solve.rewrites.hinge_as_constraint import hardened
 from divmin.solve.rewrites.outliers import VISIBLE, clipped
 from divmin.solve.rewrites.substitution import orthogonalised
 from divmin.solve.search import Search
