@@ -72,12 +72,11 @@ def _bounds(names: Names, x: cp.Variable, lower: Any, upper: Any) -> list[Readin
     low, high = (np.broadcast_to(dense(value_of(end, infinite=True)), x.shape).ravel() for end in ends)
     if np.any(low > high):
         return [ends[0] <= x, x <= ends[1]]
-    box = Box(
-        *(
-            literal(v[0]) if np.all(v == v[0]) else Data(names.fresh(c), v.copy())
-            for v, c in ((low, "l"), (high, "u"))
-        )
+    lower, upper = (
+        literal(v[0]) if np.all(v == v[0]) else Data(names.fresh(c), v.copy())
+        for v, c in ((low, "l"), (high, "u"))
     )
+    box = Box(lower, upper)
     return [Use(box, (x,), ("−ν",))]
 
 

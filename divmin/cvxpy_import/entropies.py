@@ -12,6 +12,7 @@ from divmin.cvxpy_import.readings import Reading, ReadingPart, Use, entrywise, p
 from divmin.errors import ModelError
 from divmin.expressions import Constant, RowSums, dense
 from divmin.functions import Perspective, Separable, csiszar
+from divmin.functions.boxes import indicator
 from divmin.functions.cones import ExponentialCone
 from divmin.functions.epigraphs import Homogenised
 from divmin.functions.generators.entropies import BURG, KL, NEG_ENTROPY, REVERSE_KL
@@ -56,7 +57,7 @@ def relative_entropy(atom: Atom, names: Names) -> Reading | cp.Expression:
             *limit,
         ]
 
-    return Reading(bounded, entrywise(slopes.conjugate if q.is_scalar else csiszar(h, q), z).priced)
+    return Reading(bounded, entrywise(indicator(slopes).conjugate if q.is_scalar else csiszar(h, q), z).priced)
 
 
 def _sides(atom: cp.Expression) -> list[cp.Expression]:

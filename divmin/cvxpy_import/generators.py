@@ -33,7 +33,8 @@ from divmin.expressions import (
     subscript,
     total,
 )
-from divmin.expressions.formula import UNIT, Entry, Filled
+from divmin.expressions.indexing import Entry
+from divmin.expressions.symbols import UNIT, Filled
 from divmin.functions import Conic, ConvexSet, Generator, Statement
 
 FormOfSize = Callable[[int], tuple[Form, Variable]]

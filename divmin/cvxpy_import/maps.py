@@ -28,8 +28,10 @@ from divmin.expressions import (
     matmul,
     outer,
 )
-from divmin.expressions.arrays import diagonal, selected, unit_array, unit_columns
-from divmin.expressions.formula import ones, squeezed
+from divmin.expressions.formula import squeezed
+from divmin.expressions.operations import diagonal
+from divmin.expressions.selection import selected, unit_array, unit_columns
+from divmin.expressions.symbols import ones
 from divmin.expressions.tables import repeated
 
 # A linear atom's gradient gives its value back to rounding. A larger share than this is a wrong gradient.

@@ -12,6 +12,7 @@ import numpy as np
 from divmin.errors import ModelError
 from divmin.expressions import Constant, RowSums
 from divmin.functions import EVERYTHING, Ball, Box, ConvexSet, Function, NormPower, Separable
+from divmin.functions.boxes import indicator
 from divmin.functions.cones import NormCone
 from divmin.functions.epigraphs import Epigraph
 from divmin.functions.mixed import MixedNorm
@@ -62,7 +63,7 @@ def entrywise(h: Separable, x: cp.Expression, summed: bool = False, sign: int = 
         if weights.is_parametric or np.all(weights.value):
             return [Use(h.times(weights), (x,), (multiplier,))]
         kept, flat = np.broadcast_to(weights.value > 0, x.size), cp.vec(x, order="C")
-        idle = Use(h.domain.take(~kept), (flat[np.flatnonzero(~kept)],))
+        idle = Use(indicator(h.domain).take(~kept), (flat[np.flatnonzero(~kept)],))
         if not kept.any():
             return [idle]
         return [Use(h.times(weights).take(kept), (flat[np.flatnonzero(kept)],), (multiplier,)), idle]

@@ -15,6 +15,7 @@ import numpy as np
 from divmin.duality.form import Form, Term
 from divmin.expressions import Array, Constant, Point, RowSums, Variable
 from divmin.functions import Box, Function, NormPower, Separable, Simplex, normalised, restricted
+from divmin.functions.boxes import indicator
 from divmin.functions.elastic import ElasticNet
 
 
@@ -153,7 +154,7 @@ def _with_total(own: Term, term: Term, variable: Variable) -> Merge | None:
             return None
     if not (isinstance(sums, RowSums) and isinstance(M, Constant)) or mass.maps or not M.is_scalar:
         return None
-    if M.is_parametric or f.domain.is_parametric or not Simplex(f.domain, sums, M).has_interior:
+    if M.is_parametric or f.domain.is_parametric or not Simplex(indicator(f.domain), sums, M).has_interior:
         return None
     if not (f.domain.has_lower.all() or f.domain.has_upper.all() or f.conjugate.domain.is_zero):
         return None

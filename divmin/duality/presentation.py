@@ -24,7 +24,7 @@ from divmin.duality.restating import free_letter, spellings, with_terms
 from divmin.duality.signs import flipped, lagrange_letters
 from divmin.errors import ModelError
 from divmin.expressions import Affine, Data, Point, Variable, nodes, subscript
-from divmin.expressions.arrays import is_symmetric
+from divmin.expressions.operations import is_symmetric
 from divmin.functions import Ball, ConvexSet, NormPower, Separable
 from divmin.functions.matrices import Semidefinite
 from divmin.functions.norms import Lp

@@ -1,25 +1,19 @@
 """Shaped variables, named constants, linear maps with their adjoints, and the formula tree."""
 
 from divmin.expressions.affine import Affine, Summand
-from divmin.expressions.algebra import entrywise, exp, log, maximum, minimum, total
-from divmin.expressions.arrays import (
-    Operation,
-    filled,
-    inner,
-    lp_norm,
-    matmul,
-    outer,
-    squared_length,
-    symmetric_part,
-)
+from divmin.expressions.algebra import filled, total
+from divmin.expressions.arrays import inner, matmul, outer, squared_length
+from divmin.expressions.elementary import entrywise, exp, log, maximum, minimum
 from divmin.expressions.embeddings import KernelFeatures, LinearKernelFeatures, Ones, Padding
-from divmin.expressions.formula import ZERO, Array, Formula, Index, Indices, Number, Shape, Symbol
+from divmin.expressions.formula import Array, Formula, Index, Indices, Shape
 from divmin.expressions.leaves import ONE, Constant, Data, Derived, Point, Variable, literal
 from divmin.expressions.letters import spelt, subscript
 from divmin.expressions.maps import Diagonal, Features, LinearMap, Matrix, Repeat, RowSums, row_blocks
+from divmin.expressions.operations import Operation, lp_norm, symmetric_part
 from divmin.expressions.relations import Relation, compared, relation
 from divmin.expressions.series import by_entry, family, over, summed
 from divmin.expressions.storage import dense, side_by_side
+from divmin.expressions.symbols import ZERO, Number, Symbol
 from divmin.expressions.tensor import Kronecker, LabelSums, PerLabel
 from divmin.expressions.trees import nodes, rebuild
 

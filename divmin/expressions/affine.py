@@ -14,9 +14,10 @@ from scipy import sparse
 from divmin.deadline import checkpoint
 from divmin.expressions import folding
 from divmin.expressions.algebra import total
-from divmin.expressions.formula import Array, Formula, ones
+from divmin.expressions.formula import Array, Formula
 from divmin.expressions.leaves import Constant, Point, Variable
 from divmin.expressions.maps import Diagonal, LinearMap
+from divmin.expressions.symbols import ones
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,28 +1,17 @@
-"""Sums, products and functions that act entry by entry. Numbers are folded and like parts are collected."""
+"""Sums and products of formulas. Numbers are folded and like parts are collected."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import special
 
-from divmin.expressions.formula import (
-    UNIT,
-    ZERO,
-    Entry,
-    Filled,
-    Formula,
-    Number,
-    Scope,
-    Shape,
-    Symbol,
-    as_formula,
-)
+from divmin.expressions.formula import RULES, Formula, Scope, Shape
+from divmin.expressions.indexing import Entry
 from divmin.expressions.pen import (
     Binding,
     Pen,
@@ -31,6 +20,7 @@ from divmin.expressions.pen import (
     shown_fraction,
     small_fraction,
 )
+from divmin.expressions.symbols import UNIT, ZERO, Filled, Number, Symbol, as_formula, ones
 
 Powers: TypeAlias = tuple[tuple[Formula, int], ...]
 
@@ -40,7 +30,9 @@ CANCELLED = 1e-15
 LONGEST_SEARCHED = 6
 
 
-class _Entrywise(Formula):
+class Entrywise(Formula):
+    """An operation on each entry. Its children have one shape, or are numbers."""
+
     is_entrywise = True
 
     @cached_property
@@ -50,12 +42,12 @@ class _Entrywise(Formula):
             raise ValueError(f"The parts {', '.join(map(str, self.children))} have the shapes {shapes}.")
         return shapes.pop() if shapes else ()
 
-    def _values(self, scope: Scope) -> list[Any]:
+    def child_values(self, scope: Scope) -> list[Any]:
         return [scope.spread(child, len(self.shape)) for child in self.children]
 
 
 @dataclass(frozen=True, eq=False)
-class Sum(_Entrywise):
+class Sum(Entrywise):
     summands: tuple[Formula, ...]
     binding = Binding.SUM
 
@@ -80,7 +72,7 @@ class Sum(_Entrywise):
         return pen.style.row(*parts)
 
     def value(self, scope: Scope) -> Any:
-        return sum(self._values(scope))
+        return sum(self.child_values(scope))
 
     @cached_property
     def _key(self) -> Any:
@@ -88,7 +80,7 @@ class Sum(_Entrywise):
 
 
 @dataclass(frozen=True, eq=False)
-class Product(_Entrywise):
+class Product(Entrywise):
     """A number times whole powers of other formulas, of which the negative ones form a denominator."""
 
     number: float
@@ -131,7 +123,7 @@ class Product(_Entrywise):
 
     def value(self, scope: Scope) -> Any:
         """A factor of 0 wins over an infinite one, as in 0 log 0."""
-        powers = list(zip(self._values(scope), (k for _, k in self.powers), strict=True))
+        powers = list(zip(self.child_values(scope), (k for _, k in self.powers), strict=True))
         value = reduce(operator.mul, (np.asarray(x, float) ** k for x, k in powers), self.number)
         vanishes = reduce(operator.or_, (x == 0 for x, k in powers if k > 0), np.False_)
         return np.where(vanishes, 0.0, value)
@@ -162,89 +154,12 @@ class Product(_Entrywise):
     def _is_stacked(self) -> bool:
         """A quotient of two letters or numbers stays on the line."""
         above, below = self._sides
-        is_plain = len(above) == len(below) == 1 and all(_is_leaf(base) for base, _ in above + below)
+        is_plain = len(above) == len(below) == 1 and all(is_leaf(base) for base, _ in above + below)
         return bool(below) and not is_plain
 
     @cached_property
     def _key(self) -> Any:
         return self.number, frozenset(self.powers)
-
-
-@dataclass(frozen=True, eq=False)
-class Power(_Entrywise):
-    """A power whose exponent is no whole number."""
-
-    base: Formula
-    exponent: Formula
-
-    @property
-    def children(self) -> tuple[Formula, ...]:
-        return self.base, self.exponent
-
-    def rebuilt(self, *children: Formula) -> Formula:
-        return power(*children)
-
-    @property
-    def binding(self) -> Binding:  # type: ignore[override]
-        return Binding.CHAIN if self.exponent == Number(0.5) else Binding.POWER
-
-    def written(self, pen: Pen) -> str:
-        if self.exponent == Number(0.5):
-            is_bare = pen.style.stacks_fractions or _is_leaf(self.base)
-            return pen.style.root(pen(self.base) if is_bare else pen.fenced("()", self.base))
-        return pen.style.raised(pen(self.base, Binding.ATOM), pen.small(self.exponent))
-
-    def value(self, scope: Scope) -> Any:
-        return np.power(*self._values(scope))
-
-
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "abs": np.abs,
-    "exp": np.exp,
-    "log": np.log,
-    "logit": special.logit,
-    "sign": np.sign,
-    "max": np.maximum,
-    "min": np.minimum,
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Applied(_Entrywise):
-    """A named function of each entry."""
-
-    name: str
-    args: tuple[Formula, ...]
-    numeric: Callable[..., Any]
-
-    @property
-    def children(self) -> tuple[Formula, ...]:
-        return self.args
-
-    def rebuilt(self, *children: Formula) -> Formula:
-        return entrywise(self.name, *children, numeric=self.numeric)
-
-    @property
-    def binding(self) -> Binding:  # type: ignore[override]
-        return Binding.OPEN if self._is_bare else Binding.CHAIN if self.name in ("exp", "log") else Binding.ATOM
-
-    def written(self, pen: Pen) -> str:
-        style = pen.style
-        if self.name == "abs":
-            return pen.fenced("||", *self.args)
-        if self._is_bare:
-            return style.row(style.word(self.name), style.gap(), pen(self.args[0]))
-        return style.row(style.word(self.name), pen.fenced("()", *self.args))
-
-    def value(self, scope: Scope) -> Any:
-        return self.numeric(*self._values(scope))
-
-    @property
-    def _is_bare(self) -> bool:
-        """Whether the argument needs no brackets, as in log x and log Σᵢ xᵢ."""
-        x = self.args[0]
-        is_series = x.binding == Binding.OPEN and not x.is_entrywise
-        return self.name in ("log", "logit") and (_is_leaf(x) or is_series)
 
 
 def total(summands: Iterable[Formula | float]) -> Formula:
@@ -292,37 +207,6 @@ def product(powers: Iterable[tuple[Formula | float, int]]) -> Formula:
     return Product(float(number), tuple((base.positives_first, k) for base, k in kept))
 
 
-def power(base: Formula, exponent: Formula | float) -> Formula:
-    exponent = as_formula(exponent)
-    if isinstance(exponent, Number):
-        k = exponent.number
-        if isinstance(base, Number):
-            return Number(float(np.power(base.number, k)))
-        if abs(k - round(k)) <= CANCELLED * abs(k):
-            return product(((base, round(k)),))
-        if k == -0.5:
-            return 1 / power(base, 0.5)
-    return Power(base.positives_first, exponent)
-
-
-def entrywise(name: str, *args: Formula | float, numeric: Callable[..., Any] | None = None) -> Formula:
-    """A function of each entry. One that is not among ``FUNCTIONS`` brings its ``numeric`` form."""
-    numeric = numeric or FUNCTIONS[name]
-    formulas = tuple(
-        as_formula(arg).unsigned if name == "abs" else as_formula(arg).positives_first for arg in args
-    )
-    if all(isinstance(arg, Number) for arg in formulas):
-        with np.errstate(all="ignore"):
-            value = float(numeric(*(arg.coefficient for arg in formulas)))
-        if name not in ("exp", "log") or value in (0, 1):
-            return Number(value)
-    return Applied(name, formulas, numeric)
-
-
-exp, log, sign = (partial(entrywise, name) for name in ("exp", "log", "sign"))
-maximum, minimum = partial(entrywise, "max"), partial(entrywise, "min")
-
-
 def factors_of(formula: Formula) -> Powers:
     """The powers that make up a formula, apart from its coefficient."""
     if isinstance(formula, Product):
@@ -337,32 +221,6 @@ def split(formula: Formula, is_outer: Callable[[Formula, int], bool]) -> tuple[F
     outer = [(base, k) for base, k in factors_of(formula) if is_outer(base, k)]
     inner = [(base, k) for base, k in factors_of(formula) if not is_outer(base, k)]
     return product(((direction * formula.coefficient, 1), *outer)), product(inner)
-
-
-_UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.divide: operator.truediv,
-    np.power: operator.pow,
-    np.negative: operator.neg,
-    np.square: lambda x: x**2,
-    np.sqrt: lambda x: x**0.5,
-    np.log1p: lambda x: np.log(1 + x),
-    np.expm1: lambda x: np.exp(x) - 1,
-    special.xlogy: lambda x, y: x * np.log(y),
-    special.xlog1py: lambda x, y: x * np.log(1 + y),
-    special.rel_entr: lambda x, y: x * np.log(x / y),
-}
-
-
-def from_ufunc(ufunc: np.ufunc, args: tuple[Any, ...]) -> Formula:
-    """What a function of NumPy or SciPy gives on formulas. Any but the elementary ones prints by its name."""
-    formulas = [as_formula(arg) for arg in args]
-    if ufunc in _UFUNCS:
-        return _UFUNCS[ufunc](*formulas)
-    name = next((name for name, known in FUNCTIONS.items() if known is ufunc), ufunc.__name__)
-    return entrywise(name, *formulas, numeric=ufunc)
 
 
 def _without_number(term: Formula) -> Formula:
@@ -384,7 +242,8 @@ def _absorbed(terms: list[Formula]) -> list[Formula] | None:
     return None
 
 
-def _is_leaf(formula: Formula) -> bool:
+def is_leaf(formula: Formula) -> bool:
+    """Whether it is a name, an entry of one, or a plain number."""
     base = formula.base if isinstance(formula, Entry) else formula
     return isinstance(base, Symbol | Number) and base.binding == Binding.ATOM
 
@@ -392,7 +251,7 @@ def _is_leaf(formula: Formula) -> bool:
 def _rank(base: Formula, k: int) -> tuple[bool, bool, bool, bool]:
     """Letters come first, then other numbers, then arrays, and last whatever is open to the right."""
     is_open = k == 1 and base.binding == Binding.OPEN
-    return is_open, is_open and not base.is_entrywise, bool(base.shape), not _is_leaf(base)
+    return is_open, is_open and not base.is_entrywise, bool(base.shape), not is_leaf(base)
 
 
 def _factors(pen: Pen, powers: Powers, alone: bool = False) -> str:
@@ -426,3 +285,21 @@ def _slashed(pen: Pen, above: Powers, below: Powers) -> str:
     return style.row(
         numerator, style.sign("/"), style.fenced("()", denominator) if is_compound else denominator
     )
+
+
+def scalar_and_array(x: Formula) -> tuple[Formula, Formula]:
+    """x as a number times the rest."""
+    scalar, array = split(x, lambda base, k: not base.shape)
+    return scalar, array.positives_first
+
+
+def filled(x: Formula, shape: Shape) -> Formula:
+    """x in this shape, with each number in it written as a multiple of 𝟙."""
+    return total(term.reshaped(shape) if term.shape else term * ones(shape) for term in x.terms)
+
+
+RULES[np.add] = lambda a, b: total((a, b))
+RULES[np.subtract] = lambda a, b: total((a, -b))
+RULES[np.multiply] = lambda a, b: product(((a, 1), (b, 1)))
+RULES[np.divide] = lambda a, b: product(((a, 1), (b, -1)))
+RULES[np.negative] = operator.neg

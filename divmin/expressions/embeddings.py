@@ -9,12 +9,15 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.arrays import Operation, matmul, outer, quadratic_form, scalar_and_array
-from divmin.expressions.formula import UNIT, ZERO, Formula, Indices, Symbol, squeezed
+from divmin.expressions.algebra import scalar_and_array
+from divmin.expressions.arrays import matmul, outer, quadratic_form
+from divmin.expressions.formula import Formula, Indices, squeezed
 from divmin.expressions.leaves import Data
 from divmin.expressions.maps import Features, LinearMap
+from divmin.expressions.operations import Operation
 from divmin.expressions.phrases import DOT, Alias, call
 from divmin.expressions.series import family
+from divmin.expressions.symbols import UNIT, ZERO, Symbol
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The formula tree and its leaves. Text, LaTeX, MathML and a NumPy value are views of one tree.
+"""The formula tree. Text, LaTeX, MathML and a NumPy value are views of one tree.
 
 Each kind of node says how it is written and how it is evaluated. A node has a shape, with no axis of length 1,
 and a number is broadcast against an array as in NumPy. Formulas compare equal if they have the same structure.
@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from math import prod
-from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,11 +19,18 @@ from scipy import sparse
 
 from divmin.expressions.latex import Latex
 from divmin.expressions.letters import parsed_name
-from divmin.expressions.pen import INDEX_LETTERS, Binding, Pen, decimal, shown_fraction
-from divmin.expressions.styles import VULGAR_FRACTIONS, MathML, Style, Text
+from divmin.expressions.pen import INDEX_LETTERS, Binding, Pen
+from divmin.expressions.styles import MathML, Style, Text
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
+# The value of each variable, symbol or constant. A mapping is invariant in its keys, so they are left open.
+Values: TypeAlias = Mapping[Any, Array]
+
+# The formula that each function of NumPy builds, as in NumPy's own dispatch. The operators of a formula go
+# through it, so that this file need not know the nodes. The module that defines a node adds its rules.
+# The rule under None serves any other ufunc, and takes that before its arguments.
+RULES: dict[Callable[..., object] | None, Callable[..., Formula]] = {}
 
 
 class Scope(NamedTuple):
@@ -33,7 +39,7 @@ class Scope(NamedTuple):
     Each bound index runs along an axis of its own, and those axes stand before the axes of a formula's shape.
     """
 
-    point: Mapping[Any, Any]
+    point: Values
     indices: Mapping[Index, Array]
     depth: int = 0
 
@@ -53,7 +59,7 @@ class Scope(NamedTuple):
 
 
 class Formula(ABC):
-    """A node of the tree. Python's arithmetic, ``@`` and NumPy's elementary functions build larger ones."""
+    """A node of the tree. Python's arithmetic and NumPy's elementary functions build larger ones."""
 
     shape: Shape = ()
     binding: Binding = Binding.ATOM
@@ -65,6 +71,10 @@ class Formula(ABC):
 
     @abstractmethod
     def value(self, scope: Scope) -> Any: ...
+
+    def written_at(self, pen: Pen, indices: list[str]) -> str:
+        """The formula with these indices as its subscript."""
+        return pen.style.lowered(pen.fenced("()", self), pen.style.row(*indices))
 
     @property
     def children(self) -> tuple[Formula, ...]:
@@ -87,7 +97,7 @@ class Formula(ABC):
         """One MathML element, to be put inside ``<math>``."""
         return self._in_style(MathML())
 
-    def evaluate(self, point: Mapping[Any, Any] | None = None) -> Array:
+    def evaluate(self, point: Values | None = None) -> Array:
         """The value at a point, which maps variables or symbols to values. Free indices give leading axes."""
         with np.errstate(all="ignore"):
             return Scope(point or {}, {}).binding(self.free_indices).spread(self, 0)
@@ -182,10 +192,10 @@ class Formula(ABC):
         return self
 
     def __add__(self, other: Formula | float) -> Formula:
-        return _algebra().total((self, other))
+        return RULES[np.add](self, other)
 
     def __radd__(self, other: float) -> Formula:
-        return _algebra().total((other, self))
+        return RULES[np.add](other, self)
 
     def __sub__(self, other: Formula | float) -> Formula:
         return self + -other
@@ -197,25 +207,25 @@ class Formula(ABC):
         return self * -1
 
     def __mul__(self, other: Formula | float) -> Formula:
-        return _algebra().product(((self, 1), (other, 1)))
+        return RULES[np.multiply](self, other)
 
     def __rmul__(self, other: float) -> Formula:
         return self * other
 
     def __truediv__(self, other: Formula | float) -> Formula:
-        return _algebra().product(((self, 1), (other, -1)))
+        return RULES[np.divide](self, other)
 
     def __rtruediv__(self, other: float) -> Formula:
-        return Number(other) / self
+        return RULES[np.divide](other, self)
 
     def __pow__(self, exponent: Formula | float) -> Formula:
-        return _algebra().power(self, exponent)
+        return RULES[np.power](self, exponent)
 
     def __abs__(self) -> Formula:
-        return _algebra().entrywise("abs", self)
+        return RULES[np.abs](self)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Formula:
-        return _algebra().from_ufunc(ufunc, args)
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Formula | float, **_: object) -> Formula:
+        return RULES[ufunc](*args) if ufunc in RULES else RULES[None](ufunc, *args)
 
     def __str__(self) -> str:
         return self.text
@@ -244,73 +254,13 @@ class Formula(ABC):
         return Pen(style).binding(self.free_indices)(self)
 
     def _entry(self, indices: tuple[Formula, ...]) -> Formula:
-        return Entry(self, indices)
+        return RULES[np.take](self, indices)
 
     def _reshaped(self, shape: Shape) -> Formula:
-        return Reshaped(self, shape)
+        return RULES[np.reshape](self, shape)
 
     def _transposed(self) -> Formula:
-        return Transposed(self)
-
-
-def _algebra() -> ModuleType:
-    """The operators of a formula build the nodes of ``algebra``, which are formulas themselves."""
-    from divmin.expressions import algebra
-
-    return algebra
-
-
-@dataclass(frozen=True, eq=False)
-class Number(Formula):
-    number: float
-
-    def written(self, pen: Pen) -> str:
-        digits = pen.number(abs(self.number))
-        return pen.style.row(pen.style.sign("−"), digits) if self.number < 0 else digits
-
-    def value(self, scope: Scope) -> Any:
-        return np.asarray(self.number, float)
-
-    @property
-    def binding(self) -> Binding:  # type: ignore[override]
-        if self.number < 0:
-            return Binding.SUM
-        if ratio := shown_fraction(self.number):
-            return Binding.ATOM if ratio in VULGAR_FRACTIONS else Binding.PRODUCT
-        return Binding.CHAIN if "e" in decimal(self.number) else Binding.ATOM  # As in 2×10⁻⁵.
-
-    @property
-    def coefficient(self) -> float:
-        return self.number
-
-    def __bool__(self) -> bool:
-        return bool(self.number)
-
-
-@dataclass(frozen=True, eq=False)
-class Symbol(Formula):
-    """A name. Its ``source`` is a variable, or a constant with a ``value``; a mere letter has none.
-
-    A ``pliable`` one is a list of numbers with no shape of its own, and takes the shape that is asked of it.
-    """
-
-    label: str
-    shape: Shape = ()
-    source: Any = None
-    pliable: bool = field(default=False, compare=False)
-
-    def written(self, pen: Pen) -> str:
-        return pen.style.name(parsed_name(self.label), [])
-
-    def value(self, scope: Scope) -> Any:
-        value = scope.point.get(self, scope.point.get(self.source))
-        value = self.source.value if value is None else value
-        if sparse.issparse(value):
-            return value if value.shape == self.shape else value.toarray().reshape(self.shape)
-        return np.reshape(value, self.shape)
-
-    def _reshaped(self, shape: Shape) -> Formula:
-        return replace(self, shape=shape) if self.pliable else Reshaped(self, shape)
+        return RULES[np.transpose](self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -332,159 +282,8 @@ class Index(Formula):
         return (self,)
 
 
-@dataclass(frozen=True, eq=False)
-class Entry(Formula):
-    """xᵢ, Xᵢⱼ, or the row Xᵢ."""
-
-    base: Formula
-    place: tuple[Formula, ...]
-
-    @property
-    def shape(self) -> Shape:  # type: ignore[override]
-        return self.base.shape[len(self.place) :]
-
-    @property
-    def children(self) -> tuple[Formula, ...]:
-        return self.base, *self.place
-
-    def rebuilt(self, *children: Formula) -> Formula:
-        return children[0].at(*children[1:])
-
-    def written(self, pen: Pen) -> str:
-        indices = [pen.small(index) for index in self.place]
-        if not all(isinstance(index, Index) and index.label in INDEX_LETTERS for index in self.place):
-            indices = [pen.style.listed(indices)]
-        if isinstance(self.base, Symbol):
-            return pen.style.name(parsed_name(self.base.label), indices)
-        return pen.style.lowered(pen.fenced("()", self.base), pen.style.row(*indices))
-
-    def value(self, scope: Scope) -> Any:
-        base = scope.spread(self.base, 0)
-        outer = np.ix_(*map(np.arange, base.shape[: base.ndim - len(self.base.shape)]))
-        return base[(*outer, *(index.value(scope).astype(int) for index in self.place))]
-
-    def _entry(self, indices: tuple[Formula, ...]) -> Formula:
-        return Entry(self.base, self.place + indices)
-
-
-@dataclass(frozen=True, eq=False)
-class Filled(Formula):
-    """The vector 𝟙, or the matrix 𝟙𝟙ᵀ."""
-
-    shape: Shape = ()
-
-    @property
-    def binding(self) -> Binding:  # type: ignore[override]
-        return Binding.CHAIN if len(self.shape) == 2 else Binding.ATOM
-
-    def written(self, pen: Pen) -> str:
-        one, style = pen.style.sign("𝟙"), pen.style
-        return style.row(one, style.raised(one, style.sign("ᵀ"))) if len(self.shape) == 2 else one
-
-    def value(self, scope: Scope) -> Any:
-        return np.ones(self.shape)
-
-    def _entry(self, indices: tuple[Formula, ...]) -> Formula:
-        return ones(self.shape[len(indices) :])
-
-    def _reshaped(self, shape: Shape) -> Formula:
-        return Filled(shape)
-
-    def _transposed(self) -> Formula:
-        return Filled(self.shape[::-1])
-
-
-@dataclass(frozen=True, eq=False)
-class Zeros(Formula):
-    """The argument 0 with its shape, so that a sum over its entries still counts them."""
-
-    shape: Shape = ()
-
-    def written(self, pen: Pen) -> str:
-        return Number(0).written(pen)
-
-    def value(self, scope: Scope) -> Any:
-        return np.zeros(self.shape)
-
-    def _entry(self, indices: tuple[Formula, ...]) -> Formula:
-        return Zeros(rest) if (rest := self.shape[len(indices) :]) else Number(0)
-
-    def _reshaped(self, shape: Shape) -> Formula:
-        return Zeros(shape)
-
-    def _transposed(self) -> Formula:
-        return Zeros(self.shape[::-1])
-
-
-@dataclass(frozen=True, eq=False)
-class Reshaped(Formula):
-    """vec(X) lists the entries row by row, and mat(x) fills a matrix in that order."""
-
-    base: Formula
-    shape: Shape = ()
-    binding = Binding.CHAIN
-
-    @property
-    def children(self) -> tuple[Formula, ...]:
-        return (self.base,)
-
-    def rebuilt(self, *children: Formula) -> Formula:
-        return children[0].reshaped(self.shape)
-
-    def written(self, pen: Pen) -> str:
-        return pen.style.row(
-            pen.style.word("vec" if len(self.shape) == 1 else "mat"), pen.fenced("()", self.base)
-        )
-
-    def value(self, scope: Scope) -> Any:
-        base = scope.spread(self.base, 0)
-        return base.reshape(base.shape[: base.ndim - len(self.base.shape)] + self.shape)
-
-    def _reshaped(self, shape: Shape) -> Formula:
-        return self.base.reshaped(shape)
-
-
-@dataclass(frozen=True, eq=False)
-class Transposed(Formula):
-    base: Formula
-    binding = Binding.POWER
-
-    @property
-    def shape(self) -> Shape:  # type: ignore[override]
-        return self.base.shape[::-1]
-
-    @property
-    def children(self) -> tuple[Formula, ...]:
-        return (self.base,)
-
-    def rebuilt(self, *children: Formula) -> Formula:
-        return children[0].T
-
-    def written(self, pen: Pen) -> str:
-        return pen.style.raised(pen(self.base, Binding.ATOM), pen.style.sign("ᵀ"))
-
-    def value(self, scope: Scope) -> Any:
-        base = self.base.value(scope)
-        return base.T if base.ndim == 2 else np.swapaxes(base, -1, -2)
-
-    def _entry(self, indices: tuple[Formula, ...]) -> Formula:
-        return self.base.at(*indices[::-1]) if len(indices) == 2 else Entry(self, indices)
-
-    def _transposed(self) -> Formula:
-        return self.base
-
-
 Indices: TypeAlias = tuple[Index, ...]
-ZERO, UNIT = Number(0.0), Number(1.0)
 
 
 def squeezed(shape: Shape) -> Shape:
     return tuple(int(n) for n in shape if n != 1)
-
-
-def ones(shape: Shape) -> Formula:
-    return Filled(squeezed(shape)) if squeezed(shape) else UNIT
-
-
-def as_formula(value: Formula | float) -> Formula:
-    return value if isinstance(value, Formula) else Number(float(value))

@@ -15,8 +15,9 @@ import numpy as np
 from divmin.errors import ModelError
 from divmin.expressions import folding
 from divmin.expressions.arrays import IdentityMatrix
-from divmin.expressions.formula import Array, Formula, Indices, Number, Shape, Symbol, squeezed
+from divmin.expressions.formula import Array, Formula, Indices, Shape, squeezed
 from divmin.expressions.letters import spelt
+from divmin.expressions.symbols import Number, Symbol
 from divmin.expressions.trees import nodes
 
 

@@ -11,12 +11,14 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.arrays import Chain, inner, matmul, outer, quadratic_form, scalar_and_array
-from divmin.expressions.formula import Array, Formula, Index, Indices, ones, squeezed
+from divmin.expressions.algebra import scalar_and_array
+from divmin.expressions.arrays import Chain, inner, matmul, outer, quadratic_form
+from divmin.expressions.formula import Array, Formula, Index, Indices, squeezed
 from divmin.expressions.leaves import ONE, Constant
 from divmin.expressions.phrases import Alias
 from divmin.expressions.series import family, over
 from divmin.expressions.summation import weighted_sum
+from divmin.expressions.symbols import ones
 from divmin.expressions.threads import ENTRIES_PER_THREAD, over_blocks
 
 BLOCK_ENTRIES = 80_000

@@ -1,6 +1,7 @@
 """Other ways to write a formula, for callers to use where they read better."""
 
-from divmin.expressions.algebra import Applied, Sum, factors_of, total
+from divmin.expressions.algebra import Sum, factors_of, total
+from divmin.expressions.elementary import Applied
 from divmin.expressions.formula import Formula
 
 

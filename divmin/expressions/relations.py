@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from divmin.expressions.algebra import total
-from divmin.expressions.formula import Array, Filled, Formula, Scope, as_formula
+from divmin.expressions.formula import Array, Formula, Scope
 from divmin.expressions.pen import Binding, Pen
+from divmin.expressions.symbols import Filled, as_formula
 
 _MIRRORED = str.maketrans("≤≥<>⪯⪰≺≻", "≥≤><⪰⪯≻≺")
 _STRICT = str.maketrans("≤≥⪯⪰", "<>≺≻")

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from divmin.expressions.algebra import factors_of, split
-from divmin.expressions.formula import Array, Entry, Formula, Index, Scope, Shape
+from divmin.expressions.formula import Array, Formula, Index, Scope, Shape
+from divmin.expressions.indexing import Entry
 from divmin.expressions.pen import INDEX_LETTERS, Binding, Pen
 
 _REDUCTIONS: dict[str, tuple[np.ufunc, float]] = {

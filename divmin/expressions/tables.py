@@ -12,12 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from divmin.expressions.arrays import inner, matmul
-from divmin.expressions.formula import Array, Formula, Index, Indices, ones, squeezed
+from divmin.expressions.formula import Array, Formula, Index, Indices, squeezed
 from divmin.expressions.leaves import Identity
 from divmin.expressions.letters import spelt
 from divmin.expressions.maps import LinearMap, Matrix, row_blocks
 from divmin.expressions.series import family, over
 from divmin.expressions.summation import weighted_sum
+from divmin.expressions.symbols import ones
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.formula import Array, Formula, Indices, Symbol
+from divmin.expressions.formula import Array, Formula, Indices
 from divmin.expressions.maps import Features
 from divmin.expressions.phrases import Alias, Listed, Ranging, call
+from divmin.expressions.symbols import Symbol
 
 
 @dataclass(frozen=True, eq=False)

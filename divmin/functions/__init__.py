@@ -2,7 +2,8 @@
 
 from divmin.functions.balls import Ball, NormPower
 from divmin.functions.base import Conic, ConvexSet, Function, Link, Statement
-from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, ORIGIN, Box, Edge
+from divmin.functions.bounds import Edge
+from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, ORIGIN, Box
 from divmin.functions.generator import Bregman, Generator
 from divmin.functions.normalised import Normalised, normalised
 from divmin.functions.piecewise import csiszar, restricted

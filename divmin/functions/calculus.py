@@ -1,4 +1,4 @@
-"""Rules that build separable functions from others. Each class stands beside its conjugate."""
+"""A separable function under bounds, and its conjugate."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from divmin.expressions import (
     minimum,
 )
 from divmin.functions.base import Choice, Conic, Reason, Statement
+from divmin.functions.bounds import BoxSet
 from divmin.functions.boxes import Box
 from divmin.functions.separable import Separable
 
@@ -35,7 +36,7 @@ class Restricted(Separable):
         return Clipped(self)
 
     @cached_property
-    def domain(self) -> Box:
+    def domain(self) -> BoxSet:
         return self.h.domain.meet(self.box)
 
     @property
@@ -91,7 +92,7 @@ class Clipped(Separable):
         return self.restricted
 
     @cached_property
-    def domain(self) -> Box:
+    def domain(self) -> BoxSet:
         box, free = self.restricted.domain, self.restricted.h.conjugate.domain
         lower = np.where(box.has_lower, -np.inf, free.lower.value)
         upper = np.where(box.has_upper, np.inf, free.upper.value)

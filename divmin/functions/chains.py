@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.special import rel_entr, softmax, xlogy
 
 from divmin.expressions import ZERO, Array, Formula, Symbol, compared, exp, log, relation
-from divmin.expressions.formula import UNIT
 from divmin.expressions.phrases import Ranging, Sign, call
+from divmin.expressions.symbols import UNIT
 from divmin.expressions.trellis import EARLIER_LABEL, LABEL, POSITION, Trellis, at_pair, over_pairs
 from divmin.functions.base import GIBBS_PRINCIPLE, Choice, Conic, ConvexSet, Function, Link, Reason, Statement
 from divmin.functions.boxes import EVERYTHING

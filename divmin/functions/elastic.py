@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.expressions import Array, Constant, Formula, Indices, literal, lp_norm, maximum, squared_length
-from divmin.expressions.algebra import sign
+from divmin.expressions.elementary import sign
 from divmin.functions.base import Conic, Reason, Statement
 from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Separable

@@ -30,9 +30,11 @@ from divmin.expressions import (
 from divmin.expressions.leaves import varies
 from divmin.expressions.phrases import DOT, call
 from divmin.functions.base import H_STAR, Conic, ConvexSet, CostAndBounds, Function, H, Reason, Statement
-from divmin.functions.boxes import Box, Edge
+from divmin.functions.bounds import Edge
+from divmin.functions.boxes import Box, indicator
+from divmin.functions.cases import summed_by_cases
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, signed
-from divmin.functions.separable import Separable, summed_by_cases
+from divmin.functions.separable import Separable
 
 # A trial radius shrinks until h rises over it by at most this many times the slack.
 STEEPEST_CHORD = 1e3
@@ -157,7 +159,7 @@ class Epigraph(ConvexSet):
             return (), Statement(weight.formula * squared_length(x))
         row, within = self.sums.indices_of(x)
         at = row + within
-        return row, summed_by_cases(self.h, at, within, lambda h: h.entry(x.entry(at), at))
+        return row, summed_by_cases(self.h.cases(at), within, lambda h: h.entry(x.entry(at), at))
 
     def _totals(self, z: Array) -> Array:
         return self.sums(self.h.entries(z))
@@ -204,7 +206,7 @@ class Homogenised(Function):
         at, z, scale = _entries(self.sums, *x)
         if (weight := _weight_of_squares(self.h, self.sums)) is not None:
             return Statement(weight.formula * squared_length(x[0]) / scale, nonnegative(scale))
-        return summed_by_cases(self.h, at, at, lambda h: Homogenised(h, self.sums).entry(z, scale, at))
+        return summed_by_cases(self.h.cases(at), at, lambda h: Homogenised(h, self.sums).entry(z, scale, at))
 
     def gradient_notation(self, *x: Formula) -> Formula | None:
         at, z, scale = _entries(self.sums, *x)
@@ -236,7 +238,7 @@ class Wedge(Cone):
 
     @cached_property
     def conjugate(self) -> Function:
-        return Epigraph(self.h.domain.conjugate, self.sums)
+        return Epigraph(indicator(self.h.domain).conjugate, self.sums)
 
     @property
     def is_polyhedral(self) -> bool:
@@ -268,13 +270,13 @@ class Wedge(Cone):
 
     def conic(self, *x: cp.Expression) -> Conic:
         z, scale = x
-        bounds = self.h.domain.conic_joint(z, _repeated(scale, self.sums)).constraints
+        bounds = indicator(self.h.domain).conic_joint(z, _repeated(scale, self.sums)).constraints
         return Conic(cp.Constant(0), (scale >= 0, *bounds))
 
     def notation(self, *x: Formula) -> Statement:
         at, z, scale = _entries(self.sums, *x)
         return summed_by_cases(
-            self.h, at, at, lambda h: Statement(ZERO, Wedge(h, self.sums).conditions(z, scale, at))
+            self.h.cases(at), at, lambda h: Statement(ZERO, Wedge(h, self.sums).conditions(z, scale, at))
         )
 
     def orientation(self, position: int = 0) -> int:
@@ -306,7 +308,7 @@ def perspective_values(h: Separable, z: Array, scale: Array) -> Array:
         values = scale * h.entries(ratio)
         if np.all(scale > 0):
             return np.where(np.isnan(values), np.inf, values)
-        limits = h.conjugate.domain.conjugate.entries(z)
+        limits = indicator(h.conjugate.domain).conjugate.entries(z)
     return np.where(scale > 0, np.where(np.isnan(values), np.inf, values), np.where(scale < 0, np.inf, limits))
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from divmin.expressions import ONE, Array, Constant, Formula, Number, Symbol, compared, log, over, relation
 from divmin.expressions.phrases import Alias
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Statement
-from divmin.functions.boxes import EVERYTHING, Box, Edge
+from divmin.functions.bounds import Edge
+from divmin.functions.boxes import EVERYTHING, Box
 
 _PI, _E = Alias(Symbol("π"), Number(np.pi)), Alias(Symbol("e"), Number(np.e))
 

@@ -14,7 +14,8 @@ import numpy as np
 from divmin.expressions import Array, Constant, Data, Derived, Formula, Indices, entrywise, literal
 from divmin.expressions.phrases import call, primed
 from divmin.functions.base import H_STAR, Conic, H, Reason, Statement
-from divmin.functions.boxes import EVERYTHING, Box, Edge
+from divmin.functions.bounds import Edge
+from divmin.functions.boxes import EVERYTHING, Box
 from divmin.functions.separable import Gibbs, Separable
 
 Elementwise = Callable[[Any], Any]
@@ -114,7 +115,7 @@ class Generator(Separable):
         return Conic(self.ratio_form(x, scale), self._soft_bounds(x, scale))
 
     def entry(self, x: Formula, at: Indices) -> Statement:
-        return Statement(self.value_at(x), self.interval.entry(x, at).conditions)
+        return Statement(self.value_at(x), self.interval.entry_conditions(x, at))
 
     def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
         return _printed(self.slope_formula or self.slope, x) if self.smooth else None

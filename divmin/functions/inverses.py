@@ -22,14 +22,9 @@ from divmin.expressions import (
     matmul,
     outer,
 )
-from divmin.expressions.arrays import (
-    IdentityMatrix,
-    matrix_power,
-    quadratic_form,
-    scalar_and_array,
-    spectral,
-    trace,
-)
+from divmin.expressions.algebra import scalar_and_array
+from divmin.expressions.arrays import IdentityMatrix, quadratic_form
+from divmin.expressions.operations import matrix_power, spectral, trace
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, signed
 from divmin.functions.matrices import Semidefinite, Symmetric

@@ -19,7 +19,7 @@ from divmin.expressions import (
     relation,
     symmetric_part,
 )
-from divmin.expressions.arrays import log_det, matrix_power
+from divmin.expressions.operations import log_det, matrix_power
 from divmin.functions.base import Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.cones import ROUNDING, Cone, signed

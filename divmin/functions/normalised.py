@@ -22,7 +22,7 @@ from divmin.expressions import (
     over,
     total,
 )
-from divmin.expressions.formula import UNIT
+from divmin.expressions.symbols import UNIT
 from divmin.functions.base import (
     GIBBS_PRINCIPLE,
     MEMBERSHIP,
@@ -33,7 +33,7 @@ from divmin.functions.base import (
     Reason,
     Statement,
 )
-from divmin.functions.boxes import EVERYTHING, Box
+from divmin.functions.boxes import EVERYTHING, Box, indicator
 from divmin.functions.separable import Gibbs, Separable
 from divmin.functions.simplex import Partition, Simplex
 from divmin.functions.strips import Strips
@@ -77,7 +77,7 @@ class Normalised(Function):
 
     @cached_property
     def domain(self) -> Simplex:
-        return Simplex(self.f.domain, self.sums, self.mass)
+        return Simplex(indicator(self.f.domain), self.sums, self.mass)
 
     @property
     def unit(self) -> float | None:

@@ -27,7 +27,8 @@ from divmin.expressions import (
     over,
     squared_length,
 )
-from divmin.expressions.arrays import matrix_power, norm, quadratic_form
+from divmin.expressions.arrays import quadratic_form
+from divmin.expressions.operations import matrix_power, norm
 from divmin.expressions.phrases import Alias, Scripted, Sign
 from divmin.functions.base import Reason
 

@@ -14,7 +14,7 @@ from scipy import sparse
 from divmin.expressions import Array, Constant, Data, Formula, Indices, Relation, compared, literal, rebuild
 from divmin.expressions.algebra import factors_of
 from divmin.functions.base import Choice, Conic, Reason, Statement
-from divmin.functions.boxes import Box, BoxSupport
+from divmin.functions.boxes import Box, BoxSupport, indicator
 from divmin.functions.calculus import Restricted
 from divmin.functions.separable import Gibbs, Perspective, Separable
 
@@ -197,7 +197,7 @@ def csiszar(h: Separable, prior: Constant) -> Separable:
     positive = prior.value > 0
     if positive.all():
         return Perspective(h, prior)
-    slopes = h.conjugate.domain
+    slopes = indicator(h.conjugate.domain)
     recession = (slopes if slopes.is_zero else Box(slopes.lower, slopes.upper)).conjugate
     part = _part(prior, positive)
     return Piecewise(positive, Perspective(h, part), recession, part)

@@ -32,16 +32,13 @@ from divmin.expressions import (
     squared_length,
     total,
 )
-from divmin.expressions.arrays import (
-    IdentityMatrix,
-    matrix_power,
-    pseudo_inverse,
-    quadratic_form,
-    scalar_and_array,
-)
-from divmin.expressions.formula import UNIT, squeezed
+from divmin.expressions.algebra import scalar_and_array
+from divmin.expressions.arrays import IdentityMatrix, quadratic_form
+from divmin.expressions.formula import squeezed
 from divmin.expressions.maps import Root
+from divmin.expressions.operations import matrix_power, pseudo_inverse
 from divmin.expressions.phrases import Alias, Sign, call
+from divmin.expressions.symbols import UNIT
 from divmin.functions.base import Choice, Conic, ConvexSet, CostAndBounds, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.cones import ROUNDING, nonnegative

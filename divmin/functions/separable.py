@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import cvxpy as cp
 import numpy as np
@@ -20,17 +19,15 @@ from divmin.expressions import (
     Relation,
     family,
     literal,
-    over,
     rebuild,
     total,
 )
 from divmin.expressions.phrases import call
 from divmin.expressions.rearranging import cleared, scaled_inside, shortest
 from divmin.functions.base import H_STAR, Conic, Function, H, Link, Reason, Statement
+from divmin.functions.bounds import BoxSet
+from divmin.functions.cases import summed_by_cases
 from divmin.functions.perspective import perspective
-
-if TYPE_CHECKING:
-    from divmin.functions.boxes import Box
 
 
 class Gibbs(NamedTuple):
@@ -70,7 +67,7 @@ class Separable(Function):
 
     @property
     @abstractmethod
-    def domain(self) -> Box: ...
+    def domain(self) -> BoxSet: ...
 
     @property
     def is_piecewise_linear(self) -> bool:
@@ -123,7 +120,7 @@ class Separable(Function):
 
     def notation(self, *x: Formula) -> Statement:
         at = x[0].indices()
-        return summed_by_cases(self, at, at, lambda h: h.entry(x[0].at(*at), at))
+        return summed_by_cases(self.cases(at), at, lambda h: h.entry(x[0].at(*at), at))
 
     def gradient_notation(self, *x: Formula) -> Formula | None:
         at = x[0].indices()
@@ -156,7 +153,7 @@ class Separable(Function):
     def take(self, kept: Array) -> Self:
         """The function of the entries that the mask keeps."""
 
-        def part(node: Any) -> Any:
+        def part(node: object) -> Data | Separable | None:
             if isinstance(node, Data) and not node.is_scalar:
                 return node.take(kept)
             return node.take(kept) if node is not self and isinstance(node, Separable) else None
@@ -173,26 +170,6 @@ class Separable(Function):
         return None
 
 
-def summed_over(at: Indices, entry: Statement, where: Formula | None = None) -> Statement:
-    """The sum of a statement about one entry."""
-    return entry._replace(value=over(at, entry.value, where))
-
-
-def summed_by_cases(
-    h: Separable, at: Indices, within: Indices, entry: Callable[[Separable], Statement]
-) -> Statement:
-    """The sum along some of the indices of a statement about one entry, made for each of the cases of h."""
-    parts = [(summed_over(within, entry(f), place), place) for f, place in h.cases(at)]
-    if len(parts) == 1:
-        return parts[0][0]
-    common = [each for each in parts[0][0].conditions if all(each in part.conditions for part, _ in parts)]
-    whole = Statement(conditions=tuple(common))
-    for part, place in parts:
-        own = (each if place is None else each.where(place) for each in part.conditions if each not in common)
-        whole = whole.plus(part._replace(conditions=tuple(own)))
-    return whole
-
-
 @dataclass(frozen=True, eq=False)
 class Weighted(Separable):
     """Σ wᵢ h(xᵢ) for w > 0, with conjugate Σ wᵢ h*(sᵢ/wᵢ)."""
@@ -205,7 +182,7 @@ class Weighted(Separable):
         return Perspective(self.h.conjugate, self.weights)
 
     @property
-    def domain(self) -> Box:
+    def domain(self) -> BoxSet:
         return self.h.domain
 
     @property
@@ -296,7 +273,7 @@ class Perspective(Separable):
         return Weighted(self.h.conjugate, self.scale)
 
     @cached_property
-    def domain(self) -> Box:
+    def domain(self) -> BoxSet:
         return self.h.domain.stretched(self.scale)
 
     @property
@@ -352,7 +329,7 @@ class Perspective(Separable):
         inner = self.h.entry_perspective(x, self.scale.at(at), at)
         if inner.variables or self.h.domain.is_zero:
             return inner
-        return inner._replace(conditions=self.domain.entry(x, at).conditions)
+        return inner._replace(conditions=self.domain.entry_conditions(x, at))
 
     def slope_entry(self, x: Formula, at: Indices) -> Formula | None:
         return self.h.slope_entry(x / self.scale.at(at), at)

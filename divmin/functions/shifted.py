@@ -11,6 +11,7 @@ import numpy as np
 from divmin.expressions import Array, Constant, Data, Formula, Index, Indices, Relation, Symbol, maximum, nodes
 from divmin.expressions.rearranging import shifted_inside
 from divmin.functions.base import Conic, Reason, Statement
+from divmin.functions.bounds import BoxSet
 from divmin.functions.boxes import NONNEGATIVE, Box
 from divmin.functions.calculus import Clipped, Restricted
 from divmin.functions.separable import Separable
@@ -28,7 +29,7 @@ class Shifted(Separable):
         return Tilted(self)
 
     @cached_property
-    def domain(self) -> Box:
+    def domain(self) -> BoxSet:
         if self.h.domain.is_zero:
             return self.h.domain
         if self.shift.is_parametric:  # Then h is finite on a half-line from 0, as OnHalfLine has checked.
@@ -66,7 +67,7 @@ class Tilted(Separable):
         return self.of
 
     @property
-    def domain(self) -> Box:
+    def domain(self) -> BoxSet:
         return self.of.h.conjugate.domain
 
     @property
@@ -118,7 +119,7 @@ class OnHalfLine(Restricted):
         return Rectified(self)
 
     @cached_property
-    def domain(self) -> Box:
+    def domain(self) -> BoxSet:
         return self.box if self.h.shift.is_parametric else self.h.domain.meet(self.box)
 
     def reason(self, x: Formula, y: Formula) -> Reason:
@@ -135,11 +136,11 @@ class Rectified(Clipped):
     restricted: OnHalfLine
 
     @property
-    def domain(self) -> Box:
+    def domain(self) -> BoxSet:
         return self.restricted.h.conjugate.domain
 
     def entry(self, x: Formula, at: Indices) -> Statement:
-        shifted, conditions = self.restricted.h, self.domain.entry(x, at).conditions
+        shifted, conditions = self.restricted.h, self.domain.entry_conditions(x, at)
         if (weight := shifted.h.square_weight) is None:
             point = self.slope_entry(x, at)
             assert point is not None

@@ -16,11 +16,12 @@ from scipy.linalg import lapack
 from scipy.special import exprel, logsumexp, softmax, xlogy
 
 from divmin.expressions import Array, Constant, Formula, Operation, Relation, literal, total
-from divmin.expressions.arrays import spectral, trace
 from divmin.expressions.formula import squeezed
 from divmin.expressions.leaves import Identity
+from divmin.expressions.operations import spectral, trace
 from divmin.functions.base import Conic, ConvexSet, Function, Link, Reason, Scaled, Statement
-from divmin.functions.boxes import EVERYTHING, Edge
+from divmin.functions.bounds import Edge
+from divmin.functions.boxes import EVERYTHING
 from divmin.functions.generators.entropies import FREE_BURG, FREE_ENTROPY, NEG_ENTROPY
 from divmin.functions.matrices import LogDet, Semidefinite
 from divmin.functions.separable import Separable

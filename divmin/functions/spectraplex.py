@@ -10,8 +10,8 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.expressions import Array, Constant, Formula, LinearMap, Operation, Relation, compared, literal
-from divmin.expressions.arrays import trace
 from divmin.expressions.formula import squeezed
+from divmin.expressions.operations import trace
 from divmin.expressions.tables import trace_map
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING

@@ -25,7 +25,7 @@ from divmin.expressions import (
     dense,
     literal,
 )
-from divmin.expressions.arrays import log_det, matrix_power, spectral, trace
+from divmin.expressions.operations import log_det, matrix_power, spectral, trace
 from divmin.expressions.tables import InnerProducts, trace_map
 from divmin.functions import ORIGIN
 from divmin.functions.eigenvalues import EigenvalueSet

@@ -24,11 +24,13 @@ from divmin.expressions import (
     total,
 )
 from divmin.expressions.algebra import factors_of
-from divmin.expressions.arrays import Selected, has_unit_vectors, inner, selected
-from divmin.expressions.formula import Entry, Reshaped, Zeros
+from divmin.expressions.arrays import inner
+from divmin.expressions.indexing import Entry, Reshaped
 from divmin.expressions.leaves import UNNAMED, varies
 from divmin.expressions.phrases import Listed, Phrase, Ranging, Scripted, Sign
 from divmin.expressions.rearranging import expanded
+from divmin.expressions.selection import Selected, has_unit_vectors, selected
+from divmin.expressions.symbols import Zeros
 from divmin.functions import ConvexSet, Function, Statement
 from divmin.printing.page import BLANK, QUAD, Aligned, Row, broken
 

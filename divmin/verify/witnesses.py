@@ -13,6 +13,7 @@ import numpy as np
 from divmin.duality.form import Form, Pairing, Term
 from divmin.expressions import Array, Point
 from divmin.functions import Box, ConvexSet, Edge, Separable, restricted
+from divmin.functions.bounds import BoxSet
 from divmin.functions.epigraphs import Epigraph
 from divmin.functions.spectral import ScaledSpectral, Spectral
 from divmin.verify.optimality import sensitivity
@@ -125,7 +126,7 @@ def exposed_face(face: Face, multipliers: Point, feasible: PrimalPoint | None) -
     return Face(replace(face.form, terms=(*terms, *further)), edge, is_curved)
 
 
-def _on_bounds(term: Term, box: Box, y: Array) -> tuple[Term, Edge]:
+def _on_bounds(term: Term, box: BoxSet, y: Array) -> tuple[Term, Edge]:
     """The term with each entry that y pushes on fixed at that bound, and the hardest such edge."""
     lower, upper = (np.broadcast_to(end, y.shape) for end in box.ends)
     down, up = (y < 0) & (lower < upper), (y > 0) & (lower < upper)

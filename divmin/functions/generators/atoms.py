@@ -11,7 +11,8 @@ from scipy.special import huber, xlogy
 
 from divmin.expressions import Array, Constant, Formula, Indices, entrywise, literal, maximum, minimum
 from divmin.functions.base import Conic, Reason, Statement, pickle_by_name
-from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
+from divmin.functions.bounds import Edge
+from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box
 from divmin.functions.cones import signed
 from divmin.functions.generator import Generator
 from divmin.functions.generators.entropies import POSITIVE, STEEP_AT_ZERO, below

@@ -6,7 +6,8 @@ from scipy.special import logit, xlog1py, xlogy
 
 from divmin.expressions import ONE, Array
 from divmin.functions.base import pickle_by_name
-from divmin.functions.boxes import Box, Edge
+from divmin.functions.bounds import Edge
+from divmin.functions.boxes import Box
 from divmin.functions.generator import Generator
 from divmin.functions.separable import Gibbs
 

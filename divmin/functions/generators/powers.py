@@ -8,7 +8,8 @@ from scipy.special import boxcox
 
 from divmin.expressions import Array, Formula, maximum
 from divmin.functions.base import pickle_by_name
-from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box, Edge
+from divmin.functions.bounds import Edge
+from divmin.functions.boxes import EVERYTHING, NONNEGATIVE, Box
 from divmin.functions.generator import Generator
 from divmin.functions.generators.entropies import POSITIVE, STEEP_AT_ZERO, below
 

@@ -12,6 +12,7 @@ from divmin.duality import Form, Term
 from divmin.expressions import Array, Data, Point, Summand, Variable, rebuild
 from divmin.expressions.tables import InnerProducts, MarginalSums
 from divmin.functions import Box, Function, Separable
+from divmin.functions.bounds import BoxSet
 from divmin.functions.calculus import Restricted
 
 
@@ -150,7 +151,7 @@ def _entropy(f: Function, size: int) -> tuple[float, Array] | None:
     return float(gibbs.temperature.value), np.broadcast_to(prior, size)
 
 
-def _allowed(box: Box) -> Array | None:
+def _allowed(box: BoxSet) -> Array | None:
     """The entries that are only ≥ 0, if all others are held at 0."""
     lower, upper = box.ends
     return upper > 0 if np.all(lower == 0) and np.all((upper == 0) | (upper == np.inf)) else None
