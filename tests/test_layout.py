@@ -14,9 +14,6 @@ ROOT = Path(__file__).parent.parent
 CVXPY_COMPAT = "divmin.cvxpy_compat"
 # Public in spite of their underscore: a named tuple's methods, and IPython's protocol.
 PUBLIC = {*dir(namedtuple("Empty", "")), "_repr_html_", "_repr_latex_"}
-# The one circle: a formula's operators return sums and products, which are formulas. In one file the two would
-# be 900 lines long.
-FORMULA_OPERATORS = ("divmin.expressions.formula", "divmin.expressions.algebra")
 
 
 def module_name(path):
@@ -71,10 +68,8 @@ def shared_class_names(modules):
 
 
 def imported_modules(tree, modules):
-    """Also those that are imported inside a function, but not those that only annotations name."""
+    """Also those that are imported inside a function, or only for annotations."""
     for node in ast.iter_child_nodes(tree):
-        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-            continue
         yield from imported_modules(node, modules)
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -85,10 +80,7 @@ def imported_modules(tree, modules):
 
 
 def import_circle(modules):
-    graph = {
-        name: {other for other in imported_modules(tree, modules) if (name, other) != FORMULA_OPERATORS}
-        for name, tree in modules.items()
-    }
+    graph = {name: set(imported_modules(tree, modules)) for name, tree in modules.items()}
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
