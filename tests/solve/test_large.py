@@ -45,6 +45,7 @@ def test_a_memory_map_is_not_copied(tmp_path, offset, factor):
     np.save(tmp_path / "F.npy", centred + offset)
     F, expected = np.load(tmp_path / "F.npy", mmap_mode="r"), softmax(centred @ phi)
     p = dm.Distribution(len(F))
+    dm.Problem(dm.kl(p))  # The modules that load on first use are not to count.
     tracemalloc.start()
     means = factor * p.expect(F) == factor * (expected @ centred + offset)
     result = dm.Problem(dm.kl(p), [means]).solve()
