@@ -17,7 +17,7 @@ from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import value_of
 from divmin.cvxpy_import.readings import ReadingPart, Use, matrices_of, refused
 from divmin.cvxpy_import.walk import Walk
-from divmin.cvxpy_import.weights import as_constant, is_parametric
+from divmin.cvxpy_import.weights import as_constant, is_positive
 from divmin.duality import Term
 from divmin.expressions import ONE, Affine, Array, Point, Variable, dense, folding
 from divmin.functions import NONNEGATIVE, ORIGIN, Ball, Box
@@ -224,11 +224,7 @@ def _weighted(walk: Walk, excess: Affine, known: int) -> Sequence[ReadingPart]:
     for level in _pending_after(walk, known) if excess.size == 1 else ():
         reading = walk.pending[level].reading
         weights = excess.adjoint(level, Affine.of(ONE)).times(reading.sign)
-        if (
-            not (reading.weighted and walk.can_spend(level))
-            or is_parametric(weights)
-            or np.any(weights({}) <= 0)
-        ):
+        if not (reading.weighted and walk.can_spend(level) and is_positive(weights)):
             continue
         walk.spend(level)
         rest = excess - excess.coefficient(level)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import reduce
 from operator import mul
 
+import cvxpy as cp
 import numpy as np
 
 from divmin.cvxpy_import.maps import Inner
@@ -61,6 +62,15 @@ def has_hidden_zeros(weights: Affine) -> bool:
         return Data("1", np.ones(node.source.shape)) if isinstance(node, Data) and node.is_parametric else None
 
     return is_parametric(weights) and not rebuild(weights, ones).magnitude({}).all()
+
+
+def is_positive(weights: Affine) -> bool:
+    """Whether every entry is > 0. A Parameter counts only if it stands bare and is declared ``pos``."""
+    sources = [node.source for node in nodes(weights) if isinstance(node, Data) and node.is_parametric]
+    if not sources:
+        return bool(np.all(weights({}) > 0))
+    are_declared = all(isinstance(source, cp.Parameter) and source.is_pos() for source in sources)
+    return are_declared and weights.conic({}).is_nonneg() and not has_hidden_zeros(weights)
 
 
 def _factors(summand: Summand) -> list[Constant] | None:

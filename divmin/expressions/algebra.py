@@ -20,7 +20,7 @@ from divmin.expressions.pen import (
     shown_fraction,
     small_fraction,
 )
-from divmin.expressions.symbols import UNIT, ZERO, Filled, Number, Symbol, as_formula, ones
+from divmin.expressions.symbols import UNIT, ZERO, Filled, Number, Symbol, Zeros, as_formula, ones
 
 Powers: TypeAlias = tuple[tuple[Formula, int], ...]
 
@@ -166,8 +166,12 @@ def total(summands: Iterable[Formula | float]) -> Formula:
     """The sum, with like terms collected in the order in which they first occur."""
     collected: dict[Formula, float] = {}
     shape: Shape = ()
+    has_zeros = False
     for summand in map(as_formula, summands):
         shape = summand.shape or shape
+        if isinstance(summand, Zeros):
+            has_zeros = True
+            continue
         for term in summand.terms:
             part, earlier = _without_number(term), collected.get(_without_number(term), 0.0)
             both = earlier + term.coefficient
@@ -177,6 +181,8 @@ def total(summands: Iterable[Formula | float]) -> Formula:
         return total(terms)
     if 1 < len(terms) <= LONGEST_SEARCHED and (shorter := _absorbed(terms)) is not None:
         return total(shorter)
+    if has_zeros and not terms:
+        return Zeros(shape)
     result = Sum(tuple(terms)) if len(terms) > 1 else terms[0] if terms else ZERO
     return result if result.shape == shape else result * Filled(shape)
 
@@ -197,6 +203,8 @@ def product(powers: Iterable[tuple[Formula | float, int]]) -> Formula:
     shape = next((base.shape for base in collected if base.shape), ())
     if shape and not any(base.shape for base, _ in kept):
         kept.append((Filled(shape), 1))
+    if any(isinstance(base, Zeros) and k > 0 for base, k in kept):
+        return Zeros(shape)
     if not kept or not number:
         return Number(float(number) + 0.0)
     (base, k), *others = kept

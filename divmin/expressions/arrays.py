@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
 from divmin.expressions.algebra import Sum, filled, scalar_and_array, total
@@ -25,18 +24,7 @@ from divmin.expressions.selection import (
     selected,
 )
 from divmin.expressions.series import summed
-from divmin.expressions.symbols import ZERO, Filled, Number, Symbol
-
-
-@dataclass(frozen=True, eq=False)
-class IdentityMatrix(Symbol):
-    """The matrix I, with which an inner product is a trace."""
-
-    def value(self, scope: Scope) -> Any:
-        return np.eye(self.shape[0])
-
-    def _transposed(self) -> Formula:
-        return self
+from divmin.expressions.symbols import ZERO, Filled, IdentityMatrix, Number, Symbol
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,10 +14,9 @@ import numpy as np
 
 from divmin.errors import ModelError
 from divmin.expressions import folding
-from divmin.expressions.arrays import IdentityMatrix
 from divmin.expressions.formula import Array, Formula, Indices, Shape, squeezed
 from divmin.expressions.letters import spelt
-from divmin.expressions.symbols import Number, Symbol
+from divmin.expressions.symbols import IdentityMatrix, Number, Symbol
 from divmin.expressions.trees import nodes
 
 

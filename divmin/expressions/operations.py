@@ -16,7 +16,7 @@ from divmin.expressions.indexing import Entry, Transposed
 from divmin.expressions.pen import Binding, Pen
 from divmin.expressions.phrases import Sign
 from divmin.expressions.series import summed
-from divmin.expressions.symbols import ZERO, Number, Symbol, Zeros
+from divmin.expressions.symbols import ZERO, IdentityMatrix, Number, Symbol, Zeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +110,8 @@ def matrix_power(X: Formula, exponent: float) -> Formula:
     """A power of a positive definite matrix, such as its inverse."""
     if not X.shape:
         return X**exponent
+    if isinstance(X, IdentityMatrix):
+        return X
     numeric = partial(spectral, partial(pow, exp=exponent))
     return Marked("power", (X.positives_first,), numeric, X.shape, is_symmetric=True, mark=Number(exponent))
 
@@ -117,6 +119,8 @@ def matrix_power(X: Formula, exponent: float) -> Formula:
 def pseudo_inverse(X: Formula) -> Formula:
     if not X.shape:
         return 1 / X
+    if isinstance(X, IdentityMatrix):
+        return X
     return Marked("power", (X.positives_first,), np.linalg.pinv, X.shape, is_symmetric=True, mark=Sign("†"))
 
 

@@ -1,6 +1,6 @@
 """Other ways to write a formula, for callers to use where they read better."""
 
-from divmin.expressions.algebra import Sum, factors_of, total
+from divmin.expressions.algebra import Sum, factors_of, scalar_and_array, total
 from divmin.expressions.elementary import Applied
 from divmin.expressions.formula import Formula
 
@@ -17,6 +17,15 @@ def expanded(formula: Formula) -> Formula:
         bracket = next((base for base, k in factors_of(term) if k == 1 and isinstance(base, Sum)), None)
         terms += [term] if bracket is None else [expanded(term / bracket * part) for part in bracket.terms]
     return total(terms)
+
+
+def collected_by_array(formula: Formula) -> Formula:
+    """With aX + bX written as (a + b)X, for numbers a and b."""
+    scalars: dict[Formula, list[Formula]] = {}
+    for term in formula.terms:
+        scalar, array = scalar_and_array(term)
+        scalars.setdefault(array, []).append(scalar)
+    return total(total(each) * array for array, each in scalars.items())
 
 
 def shifted_inside(formula: Formula) -> Formula:
@@ -36,8 +45,11 @@ def scaled_inside(scale: Formula, formula: Formula) -> Formula:
     terms = []
     for term in formula.terms:
         host = next((base for base, k in factors_of(term) if k == 1 and _is_extremum(base)), None)
-        inside = host and host.rebuilt(*(scale * arg for arg in host.children))
-        terms.append(scale * term if host is None or inside is None else term / host * inside)
+        if host is None:
+            terms.append(scale * term)
+        else:
+            args = (shortest(scale * arg, total(scale * part for part in arg.terms)) for arg in host.children)
+            terms.append(term / host * host.rebuilt(*args))
     return total(terms)
 
 

@@ -129,3 +129,14 @@ class Zeros(Formula):
 
     def _transposed(self) -> Formula:
         return Zeros(self.shape[::-1])
+
+
+@dataclass(frozen=True, eq=False)
+class IdentityMatrix(Symbol):
+    """The matrix I, with which an inner product is a trace."""
+
+    def value(self, scope: Scope) -> Any:
+        return np.eye(self.shape[0])
+
+    def _transposed(self) -> Formula:
+        return self

@@ -11,13 +11,14 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.arrays import IdentityMatrix, inner, outer
+from divmin.expressions.arrays import inner, outer
 from divmin.expressions.formula import Array, Formula, Index, Indices
 from divmin.expressions.indexing import Entry
 from divmin.expressions.maps import Features, LinearMap, RowSums, row_blocks
 from divmin.expressions.phrases import Alias
 from divmin.expressions.series import family, over
 from divmin.expressions.storage import dense
+from divmin.expressions.symbols import IdentityMatrix
 
 
 @dataclass(frozen=True, eq=False)

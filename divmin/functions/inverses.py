@@ -23,8 +23,9 @@ from divmin.expressions import (
     outer,
 )
 from divmin.expressions.algebra import scalar_and_array
-from divmin.expressions.arrays import IdentityMatrix, quadratic_form
+from divmin.expressions.arrays import quadratic_form
 from divmin.expressions.operations import matrix_power, spectral, trace
+from divmin.expressions.symbols import IdentityMatrix
 from divmin.functions.base import Choice, Conic, ConvexSet, Function, Reason, Statement
 from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, signed
 from divmin.functions.matrices import Semidefinite, Symmetric

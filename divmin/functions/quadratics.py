@@ -33,12 +33,13 @@ from divmin.expressions import (
     total,
 )
 from divmin.expressions.algebra import scalar_and_array
-from divmin.expressions.arrays import IdentityMatrix, quadratic_form
+from divmin.expressions.arrays import quadratic_form
 from divmin.expressions.formula import squeezed
 from divmin.expressions.maps import Root
 from divmin.expressions.operations import matrix_power, pseudo_inverse
 from divmin.expressions.phrases import Alias, Sign, call
-from divmin.expressions.symbols import UNIT
+from divmin.expressions.rearranging import collected_by_array
+from divmin.expressions.symbols import UNIT, IdentityMatrix
 from divmin.functions.base import Choice, Conic, ConvexSet, CostAndBounds, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.cones import ROUNDING, nonnegative
@@ -225,13 +226,10 @@ class QuadraticsConjugate(Function):
         P = total(scale * w * each.gram for w, each in pairs)
         if not P.shape:
             return u, P, 1 / P, scale
+        P = collected_by_array(P)
         number, matrix = scalar_and_array(P)
-        return (
-            u,
-            P,
-            (matrix_power(matrix, -1) if self._is_invertible else pseudo_inverse(matrix)) / number,
-            scale,
-        )
+        inverse = matrix_power(matrix, -1) if self._is_invertible else pseudo_inverse(matrix)
+        return u, P, inverse / number, scale
 
     def _weights(self, prices: Iterable[Formula]) -> list[Formula]:
         pairs = zip(self.of.squares, self.of.prices(prices, UNIT), strict=True)

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin.expressions import Array, Constant, Data, Formula, Index, Indices, Relation, Symbol, maximum, nodes
-from divmin.expressions.rearranging import shifted_inside
+from divmin.expressions.rearranging import scaled_inside, shifted_inside
 from divmin.functions.base import Conic, Reason, Statement
 from divmin.functions.bounds import BoxSet
 from divmin.functions.boxes import NONNEGATIVE, Box
@@ -144,7 +144,9 @@ class Rectified(Clipped):
         if (weight := shifted.h.square_weight) is None:
             point = self.slope_entry(x, at)
             assert point is not None
-            return Statement(x * point - shifted_inside(shifted.entry(point, at).value), conditions)
+            is_nonpositive = self.domain.upper.equals(0)  # Then −x may go inside the maximum.
+            linear = -scaled_inside(-x, point) if is_nonpositive else x * point
+            return Statement(linear - shifted_inside(shifted.entry(point, at).value), conditions)
         w, c = weight.at(at), shifted.shift.at(at)
         if self._is_relative(w * c):
             return Statement(w * c**2 * (maximum(1 - x / (2 * w * c), 0) ** 2 - 1))

@@ -72,7 +72,15 @@ CASES = {
     ),
     "water filling with a Parameter": (
         least(-cp.sum(cp.log(floors + x)), x >= 0, cp.sum(x) == 1),
-        ["log(max(1/ν, αᵢ))", "xᵢ = max(1/ν − αᵢ, 0)"],
+        ["log(max(1/ν, αᵢ))", "max(1 − ν αᵢ, 0)", "xᵢ = max(1/ν − αᵢ, 0)"],
+    ),
+    "the projection on a ball": (
+        least(cp.sum_squares(x - c), cp.sum_squares(x) <= 4),
+        ["‖c‖₂² − 4 λ − ‖c‖₂²/(1 + λ)"],
+    ),
+    "a ball with a Parameter for its weights": (
+        least(c @ x, cp.sum(cp.square(x - floors) / floors) <= 3, x >= 0, cp.sum(x) == 1),
+        ["Σᵢ (xᵢ − αᵢ)²/αᵢ ≤ 3", "over        ν, λ\n"],
     ),
     "the best margin": (
         least(-(t := cp.Variable(name="t")), A @ x >= t, x >= 0, cp.sum(x) == 1),
@@ -156,3 +164,9 @@ def test_a_conic_solve_evaluates_the_problems_with_their_parameters(monkeypatch)
 )
 def test_large_and_small_numbers(formula, text):
     assert formula.text == text
+
+
+def test_a_weight_that_may_be_zero_is_not_divided_by():
+    w = cp.Parameter(4, nonneg=True, name="w", value=[0, 1, 2, 3])
+    primal = cp.Problem(cp.Minimize(c @ x), [w @ cp.square(x) <= 1, x >= -1])
+    assert optimum(dm.from_cvxpy(primal).dual) == pytest.approx(primal.solve(), abs=1e-5)
