@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -24,6 +24,8 @@ from divmin.cvxpy_compat import kind
 
 # The most places in one part at which a sign or a factor is tried, and the largest factor that is a slip.
 MOST_SITES, LARGEST_FACTOR = 12, 1e4
+# A term that is too small may leave the dual unbounded, so its factor is sought from a large one too.
+FIRST_FACTORS = (1, 4)
 _EVEN_ATOMS = {"Power", "PowerApprox", "quad_over_lin", "Pnorm", "PnormApprox", "norm1", "norm_inf", "abs"}
 
 
@@ -54,6 +56,18 @@ class Repairs:
         yield from self.usual_constraints()
         yield from (self._scaled(part, (), part.tree, factor) for part in terms for factor in (2, 0.5))
         yield from chain(self.norms(program.parts), self.matrices(program.parts), self.signs(program.parts))
+
+    def towards_optimum(self, shortfall: Callable[[Repair], float]) -> Iterator[Repair]:
+        """Positive parts, and the factor on each curved term at which the optimum has no shortfall."""
+
+        def scaled_shortfall(part: DualPart, factor: float) -> float:
+            return shortfall(self._scaled(part, (), part.tree, factor))
+
+        terms = [part for part in self.comparison.theirs.program.terms if not part.tree.is_affine()]
+        yield from self.positive_parts(terms)
+        for part, start in product(terms, FIRST_FACTORS):
+            if root := secant(partial(scaled_shortfall, part), start, 1.2 * start):
+                yield self._scaled(part, (), part.tree, simplified(root))
 
     def norms(self, parts: Sequence[DualPart]) -> Iterator[Repair]:
         ours = [node for part in self.comparison.ours.program.parts for _, node in _nodes(part)]

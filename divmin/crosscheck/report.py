@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -99,8 +100,7 @@ class Check:
     def __str__(self) -> str:
         lines = []
         for label, text in self._rows():
-            wrapped = (textwrap.wrap(line, TEXT_WIDTH, break_long_words=False) for line in text.splitlines())
-            rows = (row for each in wrapped for row in each)
+            rows = (row for line in text.splitlines() for row in _wrapped(line))
             lines += [f"{'' if k else label:<{LABEL_WIDTH}}{row}" for k, row in enumerate(rows)]
         return "\n".join(lines)
 
@@ -122,6 +122,13 @@ class Check:
             yield "Derived dual", self.derived
         if self.status in ("correct", "equivalent"):
             yield "Caveat", "This is numerical evidence, not proof."
+
+
+def _wrapped(line: str) -> list[str]:
+    """A line of a printed problem goes on under its formula, and not under its keyword."""
+    keyword = re.match(r"(m..imise|subject to)? *", line)
+    indent = " " * (keyword.end() if keyword else 0)
+    return textwrap.wrap(line, TEXT_WIDTH, subsequent_indent=indent, break_long_words=False)
 
 
 def numbers(x: Any) -> str:

@@ -16,10 +16,11 @@ from divmin.crosscheck.compare import Comparison, Orbit, comparisons
 from divmin.crosscheck.diagnose import TWO_SLIPS, Diagnoser, Diagnosis, locate
 from divmin.crosscheck.evidence import Optimum
 from divmin.crosscheck.links import Linker
+from divmin.crosscheck.local import maximise_locally
 from divmin.crosscheck.match import Matching, given_matching, matchings
 from divmin.crosscheck.program import DualProgram, Space
 from divmin.crosscheck.reference import Reference
-from divmin.crosscheck.repairs import Repairs
+from divmin.crosscheck.repairs import Repair, Repairs
 from divmin.crosscheck.side import DualSide
 from divmin.crosscheck.wording import Wording
 
@@ -155,13 +156,34 @@ class MatchSearch:
                 or not abs(program.space.compiled(program.parts).solve().value - target) <= self.reference.slack
             ):
                 continue
-            fresh = DualProgram(
-                tuple(replace(part) for part in program.parts),
-                Space(program.space.variables, np.ones(program.space.unit.size)),
-            )
-            search = replace(self, side=DualSide(fresh), optimum=Optimum.EQUAL)
+            search = self._after(repair)
             found = search.agreement(OTHER_WORK) or search.agreement_along_orbits()
             return found and Diagnosis(found.comparison, tuple(repair.findings()), 1.0, found.comparison)
+        return None
+
+    def repair_in_one_variable(self) -> Diagnosis | None:
+        """As ``repair_by_optimum``, for a dual in one number, whose optimum costs only a line search.
+
+        Papers optimise the other multipliers out, and then only the right optimum shows the map. A factor can
+        be fitted to any optimum, so it is the agreement of the functions that confirms the edit.
+        """
+        comparison = next(self._likeliest(self.matchings, 1), None)
+        if comparison is None or self.side.space.unit.size != 1:
+            return None
+        hull, is_spent = self.side.affine_hull, self._budget(OTHER_WORK)
+
+        def shortfall(repair: Repair) -> float:
+            parts = self.side.program.edited(repair.old, repair.new).parts
+            peak = maximise_locally(parts, self.side.space, hull.k, hull.N, [np.zeros(1)])
+            return self.reference.optimum - peak.value
+
+        for repair in Repairs(comparison, self.wording, is_spent).towards_optimum(shortfall):
+            if abs(shortfall(repair)) <= self.reference.slack:
+                found = self._after(repair).agreement(OTHER_WORK)
+                if found and not found.comparison.theirs.is_free.any():
+                    return Diagnosis(found.comparison, tuple(repair.findings()), 1.0, found.comparison)
+            if is_spent():
+                break
         return None
 
     def location(self) -> Diagnosis | None:
@@ -182,6 +204,15 @@ class MatchSearch:
                     return found
                 return locate(comparison, self.wording) or Diagnosis(comparison, (), np.inf)
         return None
+
+    def _after(self, repair: Repair) -> MatchSearch:
+        """A fresh search on the candidate as edited, whose optimum is now right."""
+        program = self.side.program.edited(repair.old, repair.new)
+        fresh = DualProgram(
+            tuple(replace(part) for part in program.parts),
+            Space(program.space.variables, np.ones(program.space.unit.size)),
+        )
+        return replace(self, side=DualSide(fresh), optimum=Optimum.EQUAL)
 
     def _agrees(self, comparison: Comparison) -> bool:
         return comparison.agrees_but_for_constant and self._fits_optima(comparison.constant or 0.0)

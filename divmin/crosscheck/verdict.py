@@ -77,7 +77,9 @@ class CandidateCheck:
                 self._search.diagnosis(self._search.matchings, found.cost if found else HELPFUL_COST) or found
             )
         is_one_slip = found and found.mended and len(found.findings) == 1 and not found.is_rewritten
-        if not is_one_slip and (repaired := self._search.repair_by_optimum()):
+        if not is_one_slip and (
+            repaired := self._search.repair_by_optimum() or self._search.repair_in_one_variable()
+        ):
             assert repaired.mended is not None
             mended, text = self._wording.problem(repaired.mended.theirs.program, self._wording.written_sign)
             verdict = self._by_optimum(is_explained=True)

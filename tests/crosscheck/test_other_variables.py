@@ -210,3 +210,18 @@ def test_potentials_that_are_not_unique_get_no_shift():
     assert check.status == "equivalent" and not any(
         "g +" in each or "g -" in each for each in check.conventions
     )
+
+
+@pytest.mark.parametrize(
+    ("square", "cut", "kind"),
+    [(2.6, cp.pos, "factor"), (0.8, cp.pos, "factor"), (1.8, lambda x: x, "conjugate")],
+)
+def test_a_slip_is_mended_in_a_dual_that_keeps_one_multiplier(square, cut, kind):
+    """The worst mean in a χ² ball of radius ρ is the least √(1 + ρ) √E(l − η)₊² + η."""
+    loss, p, eta = np.array([-1, 0, 0.5, 2, 4, -3]), dm.Distribution(6), cp.Variable()
+    ball = dm.Problem(dm.Maximize(p.expect(loss)), [dm.pearson(p) <= 0.8])
+    check = dm.check_dual(ball, minimise(square**0.5 * cp.sqrt(cp.mean(cp.square(cut(loss - eta)))) + eta))
+    (finding,) = check.findings
+    assert finding.kind == kind and check.status == ("wrong" if square < 1.8 else "loose")
+    assert finding.amount == (pytest.approx((square / 1.8) ** 0.5, rel=1e-4) if kind == "factor" else None)
+    assert dm.check_dual(ball, check.mended).status == "equivalent"
