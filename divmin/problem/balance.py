@@ -20,8 +20,6 @@ from divmin.tables.aliases import DenseOrSparse
 
 _COLUMNS = ["constraint", "feature", "term", "target", "lower", "upper", "before", "after", "multiplier"]
 _COLUMNS += ["witness", "unit"]
-# A prior whose total is further than this factor from the mass is scaled to it, for a fair "before".
-_FAR = 1.5
 # A standard deviation below this share of the mean is rounding. Sparse rows lose half their digits to squares.
 _CONSTANT_DENSE, _CONSTANT_SPARSE = 1e-13, 1e-7
 
@@ -53,12 +51,14 @@ class Balance:
 
     @cached_property
     def prior(self) -> Array:
-        """The weights that count as "before": the prior, or else equal ones."""
+        """The weights that count as "before": the prior, or else equal ones.
+
+        They are scaled to a fixed mass, so that shares add up to 1 before as they do after.
+        """
         size = self.p.variable.size
         mass = float(self.p.mass.value * self.p.rows) if self.p.mass else None
         prior = self.declaration.priors.get(self.p.variable, np.full(size, (mass or 1) / size))
-        is_far = mass and np.all(prior >= 0) and prior.any() and not 1 / _FAR <= prior.sum() / mass <= _FAR
-        return prior * (mass / prior.sum()) if is_far else prior
+        return prior * (mass / prior.sum()) if mass and np.all(prior >= 0) and prior.any() else prior
 
     @property
     def mass(self) -> float:

@@ -52,6 +52,13 @@ def test_a_margin_with_the_wrong_total_is_infeasible_and_gets_a_remedy(load, sup
     assert result.status == "infeasible" and words in " ".join(str(result).split())
 
 
+@pytest.mark.parametrize("mass", [800, 1200, 50_000])
+def test_the_shares_before_are_those_of_the_design_weights_whatever_the_mass(load, mass):
+    result = load(spec(f"mass = {mass}", "mean", (0.4, 0.6), (0.48, 0.52)), t=TABLE).solve()
+    totals = [*SURVEY.groupby("region").w.sum(), *SURVEY.groupby("sex").w.sum()]
+    assert result.balance["before"].to_numpy() == pytest.approx(np.array(totals) / SURVEY.w.sum())
+
+
 def test_a_level_that_the_sample_lacks_is_not_taken_for_one_that_has_its_target(refusal):
     message = refusal(spec("", "target", (0.4, "0.5, sought = 0.1"), (0.5, 0.5)), t=TABLE)
     assert "'sought'" in message and "Did you mean" not in message and "a similar level" in message
