@@ -19,7 +19,7 @@ def kkt_table(form: Form, solution: Point) -> pd.DataFrame:
     rows = []
     for kind, relation, term in kkt_conditions(shown.priced):
         residual = relation.violation(point) if term is None else _fenchel_young_gap(term, point)
-        rows.append((kind, relation.text, residual))
+        rows.append((kind, relation.text, residual + 0.0))  # −0 would print with its sign.
     return pd.DataFrame(rows, columns=["kind", "condition", "residual"])
 
 

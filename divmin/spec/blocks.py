@@ -240,5 +240,5 @@ def _remedy(key: str, total: float, whole: float) -> str:
     remedy = f"If they are totals, set mass = {total:.10g} in [support]"
     remedy += " and write target in place of mean." if key == "mean" else "."
     if isclose(total, 100, rel_tol=_ROUNDING):
-        remedy += " If they are percentages, divide them by 100."
+        return f"If they are percentages, divide them by 100. {remedy}"
     return remedy

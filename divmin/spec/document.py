@@ -25,6 +25,7 @@ from divmin.spec.schema import (
     Section,
     Spec,
     SupportSection,
+    TableSection,
 )
 
 _SECTIONS: dict[str, type[Section]] = {
@@ -159,5 +160,7 @@ def _whereabouts(key: str, section: type[Section]) -> str:
     if key in Spec.model_fields:
         return "It belongs at the top of the file, above every [table]."
     if homes := [name for name, other in _SECTIONS.items() if key in other.model_fields]:
-        return f"It belongs in {' or '.join(homes)}."
+        is_for_reading = "reading" in section.model_fields and key in TableSection.model_fields
+        margins = f" For a file of margins, write reading = {{ {key} = … }}." if is_for_reading else ""
+        return f"It belongs in {' or '.join(homes)}.{margins}"
     return did_you_mean({"epsilon": "eps"}.get(key, key), section.model_fields)

@@ -1,13 +1,17 @@
 """Targets from a file with a row for each variable and level."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from divmin.errors import ModelError, listing
+from divmin.expressions import Array
 from divmin.spec import schema
 from divmin.spec.document import at
 from divmin.spec.grid import CellGrid
 from divmin.spec.rows import select_rows
-from divmin.spec.table import ReadingRules, Table
+from divmin.spec.table import ReadingRules, SpecColumn, Table
 from divmin.tables.labels import lookup, tidied
 
 _NAMES = ("variable", "level")
@@ -50,13 +54,26 @@ def _read(table: Table) -> dict[str, float | dict[str, float]]:
             "has three: variable, level and the number."
         )
     (last,) = set(filled) - set(keys)
-    values = table.column_at(last).numbers()
+    values = _numbers(table.column_at(last))
     texts = (table.column_at(j).values.astype(object).fillna("").map(str).map(tidied) for j in keys)
     margins: dict[str, dict[str, float]] = {}
-    for row, (variable, level) in enumerate(zip(*texts, strict=True)):
+    variable = ""
+    for row, (written, level) in enumerate(zip(*texts, strict=True)):
+        # A variable is often named only beside its first level, as it is in a merged cell.
+        variable = written or (variable if level else "")
         if not variable:
-            raise ModelError(f"The variable is empty in {table.place(row)}. Name it on every row.")
+            raise ModelError(f"The variable is empty in {table.place(row)}. Name it, or remove the row.")
         if level in (levels := margins.setdefault(variable, {})):
             raise ModelError(f"{variable} {level} is given again in {table.place(row)}. Remove one.")
         levels[level] = float(values[row])
     return {variable: levels[""] if list(levels) == [""] else levels for variable, levels in margins.items()}
+
+
+def _numbers(column: SpecColumn) -> Array:
+    """A cell such as 49% is 0.49, as it is in a spreadsheet."""
+    texts = column.values.astype("string").str.strip()
+    is_percentage = texts.str.contains(r"\d\s?%$").fillna(False).to_numpy(bool)
+    if not is_percentage.any():
+        return column.numbers()
+    bare = texts.mask(is_percentage, texts.str.removesuffix("%").str.strip())
+    return replace(column, values=bare).numbers() / np.where(is_percentage, 100, 1)

@@ -78,7 +78,8 @@ def test_margins_from_a_file(features):
     ("rows", "words"),
     [
         ("g,a,5\ng,a,7", "again in line 3"),
-        ("g,a,5\n,b,7", "empty in line 3"),
+        (",a,5\ng,b,7", "empty in line 2"),
+        ("g,a,5\ng,b,7\n,,12", "empty in line 4"),
         ("g,a,5\ng,b,x", "'x' in line 3"),
     ],
 )
@@ -86,6 +87,21 @@ def test_a_bad_margin_names_its_line(rows, words):
     Path("m.csv").write_text("variable,level,n\n" + rows)
     with pytest.raises(dm.ModelError, match=words):
         dm.load(saved(constraint='target = "m.csv"'))
+
+
+@pytest.mark.parametrize(
+    "rows", ["g,a,37.5%\n,b,62.5%", "g,a,0.375\ng,b,62.5 %", 'g,a,"37,5\u00a0%"\n,b,"62,5\u00a0%"']
+)
+def test_margins_as_a_spreadsheet_shows_them(rows):
+    Path("m.csv").write_text("variable,level,share\n" + rows, encoding="utf-8")
+    problem = dm.load(saved(constraint='mean = "m.csv"'))
+    weights = problem.solve()[problem.unknown]
+    assert weights.groupby(WAVE.g).sum().to_list() == pytest.approx([4.5, 7.5])
+
+
+def test_a_key_for_reading_the_margins_is_shown_its_place():
+    with pytest.raises(dm.ModelError, match="reading = { sheet = … }"):
+        dm.load(saved(constraint='mean = "m.xlsx"\nsheet = 2'))
 
 
 @pytest.mark.parametrize("listed", ['["rep1", "rep2"]', '"rep*"'])
