@@ -12,7 +12,7 @@ import numpy as np
 from divmin.duality import Form, Term, merged
 from divmin.errors import listing
 from divmin.expressions import Array, Point, RowSums, Variable
-from divmin.functions import Ball, Box, Edge
+from divmin.functions import Ball, Box, Edge, Simplex
 from divmin.functions.epigraphs import Epigraph
 from divmin.language.balls import DivergenceBall
 from divmin.language.lowering import Declaration, ReportedTerm
@@ -275,9 +275,17 @@ class Explanation:
             return f"{self._name(row)} has target {_target(row):.10g}, but no point has it."
         if not least <= most or (np.isinf(least) and np.isinf(most)):
             return None
-        return (
-            f"{self._name(row)} has target {_target(row):.10g} and can reach from {least:.10g} to {most:.10g}."
-        )
+        bounded = [x.label for x in scores if self._has_bounds(x)]
+        within = f", within the bounds on {listing(bounded)}" if bounded else ""
+        reach = f"can reach from {least:.10g} to {most:.10g}{within}"
+        return f"{self._name(row)} has target {_target(row):.10g} and {reach}."
+
+    def _has_bounds(self, x: Variable) -> bool:
+        """Whether a cap or a floor holds the variable, and not only its sign and its total."""
+        own = self._merged.own(x)
+        domain = own.function.domain if own else None
+        box = domain.box if isinstance(domain, Simplex) else domain
+        return isinstance(box, Box) and any(np.any(np.isfinite(end) & (end != 0)) for end in box.ends)
 
     def _totals(self, rows: list[CouplingRow]) -> str | None:
         """A sentence on margins whose targets miss the sum that all weights give them, if the rows are such."""

@@ -119,12 +119,13 @@ class Proof:
             is_known = np.isfinite(self._ends).any()
             known = [f"All that is proved is that the optimal value lies in {self._enclosure}."] * int(is_known)
             return [f"Status: unproved. {self.reason}", *known]
-        claim = [f"{opening} the optimal value lies in"]
-        if misses := [f"{name} by {outwards(miss, ROUND_CEILING, 2)}" for name, miss in self.relaxed]:
-            claim = [
-                f"{opening} no point meets the constraints: some equations are combinations of others, and "
-                f"their targets disagree by rounding. Let these miss their targets: {listing(misses, 50)}. "
-                "Then the optimal value lies in"
+        claim = [f"{opening} the optimal value lies in", f"    {self._enclosure}."]
+        misses = [f"{name} by {outwards(miss, ROUND_CEILING, 2)}" for name, miss in self.relaxed]
+        if misses:
+            claim[1:] = [
+                f"    {self._enclosure}",
+                f"if these rows may miss their targets: {listing(misses, 50)}. They are combinations of other "
+                "rows, and the targets disagree by rounding, so no point meets them all exactly.",
             ]
         qualification = (
             f"Slater's condition holds{' for the relaxed problem' if misses else ''}: a feasible point lies "
@@ -132,7 +133,7 @@ class Proof:
             "So the dual has the same value, and attains it."
         )
         lacking = "No constraint qualification is proved. The enclosure needs none."
-        return [*claim, f"    {self._enclosure}.", qualification if self.qualified else lacking]
+        return [*claim, qualification if self.qualified else lacking]
 
 
 def outwards(x: float, rounding: str, digits: int = DIGITS) -> str:

@@ -79,3 +79,9 @@ def test_the_smallest_eps_is_found_beside_exact_margins(load):
     """
     result = load(text).solve()
     assert (result.status, result.qualification.min_eps) == ("infeasible", pytest.approx(0.7, rel=1e-5))
+
+
+def test_a_cap_that_narrows_the_range_is_named(load):
+    text = "[support]\nvalues = [0, 1]\n{}\n[[constraint]]\nfeatures = ['t']\ntarget = {{ t = 2 }}"
+    assert "from 0 to 1." in str(load(text.format("")).solve())
+    assert "from 0.25 to 0.75, within the bounds on p." in str(load(text.format("upper = 0.75")).solve())
