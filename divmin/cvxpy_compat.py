@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 from cvxpy.atoms.affine.affine_atom import AffAtom
@@ -36,6 +36,8 @@ __all__ = [
     "Promote", "QuietProblem", "SuppFuncAtom", "Vstack", "Wrap", "diag_mat", "diag_vec", "dims_to_solver_cones",
     "given_name", "import_path", "index", "indicator", "kind", "special_index", "stored_name", "supported_set",
 ]  # fmt: skip
+
+ExpressionOrConstraint: TypeAlias = cp.Expression | cp.Constraint
 
 
 class _Absent:

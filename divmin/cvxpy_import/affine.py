@@ -236,7 +236,11 @@ def _moved(x: Affine, E: AtomMatrix) -> Affine:
     summands = []
     for s in x.through(E).summands:
         match s.maps:
-            case (_,) if isinstance(s.leaf, Constant) and s.leaf.is_scalar and E.matrix.nnz == E.shape[0]:
+            case (_,) if (
+                isinstance(s.leaf, Constant)
+                and s.leaf.is_scalar
+                and sparse.csr_array(E.matrix).nnz == E.shape[0]
+            ):
                 s = replace(s, maps=())
             case (*earlier, AtomMatrix(forward=None) as inner, _):
                 is_rounded = isinstance(inner.entries, Data) and inner.entries.origin

@@ -1,6 +1,6 @@
 """A form as a cvxpy problem."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cvxpy as cp
 
@@ -35,7 +35,7 @@ def emit(form: Form, name_arguments: bool = False, shaped: bool = False) -> Emit
     If it is ``shaped``, the variables have their own shapes, and else they are flat.
     """
     costs, conics, variables, namings = pieces(form, name_arguments, shaped)
-    total = cp.AddExpression(costs) if len(costs) > 1 else costs[0] if costs else cp.Constant(0)
+    total = cp.AddExpression(costs) if len(costs) > 1 else next(iter(costs), cp.Constant(0))
     objective = cp.Minimize(total) if form.sense > 0 else cp.Maximize(total)
     constraints = [constraint for conic in conics for constraint in conic.constraints]
     constraints += [constraint for naming in namings for constraint in naming]
@@ -60,7 +60,7 @@ def pieces(form: Form, name_arguments: bool = False, shaped: bool = False) -> Pi
     return Pieces(costs, conics, variables, namings)
 
 
-def _pieces(form: Form, variables: dict[Variable, Any], name_arguments: bool) -> Pieces:
+def _pieces(form: Form, variables: dict[Variable, cp.Variable], name_arguments: bool) -> Pieces:
     costs = [_paired(each, variables, form.sense) for each in form.pairings]
     conics, namings, names = [], [], {x.identifier: 1 for x in form.variables}
     for term in form.terms:

@@ -5,16 +5,17 @@ be if nothing cancelled, and against which a violation is measured. No variable'
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from divmin.cvxpy_compat import AffAtom, Equality, Inequality, NegExpression
+from divmin.cvxpy_compat import AffAtom, Atom, Equality, ExpressionOrConstraint, Inequality, NegExpression
 from divmin.duality.emission import pieces
 from divmin.duality.form import Form
-from divmin.expressions import Array, Point, dense
+from divmin.expressions import Array, DenseOrSparse, Point, dense
 from divmin.functions import Conic
 from divmin.functions.cones import ExponentialCone
 from divmin.functions.perspective import is_even_power
@@ -35,8 +36,8 @@ class Evaluation(NamedTuple):
 
 
 class _Sized(NamedTuple):
-    value: Any
-    size: Any
+    value: DenseOrSparse
+    size: DenseOrSparse
 
 
 def evaluate_emitted(form: Form, point: Point) -> tuple[float, float]:
@@ -60,7 +61,8 @@ def evaluation(form: Form, point: Point) -> Evaluation:
             for constraint in conic.constraints:
                 evaluate.judge(constraint)
         costs = [evaluate(cost) for cost in emitted.costs]
-        value, size = (float(sum(np.sum(cost[k]) for cost in costs)) for k in (0, 1))
+        value = float(sum(np.sum(cost.value) for cost in costs))
+        size = float(sum(np.sum(cost.size) for cost in costs))
     return Evaluation(value, evaluate.violation, size)
 
 
@@ -72,11 +74,11 @@ class _SizedValues:
         self._variables: dict[int, _Sized] = {}
         self._atoms: dict[int, _Sized] = {}
 
-    def assign(self, variable: cp.Variable, value: Any, least_size: float = 0) -> None:
+    def assign(self, variable: cp.Variable, value: ArrayLike, least_size: float = 0) -> None:
         value = np.asarray(value, float).reshape(variable.shape)
         self._variables[variable.id] = _Sized(value, abs(value) + least_size)
 
-    def is_open(self, *parts: Any) -> bool:
+    def is_open(self, *parts: ExpressionOrConstraint) -> bool:
         """Whether some variable in the parts has no value yet."""
         return any(z.id not in self._variables for part in parts for z in part.variables())
 
@@ -90,11 +92,11 @@ class _SizedValues:
             self._atoms[id(node)] = self._atom(node, [self(arg) for arg in node.args])
         return self._atoms[id(node)]
 
-    def judge(self, constraint: Any) -> None:
+    def judge(self, constraint: cp.Constraint) -> None:
         args = [self(arg) for arg in constraint.args]
         self._note(_excess(constraint, [dense(arg.value) for arg in args]), (arg.size for arg in args))
 
-    def _atom(self, atom: Any, args: list[_Sized]) -> _Sized:
+    def _atom(self, atom: Atom, args: list[_Sized]) -> _Sized:
         values, sizes = [arg.value for arg in args], [arg.size for arg in args]
         if isinstance(atom, NegExpression):
             return _Sized(-values[0], sizes[0])
@@ -103,26 +105,26 @@ class _SizedValues:
         for k, is_open in _nonnegative_arguments(atom):
             # Rounding may have crossed the edge. Where the atom is infinite on it, stop one rounding inside.
             self._note(-values[k], [sizes[k]])
-            values[k] = np.where(values[k] > 0, values[k], is_open * EPSILON * sizes[k])
+            values[k] = np.where(values[k] > 0, values[k], EPSILON * sizes[k] if is_open else 0.0)
         value = _numeric(atom, values)
         moved = _numeric(atom, [x + np.copysign(STEP * size, x) for x, size in zip(values, sizes, strict=True)])
         return _Sized(value, abs(value) + np.nan_to_num(abs(moved - value) / STEP, nan=0, posinf=0))
 
-    def _note(self, excess: Array, sizes: Iterable[Any]) -> None:
+    def _note(self, excess: Array, sizes: Iterable[DenseOrSparse]) -> None:
         worst = np.max(excess, initial=0)
         if worst != 0:
             size = max(np.max(each, where=np.isfinite(each), initial=0) for each in map(dense, sizes))
             self.violation = max(self.violation, np.inf if np.isnan(worst) else float(worst / size))
 
 
-def _numeric(atom: Any, values: list[Any]) -> Any:
+def _numeric(atom: Atom, values: list[DenseOrSparse]) -> DenseOrSparse:
     if isinstance(atom, cp.quad_over_lin) and not np.any(values[0]):
         return np.zeros(atom.shape)  # 0²/0 is 0 in the cone that cvxpy solves.
     result = atom.numeric(values)
     return result if sparse.issparse(result) else np.asarray(result, float).reshape(atom.shape)
 
 
-def _nonnegative_arguments(atom: Any) -> list[tuple[int, bool]]:
+def _nonnegative_arguments(atom: Atom) -> list[tuple[int, bool]]:
     """The position of each argument that must be ≥ 0, and whether the atom can be infinite where it is 0."""
     if isinstance(atom, cp.Power):
         return [] if atom.p_used == 1 or is_even_power(atom) else [(0, atom.p_used < 0)]
@@ -132,10 +134,12 @@ def _nonnegative_arguments(atom: Any) -> list[tuple[int, bool]]:
         return [(1, True)]
     if isinstance(atom, cp.Pnorm):
         return [(0, atom.p < 0)] if atom.p < 1 else []
-    return [(0, type(atom) is cp.log)] if type(atom) is cp.log or isinstance(atom, cp.entr | cp.GeoMean) else []
+    if type(atom) is cp.log:
+        return [(0, True)]
+    return [(0, False)] if isinstance(atom, cp.entr | cp.GeoMean) else []
 
 
-def _excess(constraint: Any, args: list[Array]) -> Array:
+def _excess(constraint: cp.Constraint, args: list[Array]) -> Array:
     """About how far the arguments must move to meet the constraint. It is not positive where they do."""
     match constraint:
         case Equality():
@@ -145,9 +149,8 @@ def _excess(constraint: Any, args: list[Array]) -> Array:
         case cp.SOC():
             return np.linalg.norm(args[1], axis=constraint.axis if args[1].ndim > 1 else None) - args[0]
         case cp.PSD():
-            return (
-                -np.linalg.eigvalsh(args[0] + args[0].T) / 2 if np.isfinite(args[0]).all() else args[0] * np.nan
-            )
+            (X,) = args
+            return -np.linalg.eigvalsh(X + X.T) / 2 if np.isfinite(X).all() else np.full(X.shape, np.nan)
         case cp.ExpCone():
             point = np.concatenate([np.ravel(arg) for arg in args])
             return abs(ExponentialCone().retract(point) - point)
@@ -167,7 +170,7 @@ def _excess(constraint: Any, args: list[Array]) -> Array:
 def _minimise(conic: Conic, evaluate: _SizedValues) -> bool:
     """Assign the variables that have no closed form by a conic solve, and tell whether that found them."""
 
-    def fixed(node: Any) -> Any:
+    def fixed(node: ExpressionOrConstraint) -> ExpressionOrConstraint:
         if not evaluate.is_open(node):
             return cp.Constant(evaluate(node).value)
         return node.copy([fixed(arg) for arg in node.args]) if node.args else node

@@ -117,9 +117,9 @@ class Form:
         own: dict[Variable, Term] = {}
         for term in self.terms:
             is_separable = isinstance(term.function, Separable | Normalised | Simplex) or term.function.is_own
-            for x in term.args[0].variables[:1] if is_separable and not term.kept else ():
-                if term.acts_on(x):
-                    own.setdefault(x, term)
+            variables = term.args[0].variables
+            if is_separable and not term.kept and variables and term.acts_on(variables[0]):
+                own.setdefault(variables[0], term)
         return own
 
     @cached_property
@@ -157,10 +157,12 @@ class Form:
     def _restrictions(self) -> dict[Variable, tuple[Term, int]]:
         found: dict[Variable, tuple[Term, int]] = {}
         for term in self.terms:
-            for x in term.args[0].variables[:1] if len(term.args) == 1 else ():
-                for sign in (1, -1):
-                    if term.args[0].is_just(x, sign) and not term.function.domain.is_zero:
-                        found.setdefault(x, (term, sign))
+            if len(term.args) > 1 or not term.args[0].variables:
+                continue
+            x = term.args[0].variables[0]
+            for sign in (1, -1):
+                if term.args[0].is_just(x, sign) and not term.function.domain.is_zero:
+                    found.setdefault(x, (term, sign))
         return found
 
     @property
@@ -170,7 +172,8 @@ class Form:
         for term in self.terms:
             domain = term.function.domain
             keeps_its_hull = domain.is_own and term not in self.coupling
-            solid, equations = (None if keeps_its_hull else domain.hull) or (domain, None)
+            hull = None if keeps_its_hull else domain.hull
+            solid, equations = hull or (domain, None)
             terms.append(replace(term, function=solid))
             if equations:
                 level = Affine.of(domain.hull_level, equations.shape[0])

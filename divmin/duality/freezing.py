@@ -1,7 +1,6 @@
 """A form with its cvxpy Parameters replaced by their present values."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from divmin.functions import Ball, Box
 def frozen(form: Form) -> Form:
     """The form with each cvxpy Parameter replaced by its present value."""
 
-    def fixed(node: Any) -> Data | None:
+    def fixed(node: object) -> Data | None:
         if not isinstance(node, Data) or not node.is_parametric:
             return None
         return replace(node, source=node.value.copy())

@@ -1,10 +1,9 @@
 """One name for one thing: a form in which no two variables or constants are printed or spelt alike."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from hashlib import blake2b
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import sparse
 
 from divmin.duality.form import Form
 from divmin.duality.merging import merged
-from divmin.expressions import Data, Variable, nodes, rebuild, spelt, subscript
+from divmin.expressions import Data, DenseOrSparse, Variable, nodes, rebuild, spelt, subscript
 
 # More primes than this cannot be counted at a glance, so a number is used.
 MOST_PRIMES = 3
@@ -63,12 +62,15 @@ def distinctly_named(form: Form) -> tuple[Form, dict[Variable, Variable]]:
     if not renamed:
         return form, {}
     named = rebuild(form, lambda node: renamed.get(node) if isinstance(node, Variable | Data) else None)
-    return named, {old: new for old, new in renamed.items() if isinstance(old, Variable)}
+    pairs = renamed.items()
+    return named, {old: new for old, new in pairs if isinstance(old, Variable) and isinstance(new, Variable)}
 
 
-def _numbered(variables: list[Variable], taken: Labels) -> dict[Any, str]:
+def _numbered(variables: list[Variable], taken: Labels) -> dict[Variable | Data, str]:
     uses = Counter(spelt(x.label) for x in variables)
-    labels = {x: taken.primed(x.label) for x in variables if uses[spelt(x.label)] == 1}
+    labels: dict[Variable | Data, str] = {
+        x: taken.primed(x.label) for x in variables if uses[spelt(x.label)] == 1
+    }
     return labels | {x: taken.numbered(x.label) for x in variables if x not in labels}
 
 
@@ -84,22 +86,19 @@ def alike(constants: Iterable[Data]) -> list[list[Data]]:
     return list(groups.values())
 
 
-def _laid_out(constant: Data) -> Any:
+def _laid_out(constant: Data) -> DenseOrSparse | cp.Expression:
     """The source in its shape, so that a matrix is known again where it is held flat."""
     source = constant.source
     if constant.is_parametric:
-        return (
-            source.args[0]
-            if isinstance(source, cp.reshape) and source.args[0].shape == constant.shape
-            else source
-        )
-    return (
-        source.reshape(constant.formula.shape) if isinstance(source, np.ndarray) and constant.shape else source
-    )
+        is_flattened = isinstance(source, cp.reshape) and source.args[0].shape == constant.shape
+        return source.args[0] if is_flattened else source
+    if isinstance(source, np.ndarray) and constant.shape:
+        return source.reshape(constant.formula.shape)
+    return source
 
 
-def _fingerprint(source: Any) -> object:
-    """What is equal just if the values are. Anything but an array is equal only to itself."""
+def _fingerprint(source: DenseOrSparse | cp.Expression) -> Hashable:
+    """A key that arrays share if their values are equal. Anything but an array is equal only to itself."""
     if sparse.issparse(source):
         rows = sparse.csr_array(source).sorted_indices()
         return source.shape, *map(_fingerprint, (rows.data, rows.indices, rows.indptr))

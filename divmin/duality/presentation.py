@@ -91,11 +91,10 @@ def presented(form: Form, style: str) -> Presentation:
     definitions |= {new: (Affine.of(old),) for old, new in renamed.items()}
     named = replace(named, terms=tuple(term for term in named.terms if term.kept or not term.function.is_zero))
     forms = []
-    for stage in (
-        (gathered, without_implied_signs),
-        (with_quadratics_added,),
-        (with_signs_folded, with_totals_folded, *[with_totals_priced] * (style == "lagrange")),
-    ):
+    folds = [with_signs_folded, with_totals_folded]
+    if style == "lagrange":
+        folds.append(with_totals_priced)
+    for stage in [gathered, without_implied_signs], [with_quadratics_added], folds:
         for rewrite in stage:
             named, new = rewrite(named)
             definitions.update(new)

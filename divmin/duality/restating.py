@@ -1,4 +1,4 @@
-"""What the rewrites for display share: each gives a new form, and says what its new multipliers are worth."""
+"""What the rewrites for display share: each gives a new form, and its new multipliers in terms of the old."""
 
 from __future__ import annotations
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from math import prod
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -13,6 +12,7 @@ from divmin.cvxpy_compat import (
     DivExpression,
     Elementwise,
     Equality,
+    ExpressionOrConstraint,
     Inequality,
     NegExpression,
     Promote,
@@ -33,7 +33,7 @@ class Shaper:
     def __init__(self, tables: Iterable[Data] = ()) -> None:
         """The ``tables`` are constants with several axes, of which those that are held flat get them back."""
         # Each node is held beside its result, so that its id is not used again.
-        self._done: dict[int, tuple[Any, Any]] = {}
+        self._done: dict[int, tuple[ExpressionOrConstraint, ExpressionOrConstraint]] = {}
         self._constants: dict[tuple[int, Shape], cp.Constant] = {}
         for table in tables:
             if table.shape and not table.is_parametric and np.shape(table.source) == (prod(table.shape),):
@@ -42,18 +42,18 @@ class Shaper:
                     self._in_shape(table.expression, table.shape),
                 )
 
-    def __call__(self, node: Any) -> Any:
+    def __call__(self, node: ExpressionOrConstraint) -> ExpressionOrConstraint:
         """An expression or a constraint that means the same. An expression keeps its shape."""
         natural = self._natural(node)
         return natural if isinstance(node, cp.Constraint) else self._in_shape(natural, node.shape)
 
-    def _natural(self, node: Any) -> Any:
+    def _natural(self, node: ExpressionOrConstraint) -> ExpressionOrConstraint:
         """The same entries, row by row, in the shape that needs the fewest reshapes."""
         if id(node) not in self._done:
             self._done[id(node)] = node, self._rewritten(node) if node.args else node
         return self._done[id(node)][1]
 
-    def _rewritten(self, node: Any) -> Any:
+    def _rewritten(self, node: ExpressionOrConstraint) -> ExpressionOrConstraint:
         if isinstance(node, cp.reshape) and (node.order == "C" or node.shape == node.args[0].shape):
             return self._natural(node.args[0])
         args = [self._natural(arg) for arg in node.args]
@@ -70,21 +70,17 @@ class Shaper:
         if type(node) is cp.MulExpression and node.args[0].ndim == node.args[1].ndim == 1:
             shape = _natural_shape(args)
             left, right = (self._in_shape(arg, shape) for arg in args)
-            return (
-                left @ right if len(shape) == 1 else cp.sum(cp.multiply(left, right)) if shape else left * right
-            )
+            if not shape:
+                return left * right
+            return left @ right if len(shape) == 1 else cp.sum(cp.multiply(left, right))
         return self._copied(node)
 
-    def _entrywise(self, node: Any, args: list[cp.Expression]) -> Any:
+    def _entrywise(self, node: ExpressionOrConstraint, args: list[cp.Expression]) -> ExpressionOrConstraint:
         shape = _natural_shape([arg for arg in args if arg.size == node.size])
-        shaped = [self._in_shape(arg, shape if arg.size == node.size else ()) for arg in args]
-        return (
-            node if all(new is old for new, old in zip(shaped, node.args, strict=True)) else node.copy(shaped)
-        )
+        return _with_args(node, [self._in_shape(arg, shape if arg.size == node.size else ()) for arg in args])
 
-    def _copied(self, node: Any) -> Any:
-        args = [self(arg) for arg in node.args]
-        return node if all(new is old for new, old in zip(args, node.args, strict=True)) else node.copy(args)
+    def _copied(self, node: ExpressionOrConstraint) -> ExpressionOrConstraint:
+        return _with_args(node, [self(arg) for arg in node.args])
 
     def _in_shape(self, x: cp.Expression, shape: Shape) -> cp.Expression:
         if x.shape == shape:
@@ -103,6 +99,11 @@ class Shaper:
         if isinstance(x, index) and not shape and x.args[0].ndim == 1:
             return x.args[0][int(x.key[0].start)]
         return cp.reshape(x, shape, order="C")
+
+
+def _with_args(node: ExpressionOrConstraint, args: list[cp.Expression]) -> ExpressionOrConstraint:
+    """A copy with these arguments, or the node itself if they are its own."""
+    return node if all(new is old for new, old in zip(args, node.args, strict=True)) else node.copy(args)
 
 
 def _natural_shape(args: list[cp.Expression]) -> Shape:

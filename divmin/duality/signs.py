@@ -39,13 +39,19 @@ def flipped(terms: list[Term], dual: Form, ordinary: bool) -> set[Variable]:
 
     Unless the style is the ``ordinary`` Lagrangian's, those of the user's constraints stay ∂value/∂b.
     """
-    shown, signed, chosen, free = set(dual.variables), set(), set(), []
+    shown = set(dual.variables)
+    signed: set[Variable] = set()
+    chosen: set[Variable] = set()
+    free: list[tuple[Variable, float]] = []
     for term in terms:
-        for position, multiplier in enumerate(term.multipliers if ordinary or not term.kept else ()):
+        if term.kept and not ordinary:
+            continue
+        for position, multiplier in enumerate(term.multipliers):
             y, factor = multiplier.variables[0], multiplier.summands[0].factor
             if (sign := term.function.conjugate.orientation(position)) and (ordinary or y in shown):
                 signed.add(y)
-                chosen.update([y] if sign * factor < 0 else [])
+                if sign * factor < 0:
+                    chosen.add(y)
             else:
                 free.append((y, factor))
     cost = _cost_of_minuses(dual.substitute({y: -Affine.of(y) for y in chosen}), signed)
@@ -65,9 +71,9 @@ def _cost_of_minuses(dual: Form, signed: set[Variable]) -> Counter[Variable]:
         if isinstance(f, Box):
             is_bare = len(summands) > 1 and not term.args[0].offset.summands
             if is_bare and len({s.factor > 0 for s in summands}) == 1:
-                cost.update(
-                    dict.fromkeys([s.leaf for s in summands if s.leaf not in signed][-1:], IN_CONDITION)
-                )
+                unsigned = [s.leaf for s in summands if s.leaf not in signed]
+                if unsigned:
+                    cost[unsigned[-1]] += IN_CONDITION
         elif not f.is_even:
             orientation = f.orientation()
             price = IN_CONDITION * orientation if orientation else IN_ARGUMENT
@@ -84,10 +90,10 @@ def lagrange_letters(terms: list[Term], kept: set[Variable], taken: set[str]) ->
     for y, role in roles.items():
         if y.label.rstrip("₀₁₂₃₄₅₆₇₈₉′") not in _GENERIC:
             taken.add(spelt(y.label))
+        elif role == "other" and y in kept and not has_equality:
+            groups[False, "equality"].append(y)  # It takes the letter ν, which is free.
         else:
-            groups[
-                y not in kept, "equality" if role == "other" and y in kept and not has_equality else role
-            ].append(y)
+            groups[y not in kept, role].append(y)
     labels: dict[Variable, str] = {}
     for (is_gone, role), group in sorted(groups.items()):
         stems = {spelling.rstrip("0123456789_") for spelling in taken}
@@ -111,4 +117,6 @@ def _role(term: Term, position: int) -> str:
         return "cone of matrices"
     if is_signed and isinstance(f, Box | BoxSupport):
         return "inequality"
-    return "matrix" if is_matrix else "equality" if isinstance(f, Box) and f.is_point else "other"
+    if is_matrix:
+        return "matrix"
+    return "equality" if isinstance(f, Box) and f.is_point else "other"

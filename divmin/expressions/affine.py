@@ -14,9 +14,10 @@ from scipy import sparse
 from divmin.deadline import checkpoint
 from divmin.expressions import folding
 from divmin.expressions.algebra import total
-from divmin.expressions.formula import Array, Formula
+from divmin.expressions.formula import Formula
 from divmin.expressions.leaves import Constant, Point, Variable
 from divmin.expressions.maps import Diagonal, LinearMap
+from divmin.expressions.storage import Array, DenseOrSparse
 from divmin.expressions.symbols import ones
 
 
@@ -132,7 +133,7 @@ class Affine:
         )
         return Affine.sum(variable.size, parts)
 
-    def matrix(self, variable: Variable) -> Any:
+    def matrix(self, variable: Variable) -> DenseOrSparse:
         """The coefficient of the variable as one matrix, not copied if it is stored as one."""
         checkpoint()
         parts = []

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from divmin.expressions.pen import (
     shown_fraction,
     small_fraction,
 )
+from divmin.expressions.storage import Array
 from divmin.expressions.symbols import UNIT, ZERO, Filled, Number, Symbol, Zeros, as_formula, ones
 
 Powers: TypeAlias = tuple[tuple[Formula, int], ...]
@@ -42,7 +43,7 @@ class Entrywise(Formula):
             raise ValueError(f"The parts {', '.join(map(str, self.children))} have the shapes {shapes}.")
         return shapes.pop() if shapes else ()
 
-    def child_values(self, scope: Scope) -> list[Any]:
+    def child_values(self, scope: Scope) -> list[Array]:
         return [scope.spread(child, len(self.shape)) for child in self.children]
 
 
@@ -71,11 +72,11 @@ class Sum(Entrywise):
             parts += [pen.style.sign("−" if is_minus else "+", infix=True), pen(-term if is_minus else term)]
         return pen.style.row(*parts)
 
-    def value(self, scope: Scope) -> Any:
-        return sum(self.child_values(scope))
+    def value(self, scope: Scope) -> Array:
+        return reduce(operator.add, self.child_values(scope))
 
     @cached_property
-    def _key(self) -> Any:
+    def _key(self) -> Hashable:
         return frozenset(self.summands)
 
 
@@ -121,7 +122,7 @@ class Product(Entrywise):
             body = _slashed(pen, above, below)
         return style.row(style.sign("−"), body) if self.number < 0 else body
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         """A factor of 0 wins over an infinite one, as in 0 log 0."""
         powers = list(zip(self.child_values(scope), (k for _, k in self.powers), strict=True))
         value = reduce(operator.mul, (np.asarray(x, float) ** k for x, k in powers), self.number)
@@ -158,7 +159,7 @@ class Product(Entrywise):
         return bool(below) and not is_plain
 
     @cached_property
-    def _key(self) -> Any:
+    def _key(self) -> Hashable:
         return self.number, frozenset(self.powers)
 
 
@@ -181,9 +182,9 @@ def total(summands: Iterable[Formula | float]) -> Formula:
         return total(terms)
     if 1 < len(terms) <= LONGEST_SEARCHED and (shorter := _absorbed(terms)) is not None:
         return total(shorter)
-    if has_zeros and not terms:
-        return Zeros(shape)
-    result = Sum(tuple(terms)) if len(terms) > 1 else terms[0] if terms else ZERO
+    if not terms:
+        return Zeros(shape) if has_zeros else ZERO
+    result = Sum(tuple(terms)) if len(terms) > 1 else terms[0]
     return result if result.shape == shape else result * Filled(shape)
 
 

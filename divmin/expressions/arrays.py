@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
-
-from scipy import sparse
 
 from divmin.expressions.algebra import Sum, filled, scalar_and_array, total
 from divmin.expressions.formula import Formula, Scope, Shape
@@ -24,6 +21,7 @@ from divmin.expressions.selection import (
     selected,
 )
 from divmin.expressions.series import summed
+from divmin.expressions.storage import Array, dense
 from divmin.expressions.symbols import ZERO, Filled, IdentityMatrix, Number, Symbol
 
 
@@ -55,13 +53,13 @@ class Chain(Formula):
             parts.append(pen(factor, Binding.CHAIN))
         return style.row(*parts)
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         *earlier, last = self.factors
         image = scope.spread(last, 0)
         image = image if len(last.shape) == 2 else image[..., None]
         for factor in earlier[::-1]:
             matrix = factor.value(scope)
-            matrix = matrix.toarray() if sparse.issparse(matrix) and image.ndim > 2 else matrix
+            matrix = dense(matrix) if image.ndim > 2 else matrix
             image = (matrix if len(factor.shape) == 2 else matrix[..., None, :]) @ image
         return image.reshape(image.shape[:-2] + self.shape)
 
@@ -96,7 +94,7 @@ class Outer(Formula):
         gap = [pen.style.prose(" ")] if _is_long_name(self.left) else []
         return pen.style.row(pen(self.left, Binding.CHAIN), *gap, _row(pen, self.right))
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         return scope.spread(self.left, 0)[..., :, None] * scope.spread(self.right, 0)[..., None, :]
 
     def _entry(self, indices: tuple[Formula, ...]) -> Formula:
@@ -123,7 +121,7 @@ class InnerProduct(Formula):
     def written(self, pen: Pen) -> str:
         return pen.fenced("⟨⟩", self.left, self.right)
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         products = scope.spread(self.left, 0) * scope.spread(self.right, 0)
         return products.sum(axis=tuple(range(-len(self.left.shape), 0)))
 

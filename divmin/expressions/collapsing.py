@@ -6,7 +6,7 @@ Without this, each step of x ← x + Ax doubles the number of summands.
 from collections import defaultdict
 from dataclasses import dataclass
 from math import isfinite
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,7 @@ from divmin.expressions.affine import Affine, Summand
 from divmin.expressions.folding import Origin
 from divmin.expressions.leaves import Constant, Data, Variable
 from divmin.expressions.maps import LinearMap, Matrix
+from divmin.expressions.storage import DenseOrSparse
 
 # Up to these counts an expression is taken to be written by hand, and keeps the names of its parts.
 MOST_SUMMANDS = 8
@@ -24,6 +25,9 @@ MOST_MAPS = 6
 SMALL_PRODUCT = 1_000_000
 # An expression that still applies more maps than this would take minutes to dualise and to print.
 MOST_APPLICATIONS = 100_000
+
+# A leaf, the maps that must stay as they are, and the size of their image.
+Stem: TypeAlias = tuple[Variable | Constant, tuple[LinearMap, ...], int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,7 @@ def collapsed(affine: Affine) -> Affine:
         )
     if _is_short(summands):
         return affine
-    groups: dict[object, list[Summand]] = defaultdict(list)
+    groups: dict[Stem | None, list[Summand]] = defaultdict(list)
     for summand in summands:
         groups[_stem(summand, affine.size)].append(summand)
     kept: list[Summand] = []
@@ -58,8 +62,8 @@ def _is_short(summands: tuple[Summand, ...] | list[Summand]) -> bool:
     return len(summands) <= MOST_SUMMANDS and all(len(summand.maps) <= MOST_MAPS for summand in summands)
 
 
-def _stem(summand: Summand, size: int) -> tuple[Variable | Constant, tuple[LinearMap, ...], int] | None:
-    """The leaf, the maps that must stay as they are, and the size of their image. Plain numbers have none."""
+def _stem(summand: Summand, size: int) -> Stem | None:
+    """What summands must share to be joined. Plain numbers need nothing."""
     leaf, maps = summand.leaf, summand.maps
     cut = len(maps)
     while cut and maps[cut - 1].is_plain:
@@ -69,7 +73,7 @@ def _stem(summand: Summand, size: int) -> tuple[Variable | Constant, tuple[Linea
     return leaf, maps[:cut], maps[cut].shape[1] if cut < len(maps) else size
 
 
-def _joined(stem: Any, group: list[Summand], size: int) -> list[Summand]:
+def _joined(stem: Stem | None, group: list[Summand], size: int) -> list[Summand]:
     """One summand for the group, unless that would be too large or would overflow."""
     with np.errstate(all="ignore"):
         if stem is None:
@@ -94,7 +98,7 @@ def _joined(stem: Any, group: list[Summand], size: int) -> list[Summand]:
     return [Summand(leaf, (*first, Matrix(Collapsed("M", M, origin=Origin(chains, size)))))]
 
 
-def _sum_of_products(chains: list[tuple[float, tuple[LinearMap, ...]]], size: int) -> Any:
+def _sum_of_products(chains: list[tuple[float, tuple[LinearMap, ...]]], size: int) -> DenseOrSparse | None:
     budget = max(SMALL_PRODUCT, 10 * sum(A.stored for _, maps in chains for A in maps))
     products = []
     for factor, maps in chains:
@@ -105,17 +109,18 @@ def _sum_of_products(chains: list[tuple[float, tuple[LinearMap, ...]]], size: in
         products.append((factor, product))
     if not all(sparse.issparse(product) for _, product in products):
         return np.asarray(sum(factor * product for factor, product in products))
-    parts = [(factor, product.tocsr()) for factor, product in products]
+    parts = [(factor, sparse.csr_array(product)) for factor, product in products]
     values = np.concatenate([factor * part.data for factor, part in parts])
     rows = np.concatenate([np.repeat(np.arange(size), np.diff(part.indptr)) for _, part in parts])
     columns = np.concatenate([part.indices for _, part in parts])
     return sparse.csr_array((values, (rows, columns)), shape=parts[0][1].shape)
 
 
-def _product(outer: Any, inner: Any, budget: int) -> Any:
+def _product(outer: DenseOrSparse, inner: DenseOrSparse, budget: int) -> DenseOrSparse | None:
     """The product, or None if it could have more entries than the budget."""
     entries = outer.shape[0] * inner.shape[1]
     if sparse.issparse(inner):
-        outer, inner = sparse.csr_array(outer), inner.tocsr()
-        entries = min(entries, np.diff(inner.indptr)[outer.indices].sum(dtype=np.int64))
+        left, right = sparse.csr_array(outer), sparse.csr_array(inner)
+        entries = min(entries, np.diff(right.indptr)[left.indices].sum(dtype=np.int64))
+        return left @ right if entries <= budget else None
     return outer @ inner if entries <= budget else None

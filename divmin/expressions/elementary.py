@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -21,6 +20,7 @@ from divmin.expressions.pen import (
     Binding,
     Pen,
 )
+from divmin.expressions.storage import Array
 from divmin.expressions.symbols import Number, as_formula
 
 
@@ -48,11 +48,11 @@ class Power(Entrywise):
             return pen.style.root(pen(self.base) if is_bare else pen.fenced("()", self.base))
         return pen.style.raised(pen(self.base, Binding.ATOM), pen.small(self.exponent))
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         return np.power(*self.child_values(scope))
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Array]] = {
     "abs": np.abs,
     "exp": np.exp,
     "log": np.log,
@@ -69,7 +69,7 @@ class Applied(Entrywise):
 
     name: str
     args: tuple[Formula, ...]
-    numeric: Callable[..., Any]
+    numeric: Callable[..., Array]
 
     @property
     def children(self) -> tuple[Formula, ...]:
@@ -80,7 +80,9 @@ class Applied(Entrywise):
 
     @property
     def binding(self) -> Binding:  # type: ignore[override]
-        return Binding.OPEN if self._is_bare else Binding.CHAIN if self.name in ("exp", "log") else Binding.ATOM
+        if self._is_bare:
+            return Binding.OPEN
+        return Binding.CHAIN if self.name in ("exp", "log") else Binding.ATOM
 
     def written(self, pen: Pen) -> str:
         style = pen.style
@@ -90,7 +92,7 @@ class Applied(Entrywise):
             return style.row(style.word(self.name), style.gap(), pen(self.args[0]))
         return style.row(style.word(self.name), pen.fenced("()", *self.args))
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         return self.numeric(*self.child_values(scope))
 
     @property
@@ -114,7 +116,7 @@ def power(base: Formula, exponent: Formula | float) -> Formula:
     return Power(base.positives_first, exponent)
 
 
-def entrywise(name: str, *args: Formula | float, numeric: Callable[..., Any] | None = None) -> Formula:
+def entrywise(name: str, *args: Formula | float, numeric: Callable[..., Array] | None = None) -> Formula:
     """A function of each entry. One that is not among ``FUNCTIONS`` brings its ``numeric`` form."""
     numeric = numeric or FUNCTIONS[name]
     formulas = tuple(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -17,6 +16,7 @@ from divmin.expressions.maps import Features, LinearMap
 from divmin.expressions.operations import Operation
 from divmin.expressions.phrases import DOT, Alias, call
 from divmin.expressions.series import family
+from divmin.expressions.storage import DenseOrSparse
 from divmin.expressions.symbols import UNIT, ZERO, Symbol
 
 
@@ -84,7 +84,7 @@ class Padding(LinearMap):
         return replace(self, transposed=not self.transposed)
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> DenseOrSparse:
         return sparse.eye_array(*self.shape, format="csr")
 
     def conic(self, x: cp.Expression) -> cp.Expression:

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from divmin.expressions.formula import Array
+from divmin.expressions.storage import Array
 from divmin.expressions.trees import nodes
 
 # A summand holds constants, which hold origins, so this file cannot import its class.

@@ -7,22 +7,20 @@ and a number is broadcast against an array as in NumPy. Formulas compare equal i
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 
 from divmin.expressions.latex import Latex
 from divmin.expressions.letters import parsed_name
 from divmin.expressions.pen import INDEX_LETTERS, Binding, Pen
+from divmin.expressions.storage import Array, DenseOrSparse, dense
 from divmin.expressions.styles import MathML, Style, Text
 
-Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 # The value of each variable, symbol or constant. A mapping is invariant in its keys, so they are left open.
 Values: TypeAlias = Mapping[Any, Array]
@@ -53,8 +51,7 @@ class Scope(NamedTuple):
 
     def spread(self, formula: Formula, ndim: int) -> Array:
         """The dense value, in a form that broadcasts against that of a formula with this many axes."""
-        value = formula.value(self)
-        value = value.toarray() if sparse.issparse(value) else np.asarray(value)
+        value = np.asarray(dense(formula.value(self)))
         return value if formula.shape else value.reshape(value.shape + (1,) * ndim)
 
 
@@ -70,7 +67,7 @@ class Formula(ABC):
     def written(self, pen: Pen) -> str: ...
 
     @abstractmethod
-    def value(self, scope: Scope) -> Any: ...
+    def value(self, scope: Scope) -> DenseOrSparse: ...
 
     def written_at(self, pen: Pen, indices: list[str]) -> str:
         """The formula with these indices as its subscript."""
@@ -238,12 +235,12 @@ class Formula(ABC):
     def __hash__(self) -> int:
         return self._hash
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """Without the hash, which differs from one process to the next."""
         return {key: value for key, value in vars(self).items() if key not in ("_hash", "_key")}
 
     @cached_property
-    def _key(self) -> Any:
+    def _key(self) -> Hashable:
         return tuple(getattr(self, each.name) for each in fields(self) if each.compare)  # type: ignore[arg-type]
 
     @cached_property
@@ -274,7 +271,7 @@ class Index(Formula):
     def written(self, pen: Pen) -> str:
         return pen.style.name(parsed_name(pen.letters.get(self, self.label)), [])
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         return scope.indices[self]
 
     @cached_property

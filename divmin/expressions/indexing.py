@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from divmin.expressions.formula import RULES, Formula, Index, Scope, Shape
 from divmin.expressions.pen import INDEX_LETTERS, Binding, Pen
+from divmin.expressions.storage import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Entry(Formula):
             indices = [pen.style.listed(indices)]
         return self.base.written_at(pen, indices)
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         base = scope.spread(self.base, 0)
         outer = np.ix_(*map(np.arange, base.shape[: base.ndim - len(self.base.shape)]))
         return base[(*outer, *(index.value(scope).astype(int) for index in self.place))]
@@ -64,7 +64,7 @@ class Reshaped(Formula):
             pen.style.word("vec" if len(self.shape) == 1 else "mat"), pen.fenced("()", self.base)
         )
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         base = scope.spread(self.base, 0)
         return base.reshape(base.shape[: base.ndim - len(self.base.shape)] + self.shape)
 
@@ -91,7 +91,7 @@ class Transposed(Formula):
     def written(self, pen: Pen) -> str:
         return pen.style.raised(pen(self.base, Binding.ATOM), pen.style.sign("ᵀ"))
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         base = self.base.value(scope)
         return base.T if base.ndim == 2 else np.swapaxes(base, -1, -2)
 

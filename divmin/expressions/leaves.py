@@ -11,11 +11,13 @@ from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from divmin.errors import ModelError
 from divmin.expressions import folding
-from divmin.expressions.formula import Array, Formula, Indices, Shape, squeezed
+from divmin.expressions.formula import Formula, Indices, Shape, squeezed
 from divmin.expressions.letters import spelt
+from divmin.expressions.storage import Array
 from divmin.expressions.symbols import IdentityMatrix, Number, Symbol
 from divmin.expressions.trees import nodes
 
@@ -246,7 +248,7 @@ class Derived(Constant):
             return np.asarray(self.function(*(operand.value for operand in self.operands)), float)
 
 
-def literal(value: Any) -> Data:
+def literal(value: ArrayLike) -> Data:
     """A number that is printed as itself. An array is printed as c."""
     if isinstance(value, folding.Folded):
         return Data("", value)

@@ -13,10 +13,11 @@ from scipy import sparse
 
 from divmin.expressions.algebra import scalar_and_array
 from divmin.expressions.arrays import Chain, inner, matmul, outer, quadratic_form
-from divmin.expressions.formula import Array, Formula, Index, Indices, squeezed
+from divmin.expressions.formula import Formula, Index, Indices, squeezed
 from divmin.expressions.leaves import ONE, Constant
 from divmin.expressions.phrases import Alias
 from divmin.expressions.series import family, over
+from divmin.expressions.storage import Array, DenseOrSparse, is_sparse
 from divmin.expressions.summation import weighted_sum
 from divmin.expressions.symbols import ones
 from divmin.expressions.threads import ENTRIES_PER_THREAD, over_blocks
@@ -37,7 +38,7 @@ class LinearMap(ABC):
 
     @property
     @abstractmethod
-    def matrix(self) -> Any:
+    def matrix(self) -> DenseOrSparse:
         """A as a dense or sparse matrix, which is a view wherever A is stored as one."""
 
     @abstractmethod
@@ -100,7 +101,7 @@ class Diagonal(LinearMap):
         return Diagonal(self.weights.reciprocal, self.size)
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> DenseOrSparse:
         return sparse.diags_array(np.broadcast_to(self.weights.value, self.size), format="csr")
 
     def __call__(self, x: Array) -> Array:
@@ -135,7 +136,7 @@ class Matrix(LinearMap):
         return replace(self, transposed=not self.transposed)
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> DenseOrSparse:
         return self.entries.value.T if self.transposed else self.entries.value
 
     @property
@@ -152,7 +153,7 @@ class Matrix(LinearMap):
 
     def magnitude(self, x: Array) -> Array:
         A = self.matrix
-        if sparse.issparse(A):
+        if is_sparse(A):
             return (A if A.data.min(initial=0) >= 0 else abs(A)) @ x
         if A.shape[0] >= A.shape[1]:
             return np.concatenate(over_blocks(lambda rows: abs(A[rows]) @ x, row_blocks(*A.shape), A.size))
@@ -235,7 +236,7 @@ class RowSums(LinearMap):
         return Repeat(self.rows, self.size)
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> DenseOrSparse:
         starts = np.arange(0, self.size + 1, self.size // self.rows)
         return sparse.csr_array((np.ones(self.size), np.arange(self.size), starts), shape=self.shape)
 
@@ -294,7 +295,7 @@ class Repeat(LinearMap):
         return RowSums(self.rows, self.size)
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> DenseOrSparse:
         return self.T.matrix.T
 
     def __call__(self, x: Array) -> Array:
@@ -319,7 +320,7 @@ def row_blocks(rows: int, columns: int, multiple_of: int = 1) -> Iterator[slice]
     return (slice(start, min(start + height, rows)) for start in range(0, rows, height))
 
 
-def tall_product(F: Any, y: Array) -> Array:
+def tall_product(F: DenseOrSparse, y: Array) -> Array:
     """Fy. A large dense F goes in blocks, which threads share."""
     if not isinstance(F, np.ndarray) or F.size < ENTRIES_PER_THREAD or np.ndim(y) != 1:
         return F @ y

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from divmin.expressions.indexing import Entry, Transposed
 from divmin.expressions.pen import Binding, Pen
 from divmin.expressions.phrases import Sign
 from divmin.expressions.series import summed
+from divmin.expressions.storage import Array
 from divmin.expressions.symbols import ZERO, IdentityMatrix, Number, Symbol, Zeros
 
 
@@ -40,7 +41,7 @@ class Operation(Formula):
     def written(self, pen: Pen) -> str:
         return pen.style.row(pen.style.word(self.name), pen.fenced("()", *self.args))
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         values = [scope.spread(arg, 0) for arg in self.args]
         outers = [x.shape[: x.ndim - len(arg.shape)] for x, arg in zip(values, self.args, strict=True)]
         rows = np.broadcast_shapes(*outers)
@@ -62,7 +63,7 @@ class Marked(Operation):
     def binding(self) -> Binding:  # type: ignore[override]
         return Binding.ATOM if self.name == "norm" else Binding.POWER
 
-    def walk(self) -> Any:
+    def walk(self) -> Iterator[Formula]:
         yield from super().walk()
         yield from self.mark.walk()
 
@@ -72,7 +73,7 @@ class Marked(Operation):
         return pen.style.raised(pen(self.args[0], Binding.ATOM), pen.small(self.mark))
 
 
-def norm(x: Formula, mark: Formula, numeric: Callable[[Any], Any]) -> Formula:
+def norm(x: Formula, mark: Formula, numeric: Callable[[Array], Array | np.floating | float]) -> Formula:
     """‖x‖ with a subscript."""
     return Marked("norm", (x.unsigned,), numeric, mark=mark) if x and not isinstance(x, Zeros) else ZERO
 
@@ -112,7 +113,7 @@ def matrix_power(X: Formula, exponent: float) -> Formula:
         return X**exponent
     if isinstance(X, IdentityMatrix):
         return X
-    numeric = partial(spectral, partial(pow, exp=exponent))
+    numeric = partial(spectral, partial(_power, exponent))
     return Marked("power", (X.positives_first,), numeric, X.shape, is_symmetric=True, mark=Number(exponent))
 
 
@@ -124,7 +125,7 @@ def pseudo_inverse(X: Formula) -> Formula:
     return Marked("power", (X.positives_first,), np.linalg.pinv, X.shape, is_symmetric=True, mark=Sign("†"))
 
 
-def spectral(function: Callable[[Any], Any], X: Any) -> Any:
+def spectral(function: Callable[[Array], Array], X: Array) -> Array:
     """The function of the eigenvalues of a symmetric matrix, as the numeric form of an ``Operation``."""
     values, vectors = np.linalg.eigh(X)
     return (vectors * function(values)) @ vectors.T
@@ -150,10 +151,14 @@ def symmetric_part(X: Formula) -> Formula:
     return total((*known, scalar * Operation("sym", (rest,), _symmetric_part, X.shape, True)))
 
 
-def _symmetric_part(X: Any) -> Any:
+def _power(exponent: float, x: Array) -> Array:
+    return x**exponent
+
+
+def _symmetric_part(X: Array) -> Array:
     return (X + X.T) / 2
 
 
-def _log_det(X: Any) -> float:
+def _log_det(X: Array) -> float:
     sign, value = np.linalg.slogdet(X)
     return float(value) if sign > 0 else -np.inf

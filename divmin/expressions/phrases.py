@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 from divmin.expressions.formula import Formula, Scope, Shape
 from divmin.expressions.pen import Binding, Pen
+from divmin.expressions.storage import Array
 
 
 class _Unvalued(Formula):
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         raise ValueError(f"{self} only names something, and has no value.")
 
 
@@ -150,7 +150,7 @@ class Alias(Formula):
     def written(self, pen: Pen) -> str:
         return pen(self.shown)
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         return self.meaning.value(scope)
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from divmin.expressions.algebra import total
-from divmin.expressions.formula import Array, Formula, Scope
+from divmin.expressions.formula import Formula, Scope, Values
 from divmin.expressions.pen import Binding, Pen
+from divmin.expressions.storage import Array
 from divmin.expressions.symbols import Filled, as_formula
 
 _MIRRORED = str.maketrans("≤≥<>⪯⪰≺≻", "≥≤><⪰⪯≻≺")
@@ -64,7 +64,7 @@ class Relation(Formula):
     def where(self, proviso: Formula) -> Relation:
         return replace(self, proviso=proviso)
 
-    def violation(self, point: Any = None) -> float:
+    def violation(self, point: Values | None = None) -> float:
         """By how much it fails at worst, which is 0 if it holds."""
         return float(np.max(np.nan_to_num(self.evaluate(point), nan=np.inf, posinf=np.inf), initial=0))
 
@@ -76,7 +76,7 @@ class Relation(Formula):
             parts += [style.prose(" where "), pen(self.proviso)]
         return style.row(*parts)
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         ndim = max(len(side.shape) for side in self.sides)
         values = [scope.spread(side, ndim) for side in self.sides]
         links = zip(values, self.signs, values[1:], strict=False)

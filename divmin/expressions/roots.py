@@ -1,17 +1,17 @@
 """A factor R of a positive semidefinite matrix, P = RᵀR, that keeps every row whatever its scale."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dpstrf
+
+from divmin.expressions.storage import DenseOrSparse
 
 EPSILON = float(np.finfo(float).eps)
 # How far from semidefinite a matrix of unit diagonal may be. It is the tolerance of cvxpy's own test.
 INDEFINITE_BEYOND = 1e-10
 
 
-def semidefinite_root(P: Any) -> sparse.csr_array | None:
+def semidefinite_root(P: DenseOrSparse) -> sparse.csr_array | None:
     """R of full row rank with RᵀR = P for a symmetric P, or None if P is not semidefinite.
 
     It is Cholesky's factor, with pivoting, of P scaled to a unit diagonal. So what it takes for 0 is the

@@ -9,12 +9,13 @@ from operator import itemgetter
 import numpy as np
 
 from divmin.expressions.algebra import Sum, factors_of, scalar_and_array, total
-from divmin.expressions.formula import Array, Formula, Shape, squeezed
+from divmin.expressions.formula import Formula, Shape, squeezed
 from divmin.expressions.letters import parsed_name
 from divmin.expressions.operations import (
     Operation,
 )
 from divmin.expressions.pen import Binding, Pen
+from divmin.expressions.storage import Array
 from divmin.expressions.symbols import UNIT, Filled, Symbol, ones
 
 # A vector of more entries than this is not written out one by one.

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from divmin.expressions.algebra import factors_of, split
-from divmin.expressions.formula import Array, Formula, Index, Scope, Shape
+from divmin.expressions.formula import Formula, Index, Scope, Shape
 from divmin.expressions.indexing import Entry
 from divmin.expressions.pen import INDEX_LETTERS, Binding, Pen
+from divmin.expressions.storage import Array
 
 _REDUCTIONS: dict[str, tuple[np.ufunc, float]] = {
     "Σ": (np.add, 0.0),
@@ -70,7 +70,7 @@ class Series(_Binder):
         under = self._range(pen) if self.where is None else pen.small(self.where)
         return style.row(style.operator(self.sign, under), style.gap(), pen(self.body, Binding.OPEN))
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         ufunc, neutral = _REDUCTIONS[self.sign]
         table = self._table(scope)
         if self.where is not None:
@@ -108,7 +108,7 @@ class Family(_Binder):
         pen = pen.binding(self.over)
         return pen.style.lowered(pen.fenced("()", self.body), self._range(pen))
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         own = np.arange(len(self.over))
         return np.moveaxis(self._table(scope), own.tolist(), (own + scope.depth).tolist())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -13,6 +12,7 @@ from divmin.expressions.formula import Formula, Index
 from divmin.expressions.leaves import Constant
 from divmin.expressions.maps import LinearMap, Matrix
 from divmin.expressions.series import family, over
+from divmin.expressions.storage import DenseOrSparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +28,13 @@ class Stacked(Matrix):
         A = self.entries.formula.at(*k)
         if self.transposed:
             y = x.reshaped((self.count, rows)).at(*k)
-            return over(k, y if self.is_identity else matmul(A.T, y) if columns > 1 else inner(A, y))
+            if self.is_identity:
+                return over(k, y)
+            return over(k, matmul(A.T, y) if columns > 1 else inner(A, y))
         x = x.reshaped((columns,))
-        return family(k, x if self.is_identity else matmul(A, x) if columns > 1 else A * x)
+        if self.is_identity:
+            return family(k, x)
+        return family(k, matmul(A, x) if columns > 1 else A * x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +54,7 @@ class QuadraticRows(LinearMap):
         return replace(self, transposed=not self.transposed)
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> DenseOrSparse:
         A = self.rows.value
         outers = np.einsum("ij,ik->ijk", A, A).reshape(len(A), -1)
         return outers.T if self.transposed else outers

@@ -1,19 +1,28 @@
 """Dense and sparse arrays, where only the numbers matter."""
 
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+DenseOrSparse: TypeAlias = Array | sparse.sparray
 
 SPARSE_ABOVE = 64  # Columns up to which SciPy's overhead outweighs what sparse storage saves,
 SPARSE_FROM_ROWS = 50_000  # unless the matrix is this tall and all its blocks are sparse.
 
 
-def dense(values: Any) -> Any:
-    return values.toarray() if sparse.issparse(values) else values
+def is_sparse(values: object) -> TypeGuard[sparse.sparray]:
+    """SciPy's test, in a form that a type checker follows."""
+    return sparse.issparse(values)
 
 
-def side_by_side(blocks: list[Any]) -> Any:
+def dense(values: DenseOrSparse) -> Array:
+    return values.toarray() if is_sparse(values) else values
+
+
+def side_by_side(blocks: list[DenseOrSparse]) -> DenseOrSparse:
     """[A B …], which is sparse if it is tall and every block is, or if it is wide and some block is."""
     if blocks[0].shape[0] >= SPARSE_FROM_ROWS and all(map(sparse.issparse, blocks)):
         return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")

@@ -1,18 +1,16 @@
 """Σ xᵢψᵢ over many rows. A running sum of n like terms drifts by about n roundings, as they share a sign."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.formula import Array
+from divmin.expressions.storage import Array, DenseOrSparse
 from divmin.expressions.threads import over_blocks
 
 RUN = 512  # Rows in a running sum, which then drifts by less than the checker allows for in any row.
 BATCH = 64  # Runs in one call of NumPy.
 
 
-def weighted_sum(F: Any, x: Array) -> Array:
+def weighted_sum(F: DenseOrSparse, x: Array) -> Array:
     """Fᵀx, as a pairwise sum over blocks of rows.
 
     For a sparse F the leading digits of x go first, on a grid so coarse that indicators add up exactly.

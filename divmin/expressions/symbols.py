@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from divmin.expressions.formula import Formula, Scope, Shape, squeezed
 from divmin.expressions.indexing import Reshaped
 from divmin.expressions.letters import parsed_name
 from divmin.expressions.pen import Binding, Pen, decimal, shown_fraction
+from divmin.expressions.storage import Array, DenseOrSparse, is_sparse
 from divmin.expressions.styles import VULGAR_FRACTIONS
 
 
@@ -23,7 +23,7 @@ class Number(Formula):
         digits = pen.number(abs(self.number))
         return pen.style.row(pen.style.sign("−"), digits) if self.number < 0 else digits
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         return np.asarray(self.number, float)
 
     @property
@@ -60,10 +60,10 @@ class Symbol(Formula):
     def written_at(self, pen: Pen, indices: list[str]) -> str:
         return pen.style.name(parsed_name(self.label), indices)
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> DenseOrSparse:
         value = scope.point.get(self, scope.point.get(self.source))
         value = self.source.value if value is None else value
-        if sparse.issparse(value):
+        if is_sparse(value):
             return value if value.shape == self.shape else value.toarray().reshape(self.shape)
         return np.reshape(value, self.shape)
 
@@ -85,7 +85,7 @@ class Filled(Formula):
         one, style = pen.style.sign("𝟙"), pen.style
         return style.row(one, style.raised(one, style.sign("ᵀ"))) if len(self.shape) == 2 else one
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         return np.ones(self.shape)
 
     def _entry(self, indices: tuple[Formula, ...]) -> Formula:
@@ -118,7 +118,7 @@ class Zeros(Formula):
     def written(self, pen: Pen) -> str:
         return Number(0).written(pen)
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         return np.zeros(self.shape)
 
     def _entry(self, indices: tuple[Formula, ...]) -> Formula:
@@ -135,7 +135,7 @@ class Zeros(Formula):
 class IdentityMatrix(Symbol):
     """The matrix I, with which an inner product is a trace."""
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Array:
         return np.eye(self.shape[0])
 
     def _transposed(self) -> Formula:

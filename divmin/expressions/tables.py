@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from divmin.expressions.arrays import inner, matmul
-from divmin.expressions.formula import Array, Formula, Index, Indices, squeezed
+from divmin.expressions.formula import Formula, Index, Indices, squeezed
 from divmin.expressions.leaves import Identity
 from divmin.expressions.letters import spelt
 from divmin.expressions.maps import LinearMap, Matrix, row_blocks
 from divmin.expressions.series import family, over
+from divmin.expressions.storage import Array, DenseOrSparse
 from divmin.expressions.summation import weighted_sum
 from divmin.expressions.symbols import ones
 
@@ -39,7 +39,7 @@ class MarginalSums(LinearMap):
         return replace(self, transposed=not self.transposed)
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> DenseOrSparse:
         places = np.arange(self.table[0] * self.table[1]).reshape(self.table)
         places = places.T if self.axis else places
         starts = np.arange(0, places.size + 1, places.shape[1])

@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from divmin.expressions.arrays import inner, outer
-from divmin.expressions.formula import Array, Formula, Index, Indices
+from divmin.expressions.formula import Formula, Index, Indices
 from divmin.expressions.indexing import Entry
 from divmin.expressions.maps import Features, LinearMap, RowSums, row_blocks
 from divmin.expressions.phrases import Alias
 from divmin.expressions.series import family, over
-from divmin.expressions.storage import dense
+from divmin.expressions.storage import Array, DenseOrSparse, dense
 from divmin.expressions.symbols import IdentityMatrix
 
 
@@ -25,7 +24,7 @@ from divmin.expressions.symbols import IdentityMatrix
 class Kronecker:
     """The matrix X ⊗ I, for an identity of size k, never written out."""
 
-    X: Any
+    X: DenseOrSparse
     k: int
 
     @property
@@ -47,7 +46,7 @@ class Kronecker:
         block = np.kron(dense(self.X[start // self.k : -(-stop // self.k)]), np.eye(self.k))
         return block[start % self.k :][: stop - start]
 
-    def tocsr(self) -> Any:
+    def tocsr(self) -> sparse.csr_array:
         return sparse.kron(sparse.csr_array(self.X), sparse.eye_array(self.k), format="csr")
 
     @staticmethod
@@ -89,7 +88,7 @@ class PerLabel(LinearMap):
         return Kronecker(self.features.matrix, self.labels)
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> DenseOrSparse:
         return self.operator.tocsr()
 
     @property

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from divmin.expressions.formula import Array, Formula, Indices
+from divmin.expressions.formula import Formula, Indices
 from divmin.expressions.maps import Features
 from divmin.expressions.phrases import Alias, Listed, Ranging, call
+from divmin.expressions.storage import Array
 from divmin.expressions.symbols import Symbol
 
 
@@ -80,14 +80,14 @@ class Trellis:
         return self.joined(first, later)
 
     @cached_property
-    def arriving(self) -> Any:
+    def arriving(self) -> sparse.csr_array:
         """The matrix that takes μ to Σ_y′ μᵢ(y′, y), with a row for each position i and label y."""
         k, rows = self.k, np.arange(self.positions * self.k).reshape(-1, self.k)
         rows = self.joined(rows[: self.chains], np.repeat(rows[self.chains :, None], k, axis=1))
         return sparse.csr_array((np.ones(self.size), (rows, np.arange(self.size))))
 
     @cached_property
-    def leaving(self) -> Any:
+    def leaving(self) -> sparse.csr_array:
         """The matrix that takes a number for each position and label to the pairs (y′, y) that leave it."""
         columns = np.repeat(self.previous[:, None] * self.k + np.arange(self.k), self.k)
         entries = np.ones(columns.size), columns, np.arange(columns.size + 1)

@@ -158,7 +158,7 @@ class Function(ABC):
         return None
 
     def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
-        """As ``dilated``, with a number for each argument. Given their sizes, it tells those it took."""
+        """(x₁, x₂, …) ↦ f(σ₁x₁, σ₂x₂, …), and the σₖ: the proposed sizes, or others if f cannot take those."""
         return self, [1.0] * len(sizes)
 
     def conic_size(self, size: int) -> int:

@@ -104,7 +104,11 @@ class BoxSet(ConvexSet):
         return float(sizes.mean()) if sizes.size and self.has_lower.all() and self.has_upper.all() else None
 
     def orientation(self, position: int = 0) -> int:
-        return 0 if self.is_point else 1 if self.lower.equals(0) else -1 if self.upper.equals(0) else 0
+        if self.is_point:
+            return 0
+        if self.lower.equals(0):
+            return 1
+        return -1 if self.upper.equals(0) else 0
 
     def extended(self, values: Array, x: Array, below: float, above: float) -> Array:
         """The values where x is in the box, and ``below`` or ``above`` elsewhere."""

@@ -252,4 +252,6 @@ def signed(sign: int, x: cp.Expression) -> cp.Expression:
         return cp.Constant(-x.value)
     if sign < 0 and isinstance(x, cp.AddExpression):
         return cp.AddExpression([signed(-1, arg) for arg in x.args])
-    return x if sign == 1 else x.args[0] if isinstance(x, NegExpression) else -x
+    if sign == 1:
+        return x
+    return x.args[0] if isinstance(x, NegExpression) else -x

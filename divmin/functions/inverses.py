@@ -276,7 +276,8 @@ def fraction(X: Array, P: Array) -> float:
 def _shortfall(W: Array, floor: Array) -> Array:
     """The positive part of floor − W. It is taken at unit diagonal, where a large entry hides no small one."""
     roots = np.sqrt(np.maximum(abs(W.diagonal()), floor.diagonal()))
-    sizes = np.outer(*[np.where(roots > 0, roots, 1)] * 2)
+    scales = np.where(roots > 0, roots, 1)
+    sizes = np.outer(scales, scales)
     scaled = np.nan_to_num((floor - W / 2 - W.T / 2) / sizes)
     part = sizes * spectral(lambda values: np.maximum(values, 0), scaled)
     return (part + part.T) / 2

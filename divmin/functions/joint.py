@@ -71,7 +71,9 @@ class JointEpigraph(Cone):
 
     def orientation(self, position: int = 0) -> int:
         scale = 2 if self.polar else 1
-        return 1 if position == scale else 0 if position else self.h.orientation()
+        if position == scale:
+            return 1
+        return 0 if position else self.h.orientation()
 
     @cached_property
     def _perspective(self) -> Homogenised:

@@ -90,7 +90,9 @@ class Lp(Norm):
 
     @property
     def dual(self) -> Lp:
-        return Lp(np.inf if self.p == 1 else 1 if self.p == np.inf else self.p / (self.p - 1))
+        if self.p == 1:
+            return Lp(np.inf)
+        return Lp(1 if self.p == np.inf else self.p / (self.p - 1))
 
     @property
     def is_polyhedral(self) -> bool:

@@ -9,13 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy.special import rel_entr
 
-from divmin.cvxpy_compat import AffAtom, DivExpression, HuberAtom, index, special_index
+from divmin.cvxpy_compat import AffAtom, Atom, DivExpression, HuberAtom, index, special_index
 from divmin.errors import ModelError
 from divmin.expressions import Array
 from divmin.functions.base import Choice, Conic
@@ -69,7 +68,7 @@ class _PerspectiveRule:
     constraints: list[cp.Constraint] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
 
-    def __call__(self, node: Any) -> cp.Expression:
+    def __call__(self, node: cp.Expression) -> cp.Expression:
         if isinstance(node, cp.Variable):
             return self.x if node is self.ratio else node
         if not node.variables():
@@ -80,7 +79,7 @@ class _PerspectiveRule:
             return node.copy([self(arg) for arg in node.args])
         return self._atom(node, *(self._affine(self(arg)) for arg in node.args))
 
-    def constrain(self, constraint: Any) -> None:
+    def constrain(self, constraint: cp.Constraint) -> None:
         """A bound on some of the entries takes the scales of those entries."""
         first, *others = constraint.args
         if isinstance(first, index | special_index):
@@ -89,7 +88,7 @@ class _PerspectiveRule:
             args = [self(arg) for arg in constraint.args]
         self.constraints.append(constraint.copy(args))
 
-    def _atom(self, atom: Any, z: cp.Expression, *rest: cp.Expression) -> cp.Expression:
+    def _atom(self, atom: Atom, z: cp.Expression, *rest: cp.Expression) -> cp.Expression:
         scale, kind = self.scale, type(atom)
         if kind is cp.exp:
             return self._exp(z)
@@ -136,7 +135,12 @@ class _PerspectiveRule:
     def _power(self, z: cp.Expression, k: float) -> cp.Expression:
         """λ(z/λ)ᵏ, which is concave for 0 < k < 1. For k > 1 it takes |z|."""
         w, scale = self._chosen(lambda z, scale: _finite(scale * abs(z / scale) ** k), z), self.scale
-        order = (w, scale, z, 1 / k) if k > 1 else (z, scale, w, k) if k > 0 else (w, z, scale, 1 / (1 - k))
+        if k > 1:
+            order = w, scale, z, 1 / k
+        elif k > 0:
+            order = z, scale, w, k
+        else:
+            order = w, z, scale, 1 / (1 - k)
         self.constraints.append(_mean_bound(*order))
         return w
 
@@ -160,7 +164,9 @@ def _times(constant: cp.Expression, scale: cp.Expression) -> cp.Expression:
     """cλ, without a factor of ±1 and without a product with 0."""
     values = np.unique(constant.value) if not constant.parameters() else np.empty(0)
     if len(values) == 1 and values[0] in (0, 1, -1):
-        return constant if values[0] == 0 else scale if values[0] == 1 else -scale
+        if values[0] == 0:
+            return constant
+        return scale if values[0] == 1 else -scale
     return cp.multiply(constant, scale)
 
 

@@ -114,7 +114,7 @@ class Piecewise(Separable):
             prior=_part(self.prior, first),
         )
 
-    def _of_each_piece(self, chosen: Any) -> tuple[Any, Any]:
+    def _of_each_piece(self, chosen: Array | slice) -> tuple[Any, Any]:
         """A mask or a slice of all entries, as one of each piece's own entries."""
         if not isinstance(chosen, slice):
             return chosen[self.kept], chosen[~self.kept]
@@ -180,7 +180,7 @@ class Piecewise(Separable):
     def _pieces(self) -> tuple[tuple[Separable, Array], ...]:
         return (self.first, self.kept), (self.second, ~self.kept)
 
-    def _joined(self, values: Callable[[Separable, Array], Any]) -> Array:
+    def _joined(self, values: Callable[[Separable, Array], Array | float]) -> Array:
         joined = np.empty(self.kept.size)
         for f, where in zip((self.first, self.second), self._positions, strict=True):
             joined[where] = values(f, where)
@@ -233,7 +233,7 @@ def _part(constant: Constant, where: Array) -> Constant:
     return constant if constant.is_scalar else Data(constant.formula.text, constant.value[where])
 
 
-def _spread(where: Array, node: Any) -> Data | None:
+def _spread(where: Array, node: object) -> Data | None:
     """A constant of the chosen entries, with 0 on the others."""
     if not isinstance(node, Data) or node.is_scalar:
         return None

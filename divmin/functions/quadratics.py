@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 import cvxpy as cp
 import numpy as np
@@ -43,6 +43,9 @@ from divmin.expressions.symbols import UNIT, IdentityMatrix
 from divmin.functions.base import Choice, Conic, ConvexSet, CostAndBounds, Function, Reason, Statement
 from divmin.functions.boxes import EVERYTHING
 from divmin.functions.cones import ROUNDING, nonnegative
+
+Given = TypeVar("Given")
+Default = TypeVar("Default")
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +149,7 @@ class Quadratics(Function):
             "found by completing the square:"
         )
 
-    def prices(self, given: Iterable[Any], default: Any) -> list[Any]:
+    def prices(self, given: Iterable[Given], default: Default) -> list[Given | Default]:
         """For each square the next of those given if it is bounded, and else the default."""
         remaining = iter(given)
         return [next(remaining) if each.is_bounded else default for each in self.squares]

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -19,6 +18,7 @@ from divmin.expressions import Array, Constant, Formula, Operation, Relation, li
 from divmin.expressions.formula import squeezed
 from divmin.expressions.leaves import Identity
 from divmin.expressions.operations import spectral, trace
+from divmin.expressions.pen import Pen
 from divmin.functions.base import Conic, ConvexSet, Function, Link, Reason, Scaled, Statement
 from divmin.functions.bounds import Edge
 from divmin.functions.boxes import EVERYTHING
@@ -341,7 +341,7 @@ def matrix_function(name: str, X: Formula) -> Formula:
 class _Juxtaposed(Operation):
     """X f(X) as one function of X, which has a value at a singular X although f has none."""
 
-    def written(self, pen: Any) -> str:
+    def written(self, pen: Pen) -> str:
         return pen.style.row(pen(self.args[0], self.binding), pen.style.prose(" "), super().written(pen))
 
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from divmin.duality.presentation import Presentation
 from divmin.expressions import Symbol
 from divmin.expressions.latex import escape
-from divmin.printing import lecture, optimality
-from divmin.printing.board import Board
-from divmin.printing.lagrange import Lecture
+from divmin.printing import fenchel, optimality
+from divmin.printing.lagrange import LagrangeSteps
+from divmin.printing.lettering import Lettering
 from divmin.printing.page import Aligned, Block, Legend, Prose, html_division, latex_document
 from divmin.printing.statement import Display
 
@@ -76,9 +76,11 @@ class Derivation:
 
 
 def derive(shown: Presentation, legend: Legend, notes: Iterable[str] = ()) -> Derivation:
-    board = Board(shown.duality)
-    primal = (*lecture.primal(shown.primal), *(Prose((note,)) for note in notes))
-    parts = _lagrange(Lecture(shown), board) if shown.style == "lagrange" else _fenchel(shown, board)
+    lettering = Lettering(shown.duality)
+    primal = (*fenchel.primal(shown.primal), *(Prose((note,)) for note in notes))
+    parts = (
+        _lagrange(LagrangeSteps(shown), lettering) if shown.style == "lagrange" else _fenchel(shown, lettering)
+    )
     steps = [
         Step(f"{k}. {title}", tuple(block for block in blocks if block != Prose(())))
         for k, (title, blocks) in enumerate(({"The primal": primal} | parts).items(), 1)
@@ -89,26 +91,26 @@ def derive(shown: Presentation, legend: Legend, notes: Iterable[str] = ()) -> De
     return Derivation((Step("Symbols", (Legend(entries),)), *steps))
 
 
-def _fenchel(shown: Presentation, board: Board) -> dict[str, Iterable[Block]]:
+def _fenchel(shown: Presentation, lettering: Lettering) -> dict[str, Iterable[Block]]:
     return {
-        "Split it into functions": lecture.split(board, shown.stated),
-        "Conjugate each function": lecture.conjugates(board),
-        "The Lagrangian and the adjoint": lecture.lagrangian(board),
-        "Minimise over the unknowns, and simplify": lecture.stationarity(board),
-        "The dual": lecture.dual(board),
-        "Recover the primal solution": optimality.recovery(board),
-        "The optimality conditions": optimality.optimality(board),
-        "The constraint qualification": optimality.qualification(board),
+        "Split it into functions": fenchel.split(lettering, shown.stated),
+        "Conjugate each function": fenchel.conjugates(lettering),
+        "The Lagrangian and the adjoint": fenchel.lagrangian(lettering),
+        "Minimise over the unknowns, and simplify": fenchel.stationarity(lettering),
+        "The dual": fenchel.dual(lettering),
+        "Recover the primal solution": optimality.recovery(lettering),
+        "The optimality conditions": optimality.optimality(lettering),
+        "The constraint qualification": optimality.qualification(lettering),
     }
 
 
-def _lagrange(told: Lecture, board: Board) -> dict[str, Iterable[Block]]:
+def _lagrange(told: LagrangeSteps, lettering: Lettering) -> dict[str, Iterable[Block]]:
     return {
         "The Lagrangian": told.lagrangian(),
         "The infimum": told.infimum(),
         "The dual function": told.dual_function(),
         "The dual": told.dual(),
-        "Recover the primal solution": optimality.closed_forms(board),
+        "Recover the primal solution": optimality.closed_forms(lettering),
         "The KKT conditions": told.conditions(),
-        "The constraint qualification": optimality.qualification(board, "Slater's"),
+        "The constraint qualification": optimality.qualification(lettering, "Slater's"),
     }

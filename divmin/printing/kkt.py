@@ -23,7 +23,7 @@ from divmin.expressions.leaves import varies
 from divmin.expressions.phrases import ForAll, Listed, Phrase, Ranging, Sign
 from divmin.functions import Box, ConvexSet
 from divmin.functions.matrices import Semidefinite, Symmetric
-from divmin.printing.board import dummy, excesses, formulas, pairing, relaxation, slackness
+from divmin.printing.lettering import dummy, excesses, formulas, pairing, relaxation, slackness
 from divmin.printing.statement import apart, facing, letters, tidied, unused
 
 KINDS = ("stationarity", "primal feasibility", "dual feasibility", "complementary slackness")
@@ -115,7 +115,7 @@ def _subgradient(term: Term, count: int, letter: str) -> Condition:
     z = [
         x
         if isinstance(x, Symbol) and varies(x)
-        else dummy(Symbol(letter + subscript(k) * (count > 1)), x.shape).formula
+        else dummy(Symbol(letter + (subscript(k) if count > 1 else "")), x.shape).formula
         for k, x in enumerate(args, 1)
     ]
     if count < len(y) and (relaxed := f.relaxation(z[0])):

@@ -14,43 +14,45 @@ from divmin.expressions.phrases import ForAll, Listed, Ranging, call
 from divmin.functions import Box
 from divmin.functions.base import CostAndBounds
 from divmin.functions.cones import NormBound
-from divmin.printing.board import LAGRANGIAN, Board, applied, dummy, excesses, formulas, relaxation
+from divmin.printing.fenchel import limits, vanishing
 from divmin.printing.kkt import KINDS, is_priced, kkt_conditions
-from divmin.printing.lecture import limits, vanishing
+from divmin.printing.lettering import LAGRANGIAN, Lettering, applied, dummy, excesses, formulas, relaxation
 from divmin.printing.page import Block, Equation, Equations, prose, series
 from divmin.printing.statement import display, paired, tidied
 
 
 @dataclass(frozen=True, eq=False)
-class Lecture:
+class LagrangeSteps:
     shown: Presentation
 
     @cached_property
-    def board(self) -> Board:
-        return Board(self.shown.unfolded)
+    def lettering(self) -> Lettering:
+        return Lettering(self.shown.unfolded)
 
     @cached_property
     def _direct(self) -> dict[Term, Formula]:
         """The terms whose infimum is taken over an unknown of the problem, each with that unknown."""
-        solved = {y: x.formula for x, _, solved in self.board.records(Stationarity) for y in solved or ()}
+        solved = {y: x.formula for x, _, solved in self.lettering.records(Stationarity) for y in solved or ()}
         return {
             term: solved[term.name]
-            for term in self.board.duality.primal.terms
+            for term in self.lettering.duality.primal.terms
             if not is_priced(term) and solved.get(term.name) == term.args[0].linear.formula
         }
 
     @cached_property
     def _introduced(self) -> dict[Term, Formula]:
         """The other terms that are not just priced, each with a new unknown for its first argument."""
-        terms = [t for t in self.board.duality.primal.terms if not is_priced(t) and t not in self._direct]
-        letters = (self.board.letter("zrξ", subscript(k) * (len(terms) > 1)) for k in range(1, len(terms) + 1))
+        terms = [t for t in self.lettering.duality.primal.terms if not is_priced(t) and t not in self._direct]
+        letters = (
+            self.lettering.letter("zrξ", subscript(k) * (len(terms) > 1)) for k in range(1, len(terms) + 1)
+        )
         return {
             term: dummy(letter, term.args[0].formula.shape).formula
             for term, letter in zip(terms, letters, strict=True)
         }
 
     def lagrangian(self) -> Iterator[Block]:
-        form, new = self.board.duality.primal, self._introduced
+        form, new = self.lettering.duality.primal, self._introduced
         if new:
             yield prose(
                 "We add the constraint{s} {e}, so that each function has an unknown of its own.",
@@ -81,7 +83,7 @@ class Lecture:
     def infimum(self) -> Iterator[Block]:
         yield prose("The infimum over the unknowns is then a lower bound. It separates into parts.")
         direct = {term.name: term for term in self._direct}
-        for x, balance, solved in self.board.records(Stationarity):
+        for x, balance, solved in self.lettering.records(Stationarity):
             if term := next((direct[y] for y in solved or () if y in direct), None):
                 yield prose("The terms in {x} give", x=x.formula)
                 yield Equations((self._least(term, term.args[0].formula, x.formula),))
@@ -97,12 +99,12 @@ class Lecture:
             yield Equations((self._least(term, z, z),))
 
     def dual_function(self) -> Iterator[Block]:
-        dual = display(replace(self.board.duality.dual, sense=-1))
-        given = self.board.duality.dual.variables
+        dual = display(replace(self.lettering.duality.dual, sense=-1))
+        given = self.lettering.duality.dual.variables
         value, others = dual.objective, dual.variables[len(given) :]
         value = Ranging("max", Listed(others), value) if others else value
         yield prose("The parts add up to the dual function, which is −∞ wherever a condition fails:")
-        yield Equations((Equation(applied(self.board.letter("gGD"), given), "=", value, dual.conditions),))
+        yield Equations((Equation(applied(self.lettering.letter("gGD"), given), "=", value, dual.conditions),))
 
     def dual(self) -> Iterator[Block]:
         shown, kept = self.shown, set(self.shown.dual.variables)
@@ -116,11 +118,11 @@ class Lecture:
             )
             text = "The maximum over {y} can be taken first, which is the same as keeping {c} in the domain."
             yield prose(text, y=series(term.name.formula for term in sets), c=series(conditions))
-        for term in self.board.duality.primal.terms:
+        for term in self.lettering.duality.primal.terms:
             price = term.multipliers[-1].variables[0]
-            is_left = price in self.board.duality.dual.variables and price not in kept
+            is_left = price in self.lettering.duality.dual.variables and price not in kept
             if isinstance(term.function, NormBound) and is_left:
-                length = term.function.norm.dual.notation(self.board.multipliers(term)[0].formula)
+                length = term.function.norm.dual.notation(self.lettering.multipliers(term)[0].formula)
                 text = "The best {price} is the least that is allowed, {least}."
                 yield prose(text, price=price.formula, least=compared(price.formula, "=", length))
         if new := [y.formula for y in shown.dual.variables if y not in self._all_multipliers and y in kept]:
@@ -140,8 +142,8 @@ class Lecture:
 
     def _least(self, term: Term, z: Formula, over: Formula) -> Equation:
         """inf f(x + c) − ⟨y, x⟩ = ⟨y, c⟩ − f*(y), where x ranges over the domain."""
-        y = self.board.multipliers(term)
-        conjugate = self.board.stated(term.function.conjugate, y)
+        y = self.lettering.multipliers(term)
+        conjugate = self.lettering.stated(term.function.conjugate, y)
         value = conjugate.value
         value = Ranging("min", Listed(conjugate.variables), value) if conjugate.variables else value
         cost, heights = _relaxed(term, z)
@@ -156,7 +158,7 @@ class Lecture:
 
     @property
     def _multipliers(self) -> list[Formula]:
-        terms = self.board.duality.primal.terms
+        terms = self.lettering.duality.primal.terms
         return [y.variables[0].formula for term in terms for y in term.multipliers[term in self._direct :]]
 
 

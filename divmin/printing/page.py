@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from string import Formatter
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from divmin.expressions import ZERO, Formula, Relation
 from divmin.expressions.algebra import Sum
@@ -85,7 +85,7 @@ class Prose(Block):
         return [part for part in self.parts if isinstance(part, Formula)]
 
 
-def prose(template: str, **slots: Any) -> Prose:
+def prose(template: str, **slots: str | Formula | Prose) -> Prose:
     """Fill a template, each of whose slots holds text, a formula or prose."""
     parts: list[str | Formula] = []
     for fixed, key, _, _ in Formatter().parse(template):
@@ -97,8 +97,10 @@ def prose(template: str, **slots: Any) -> Prose:
 def series(items: Iterable[str | Formula], word: str = "and") -> Prose:
     """a, b and c."""
     listed = list(dict.fromkeys(items))
-    joints = [*[", "] * (len(listed) - 2), f" {word} ", ""][-len(listed) :]
-    return Prose(tuple(part for pair in zip(listed, joints, strict=False) for part in pair))
+    parts = listed[:1]
+    for k, item in enumerate(listed[1:], 2):
+        parts += [f" {word} " if k == len(listed) else ", ", item]
+    return Prose(tuple(parts))
 
 
 class Aligned(Block):
@@ -165,7 +167,8 @@ class Equation:
         if len(self.left.text) > WIDEST_LEFT and len(self.text) > LATEX_COLUMNS:
             first: list[Row] = [(BLANK, line) for line in broken(self.left)]
             return first + [(BLANK, Phrase((QUAD, line))) for _, line in replace(self, left=BLANK).rows]
-        lines = broken(self.right, LATEX_COLUMNS - 8 * bool(self.least_over) - len(self.left.text))
+        infimum = 8 if self.least_over else 0  # The columns that "inf" and its variables take.
+        lines = broken(self.right, LATEX_COLUMNS - infimum - len(self.left.text))
         if self.least_over:
             lines = _braced("min", Listed(self.least_over), lines)
         lines[0] = Phrase((Sign(self.sign, infix=True), lines[0]))

@@ -6,16 +6,15 @@ import base64
 import keyword
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from divmin.cvxpy_compat import stored_name
-from divmin.expressions import dense
+from divmin.cvxpy_compat import Leaf, stored_name
+from divmin.expressions import Array, DenseOrSparse, Shape, dense
 from divmin.printing.source import Printer, literal
 
 COLUMNS = 100
@@ -33,8 +32,11 @@ def script(problems: Mapping[str, tuple[cp.Problem, str]], parameters: Mapping[i
         sections.append("\n".join([comment, *names.variables, source]))
         names.variables.clear()
     data = "\n".join(names.data)
-    imports = ["import base64\n"] * ("base64." in data) + ["import cvxpy as cp", "import numpy as np"]
-    imports += ["from scipy import sparse"] * ("sparse." in data)
+    imports = ["import cvxpy as cp", "import numpy as np"]
+    if "base64." in data:
+        imports.insert(0, "import base64\n")
+    if "sparse." in data:
+        imports.append("from scipy import sparse")
     solves = [f'    print("{title:<6}", {title}.solve(solver=cp.CLARABEL))' for title in problems]
     parts = [
         '"""A convex problem and its Fenchel dual, as derived by divmin."""',
@@ -53,10 +55,10 @@ class Namespace:
     parameters: Mapping[int, str]
     data: list[str] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
-    _known: dict[Any, str] = field(default_factory=dict)
+    _known: dict[Hashable, str] = field(default_factory=dict)
     _numbers: dict[str, int] = field(default_factory=dict)  # Each name in use, and the last number after it.
 
-    def __call__(self, leaf: Any) -> str | None:
+    def __call__(self, leaf: Leaf | Array) -> str | None:
         if isinstance(leaf, cp.Variable | cp.Parameter):
             return self._known.get(leaf.id) or self._declared(leaf)
         value = leaf if isinstance(leaf, np.ndarray) else leaf.value
@@ -71,9 +73,9 @@ class Namespace:
             self.data.append(f"{name} = {source}")
         return self._known[label, source]
 
-    def _declared(self, leaf: Any) -> str:
+    def _declared(self, leaf: cp.Variable | cp.Parameter) -> str:
         name = self._new(leaf.id, self.parameters.get(leaf.id, leaf.name()))
-        arguments = [literal(leaf.shape[0] if len(leaf.shape) == 1 else leaf.shape)] * bool(leaf.shape)
+        arguments = [_shape(leaf.shape)] if leaf.shape else []
         arguments += [f'name="{name}"', *(f"{key}=True" for key, on in leaf.attributes.items() if on is True)]
         if isinstance(leaf, cp.Variable):
             if bounds := leaf.attributes["bounds"]:
@@ -85,9 +87,13 @@ class Namespace:
         self.data.append(f"{name} = cp.Parameter({', '.join(arguments)})")
         return name
 
-    def _new(self, key: Any, label: str) -> str:
+    def _new(self, key: Hashable, label: str) -> str:
         stem = re.sub(r"[^A-Za-z0-9_]+", "_", label).lstrip("_") or "c"
-        stem = name = f"x{stem}" if stem[0].isdigit() else f"{stem}_" if stem in RESERVED else stem
+        if stem[0].isdigit():
+            stem = f"x{stem}"
+        elif stem in RESERVED:
+            stem = f"{stem}_"
+        name = stem
         while name in self._numbers:
             self._numbers[stem] += 1
             name = f"{stem}_{self._numbers[stem]}"
@@ -105,10 +111,15 @@ def _problem(title: str, problem: cp.Problem, printer: Printer) -> str:
     constraints = f"    [{', '.join(conditions)}],"
     if len(constraints) > COLUMNS:
         constraints = "\n".join(["    [", *(f"        {condition}," for condition in conditions), "    ],"])
-    return "\n".join([f"{title} = cp.Problem(", objective, *[constraints] * bool(conditions), ")"])
+    arguments = [objective, constraints] if conditions else [objective]
+    return "\n".join([f"{title} = cp.Problem(", *arguments, ")"])
 
 
-def _array(value: Any) -> str:
+def _shape(shape: Shape) -> str:
+    return literal(shape[0] if len(shape) == 1 else shape)
+
+
+def _array(value: DenseOrSparse) -> str:
     """Source for an array, exact to the last bit. A large one is packed, as Python could not parse it."""
     if sparse.issparse(value):
         A = sparse.csr_array(value)
@@ -116,9 +127,10 @@ def _array(value: Any) -> str:
         return f"cp.Constant(sparse.csr_array(\n    (\n{arrays}    ),\n    shape={literal(A.shape)},\n))"
     if not value.shape:
         return literal(value)
-    shape = literal(value.shape[0] if value.ndim == 1 else value.shape)
+    shape = _shape(value.shape)
     if value.size > 2 and np.all(value == value.flat[0]):
-        return f"np.full({shape}, {literal(value.flat[0])}{', float' * (value.dtype.kind == 'f')})"
+        dtype = ", float" if value.dtype.kind == "f" else ""
+        return f"np.full({shape}, {literal(value.flat[0])}{dtype})"
     if value.size > PACKED_ABOVE:
         packed = base64.encodebytes(value.tobytes()).decode()
         return f'np.frombuffer(base64.b64decode("""\n{packed}"""), "{value.dtype.str}").reshape({shape})'

@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 
 from divmin import cvxpy_compat
-from divmin.cvxpy_compat import Leaf, import_path
+from divmin.cvxpy_compat import Atom, ExpressionOrConstraint, Leaf, import_path
 
 SUM, PRODUCT, SIGN, ATOM = range(4)
 
@@ -39,9 +39,9 @@ class Code(NamedTuple):
 class Printer:
     """``named`` gives the name of a leaf or an array, and None for a number that is to be written out."""
 
-    named: Callable[[Any], str | None]
+    named: Callable[[Leaf | np.ndarray], str | None]
 
-    def __call__(self, node: Any) -> str:
+    def __call__(self, node: object) -> str:
         return self._code(node).text
 
     def summands(self, node: cp.Expression) -> list[str]:
@@ -55,7 +55,7 @@ class Printer:
         )
         return [first.text, *signed]
 
-    def _code(self, node: Any) -> Code:
+    def _code(self, node: object) -> Code:
         if not isinstance(node, Leaf) and isinstance(node, cp.Expression):
             return self._atom(node)
         if isinstance(node, cp.Constraint):
@@ -65,14 +65,14 @@ class Printer:
         text = literal(node.value if isinstance(node, Leaf) else node)
         return Code(text, SIGN if text[0] == "-" else ATOM)
 
-    def _operands(self, node: Any) -> list[Code]:
+    def _operands(self, node: ExpressionOrConstraint) -> list[Code]:
         """The arguments of an elementwise operation, leaving it to spread numbers over vectors itself."""
         spread = [unspread(arg) for arg in node.args]
         return [
             self._code(arg) for arg in (spread if any(x.shape == node.shape for x in spread) else node.args)
         ]
 
-    def _atom(self, node: Any) -> Code:
+    def _atom(self, node: Atom) -> Code:
         kind, data = cvxpy_compat.kind(node), node.get_data() or []
         match kind:
             case "AddExpression":
@@ -95,12 +95,12 @@ class Printer:
                 return Code(f"{self._code(node.args[0]).at(ATOM)}[{self._key(data[-1])}]")
         return Code(self._call(node, kind, data))
 
-    def _call(self, node: Any, kind: str, data: list[Any]) -> str:
+    def _call(self, node: Atom, kind: str, data: list[Any]) -> str:
         args = [self(arg) for arg in node.args]
         axis = {key: getattr(node, key, None) for key in ("axis", "keepdims")}
         axis = {key: value for key, value in axis.items() if value is not None and value is not False}
 
-        def call(name: str, *positional: Any, **keywords: Any) -> str:
+        def call(name: str, *positional: object, **keywords: object) -> str:
             written = [x if isinstance(x, str) else self(x) for x in positional]
             return f"{name}({', '.join([*written, *(f'{key}={self(x)}' for key, x in keywords.items())])})"
 
@@ -134,7 +134,7 @@ class Printer:
         name = f"cp.{_FUNCTIONS[kind]}" if kind in _FUNCTIONS else import_path(type(node))
         return call(name, *args, **axis) if kind in _ALONG_AXIS else call(name, *args, *map(self, data))
 
-    def _constraint(self, node: Any) -> Code:
+    def _constraint(self, node: cp.Constraint) -> Code:
         kind = cvxpy_compat.kind(node)
         if kind in ("Equality", "Inequality"):
             left, right = self._operands(node)
@@ -150,7 +150,7 @@ class Printer:
         written = [*map(self, node.args), *map(self, node.get_data()[:-1])]
         return Code(f"{import_path(type(node))}({', '.join(written)})")
 
-    def _key(self, key: Any) -> str:
+    def _key(self, key: object) -> str:
         if isinstance(key, tuple):
             return ", ".join(map(self._key, key))
         if isinstance(key, slice):
@@ -159,13 +159,15 @@ class Printer:
         return self(key)
 
 
-def literal(value: Any) -> str:
+def literal(value: object) -> str:
     """Source for a number, or for lists of them, that reads back as the very same value."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
         items = ", ".join(map(literal, value))
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        if isinstance(value, list):
+            return f"[{items}]"
+        return f"({items},)" if len(value) == 1 else f"({items})"
     if isinstance(value, Fraction):
         value = float(value)
     if isinstance(value, float):
@@ -178,6 +180,6 @@ def _negated(*sides: Code) -> str | None:
     return next((side.text[1:] for side in sides if side.text[0] == "-" and side.level > SUM), None)
 
 
-def unspread(node: Any) -> Any:
+def unspread(node: cp.Expression) -> cp.Expression:
     """The number, if the node only spreads one over a vector."""
     return node.args[0] if cvxpy_compat.kind(node) == "Promote" and not node.args[0].shape else node

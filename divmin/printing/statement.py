@@ -210,7 +210,8 @@ def remarks(sides: Iterable[Display]) -> list[str]:
     ]
     if units := [node.name for node in printed if isinstance(node, Selected) and not node.args]:
         told.append("e[i] is 1 at the index i, counted from 0, and 0 elsewhere")
-        told += ["e[i:j] has e[i] to e[j − 1] as its columns"] * any(":" in name for name in units)
+        if any(":" in name for name in units):
+            told.append("e[i:j] has e[i] to e[j − 1] as its columns")
     if any(isinstance(node, Reshaped) for node in printed):
         told.append("vec lists the entries of a matrix row by row, and mat fills one in that order")
     if any(isinstance(node, Operation) and node.name == "sym" for node in printed):

@@ -25,7 +25,7 @@ from divmin.functions.boxes import BoxSupport
 from divmin.functions.norms import WeightedNorm
 from divmin.functions.separable import Weighted
 from divmin.language.lowering import Declaration, ReportedTerm
-from divmin.printing.board import relaxation
+from divmin.printing.lettering import relaxation
 from divmin.printing.page import Legend, Prose, prose, series
 
 

@@ -4,10 +4,10 @@ A polyhedron with soft edges needs no room. Any feasible point of it is its own 
 """
 
 import numpy as np
-from scipy import sparse
 
 from divmin.duality.form import Form, Term
 from divmin.expressions import Affine, Array, Point
+from divmin.expressions.storage import is_sparse
 from divmin.functions import Ball, Box, ConvexSet, Edge
 from divmin.functions.epigraphs import Epigraph
 from divmin.verify.points import Argument, PrimalPoint, adjoint_sum, is_light, split_by_argument
@@ -144,7 +144,7 @@ def _largest_drift(argument: Argument, blur: Point) -> Array:
         largest = np.zeros(arg.size)
         for x in arg.variables:
             A = arg.matrix(x)
-            if sparse.issparse(A):
+            if is_sparse(A):
                 largest += abs(A).multiply(blur[x]).max(axis=1).toarray().ravel()
             else:  # A row at a time, since a copy of the features may not fit.
                 largest += [np.max(abs(row) * blur[x]) for row in A]

@@ -68,7 +68,14 @@ def monomial(k: float, even: bool = False) -> Generator:
     c, inner = sign * (k - 1) * abs(k) ** -b, 1 if k > 1 else -1
 
     def base(s: Formula) -> Formula:
-        return abs(s) if even else maximum(s, 0) if k > 1 else -s
+        if even:
+            return abs(s)
+        return maximum(s, 0) if k > 1 else -s
+
+    def conic_base(s: cp.Expression) -> cp.Expression:
+        if even:
+            return cp.abs(s)
+        return cp.pos(s) if k > 1 else signed(-1, s)
 
     def z(s: Array) -> Array:
         return abs(s) if even else abs(np.maximum(inner * s, 0))
@@ -94,7 +101,7 @@ def monomial(k: float, even: bool = False) -> Generator:
             value=lambda s: c * z(s) ** b,
             slope=lambda s: c * b * (np.sign(s) if even else inner) * z(s) ** (b - 1),
             curvature=lambda s: np.where(z(s) > 0, c * b * (b - 1) * z(s) ** (b - 2), 0),
-            form=lambda s: c * power(cp.abs(s) if even else cp.pos(s) if k > 1 else signed(-1, s), b),
+            form=lambda s: c * power(conic_base(s), b),
         )
     )
     return h.made_by(monomial, k, even)

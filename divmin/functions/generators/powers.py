@@ -222,11 +222,15 @@ def _printed_base(z: Formula, order: float) -> Formula:
 
 
 def _half_line(order: float) -> Box:
-    return NONNEGATIVE if order > 1 else STEEP_AT_ZERO if order > 0 else POSITIVE
+    if order > 1:
+        return NONNEGATIVE
+    return STEEP_AT_ZERO if order > 0 else POSITIVE
 
 
 def _slopes(order: float, end: float) -> Box:
-    return EVERYTHING if order > 1 else below(end, Edge.OPEN if order > 0 else Edge.STEEP)
+    if order > 1:
+        return EVERYTHING
+    return below(end, Edge.OPEN if order > 0 else Edge.STEEP)
 
 
 def _base(z: cp.Expression, order: float) -> cp.Expression:

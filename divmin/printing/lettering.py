@@ -36,7 +36,7 @@ LAGRANGIAN = Sign("ℒ")
 
 
 @dataclass(frozen=True, eq=False)
-class Board:
+class Lettering:
     duality: Duality
 
     def records(self, kind: type[Kind]) -> list[Kind]:
@@ -59,14 +59,12 @@ class Board:
             for x in term.args[0].variables[:1]:
                 if term.args[0].linear.is_just(x) and (len(term.args) == 1 or relaxation(term)):
                     found[x].append(term)
-        return {
-            x: primal.own(x)
-            or min(
-                found[x], key=lambda t: (isinstance(t.function, Box), t.function.domain is t.function, t.kept)
-            )
-            for x in primal.variables
-            if x in found
-        }
+
+        def rank(term: Term) -> tuple[bool, bool, bool]:
+            """A cost goes before a set, any set before a box, and an implied set before the user's."""
+            return isinstance(term.function, Box), term.function.domain is term.function, term.kept
+
+        return {x: primal.own(x) or min(found[x], key=rank) for x in primal.variables if x in found}
 
     @cached_property
     def dual_statements(self) -> dict[Term, Statement]:

@@ -8,7 +8,7 @@ from divmin.expressions import Affine, Formula, Symbol, compared, inner, total
 from divmin.expressions.phrases import Ranging, call, starred
 from divmin.functions import Box, Function, Generator
 from divmin.functions.base import H_STAR, H, Reason
-from divmin.printing.board import LAGRANGIAN, Board, applied, dummy, pairing
+from divmin.printing.lettering import LAGRANGIAN, Lettering, applied, dummy, pairing
 from divmin.printing.page import Block, Equation, Equations, Prose, prose, series
 from divmin.printing.statement import Display, apart, display, paired, vanishing_denominators
 
@@ -19,50 +19,54 @@ def primal(declared: Form) -> Iterator[Block]:
         yield prose("We minimise the negative of this objective, and change the sign back at the end.")
 
 
-def split(board: Board, stated: Form) -> Iterator[Block]:
-    form, names = board.duality.primal, board.names
-    definitions = tuple(board.defined(f, term.function, board.dummies(term)[0]) for term, f in names.items())
+def split(lettering: Lettering, stated: Form) -> Iterator[Block]:
+    form, names = lettering.duality.primal, lettering.names
+    definitions = tuple(
+        lettering.defined(f, term.function, lettering.dummies(term)[0]) for term, f in names.items()
+    )
     value = total((*(applied(f, term.args) for term, f in names.items()), *map(paired, form.pairings)))
     has_conditions = any(each.conditions for each in definitions)
     opening = "Count a function as ∞ wherever its conditions fail, so that a constraint is a function too. "
     yield prose(opening * has_conditions + "The problem is to minimise")
-    yield Equations((Equation(applied(board.letter("PJ"), form.variables), "=", value),))
+    yield Equations((Equation(applied(lettering.letter("PJ"), form.variables), "=", value),))
     if definitions:
         yield prose("where")
         yield Equations(definitions)
     absorbed = [term for term in Merging(stated, form).absorbed if isinstance(term.function, Box)]
-    if conditions := [c for term in absorbed for c in board.stated(term.function, term.args).conditions]:
+    if conditions := [c for term in absorbed for c in lettering.stated(term.function, term.args).conditions]:
         yield prose("We have folded in {c}, which saves carrying multipliers along.", c=series(conditions))
 
 
-def conjugates(board: Board) -> Iterator[Block]:
+def conjugates(lettering: Lettering) -> Iterator[Block]:
     x, y = Symbol("x", (2,)), Symbol("y", (2,))
     definition = compared(call(H_STAR, y), "=", Ranging("sup", x, inner(y, x) - call(H, x)))
     yield prose("The conjugate of a function {h} is {definition}.", h=H, definition=definition)
-    conjugated = {record.term for record in board.records(Conjugation)}
-    for term in filter(conjugated.__contains__, board.names):
-        yield from conjugation(board, term)
+    conjugated = {record.term for record in lettering.records(Conjugation)}
+    for term in filter(conjugated.__contains__, lettering.names):
+        yield from conjugation(lettering, term)
 
 
-def lagrangian(board: Board) -> Iterator[Block]:
-    form = board.duality.primal
-    parts = (pairing(t.multipliers, t.args) - board.conjugate_at(t, t.multipliers) for t in board.names)
+def lagrangian(lettering: Lettering) -> Iterator[Block]:
+    form = lettering.duality.primal
+    parts = (pairing(t.multipliers, t.args) - lettering.conjugate_at(t, t.multipliers) for t in lettering.names)
     value = total((*parts, *map(paired, form.pairings)))
-    multipliers = dict.fromkeys(y for term in board.names for each in term.multipliers for y in each.variables)
+    multipliers = dict.fromkeys(
+        y for term in lettering.names for each in term.multipliers for y in each.variables
+    )
     yield prose(
         "A closed convex function is the conjugate of its conjugate. So {P} is the supremum over the "
         "multipliers of the Lagrangian",
-        P=board.letter("PJ"),
+        P=lettering.letter("PJ"),
     )
     yield Equations((Equation(applied(LAGRANGIAN, (*form.variables, *multipliers)), "=", value),))
-    if adjoints := tuple(each for term in board.names for each in _adjoints(term)):
+    if adjoints := tuple(each for term in lettering.names for each in _adjoints(term)):
         yield prose("The adjoint moves each linear map off the unknown and onto the multiplier:")
         yield Equations(adjoints)
 
 
-def stationarity(board: Board) -> Iterator[Block]:
+def stationarity(lettering: Lettering) -> Iterator[Block]:
     lead = prose("Taking the infimum before the supremum can only lower the value: this is weak duality.")
-    for unknown, balance, solved in board.records(Stationarity):
+    for unknown, balance, solved in lettering.records(Stationarity):
         yield lead + prose("As {L} is linear in {x}, its infimum is −∞ unless", L=LAGRANGIAN, x=unknown.formula)
         yield vanishing(balance)
         for y, value in (solved or {}).items():
@@ -72,9 +76,9 @@ def stationarity(board: Board) -> Iterator[Block]:
         if not solved:
             yield prose("No multiplier stands alone here, so this stays as a constraint of the dual.")
         lead = prose("")
-    if free := [f for record in board.records(Vanishing) for f in board.starred(record.conjugate)]:
+    if free := [f for record in lettering.records(Vanishing) for f in lettering.starred(record.conjugate)]:
         lead += prose("We drop {f}, which {verb} 0 everywhere.", f=series(free), verb=_is(free))
-    if even := [f for record in board.records(Reflection) for f in board.starred(record.before)]:
+    if even := [f for record in lettering.records(Reflection) for f in lettering.starred(record.before)]:
         lead += prose("As {f} {verb} even, we drop the minus sign inside.", f=series(even), verb=_is(even))
     yield lead
 
@@ -90,33 +94,37 @@ def limits(dual: Display) -> Prose:
     return prose("Where {scales} is 0, the objective is read as its limit.", scales=series(scales, "or"))
 
 
-def dual(board: Board) -> Iterator[Block]:
-    form = board.duality.dual
+def dual(lettering: Lettering) -> Iterator[Block]:
+    form = lettering.duality.dual
     value = -total(map(paired, form.pairings))
-    value -= total(board.conjugate_at(term, conjugate.args) for term, conjugate in board.conjugates.items())
+    value -= total(
+        lettering.conjugate_at(term, conjugate.args) for term, conjugate in lettering.conjugates.items()
+    )
     yield prose("What remains of the Lagrangian is the dual function")
-    yield Equations((Equation(applied(board.letter("DG"), form.variables), "=", value),))
+    yield Equations((Equation(applied(lettering.letter("DG"), form.variables), "=", value),))
     back = ", and the sign changed back" if form.sense > 0 else ""
     yield prose("With the conjugates written out{back}, the dual is", back=back)
     yield (shown := display(form))
     yield limits(shown)
 
 
-def conjugation(board: Board, term: Term) -> Iterator[Block]:
+def conjugation(lettering: Lettering, term: Term) -> Iterator[Block]:
     """The rules that lead to the term's conjugate, innermost first."""
-    x, y = board.dummies(term)
-    lead = prose("For {f}:", f=board.names[term])
+    x, y = lettering.dummies(term)
+    lead = prose("For {f}:", f=lettering.names[term])
     for reason, f in _inferences(term.function, x[0].formula, y[0].formula):
         sentence = prose(reason.text, **reason.slots)
         yield lead + _continued(sentence) if lead.parts else sentence
         lead = prose("")
         if f is term.function:
-            yield Equations((board.defined(starred(board.names[term]), f.conjugate, y),))
+            yield Equations((lettering.defined(starred(lettering.names[term]), f.conjugate, y),))
             continue
-        letter, left, right = board.letter("FH"), x[:1], y[:1]
-        if isinstance(f, Generator) and not board.stated(f.conjugate, y[:1]).variables:
-            letter, left, right = H, (dummy(board.letter("tτ"), ()),), (dummy(board.letter("uσ"), ()),)
-        yield Equations((board.defined(letter, f, left), board.defined(starred(letter), f.conjugate, right)))
+        letter, left, right = lettering.letter("FH"), x[:1], y[:1]
+        if isinstance(f, Generator) and not lettering.stated(f.conjugate, y[:1]).variables:
+            letter, left, right = H, (dummy(lettering.letter("tτ"), ()),), (dummy(lettering.letter("uσ"), ()),)
+        yield Equations(
+            (lettering.defined(letter, f, left), lettering.defined(starred(letter), f.conjugate, right))
+        )
 
 
 def _inferences(f: Function, x: Formula, y: Formula) -> Iterator[tuple[Reason, Function]]:
