@@ -7,12 +7,12 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.linalg import splu
+from scipy import sparse
 
-from divmin.expressions import Array, dense
+from divmin.expressions import Array
 from divmin.solve.attempt import Clock
 from divmin.solve.repair.factors import through_factors
+from divmin.solve.repair.least_norm import least_norm
 from divmin.solve.repair.system import System
 from divmin.verify.tolerances import UNIT_ROUNDOFF
 
@@ -23,15 +23,11 @@ WAKING_STEP = 4  # From this step on, entries may leave their bounds.
 NOISE_LEVELS = (1e-9, 1e-6, 1e-3, 1)  # Shares of the largest entry below which an entry may be noise.
 FACTOR_NOISE = (1e-6, 0)  # The same for the eigenvalues of a semidefinite unknown.
 CANCELLED = 1e-7  # An entry that one step shrinks by this factor was meant to be 0.
-QUICK_DENSE_WORK = 2e7  # Flops up to which a dense factorisation beats a sparse one.
-MOST_DENSE_WORK = 1e9  # The same for rows that the sparse one did not resolve.
 SHARES_OF_DEEP = 10.0 ** np.arange(-14, -2, 0.5)  # A larger share of the deep point would open the gap.
 LEAST_GIVE = (
     1e-3  # Each entry and curved row may move by this share of its size, or the step would be singular.
 )
 WAKING_ROOM = 1e-4  # The room of an entry at its bound. It is less still, so that the others move first.
-DEPENDENT_ROWS = 1e-14  # A singular value below this share of the largest is rounding.
-RIDGES = 1e-8, 1e-15  # They damp singular values below the root of their product, 3·10⁻¹².
 
 
 def corrections(system: System, v: Array, clock: Clock, thorough: bool = False) -> Iterator[Array]:
@@ -103,7 +99,8 @@ def corrected(system: System, v: Array, zeros: Array, clock: Clock, inwards: boo
         weights = _weights(system, v, size, used, may_wake=step >= WAKING_STEP) * ~zeros
         if not weights.any():
             break
-        change = _least_change(system.operator[used], (target - z)[used], size[used], weights, give[used], step)
+        A, residual = system.operator[used], (target - z)[used]
+        change = _least_change(A, residual, size[used], weights, give[used], step, clock)
         moved = v + np.nan_to_num(change)
         v = system.clipped(np.where(abs(moved) > CANCELLED * abs(v), moved, 0))
     return v
@@ -120,7 +117,9 @@ def _weights(system: System, v: Array, size: Array, used: Array, may_wake: bool)
     return np.minimum(np.maximum(abs(v), LEAST_GIVE * visible), np.maximum(room, 0))
 
 
-def _least_change(A: Any, residual: Array, size: Array, weights: Array, give: Array, step: int) -> Array:
+def _least_change(
+    A: Any, residual: Array, size: Array, weights: Array, give: Array, step: int, clock: Clock
+) -> Array:
     """The Δ with least ‖Δ/weights‖² + ‖e/give‖² such that AΔ + e = residual."""
     moving, yielding = np.flatnonzero(weights), np.flatnonzero(give)
     if sparse.issparse(A):
@@ -134,24 +133,6 @@ def _least_change(A: Any, residual: Array, size: Array, weights: Array, give: Ar
     change = np.zeros(weights.size)
     if np.isfinite(scale).all() and np.isfinite(residual).all():
         scale = np.where(scale > 0, scale, 1)
-        solution = least_norm(M * (1 / scale)[:, None], residual / scale, is_hard=step >= FEW_STEPS)
+        solution = least_norm(M * (1 / scale)[:, None], residual / scale, step >= FEW_STEPS, clock)
         change[moving] = solution[: moving.size] * weights[moving]
     return change
-
-
-def least_norm(M: Any, r: Array, is_hard: bool) -> Array:
-    """The shortest least-squares solution of Mv = r, for rows of size about 1.
-
-    A pivoted QR resolves nearly dependent rows. Where that is too dear, the augmented system is factorised.
-    """
-    m, n = M.shape
-    work = m * n * min(m, n)
-    is_quick = work <= QUICK_DENSE_WORK or not sparse.issparse(M)
-    if is_quick or work <= MOST_DENSE_WORK and (is_hard or M.nnz > 0.2 * m * n):
-        return linalg.lstsq(dense(M), r, cond=DEPENDENT_ROWS, lapack_driver="gelsy", check_finite=False)[0]
-    upper, lower = RIDGES
-    system = sparse.block_array([[upper * sparse.eye_array(n), M.T], [M, -lower * sparse.eye_array(m)]])
-    try:
-        return splu(system.tocsc()).solve(np.concatenate([np.zeros(n), r]))[:n]
-    except RuntimeError:  # SuperLU found the matrix singular.
-        return np.zeros(n)

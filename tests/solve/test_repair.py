@@ -1,0 +1,54 @@
+"""The least-norm step of a repair, on sparse patterns that fill in badly."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from divmin.solve.attempt import Clock
+from divmin.solve.repair import least_norm as module
+from divmin.solve.repair.least_norm import least_norm
+
+
+def marginals(n):
+    ones, eye = np.ones((1, n)), sparse.eye_array(n)
+    return sparse.csr_array(sparse.vstack([sparse.kron(eye, ones), sparse.kron(ones, eye)]))
+
+
+def planted(M):
+    """Rows of size 1, and a v in their span, which is therefore the shortest solution."""
+    M = sparse.csr_array(M * (1 / abs(M).sum(axis=1))[:, None])
+    v = M.T @ np.random.default_rng(0).standard_normal(M.shape[0])
+    return M, v
+
+
+def assert_as_good(found, M, v):
+    """Where columns are dependent, rounding over the ridge adds a little of the null space."""
+    assert abs(M @ (found - v)).max() <= 1e-11 * abs(M @ v).max()
+    assert np.linalg.norm(found) <= 1.01 * np.linalg.norm(v)
+
+
+PATTERNS = {
+    "dependent long rows": lambda: marginals(150),
+    "dependent long columns": lambda: marginals(150).T,
+    "long columns and slacks": lambda: sparse.hstack([marginals(150).T, sparse.eye_array(150**2)]),
+    "a band and a total": lambda: sparse.vstack(
+        [
+            sparse.diags_array([1, 4, 1], offsets=[0, 1, 2], shape=(19_998, 20_000), dtype=float),
+            np.ones((1, 20_000)),
+        ]
+    ),
+}
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_pattern_with_little_fill_is_factorised_within_a_time_limit(pattern, monkeypatch):
+    monkeypatch.delattr(module, "lsmr")
+    M, v = planted(PATTERNS[pattern]())
+    assert_as_good(least_norm(M, M @ v, False, Clock(60)), M, v)
+
+
+def test_a_factorisation_that_would_outlast_the_time_limit_is_not_begun(monkeypatch):
+    monkeypatch.delattr(module, "qdldl")
+    scattered = sparse.random_array((30_000, 90_000), density=1e-4, rng=np.random.default_rng(1))
+    M, v = planted(scattered + sparse.eye_array(30_000, 90_000))
+    assert_as_good(least_norm(M, M @ v, False, Clock(60)), M, v)
