@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from divmin.duality import Form, Pairing, Term, merged
-from divmin.expressions import Affine, Point, literal
-from divmin.functions import ConvexSet, Separable
+from divmin.expressions import Affine, Array, Data, Point, literal, nodes, rebuild
+from divmin.functions import ConvexSet, Perspective, Separable
 from divmin.functions.epigraphs import Epigraph
+from divmin.functions.piecewise import Piecewise
+from divmin.functions.strips import Strips, can_be_cut
 from divmin.solve.solvers.newton import obstacle
+
+FLOOR_ERROR = 1e-10  # The share of the mass by which a floor under the prior may open the gap, at λ = 1.
+FLOORS = 10.0 ** -np.arange(10, 200)  # Shares of the mass, of which the highest that is harmless is taken.
 
 
 @dataclass(frozen=True, eq=False)
 class Penalised:
-    """A form, and a term of it that bounds a sum over points."""
+    """A form, and a term of it that bounds a sum over points. ``divergence`` is that sum or a stand-in."""
 
     form: Form
     ball: Term
@@ -40,6 +46,25 @@ class Penalised:
     def is_smooth(self) -> bool:
         return obstacle(merged(self.at(1))) is None
 
+    @property
+    def is_exact(self) -> bool:
+        return self.divergence is self._declared
+
+    @property
+    def smoothed(self) -> Penalised:
+        """With a floor under the zeros of the prior, if those points may carry mass.
+
+        Their terms are linear, which puts constraints in the dual. A tiny prior acts as a barrier for those.
+        """
+        f = self.divergence
+        if not isinstance(f, Piecewise) or f.conjugate.is_smooth:
+            return self
+        floored = rebuild(f.first, partial(_floored, f.kept))
+        is_whole = any(isinstance(node, Perspective) for node in nodes(floored)) and can_be_cut(
+            floored, f.kept.size
+        )
+        return replace(self, divergence=floored) if is_whole and floored.conjugate.is_smooth else self
+
     def at(self, price: float) -> Form:
         """The form with λ(D + v) in its objective. D comes before the sets, so as to absorb them."""
         others = [term for term in self.form.terms if term is not self.ball]
@@ -62,8 +87,8 @@ class Penalised:
 
     def excess(self, point: Point) -> float:
         """D + v, which is negative inside the ball."""
-        z = self.divergence.domain.retract(self.ball.args[0](point))
-        return self.divergence(z) + float(self.level(point)[0])
+        z = self._declared.domain.retract(self.ball.args[0](point))
+        return self._strips(z) + float(self.level(point)[0])
 
     def priced(self, multipliers: Point, price: float) -> Point:
         """The multipliers of the form, from those of the form at λ. At λ = 0, s still prices dom D."""
@@ -72,8 +97,28 @@ class Penalised:
         s = slopes(multipliers) if is_given else np.zeros(slopes.size)
         return multipliers | self.ball.point_with(np.r_[s, price])
 
+    @property
+    def _declared(self) -> Separable:
+        assert isinstance(self.ball.function, Epigraph)
+        return self.ball.function.h
+
+    @cached_property
+    def _strips(self) -> Strips:
+        return Strips.of(self._declared, self.ball.args[0].size)
+
+
+def _floored(kept: Array, node: object) -> Perspective | None:
+    """Under a floor ε a point's slope falls short of h∞ by h∞ − h′(p/ε), and each idle point costs about ε."""
+    if not isinstance(node, Perspective) or node.scale.is_parametric:
+        return None
+    with np.errstate(all="ignore"):
+        errors = node.h.conjugate.domain.upper.value - node.h.derivative(1 / FLOORS) + np.sum(~kept) * FLOORS
+    prior = np.full(kept.size, FLOORS[np.argmax(errors <= FLOOR_ERROR)] * node.scale.value.sum())
+    prior[kept] = node.scale.value
+    return Perspective(node.h, Data("q", prior))
+
 
 def for_newton(form: Form) -> Form:
     """The merged form that Newton's method would work on."""
-    penalised = Penalised.of(form)
+    penalised = (ball := Penalised.of(form)) and ball.smoothed
     return merged(penalised.at(1) if penalised and penalised.is_smooth else form)

@@ -1,7 +1,7 @@
 """Newton's method under one divergence ball: a search for the multiplier λ at which the ball is just met.
 
 With t = 1/λ, each trial minimises D(x) + t·cost(x), from the multipliers of the trials before it. D rises
-from its least value as t² at first, so the secant method is applied to log(D − least) against log t.
+from its least value as t² at first, so log t is interpolated as a function of log(D − least).
 """
 
 from __future__ import annotations
@@ -11,11 +11,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 
 from divmin.duality import Form, Pairing, Term
-from divmin.expressions import Point, literal
-from divmin.functions import ConvexSet
+from divmin.expressions import Array, Point, literal
+from divmin.functions import ConvexSet, Separable
 from divmin.functions.cones import ROUNDING
+from divmin.functions.strips import can_be_cut
 from divmin.solve.attempt import Attempt, Clock, Stop
 from divmin.solve.formulation import Formulation
 from divmin.solve.rewrites.penalising import Penalised
@@ -27,6 +29,7 @@ PAST_THE_POLE = 0.05  # The first stride beyond a pole, as a share of t. Later o
 ACCURACY = 1e-3  # The share of tol that the search may leave in the gap.
 FAINT = 1e-6  # The weight that stands for t = 0, where D alone does not determine x.
 CLEAR_EXCESS = 1e-6  # Below this share of its terms, an excess that is a difference has too few digits.
+KNEE_ACCURACY = 0.01  # In the logarithm of a weight. It is only a first guess.
 SETTLED = (Stop.CONVERGED, Stop.STALLED)
 
 
@@ -76,7 +79,9 @@ class BallNewton:
         room = -deepest.excess
         accuracy = max(ACCURACY * self.tol, ROUNDING * divergence_size / room)
         trials, inside, outside = [deepest], deepest, None
-        t = min(natural * min(np.sqrt(2 * room / divergence_size), 1), pole := self._pole(deepest.point))
+        knee, pole = self._knee_and_pole(deepest.point, room)
+        past = pole * (1 + min(PAST_THE_POLE, room / divergence_size / 2))  # There D rises as log t.
+        t = min(natural * min(np.sqrt(2 * room / divergence_size), 1), knee, past)
         while len(trials) < MOST_TRIALS and not self.clock.expired:
             trials.append(trial := self._trial(t, _ahead(trials, t)))
             if not np.isfinite(trial.excess):
@@ -91,7 +96,7 @@ class BallNewton:
                 return Crossing(inside, deepest, len(trials))
             if not outside and t > natural and -inside.excess / t <= ACCURACY * self.tol * cost_size:
                 return Crossing(inside, deepest, len(trials), is_idle=True)
-            t = _next(trials, inside, outside)
+            t = _next(trials, inside, outside, accuracy)
             if not outside:
                 t = min(t, pole + max(PAST_THE_POLE * pole, LONGEST_STRIDE**0.5 * (inside.t - pole)))
         stop = Stop.OUT_OF_TIME if self.clock.expired else Stop.STEP_LIMIT
@@ -110,24 +115,33 @@ class BallNewton:
     def _excess(self, form: Form, point: Point, attempt: Attempt) -> float:
         """D + v. Under a linear cost it is the optimal value less t·cost, which spares evaluating D."""
         is_linear = all(self._is_ball(term) or isinstance(term.function, ConvexSet) for term in form.terms)
-        if self.thrifty and is_linear and attempt.stop is Stop.CONVERGED and attempt.value is not None:
+        is_quick = self.thrifty and is_linear and self.penalised.is_exact
+        if is_quick and attempt.stop is Stop.CONVERGED and attempt.value is not None:
             cost = sum(each(point) for each in form.pairings[:-1])
             if abs(attempt.value - cost) > CLEAR_EXCESS * (self._sizes[0] + abs(cost)):
                 return attempt.value - cost
         return self.penalised.excess(point)
 
-    def _pole(self, centre: Point) -> float:
-        """About the t at which the best point's score reaches the end of dom h*, as it can under reverse KL.
+    def _knee_and_pole(self, centre: Point, room: float) -> tuple[float, float]:
+        """About the t at which the best point alone fills the ball, and at which its score ends dom h*.
 
-        From there on that one point gathers mass, D rises steeply, and Newton's method takes many steps.
+        Under heavy tails D rises steeply near the first. Under reverse KL that one point gathers mass from the
+        second on, and Newton's method takes many steps there.
         """
-        form, ends = self.formulation.form, self.penalised.divergence.conjugate.domain.upper.value
-        if not (self.thrifty and self._is_alone and len(centre) == 1 and np.isfinite(ends).any()):
-            return np.inf
+        form, divergence = self.formulation.form, self.penalised.divergence
+        if not (self.thrifty and self._is_alone and len(centre) == 1):
+            return np.inf, np.inf
         ((x, weights),) = centre.items()
         costs = Form(form.terms, form.pairings[:-1]).gradient(x)({})
-        rate = np.max((costs @ weights / weights.sum() - costs) / ends)
-        return float(1 / rate) if 0 < rate < np.inf else np.inf
+        gains, ends = costs @ weights / weights.sum() - costs, divergence.conjugate.domain.upper.value
+        if np.isfinite(ends).any():
+            rate = np.max(gains / ends)
+            return np.inf, float(1 / rate) if 0 < rate < np.inf else np.inf
+        best = int(np.argmax(gains * (weights > 0)))
+        if not (gains[best] > 0 and weights[best] > 0 and can_be_cut(divergence, x.size)):
+            return np.inf, np.inf
+        alone = divergence.take(slice(best, best + 1))  # type: ignore[arg-type]
+        return _rise_of_slope(alone, weights[best], weights.sum(), room) / gains[best], np.inf
 
     def _weighted(self, t: float) -> Form:
         """D + v + t·cost. The last pairing is v."""
@@ -170,21 +184,47 @@ def _ahead(trials: list[Trial], t: float) -> Point:
     return _mixed(first.multipliers, others[0].multipliers, (t - first.t) / (others[0].t - first.t))
 
 
-def _next(trials: list[Trial], inside: Trial, outside: Trial | None) -> float:
-    """A secant step from the last trial, kept within the bracket. The first step takes D to rise as t²."""
+def _rise_of_slope(h: Separable, start: float, most: float, room: float) -> float:
+    """h′(p) − h′(start), for the p at which h has left its tangent by the room, or ∞ if that is too far."""
+    base, slope = h(np.array([start])), h.gradient(np.array([start]))[0]
+
+    def excess(log_p: float) -> float:
+        return h(p := np.exp([log_p])) - base - slope * (p[0] - start) - room
+
+    if not (most > start and excess(np.log(start)) < 0 < excess(np.log(most)) < np.inf):
+        return np.inf
+    log_p = brentq(excess, np.log(start), np.log(most), xtol=KNEE_ACCURACY)
+    return float(h.gradient(np.exp([log_p]))[0] - slope) or np.inf
+
+
+def _next(trials: list[Trial], inside: Trial, outside: Trial | None, accuracy: float) -> float:
+    """Inverse interpolation through the three nearest trials, kept within the bracket.
+
+    The first step takes D to rise as t². The last aims just across the edge, for a mixture to end the search.
+    """
     room, last = -trials[0].excess, trials[-1]
-
-    def height(trial: Trial) -> float:
-        return float(np.log1p(trial.excess / room))
-
-    slope = 2.0 if len(trials) == 2 else (height(last) - height(trials[-2])) / np.log(last.t / trials[-2].t)
-    t = last.t * np.exp(-height(last) / slope) if slope > 0 else np.nan
+    nearest = sorted(
+        ((np.log1p(each.excess / room), np.log(each.t)) for each in trials[1:]), key=lambda z: abs(z[0])
+    )
+    heights, logs = np.array(nearest[: 3 if outside else 2]).T
+    aim = -accuracy / heights[0] / 2 if heights[0] ** 2 > accuracy else 0.0
+    t = last.t * np.exp(-heights[0] / 2)
+    for count in range(2, heights.size + 1):
+        guess = np.exp(_interpolated(heights[:count], logs[:count], aim))
+        t = guess if count == 2 or outside and inside.t < guess < outside.t else t
     if outside is None:
         return float(t if inside.t < t < LONGEST_STRIDE * inside.t else LONGEST_STRIDE * inside.t)
     is_slow = len(trials) > 3 and abs(last.excess) > abs(trials[-3].excess) / 2
     if inside.t < t < outside.t and not is_slow:
         return float(max(t, outside.t / LONGEST_STRIDE**2))
     return float(np.sqrt(max(inside.t, outside.t / LONGEST_STRIDE**2) * outside.t))
+
+
+def _interpolated(knots: Array, values: Array, at: float) -> float:
+    """Neville's scheme. It is not a number if two knots coincide."""
+    for k in range(1, knots.size):
+        values = ((at - knots[k:]) * values[:-1] - (at - knots[:-k]) * values[1:]) / (knots[:-k] - knots[k:])
+    return float(values[0])
 
 
 def _mixing_error(inside: Trial, outside: Trial, room: float) -> float:

@@ -30,6 +30,7 @@ def newton(search: Search) -> None:
     options, penalised = search.options, Penalised.of(search.form)
     if options.method == "greedy" or penalised is None:
         return
+    penalised = penalised.smoothed
     formulation = Formulation.of(penalised.at(1), search.formulation.memo)
     if not (formulation.is_smooth and options.admits_newton(formulation.form)):
         return
