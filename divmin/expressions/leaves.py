@@ -159,7 +159,10 @@ class Data(Constant):
 
     def take(self, kept: Array) -> Data:
         """The entries of a vector that the mask keeps."""
-        return Data(self.label, self.source[kept], origin=self.origin and self.origin.take(kept))
+        source, origin = self.source, self.origin and self.origin.take(kept)
+        if isinstance(source, np.ndarray) and source.strides == (0,) and getattr(kept, "dtype", None) == bool:
+            return Data(self.label, source[: np.count_nonzero(kept)], origin=origin)  # One number, repeated.
+        return Data(self.label, source[kept], origin=origin)
 
     @property
     def value(self) -> Any:

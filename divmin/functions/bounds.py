@@ -23,6 +23,7 @@ from divmin.expressions import (
     compared,
     literal,
     relation,
+    row_blocks,
 )
 from divmin.functions.base import ConvexSet
 
@@ -137,8 +138,14 @@ class BoxSet(ConvexSet):
             return np.clip(0, lower + depth, upper - depth)
 
     def room(self, x: Array) -> Array:
-        above = x - self.lower.value
-        return np.minimum(above, self.upper.value - x) if self.has_upper.any() else above
+        above, upper = x - self.lower.value, self.upper.value
+        if not self.has_upper.any():
+            return above
+        if above.size < LONG or not above.shape == upper.shape == np.shape(x):
+            return np.minimum(above, upper - x)
+        for run in row_blocks(len(above), 1):  # This spares two more vectors as long as x.
+            np.minimum(above[run], upper[run] - x[run], out=above[run])
+        return above
 
     def pinned(self, size: int) -> Array:
         return np.broadcast_to(self.lower.value == self.upper.value, size)
@@ -157,8 +164,8 @@ class BoxSet(ConvexSet):
     def meet(self, other: BoxSet) -> Self:
         """The intersection. Where two ends coincide, the harder edge counts."""
         (a, b), (c, d) = self.ends, other.ends
-        lower_edge = np.maximum(np.where(a >= c, self.lower_edge, 0), np.where(c >= a, other.lower_edge, 0))
-        upper_edge = np.maximum(np.where(b <= d, self.upper_edge, 0), np.where(d <= b, other.upper_edge, 0))
+        lower_edge = np.maximum((a >= c) * np.int8(self.lower_edge), (c >= a) * np.int8(other.lower_edge))
+        upper_edge = np.maximum((b <= d) * np.int8(self.upper_edge), (d <= b) * np.int8(other.upper_edge))
         return self.between(np.maximum(a, c), np.minimum(b, d), lower_edge, upper_edge)
 
     def constraints(self, x: cp.Expression) -> tuple[cp.Constraint, ...]:

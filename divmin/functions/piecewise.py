@@ -38,14 +38,15 @@ class Piecewise(Separable):
     @cached_property
     def domain(self) -> Box:
         boxes = self.first.domain, self.second.domain
-        first, second = ((*box.ends, box.lower_edge, box.upper_edge) for box in boxes)
-        return Box.between(*map(self._by_entry, first, second))
+        lower, upper = map(self._by_entry, *(box.ends for box in boxes))
+        edges = map(partial(self._by_entry, kind=np.int8), *((box.lower_edge, box.upper_edge) for box in boxes))
+        return Box.between(lower, upper, *edges)
 
-    def _by_entry(self, first: Any, second: Any) -> Any:
+    def _by_entry(self, first: Any, second: Any, kind: type = float) -> Any:
         """A value for each entry, or one number if both pieces have the same."""
         if not (getattr(first, "ndim", 0) or getattr(second, "ndim", 0)):
-            return first if first == second else np.where(self.kept, float(first), float(second))
-        joined = np.empty(self.kept.size)
+            return first if first == second else np.where(self.kept, kind(first), kind(second))
+        joined = np.empty(self.kept.size, kind)
         joined[self.kept], joined[~self.kept] = first, second
         return joined
 

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from divmin.duality.form import Form, Term
-from divmin.expressions import Affine, Array, Point, Variable
+from divmin.expressions import Affine, Array, Point, Variable, row_blocks
 from divmin.functions import Box, ConvexSet, Function, Separable
 from divmin.functions.strips import Strips
 from divmin.verify.tolerances import WORST_CANCELLATION, row_allowance
@@ -312,7 +312,7 @@ def _largest(constants: Iterable[Array]) -> float:
 
 def _ratio(misses: Array, sizes: Array | float) -> float:
     """The largest |miss| over its size. 0/0 is 0, and a miss that is not a number is infinite."""
-    ratios = np.maximum(np.broadcast_to(sizes, misses.shape), np.finfo(float).tiny)
-    np.divide(misses, ratios, out=ratios)
-    worst = np.abs(ratios, out=ratios).max(initial=0)
+    sizes, tiny = np.broadcast_to(sizes, misses.shape), np.finfo(float).tiny
+    ratios = (abs(misses[run]) / np.maximum(sizes[run], tiny) for run in row_blocks(misses.size, 1))
+    worst = np.max([each.max() for each in ratios], initial=0)
     return float(np.inf if np.isnan(worst) else worst)

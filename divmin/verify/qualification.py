@@ -117,13 +117,14 @@ def _has_room(point: PrimalPoint, needed: list[Array], sharpness: Point, tight_r
     Such a move changes a row a by at most Σ |aⱼ| blurⱼ, and by at most the count times max |aⱼ| blurⱼ.
     """
     blur = {x: np.zeros(x.size) for x in point.form.variables if x not in sharpness}
-    blur |= {x: np.divide(1, each, out=each, where=each > 0) for x, each in sharpness.items()}
+    # The blur includes the margin.
+    blur |= {x: np.divide(MARGIN, each, out=each, where=each > 0) for x, each in sharpness.items()}
     for argument, needs in zip(point.arguments, needed, strict=True):
         if not needs.any():
             continue
-        is_clear = ~needs | (MARGIN * _drift(argument, blur) < _room(argument))
+        is_clear = ~needs | (_drift(argument, blur) < _room(argument))
         if not (is_clear.all() or argument.is_variable):
-            is_clear |= MARGIN * tight_rows * _largest_drift(argument, blur) < _room(argument)
+            is_clear |= tight_rows * _largest_drift(argument, blur) < _room(argument)
         if not is_clear.all():
             return False
     return True

@@ -133,7 +133,9 @@ def _on_bounds(term: Term, box: BoxSet, y: Array) -> tuple[Term, Edge]:
     if not (down | up).any():
         return term, Edge.SOFT
     edge = Edge(int(np.where(down, box.lower_edge, np.where(up, box.upper_edge, Edge.SOFT)).max()))
-    face = Box.between(np.where(up, upper, lower), np.where(down, lower, upper), box.lower_edge, box.upper_edge)
+    floor = np.where(up, upper, lower) if up.any() else box.lower.value
+    ceiling = np.where(down, lower, upper) if down.any() else box.upper.value
+    face = Box.between(floor, ceiling, box.lower_edge, box.upper_edge)
     f = term.function
     if isinstance(f, ConvexSet):
         return replace(term, function=face), edge

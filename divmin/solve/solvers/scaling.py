@@ -48,7 +48,10 @@ class ScaledPlan(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EntropicTransport:
-    """min ⟨C, P⟩ + κ KL(P‖q) and the two sides' terms. Targets are positive, and q has no empty line."""
+    """min ⟨C, P⟩ + κ KL(P‖q) and the two sides' terms. Targets are positive, and q has no empty line.
+
+    The prior q may be a table of booleans.
+    """
 
     cost: Array
     prior: Array
@@ -136,7 +139,7 @@ class _GibbsKernel:
         kappa, blocks = problem.temperature, list(row_blocks(*K.shape))
         alpha, top = np.empty(len(K)), np.full(K.shape[1], -np.inf)
         for rows in blocks:
-            block = np.log(problem.prior[rows], out=K[rows])
+            block = np.log(problem.prior[rows], out=K[rows], dtype=float)
             block += (v - problem.cost[rows]) / kappa
             alpha[rows] = -block.max(axis=1)
             block += alpha[rows, None]

@@ -6,7 +6,7 @@ A vertex uses fewer than m + n of the mn pairs. The entropic plan at a low tempe
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ class Sifting:
     targets: tuple[Array, Array]
     clock: Clock
 
-    def solutions(self) -> Generator[Sifted, None, None]:
+    def solutions(self) -> Iterator[Sifted]:
         """The optimal plan, in ever better refinements. There is none if the marginals cannot be met."""
         pairs, masses, left = self._placed_dust()
         for found in replace(self, targets=left)._vertices():
@@ -96,7 +96,7 @@ class Sifting:
         # The median is not moved by a few prohibitive costs.
         temperature = float(np.median(cost[cost > 0], overwrite_input=True) if cost.any() else 1) / COLDNESS
         sides = MarginalTerm(a[a > 0]), MarginalTerm(b[b > 0])
-        found = EntropicTransport(cost, 1.0 * allowed, temperature, sides, WARM_STEPS).solve(self.clock)
+        found = EntropicTransport(cost, allowed, temperature, sides, WARM_STEPS).solve(self.clock)
         u[a > 0], v[b > 0] = map(np.nan_to_num, found.potentials)
         return (u + least, v), temperature
 

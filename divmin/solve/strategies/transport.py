@@ -56,7 +56,7 @@ def hall(search: Search) -> None:
                 u += tight.size - np.searchsorted(tight, ranks)
                 v -= tight.size - np.searchsorted(tight, reached)
                 break
-    if table.temperature and (u.any() or v.any()) and np.any((u[:, None] + v < 0) & (table.prior > 0)):
+    if table.temperature and (u.any() or v.any()) and np.any((u[:, None] < -v) & (table.prior > 0)):
         search.offer_touching(table.multipliers(u, v))
 
 
@@ -64,13 +64,12 @@ def scaling(search: Search) -> None:
     """The plan and the potentials. An interior point is checked first, while no other table is in memory."""
     if search.options.method == "greedy" or any(attempt.route == ROUTE for attempt in search.attempts):
         return
-    if not (table := TransportForm.of(search.formulation.form)) or not (
-        table.temperature and table.is_scalable
-    ):
-        return
     if not search.is_decided:
         spread_out(search)
+    if not (table := _scalable(search)):
+        return
     attempt = _attempt(table, search.options.clock)
+    del table  # A prior with zeros is written out in it.
     if attempt.stop is Stop.CONVERGED:
         search.offer(attempt)
     else:
@@ -79,8 +78,10 @@ def scaling(search: Search) -> None:
 
 def spread_out(search: Search) -> None:
     """An interior point that gives some mass to every pair that is allowed."""
-    if (table := TransportForm.of(search.formulation.form)) and table.temperature and table.is_scalable:
-        _offer_interior(search, table, _interior(table, search.options.clock))
+    if table := _scalable(search):
+        point, redundancy = _interior(table, search.options.clock), _redundancy(table)
+        del table
+        _offer_interior(search, point, redundancy)
 
 
 def scaling_at_size(search: Search) -> None:
@@ -102,17 +103,22 @@ def sifting(search: Search) -> None:
     if not (table := TransportForm.of(search.formulation.form)) or not (table.is_linear and table.is_scalable):
         return
     a, b = (side.target for side in table.sides)
-    solutions = Sifting(np.where(table.prior, table.cost, np.inf), (a, b), search.options.clock).solutions()
-    for found in solutions:
-        plan = np.bincount(found.pairs, found.masses, table.prior.size)
+    cost = table.cost if table.prior.all() else np.where(table.prior, table.cost, np.inf)
+    for found in Sifting(cost, (a, b), search.options.clock).solutions():
+        plan = {table.variable: np.bincount(found.pairs, found.masses, table.prior.size)}
+        if not search.is_decided and search.checker.primal(plan).is_feasible:
+            _offer_interior(search, plan, _redundancy(table))  # Before the multipliers take up memory.
         dual = search.formulation.declared_multipliers(table.multipliers(*found.potentials))
         search.log(Attempt(SIFTING, Stop.CONVERGED, detail=counted(found.rounds, "round")))
-        search.consider(SIFTING, [{table.variable: plan}], [dual])  # A repair would write out every pair.
+        search.consider(SIFTING, [plan], [dual])  # A repair would write out every pair.
         if search.is_closed:
-            solutions.close()  # It holds a copy of the costs.
-            _offer_interior(search, table, search.certificate.primal or {})
             return
     search.log(Attempt(SIFTING, Stop.OUT_OF_TIME if search.options.clock.expired else Stop.STALLED))
+
+
+def _scalable(search: Search) -> TransportForm | None:
+    table = TransportForm.of(search.formulation.form)
+    return table if table and table.temperature and table.is_scalable else None
 
 
 def _attempt(table: TransportForm, clock: Clock) -> Attempt:
@@ -132,12 +138,13 @@ def _attempt(table: TransportForm, clock: Clock) -> Attempt:
     return Attempt(ROUTE, found.stop, None, *points, detail=counted(found.steps, "step"))
 
 
-def _scaled_pattern(table: TransportForm, steps: int, clock: Clock, weights: Array | float = 1.0) -> ScaledPlan:
+def _scaled_pattern(table: TransportForm, steps: int, clock: Clock, weights: Array | None = None) -> ScaledPlan:
     """The plan nearest to these weights on the pairs that the prior allows."""
     pattern = table.on_live(table.prior) > 0
     rows, columns = (side if side.is_fixed else MarginalTerm(side.target, 1.0) for side in table.live_sides)
     no_cost = np.broadcast_to(0.0, pattern.shape)
-    return EntropicTransport(no_cost, weights * pattern, 1.0, (rows, columns), steps).solve(clock)
+    prior = pattern if weights is None else np.multiply(weights, pattern, out=weights)
+    return EntropicTransport(no_cost, prior, 1.0, (rows, columns), steps).solve(clock)
 
 
 def _ranks(table: TransportForm, steps: int, clock: Clock) -> tuple[Array, bool]:
@@ -170,11 +177,17 @@ def _offer_separation(search: Search, table: TransportForm, u: Array, v: Array) 
     return search.offer_separation(direction)
 
 
-def _offer_interior(search: Search, table: TransportForm, point: Point) -> None:
-    if search.offer_interior(point) and table.is_balanced:
-        # The totals of the two marginals are one sum. Zeros in the prior may tie further sums together.
-        every_row = table.multipliers(*(np.ones(side.target.size) for side in table.sides))
-        search.redundancy = Redundancy(every_row, 1 if table.prior.all() else None, among_equalities=True)
+def _redundancy(table: TransportForm) -> Redundancy | None:
+    """The totals of two fixed marginals are one sum. Zeros in the prior may tie further sums together."""
+    if not table.is_balanced:
+        return None
+    every_row = table.multipliers(*(np.ones(side.target.size) for side in table.sides))
+    return Redundancy(every_row, 1 if table.prior.all() else None, among_equalities=True)
+
+
+def _offer_interior(search: Search, point: Point, redundancy: Redundancy | None) -> None:
+    if search.offer_interior(point) and redundancy:
+        search.redundancy = redundancy
         search.witnesses = replace(search.witnesses, is_redundant=True)
 
 

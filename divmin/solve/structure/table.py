@@ -14,6 +14,7 @@ from divmin.expressions.tables import InnerProducts, MarginalSums
 from divmin.functions import Box, Function, Separable
 from divmin.functions.bounds import BoxSet
 from divmin.functions.calculus import Restricted
+from divmin.functions.piecewise import Piecewise
 
 
 class MarginalTerm(NamedTuple):
@@ -31,7 +32,7 @@ class MarginalTerm(NamedTuple):
 class TransportForm:
     """⟨C, P⟩ + κ KL(P‖q), with a term on each marginal. A row or column is live if its target is positive.
 
-    At the temperature κ = 0 the transport is exact, and q is 1 for the pairs that are allowed.
+    At the temperature κ = 0 the transport is exact, and q is true for the pairs that are allowed.
     """
 
     form: Form
@@ -136,7 +137,14 @@ def _entropy(f: Function, size: int) -> tuple[float, Array] | None:
     """κ and q, if f is κ KL(·‖q) and a constant. Entries that a face holds at 0 get the prior 0."""
     if isinstance(f, Box):
         allowed = _allowed(f)
-        return None if allowed is None else (0.0, np.broadcast_to(1.0 * allowed, size))
+        return None if allowed is None else (0.0, np.broadcast_to(allowed, size))
+    if isinstance(f, Piecewise):
+        is_held = isinstance(f.second, Box) and f.second.is_point and not f.second.lower.value.any()
+        if not (is_held and (first := _entropy(f.first, int(np.count_nonzero(f.kept))))):
+            return None
+        prior = np.zeros(size)
+        prior[f.kept] = first[1]
+        return first[0], prior
     free = f
     while (inner := rebuild(free, lambda node: node.h if isinstance(node, Restricted) else None)) is not free:
         free = inner
