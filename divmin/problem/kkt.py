@@ -6,7 +6,8 @@ import pandas as pd
 from divmin.duality import Form, Term, frozen
 from divmin.duality.presentation import presented
 from divmin.expressions import Point
-from divmin.printing.kkt import kkt_conditions
+from divmin.printing.kkt import KINDS, kkt_conditions
+from divmin.verify import DualPoint
 
 
 def kkt_table(form: Form, solution: Point) -> pd.DataFrame:
@@ -19,8 +20,19 @@ def kkt_table(form: Form, solution: Point) -> pd.DataFrame:
     rows = []
     for kind, relation, term in kkt_conditions(shown.priced):
         residual = relation.violation(point) if term is None else _fenchel_young_gap(term, point)
+        if kind == KINDS[0] and not np.isfinite(residual):
+            residual = _stationarity_by_multipliers(shown.priced, point)
         rows.append((kind, relation.text, residual + 0.0))  # −0 would print with its sign.
     return pd.DataFrame(rows, columns=["kind", "condition", "residual"])
+
+
+def _stationarity_by_multipliers(form: Form, point: Point) -> float:
+    """The worst of |Σ Aᵢᵀyᵢ + g| and the gaps that stand for yᵢ ∈ ∂fᵢ(zᵢ).
+
+    A weight that has underflowed to 0 on a steep edge has no gradient, but it has a multiplier.
+    """
+    balances = (abs(each).max(initial=0) for each in DualPoint(form, point).residual.values())
+    return float(np.max([*balances, *(_fenchel_young_gap(term, point) for term in form.terms)]))
 
 
 def _fenchel_young_gap(term: Term, point: Point) -> float:
