@@ -99,7 +99,8 @@ class Epigraph(ConvexSet):
         with np.errstate(all="ignore"):
             entries = h.entries(z)
             heights = self.sums(entries)
-            slack = (-v - heights - ROUNDING * (abs(v) + self.sums(abs(entries)))) / 2
+            # At its centre a divergence is a difference of larger terms, whose rounding can make it negative.
+            slack = (-v - heights - ROUNDING * (abs(v) + self.sums(abs(entries) + h.cancellation))) / 2
             radius = np.minimum(h.domain.room(z) / 2, abs(z) + 1 + self.sums.T(abs(slack)))
             for _ in range(40):
                 rise = self.sums(np.maximum(h.entries(z - radius), h.entries(z + radius))) - heights

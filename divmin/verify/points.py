@@ -6,7 +6,7 @@ exactly feasible for data that differ from the declared ones by that share, entr
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -251,10 +251,10 @@ def adjoint_sum(pairs: Iterable[tuple[Affine, Array]], absolute: bool = False) -
                 totals[x] = np.zeros(x.size)
             if is_zero:
                 continue
-            image = abs(y) if absolute else y
+            image = abs(y) if absolute and summand.maps else y
             for A in summand.maps[:0:-1]:
                 image = A.T.magnitude(image) if absolute else A.T(image)
-            pieces = summand.maps[0].T.pieces(image, absolute) if summand.maps else [(slice(None), image)]
+            pieces = summand.maps[0].T.pieces(image, absolute) if summand.maps else _pieces(y, absolute)
             factor = abs(summand.factor) if absolute else summand.factor
             for run, image in pieces:
                 if factor == -1:
@@ -263,6 +263,11 @@ def adjoint_sum(pairs: Iterable[tuple[Affine, Array]], absolute: bool = False) -
                     totals[x][run] += image if factor == 1 else factor * image
             del image, pieces  # They may be as long as the data, and so are the next.
     return totals
+
+
+def _pieces(y: Array, absolute: bool) -> Iterator[tuple[slice, Array]]:
+    """y or |y| in runs, so that no copy of the whole is made."""
+    return ((run, abs(y[run]) if absolute else y[run]) for run in row_blocks(y.size, 1))
 
 
 def split_by_argument(term: Term, values: Array) -> list[tuple[Affine, Array]]:

@@ -64,6 +64,21 @@ def test_a_large_plan_agrees_with_pot_and_is_small_in_memory():
     assert_allclose(result[P], ot.sinkhorn(a, b, cost, 0.02, stopThr=1e-13), rtol=1e-6)
 
 
+@pytest.mark.parametrize("kind, tables", [("exact", 6), ("zeros in the prior", 8), ("forbidden pairs", 9.5)])
+def test_the_memory_of_other_large_plans(kind, tables):
+    cost, a, b = clouds(1000, 1000)
+    is_out, prior = np.random.default_rng(0).random(cost.shape) < 0.1, np.outer(a, b)
+    cost[is_out & (kind == "forbidden pairs")] = np.inf
+    prior[is_out & (kind == "zeros in the prior")] = 0
+    verified(transport(C, A, B, 0.1)[0], method="newton")  # Imports are no part of the count.
+    tracemalloc.start()
+    try:
+        verified(transport(cost, a, b, 0 if kind == "exact" else 0.05, prior)[0])
+        assert tracemalloc.get_traced_memory()[1] <= tables * cost.nbytes
+    finally:
+        tracemalloc.stop()
+
+
 def test_a_large_cost_that_has_changed_is_refused():
     cost, a, b = clouds(500, 1000)
     problem = transport(cost, a, b, 0.1)[0]

@@ -6,10 +6,11 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.optimize import brentq
-from scipy.special import rel_entr
+from scipy.special import rel_entr, softmax
 
 import divmin as dm
-from divmin.verify import PrimalPoint
+from divmin.problem.kkt import kkt_table
+from divmin.verify import Checker, PrimalPoint
 from tests.language.test_balls import FEATURE, LOSSES, PRIOR, by_hand, entropic_risk
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -41,6 +42,14 @@ def test_a_ball_of_radius_zero_is_tangent(divergence):
     assert (result.status, result.qualification.status) == ("degenerate", "tangent")
     assert result.value == pytest.approx(PRIOR @ LOSSES) and result.qualification.min_eps == 0
     assert "Any larger ρ" in " ".join(str(result).split())
+
+
+@every
+def test_rounding_at_the_centre_of_a_ball_of_radius_zero_is_no_room(divergence):
+    result, _ = worst(lambda p: [divergence(p, PRIOR) <= 0])
+    (x,), checker = result.outcome.form.variables, Checker(result.outcome.form)
+    for steps in np.random.default_rng(0).integers(-2, 3, (30, 5)):
+        assert not checker.interior({x: PRIOR + steps * np.spacing(PRIOR)}).qualification.holds
 
 
 def test_a_polyhedral_ball_needs_no_room():
@@ -237,3 +246,41 @@ def test_a_target_that_only_a_point_with_no_prior_could_meet():
     p = dm.Measure(2, mass=1.1)
     problem = dm.Problem(p.total([1, 2]), [dm.kl(p, [0, 1]) <= 0.15, p.total([-1, 0.6]) == 0.05])
     assert problem.solve().status == "infeasible"
+
+
+@pytest.mark.parametrize("method", ["conic", "newton"])
+def test_a_weight_that_underflows_leaves_the_kkt_residuals_small(method):
+    p = dm.Distribution(4)
+    result = dm.Problem(p.expect([0, 1, 2, 3000]) + dm.kl(p)).solve(method=method)
+    assert result.status == "verified" and result.kkt.residual.max() < 1e-6
+
+
+def test_kkt_residuals_do_not_forgive_a_weight_that_should_not_be_0():
+    p = dm.Distribution(3)
+    outcome = dm.Problem(p.expect([0, 1, 2]) + dm.kl(p)).solve().outcome
+    table = kkt_table(outcome.form, outcome.solution | {p.variable: np.array([0.5, 0.5, 0])})
+    assert 0.1 < table.residual[table.kind == "stationarity"].max() < np.inf
+
+
+@pytest.mark.parametrize("count", [0, 3])
+@pytest.mark.parametrize("divergence", [dm.reverse_kl, dm.hellinger, dm.neyman, dm.jensen_shannon])
+def test_newton_gives_mass_to_points_with_no_prior(divergence, count):
+    rng = np.random.default_rng(0)
+    losses, features, prior = rng.standard_normal(200), rng.standard_normal((200, 3)), rng.random(200)
+    losses[0], prior[:40] = 12, 0
+    p = dm.Distribution(200)
+    moments = [p.expect(features[:, :count]) == 0] if count else []
+    problem = dm.Problem(dm.Maximize(p.expect(losses)), [divergence(p, prior / prior.sum()) <= 0.1, *moments])
+    result = problem.solve(method="newton")
+    assert result.status == "verified" and result[p][0] > 0.01
+    assert all(route.startswith("Newton") for route in result.outcome.routes)
+    assert result.value == pytest.approx(problem.dual.solve("CLARABEL"), rel=1e-5)
+
+
+def test_heavy_tails_take_few_values_of_the_multiplier():
+    losses = np.random.default_rng(0).standard_t(3, 100_000)
+    p = dm.Distribution(losses.size)
+    result = dm.Problem(dm.Maximize(p.expect(losses)), [dm.kl(p) <= 0.1]).solve()
+    tilt = brentq(lambda t: rel_entr(softmax(t * losses), 1 / losses.size).sum() - 0.1, 0, 1, xtol=1e-15)
+    assert result.status == "verified" and result.value == pytest.approx(softmax(tilt * losses) @ losses)
+    assert int(result.outcome.attempts[0].detail.split()[0]) <= 8
