@@ -160,7 +160,7 @@ class Data(Constant):
     def take(self, kept: Array) -> Data:
         """The entries of a vector that the mask keeps."""
         source, origin = self.source, self.origin and self.origin.take(kept)
-        if isinstance(source, np.ndarray) and source.strides == (0,) and getattr(kept, "dtype", None) == bool:
+        if isinstance(source, np.ndarray) and source.strides == (0,) and np.asarray(kept).dtype == bool:
             return Data(self.label, source[: np.count_nonzero(kept)], origin=origin)  # One number, repeated.
         return Data(self.label, source[kept], origin=origin)
 

@@ -16,6 +16,7 @@ from divmin.functions.strips import Strips, can_be_cut
 from divmin.solve.solvers.newton import obstacle
 
 FLOOR_ERROR = 1e-10  # The share of the mass by which a floor under the prior may open the gap, at λ = 1.
+FLOOR_ERROR_OF_RADIUS = 1e-8  # The same as a share of ρ, since the cost varies by about λρ over the ball.
 FLOORS = 10.0 ** -np.arange(10, 200)  # Shares of the mass, of which the highest that is harmless is taken.
 
 
@@ -57,9 +58,11 @@ class Penalised:
         Their terms are linear, which puts constraints in the dual. A tiny prior acts as a barrier for those.
         """
         f = self.divergence
-        if not isinstance(f, Piecewise) or f.conjugate.is_smooth:
+        if not isinstance(f, Piecewise) or f.conjugate.is_smooth or not np.any(f.cancellation):
             return self
-        floored = rebuild(f.first, partial(_floored, f.kept))
+        radius = float(abs(self.level.offset({})[0]) / np.sum(f.cancellation))
+        allowed = min(FLOOR_ERROR, FLOOR_ERROR_OF_RADIUS * radius or np.inf)
+        floored = rebuild(f.first, partial(_floored, f.kept, allowed))
         is_whole = any(isinstance(node, Perspective) for node in nodes(floored)) and can_be_cut(
             floored, f.kept.size
         )
@@ -107,13 +110,15 @@ class Penalised:
         return Strips.of(self._declared, self.ball.args[0].size)
 
 
-def _floored(kept: Array, node: object) -> Perspective | None:
+def _floored(kept: Array, allowed: float, node: object) -> Perspective | None:
     """Under a floor ε a point's slope falls short of h∞ by h∞ − h′(p/ε), and each idle point costs about ε."""
     if not isinstance(node, Perspective) or node.scale.is_parametric:
         return None
     with np.errstate(all="ignore"):
         errors = node.h.conjugate.domain.upper.value - node.h.derivative(1 / FLOORS) + np.sum(~kept) * FLOORS
-    prior = np.full(kept.size, FLOORS[np.argmax(errors <= FLOOR_ERROR)] * node.scale.value.sum())
+    prior = np.full(
+        kept.size, FLOORS[np.argmax(errors <= max(allowed, np.nanmin(errors)))] * node.scale.value.sum()
+    )
     prior[kept] = node.scale.value
     return Perspective(node.h, Data("q", prior))
 

@@ -29,6 +29,7 @@ PAST_THE_POLE = 0.05  # The first stride beyond a pole, as a share of t. Later o
 ACCURACY = 1e-3  # The share of tol that the search may leave in the gap.
 FAINT = 1e-6  # The weight that stands for t = 0, where D alone does not determine x.
 CLEAR_EXCESS = 1e-6  # Below this share of its terms, an excess that is a difference has too few digits.
+FURTHER = 10  # In a far larger ball, D is taken to rise by at most so many times what it has risen.
 KNEE_ACCURACY = 0.01  # In the logarithm of a weight. It is only a first guess.
 SETTLED = (Stop.CONVERGED, Stop.STALLED)
 
@@ -94,7 +95,8 @@ class BallNewton:
                 return Crossing(_between(inside, outside, accuracy * room), deepest, len(trials))
             if -inside.excess <= accuracy * room:
                 return Crossing(inside, deepest, len(trials))
-            if not outside and t > natural and -inside.excess / t <= ACCURACY * self.tol * cost_size:
+            reach = min(-inside.excess, FURTHER * (max(inside.excess + room, 0) + divergence_size))
+            if not outside and t > natural and reach / t <= ACCURACY * self.tol * cost_size:
                 return Crossing(inside, deepest, len(trials), is_idle=True)
             t = _next(trials, inside, outside, accuracy)
             if not outside:

@@ -14,7 +14,7 @@ from divmin.solve.options import Options
 from divmin.solve.repair.structured import corrected_points
 from divmin.solve.rewrites.penalising import Penalised
 from divmin.solve.search import Search
-from divmin.solve.solvers.ball import BallNewton, Crossing
+from divmin.solve.solvers.ball import BallNewton, Crossing, Trial
 from divmin.solve.solvers.newton import MOST_STEPS
 from divmin.solve.strategies import conic, linear, smooth, witnesses
 from divmin.solve.witnesses.interior import interior_point
@@ -48,7 +48,15 @@ def newton(search: Search) -> None:
     if search.is_closed:
         conic.both_sides(search)  # The method "conic" solves both emitted problems, whichever pair is best.
     if (inside := interior_point(formulation.constraints, root.deepest.point, options.clock)) is not None:
-        _offer_interior(search, inside, formulation, penalised)
+        _offer_interior(search, _within(penalised, inside, root.deepest), formulation, penalised)
+
+
+def _within(penalised: Penalised, point: Point, deepest: Trial) -> Point:
+    """The point, moved towards the deepest until convexity leaves it half of that one's room in the ball."""
+    rise, half = penalised.excess(point) - deepest.excess, -deepest.excess / 2
+    if not half < rise < np.inf:
+        return point
+    return {x: at + half / rise * (point[x] - at) for x, at in deepest.point.items()}
 
 
 def least_divergence(search: Search) -> None:
