@@ -37,7 +37,8 @@ from divmin.functions.cones import NUDGES, ROUNDING, Cone, nonnegative, parted, 
 from divmin.functions.separable import Separable
 
 # A trial radius shrinks until h rises over it by at most this many times the slack.
-STEEPEST_CHORD = 1e3
+STEEPEST_CHORD = 100
+RADIUS_CUT = 10  # Its factor each time. Near its minimum h rises as a square, so a cut then loses no room.
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +109,7 @@ class Epigraph(ConvexSet):
                 is_moderate = (rise <= STEEPEST_CHORD * slack) | ~(slack > 0)
                 if np.all(is_moderate):
                     break
-                radius = np.where(self.sums.T(is_moderate), radius, radius / 3)
+                radius = np.where(self.sums.T(is_moderate), radius, radius / RADIUS_CUT)
             # By convexity, a share of the radius brings no more than that share of the rise.
             share = np.where(np.isfinite(rise) & (slack > 0), slack / np.maximum(rise, slack), 0)
             radius = np.where(self.sums.T(share) > 0, radius * self.sums.T(share), 0)

@@ -5,7 +5,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 import pytest
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize_scalar
 from scipy.special import rel_entr, softmax
 
 import divmin as dm
@@ -275,6 +275,29 @@ def test_newton_gives_mass_to_points_with_no_prior(divergence, count):
     assert result.status == "verified" and result[p][0] > 0.01
     assert all(route.startswith("Newton") for route in result.outcome.routes)
     assert result.value == pytest.approx(problem.dual.solve("CLARABEL"), rel=1e-5)
+
+
+@pytest.mark.parametrize("divergence, curvature", [(dm.reverse_kl, 1 / 2), (dm.hellinger, 1 / 4)])
+def test_a_small_ball_around_a_large_prior_with_zeros(divergence, curvature):
+    """To second order D is h″(1)/2 times χ², under which the mean moves by √χ² standard deviations."""
+    rng = np.random.default_rng(1)
+    losses, prior = rng.standard_normal(100_000), rng.random(100_000) * (rng.random(100_000) < 0.5)
+    prior /= prior.sum()
+    p = dm.Distribution(losses.size)
+    result = dm.Problem(dm.Maximize(p.expect(losses)), [divergence(p, prior) <= 1e-5]).solve(time_limit=30)
+    mean = prior @ losses
+    spread = np.sqrt(prior @ (losses - mean) ** 2)
+    assert result.status == "verified"
+    assert result.value - mean == pytest.approx(spread * np.sqrt(1e-5 / curvature), rel=1e-2)
+
+
+def test_a_vast_idle_ball_on_many_points_leaves_the_linear_program():
+    losses, feature = np.random.default_rng(0).standard_normal((2, 70_000))
+    p = dm.Distribution(losses.size)
+    ball = dm.pearson(p) <= 1e12
+    result = dm.Problem(dm.Maximize(p.expect(losses)), [ball, p.expect(feature) == 0]).solve(time_limit=30)
+    envelope = minimize_scalar(lambda price: np.max(losses - price * feature), tol=1e-12).fun
+    assert result.status == "verified" and result[ball] == 0 and result.value == pytest.approx(envelope)
 
 
 def test_heavy_tails_take_few_values_of_the_multiplier():
