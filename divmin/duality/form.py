@@ -38,7 +38,7 @@ class Term:
         """A term with a new multiplier. With y = −φ, the default, φ is ∂value/∂b in f(Ax − b)."""
         return Term(function, (arg,), (Affine.of(Variable(label, arg.size, shape)).times(sign),), kept)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(arg.size for arg in self.args)
 
@@ -61,7 +61,7 @@ class Term:
             match affine.linear.summands:
                 case (only,) if not only.maps and isinstance(only.leaf, Variable):
                     linear = part - affine.offset({}) if affine.offset.summands else part
-                    point[only.leaf] = linear / only.factor
+                    point[only.leaf] = -linear if only.factor == -1 else linear / only.factor
         return point
 
     def acts_on(self, variable: Variable) -> bool:
@@ -102,7 +102,7 @@ class Form:
     def variables(self) -> tuple[Variable, ...]:
         return tuple(dict.fromkeys(variable for affine in self.affines for variable in affine.variables))
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The work for a conic solver: matrix entries, and the cones of each function."""
         cones = sum(term.function.conic_size(term.size) for term in self.terms)

@@ -8,8 +8,9 @@ from divmin.expressions.embeddings import KernelFeatures, LinearKernelFeatures, 
 from divmin.expressions.formula import Formula, Index, Indices, Shape
 from divmin.expressions.leaves import ONE, Constant, Data, Derived, Point, Variable, literal
 from divmin.expressions.letters import spelt, subscript
-from divmin.expressions.maps import Diagonal, Features, LinearMap, Matrix, Repeat, RowSums, row_blocks
+from divmin.expressions.maps import Diagonal, Features, LinearMap, Matrix, Repeat, RowSums
 from divmin.expressions.operations import Operation, lp_norm, symmetric_part
+from divmin.expressions.passes import row_blocks
 from divmin.expressions.relations import Relation, compared, relation
 from divmin.expressions.series import by_entry, family, over, summed
 from divmin.expressions.storage import Array, DenseOrSparse, dense, side_by_side

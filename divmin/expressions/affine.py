@@ -53,7 +53,9 @@ class Summand:
 
     def _leaf_at(self, point: Point) -> Array:
         x = point[self.leaf] if isinstance(self.leaf, Variable) else self.leaf.value
-        return np.broadcast_to(x, self.maps[0].shape[1]) if self.maps else x
+        if not self.maps or np.shape(x) == (size := self.maps[0].shape[1],):
+            return x
+        return np.broadcast_to(x, size)
 
 
 @dataclass(frozen=True, eq=False)

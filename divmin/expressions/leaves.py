@@ -93,7 +93,10 @@ class Constant(ABC):
 
     def equals(self, value: float) -> bool:
         """Whether every entry has this value, whatever the parameters are."""
-        return not self.is_parametric and bool(np.all(self.value == value))
+        if self.is_parametric:
+            return False
+        entries = self.value
+        return bool(np.all(entries == value)) if entries.shape else float(entries) == value
 
     def map(self, function: Callable[[Any], Any]) -> Constant:
         """A function of this constant, which must take arrays, cvxpy expressions and formulas alike."""
@@ -167,10 +170,14 @@ class Data(Constant):
     @property
     def value(self) -> Any:
         if not self.is_parametric:
-            return self.source if hasattr(self.source, "shape") else np.asarray(self.source, float)
+            return self._fixed_value
         if (value := self.source.value) is None:
             raise ModelError(f"The parameter {self.label} has no value. Set its .value before solving.")
         return value if hasattr(value, "tocsr") else np.asarray(value, float)
+
+    @cached_property
+    def _fixed_value(self) -> Any:
+        return self.source if hasattr(self.source, "shape") else np.asarray(self.source, float)
 
     @cached_property
     def expression(self) -> cp.Expression:

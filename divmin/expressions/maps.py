@@ -15,14 +15,13 @@ from divmin.expressions.algebra import scalar_and_array
 from divmin.expressions.arrays import Chain, inner, matmul, outer, quadratic_form
 from divmin.expressions.formula import Formula, Index, Indices, squeezed
 from divmin.expressions.leaves import ONE, Constant
+from divmin.expressions.passes import absolute_product, tall_product
 from divmin.expressions.phrases import Alias
+from divmin.expressions.products import products_of
 from divmin.expressions.series import family, over
 from divmin.expressions.storage import Array, DenseOrSparse, is_sparse
 from divmin.expressions.summation import weighted_sum
 from divmin.expressions.symbols import ones
-from divmin.expressions.threads import ENTRIES_PER_THREAD, over_blocks
-
-BLOCK_ENTRIES = 80_000
 
 
 class LinearMap(ABC):
@@ -148,18 +147,23 @@ class Matrix(LinearMap):
         return not self.entries.is_parametric
 
     def __call__(self, x: Array) -> Array:
+        products = products_of(self.entries)
+        return products.image(self.transposed, x, self._product) if products else self._product(x)
+
+    def _product(self, x: Array) -> Array:
         A = self.matrix
         return weighted_sum(A.T, x) if A.shape[0] < A.shape[1] else tall_product(A, x)
 
     def magnitude(self, x: Array) -> Array:
-        A = self.matrix
+        A, products = self.matrix, products_of(self.entries)
         if is_sparse(A):
             return (A if A.data.min(initial=0) >= 0 else abs(A)) @ x
-        if A.shape[0] >= A.shape[1]:
-            return np.concatenate(over_blocks(lambda rows: abs(A[rows]) @ x, row_blocks(*A.shape), A.size))
-        return np.sum(
-            over_blocks(lambda rows: abs(A.T[rows]).T @ x[rows], row_blocks(*A.T.shape), A.size), axis=0
-        )
+        if products and products.is_nonnegative:
+            return self(x)
+        image, is_nonnegative = absolute_product(A, x)
+        if products:
+            products.is_nonnegative = is_nonnegative
+        return image
 
     def conic(self, x: cp.Expression) -> cp.Expression:
         return (self.entries.expression.T if self.transposed else self.entries.expression) @ x
@@ -241,7 +245,8 @@ class RowSums(LinearMap):
         return sparse.csr_array((np.ones(self.size), np.arange(self.size), starts), shape=self.shape)
 
     def table(self, x: Array) -> Array:
-        return np.broadcast_to(x, self.size).reshape(self.rows, -1)
+        is_whole = isinstance(x, np.ndarray) and x.shape == (self.size,)
+        return (x if is_whole else np.broadcast_to(x, self.size)).reshape(self.rows, -1)
 
     def __call__(self, x: Array) -> Array:
         table = self.table(x)
@@ -311,19 +316,3 @@ class Repeat(LinearMap):
 
     def notation(self, x: Formula) -> Formula:
         return outer(x.reshaped((self.rows,)), ones((self.size // self.rows,)))
-
-
-def row_blocks(rows: int, columns: int, multiple_of: int = 1) -> Iterator[slice]:
-    """Slices that cut a tall matrix into blocks which fit the processor's cache."""
-    height = max(BLOCK_ENTRIES // max(columns, 1), 256)
-    height += -height % multiple_of
-    return (slice(start, min(start + height, rows)) for start in range(0, rows, height))
-
-
-def tall_product(F: DenseOrSparse, y: Array) -> Array:
-    """Fy. A large dense F goes in blocks, which threads share."""
-    if not isinstance(F, np.ndarray) or F.size < ENTRIES_PER_THREAD or np.ndim(y) != 1:
-        return F @ y
-    image = np.empty(len(F), np.result_type(F, y))
-    over_blocks(lambda rows: np.matmul(F[rows], y, out=image[rows]), row_blocks(*F.shape), F.size)
-    return image

@@ -14,7 +14,8 @@ from divmin.expressions.arrays import inner, matmul
 from divmin.expressions.formula import Formula, Index, Indices, squeezed
 from divmin.expressions.leaves import Identity
 from divmin.expressions.letters import spelt
-from divmin.expressions.maps import LinearMap, Matrix, row_blocks
+from divmin.expressions.maps import LinearMap, Matrix
+from divmin.expressions.passes import row_blocks
 from divmin.expressions.series import family, over
 from divmin.expressions.storage import Array, DenseOrSparse
 from divmin.expressions.summation import weighted_sum

@@ -13,7 +13,8 @@ from scipy import sparse
 from divmin.expressions.arrays import inner, outer
 from divmin.expressions.formula import Formula, Index, Indices
 from divmin.expressions.indexing import Entry
-from divmin.expressions.maps import Features, LinearMap, RowSums, row_blocks
+from divmin.expressions.maps import Features, LinearMap, RowSums
+from divmin.expressions.passes import row_blocks
 from divmin.expressions.phrases import Alias
 from divmin.expressions.series import family, over
 from divmin.expressions.storage import Array, DenseOrSparse, dense

@@ -90,7 +90,7 @@ class BoxSet(ConvexSet):
     def is_zero(self) -> bool:
         return not (self.has_lower.any() or self.has_upper.any())
 
-    @property
+    @cached_property
     def is_point(self) -> bool:
         return not self.is_parametric and bool(np.all(self.lower.value == self.upper.value))
 
@@ -138,9 +138,10 @@ class BoxSet(ConvexSet):
             return np.clip(0, lower + depth, upper - depth)
 
     def room(self, x: Array) -> Array:
-        above, upper = x - self.lower.value, self.upper.value
+        lower, upper = self.ends
         if not self.has_upper.any():
-            return above
+            return x - lower if lower.ndim or lower or np.size(x) < LONG else _read_only(x)
+        above = x - lower
         if above.size < LONG or not above.shape == upper.shape == np.shape(x):
             return np.minimum(above, upper - x)
         for run in row_blocks(len(above), 1):  # This spares two more vectors as long as x.
@@ -198,3 +199,10 @@ class BoxSet(ConvexSet):
         if self.has_lower.any():
             return (relation(x - lower, above),)
         return (relation(x - upper, below),) if self.has_upper.any() else ()
+
+
+def _read_only(x: Array) -> Array:
+    """A view, which spares a copy of a long vector and cannot be used to change it."""
+    view = x.view()
+    view.flags.writeable = False
+    return view

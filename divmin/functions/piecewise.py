@@ -45,7 +45,8 @@ class Piecewise(Separable):
     def _by_entry(self, first: Any, second: Any, kind: type = float) -> Any:
         """A value for each entry, or one number if both pieces have the same."""
         if not (getattr(first, "ndim", 0) or getattr(second, "ndim", 0)):
-            return first if first == second else np.where(self.kept, kind(first), kind(second))
+            # A look-up, as np.where is slow on a mask with no pattern.
+            return first if first == second else np.array([second, first], kind)[self.kept.view(np.uint8)]
         joined = np.empty(self.kept.size, kind)
         joined[self.kept], joined[~self.kept] = first, second
         return joined
@@ -200,7 +201,7 @@ def csiszar(h: Separable, prior: Constant) -> Separable:
         return Perspective(h, prior)
     slopes = indicator(h.conjugate.domain)
     recession = (slopes if slopes.is_zero else Box(slopes.lower, slopes.upper)).conjugate
-    part = _part(prior, positive)
+    part = _part(prior, np.flatnonzero(positive))
     return Piecewise(positive, Perspective(h, part), recession, part)
 
 

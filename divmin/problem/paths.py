@@ -7,16 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from divmin.errors import ModelError
-from divmin.expressions import Constant, Point
+from divmin.expressions import Array, Constant, Point
+from divmin.expressions.products import products_remembered
 from divmin.functions import Ball, Box
+from divmin.language.inputs import require_unchanged
 from divmin.language.lowering import Declaration
 from divmin.language.moments import as_radius
 from divmin.language.parts import as_bound
 from divmin.problem.result import Result
-from divmin.problem.solving import solve_declaration
+from divmin.problem.solving import solve_unchanged
 from divmin.solve import Options
 from divmin.solve.formulation import Memo
 from divmin.verify import Status
+
+MOST_NODES = 10  # Solutions from which the next is predicted. More would only magnify their rounding.
 
 
 def path(
@@ -34,32 +38,43 @@ def path(
     results: dict[int, Result] = {}
     recent: list[tuple[float, Point]] = []
     memo: Memo = {}
-    for k, place in enumerate(np.argsort([float(radius.value) for radius in values])):
-        eps, count = float(values[place].value), len(values)
-        clock = options.clock.part(k / count, (k + 1) / count, f"{'ρ' if ball else 'ε'} {k + 1} of {count}: ")
-        result = results[place] = solve_declaration(
-            declarations[place], replace(options, clock=clock), _extrapolated(recent, eps), memo
-        )
-        solution = result.outcome.solution
-        if result.status is Status.VERIFIED and solution and (not recent or eps > recent[-1][0]):
-            multipliers = {y: solution[y] for y in names}
-            recent = [*recent[-3:], (eps, multipliers)]
+    require_unchanged(declaration.form)
+    with products_remembered():
+        for k, place in enumerate(np.argsort([float(radius.value) for radius in values])):
+            eps, count = float(values[place].value), len(values)
+            prefix = f"{'ρ' if ball else 'ε'} {k + 1} of {count}: "
+            clock = options.clock.part(k / count, (k + 1) / count, prefix)
+            result = results[place] = solve_unchanged(
+                declarations[place], replace(options, clock=clock), _extrapolated(recent, eps), memo
+            )
+            solution = result.outcome.solution
+            if result.status is Status.VERIFIED and solution and (not recent or eps > recent[-1][0]):
+                recent = [*recent[1 - MOST_NODES :], (eps, {y: solution[y] for y in names})]
+    require_unchanged(declaration.form)
     return [results[place] for place in range(len(values))]
 
 
 def _extrapolated(recent: list[tuple[float, Point]], eps: float) -> Point | None:
-    """The multipliers at ε, on the cubic through the last four. One that has come to 0 stays there."""
+    """The multipliers at ε, on a polynomial through the last few. One that has come to 0 stays there."""
     if not recent:
         return None
-    last = recent[-1][1]
-    recent = [(at, point) for at, point in recent if point.keys() == last.keys()]
-    radii = [at for at, _ in recent]
-    if eps - radii[-1] > 2 * (radii[-1] - radii[0]):  # A cubic strays further out.
+    radii, last = np.array([at for at, _ in recent[::-1]]), recent[-1][1]
+    if eps - radii[0] > 2 * (radii[0] - radii[:4].min()):  # A polynomial strays further out.
         return last
-    # Lagrange's weights. Importing scipy.interpolate for them would slow the start of every program.
-    shares = [np.prod([(eps - b) / (a - b) for b in radii if b != a]) for a in radii]
-    ahead = {y: sum(share * point[y] for share, (_, point) in zip(shares, recent, strict=True)) for y in last}
+    ahead = {y: _newton_series(radii, np.array([point[y] for _, point in recent[::-1]]), eps) for y in last}
     return {y: np.where(ahead[y] * last[y] > 0, ahead[y], 0) for y in last}
+
+
+def _newton_series(nodes: Array, values: Array, at: float) -> Array:
+    """The interpolant in Newton's form, cut where its terms stop falling, as past a kink or in noise."""
+    total, differences, last_size = values[0], values, np.inf
+    for k in range(1, len(nodes)):
+        # The divided differences of order k, each times Π (at − nodeⱼ) over j < k, which keeps them in range.
+        differences = np.diff(differences, axis=0) * ((at - nodes[k - 1]) / (nodes[k:] - nodes[:-k]))[:, None]
+        if not (size := abs(differences[0]).max(initial=0)) < last_size:
+            break
+        total, last_size = total + differences[0], size
+    return total
 
 
 def with_radius(declaration: Declaration, constraint: object, radius: Constant) -> Declaration:

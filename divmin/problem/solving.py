@@ -5,6 +5,7 @@ from dataclasses import replace
 from divmin.density import discretise, solve_density
 from divmin.duality import frozen
 from divmin.expressions import Point
+from divmin.expressions.products import products_remembered
 from divmin.language.coupling import Coupling
 from divmin.language.inputs import require_unchanged
 from divmin.language.lowering import Declaration
@@ -24,16 +25,24 @@ def solve_declaration(
 ) -> Result:
     """The result of any front end's problem. ``start`` and ``memo`` carry work over from a similar one."""
     require_unchanged(declaration.form)
+    return solve_unchanged(declaration, options, start, memo)
+
+
+def solve_unchanged(
+    declaration: Declaration, options: Options, start: Point | None, memo: Memo | None
+) -> Result:
+    """The same, for a caller that sees to it that no borrowed array has changed."""
     if declaration.integral:
         return Result(*solve_density(declaration, options))
     reported = declaration.transform.value if declaration.transform else None
     if _loosens_a_total(declaration):
         options = replace(options, seeks_radius=False)
-    outcome = solve(declaration.form, options, start, memo, reported, declaration.style)
-    for unknown in declaration.unknowns:
-        if isinstance(unknown, Distribution | Measure) and not declaration.transform:
-            outcome = with_exact_zeros(outcome, unknown.variable, options)
-    return Result(declaration, _with_least_radius(declaration, outcome, options))
+    with products_remembered():
+        outcome = solve(declaration.form, options, start, memo, reported, declaration.style)
+        for unknown in declaration.unknowns:
+            if isinstance(unknown, Distribution | Measure) and not declaration.transform:
+                outcome = with_exact_zeros(outcome, unknown.variable, options)
+        return Result(declaration, _with_least_radius(declaration, outcome, options))
 
 
 def _with_least_radius(declaration: Declaration, outcome: Outcome, options: Options) -> Outcome:

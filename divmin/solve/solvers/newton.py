@@ -236,7 +236,8 @@ class Newton:
         run.at = run.at._replace(scores={})
         point = curvature.moved(run.at.point, self._cost.shifts(step))
         for _ in range(LINEAR_STEPS if self.split.is_wide else 0):
-            if (further := subproblem.step(y, self.split.arguments(point), curvature.hessian)) is None:
+            z = self.split.arguments(point)
+            if self._holds(z) or (further := subproblem.step(y, z, curvature.hessian)) is None:
                 break
             y, point = y + further, curvature.moved(point, self._cost.shifts(further))
         for x, link in run.at.links.items():
@@ -245,6 +246,12 @@ class Newton:
         links = {x: link._replace(point=point[x]) for x, link in run.at.links.items()}
         run.at = run.at._replace(y=subproblem.retract(y), links=links)
         self.clock.report(f"Newton step {run.steps}, the last", NEWTONS_SHARE)
+
+    def _holds(self, z: Array) -> bool:
+        """Whether the rows are in their sets, but for the rounding that is typical of them."""
+        split = self.split
+        rounding = split.joined(lambda term: split.units.rounding(term, generous=False))
+        return bool(np.all(abs(z - split.retract(z)) <= rounding))
 
     def _advance(self, run: Descent, curvature: Curvature, step: Array, slope: float) -> float:
         """Searches along the step, records what it gained, and returns the length that was taken."""

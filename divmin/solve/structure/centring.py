@@ -64,7 +64,8 @@ def _centre(A: Matrix) -> Array:
     """The median of each row that lies far from 0, judged on a sample; 0 for the other rows."""
     if sparse.issparse(A.matrix):
         return np.zeros(A.shape[0])
-    sample = A.matrix[:, :: odd_stride(A.shape[1], SAMPLED_POINTS)]
-    middle = np.median(sample, axis=1)
+    sample = np.array(A.matrix[:, :: odd_stride(A.shape[1], SAMPLED_POINTS)], order="C")
+    sample.sort(axis=1)  # np.median takes several times as long.
+    middle = (sample[:, sample.shape[1] // 2] + sample[:, (sample.shape[1] - 1) // 2]) / 2
     deviation = abs(sample - middle[:, None]).mean(axis=1)
     return np.where(abs(middle) > FAR_OFF * deviation, middle, 0)

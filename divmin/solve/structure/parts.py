@@ -24,7 +24,7 @@ from divmin.expressions import (
     Variable,
     row_blocks,
 )
-from divmin.expressions.maps import tall_product
+from divmin.expressions.passes import tall_product
 from divmin.expressions.summation import weighted_sum
 from divmin.expressions.threads import over_blocks
 
@@ -153,6 +153,8 @@ class StoredFeatures:
         if self.margins:
             return self.totals(np.ascontiguousarray(weights), roughly=True)
         blocks = row_blocks(len(weights), self.stored_width)
+        if sparse.issparse(self.F) and self.mix is None:
+            return sum((_squared_rows(self.F, rows).T @ weights[rows] for rows in blocks), np.zeros(()))
         return sum(((self.block(rows) ** 2).T @ weights[rows] for rows in blocks), np.zeros(()))
 
     @property
@@ -206,6 +208,14 @@ class Recentred(LinearMap):
 def odd_stride(size: int, count: int) -> int:
     """The stride that takes about so many of the rows. It is odd, as data often alternate in pairs."""
     return size // count | 1
+
+
+def _squared_rows(F: Any, rows: slice) -> Any:
+    """Consecutive rows of a CSR matrix, squared entry by entry. SciPy's slicing would copy the indices too."""
+    starts = F.indptr[rows.start : rows.stop + 1]
+    stored = slice(starts[0], starts[-1])
+    parts = F.data[stored] ** 2, F.indices[stored], starts - starts[0]
+    return sparse.csr_array(parts, shape=(starts.size - 1, F.shape[1]))
 
 
 def _by_rows(F: Any) -> Any:
