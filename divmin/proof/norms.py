@@ -126,7 +126,8 @@ class PowerOfNorm:
             require(np.all(length.hi <= self.weight.lo), "a multiplier is outside the ball of its dual norm")
             return Interval.of(0.0)
         ratio = (length / (k * self.weight)).clip(0)
-        return ((k - 1) * self.weight * (ratio.square() if self.k == 2 else power(ratio, k / (k - 1)))).sum()
+        value = (k - 1) * self.weight * (ratio.square() if self.k == 2 else power(ratio, k / (k - 1)))
+        return where(length.hi == 0, 0.0, value).sum()  # At s = 0 it is 0 for w = 0 too.
 
 
 def _is_zero(table: Interval) -> Array:

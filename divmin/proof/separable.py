@@ -38,7 +38,7 @@ class SeparableSum:
     def priced(self, prices: Interval, size: int) -> SeparableSum:
         """With the k-th of equal runs of entries multiplied by the k-th price."""
         each = prices[0] if prices.lo.size == 1 else prices[np.arange(size) // (size // prices.lo.size)]
-        return replace(self, weight=self.weight * each)
+        return replace(self, weight=where((each.lo == 0) & (each.hi == 0), 0.0, self.weight * each))
 
     def domain(self) -> tuple[Interval, Interval]:
         """The ends of the closure of the domain of each f."""
@@ -49,10 +49,9 @@ class SeparableSum:
 
     def slopes(self) -> tuple[Array, Array]:
         """Floats between which (wf)* may be evaluated. A Bregman divergence tests its argument for itself."""
-        if self.family == "bregman":
-            return np.array(-np.inf), np.array(np.inf)
-        least, most = (_scaled(Interval.of(end), self.weight) for end in self.h.slopes)
-        return least.hi, most.lo
+        ends = (-np.inf, np.inf) if self.family == "bregman" else self.h.slopes
+        least, most = (_scaled(Interval.of(end), self.weight) for end in ends)
+        return np.where(self._is_idle, 0, least.hi), np.where(self._is_idle, 0, most.lo)
 
     def totals(self, z: Interval, runs: int) -> Interval:
         """The sum over each of so many equal runs of entries, for z in the domain."""
@@ -78,6 +77,7 @@ class SeparableSum:
             ceiling = np.where(np.isfinite(slope) & binds, slope, most)
         sigma = s.clip(floor, ceiling).clip(least, most)
         value = self._conjugates(sigma).only_where(least <= most)
+        value = where(self._is_idle, 0.0, value) if self._is_idle.any() else value
         # s − σ does not decrease with s, so its ends are at those of s.
         excess = Interval.rounded(s.lo - sigma.lo, s.hi - sigma.hi)
         return value + support(excess, lower, upper) if excess.lo.any() or excess.hi.any() else value
@@ -115,6 +115,11 @@ class SeparableSum:
         """h′(q), for a prior in the domain."""
         first, last = self.h.domain
         return self.h.slope(Interval.of(self.prior)).only_where((first <= self.prior) & (self.prior <= last))
+
+    @cached_property
+    def _is_idle(self) -> Array:
+        """Where a price of exactly 0 has made wf vanish. Its one slope is then 0, and its conjugate 0 there."""
+        return (self.weight.lo == 0) & (self.weight.hi == 0)
 
     @property
     def _is_unweighted(self) -> bool:

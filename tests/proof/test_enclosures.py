@@ -279,3 +279,20 @@ def test_a_proof_is_of_the_values_that_parameters_had_at_the_solve():
     result = dm.Problem(dm.kl(p, [1]), [dm.norm(p - 5) ** 2 <= eps]).solve()
     eps.value = 3
     assert_encloses(pickle.loads(pickle.dumps(result)), oracle.kl(5 - arb(2).sqrt(), arb(1)))
+
+
+@pytest.mark.parametrize(
+    ("inner", "truth"),
+    [
+        (cp.abs, Fraction(1)),
+        (cp.square, Fraction(1)),
+        (lambda z: cp.huber(z, 0.25), Fraction(7, 16)),
+        (lambda z: cp.sum_squares(cp.vstack([z, z]), axis=0), Fraction(2)),
+    ],
+)
+def test_entries_that_nothing_uses_have_the_price_zero(inner, truth):
+    x = cp.Variable(3)
+    cost = cp.maximum(inner(x - 2), 0.125)[1]
+    proof = dm.from_cvxpy(cp.Problem(cp.Minimize(cost), [cp.norm(x, "inf") <= 1])).solve().prove()
+    assert proof.status == "exact", proof.reason
+    assert proof.lower <= truth <= proof.upper < proof.lower + 1e-6

@@ -237,3 +237,22 @@ def test_a_relaxed_row_lowers_the_bound_by_its_multiplier_times_its_miss():
     relaxation = RelaxedRows(indices(1), indices(0), indices(0))
     found = check(statement, primal=point(), dual=prices(-(2.0**52), 2.0**52), relaxation=relaxation)()
     assert found.lower <= -np.log(2)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        function("square"),
+        function("kink", -1, 1),
+        function("square", family="bregman"),
+        PowerOfNorm(WeightedLp(2.0, np.array(1.0)), 2.0, ONE),
+    ],
+)
+def test_a_price_of_zero_drops_a_constraint_and_leaves_it_no_multiplier(f):
+    """min x₁ with f(x₀) ≤ 4, x₁ ≥ 1 and x₁ ≥ x₀ + 3. The row of x₀ + 3 may be priced only if f is."""
+    rows, bounds = ((0, 0, 4), (0, 1, -1), (-1, 1, -3)), ((-INF, INF), (0, INF), (0, INF))
+    checker = ProofChecker(problem(rows, bounds, (term(f, [0], [3]), term(function("kink", 1, 1), [1]))))
+    with np.errstate(all="ignore"):
+        assert 1 - 1e-14 < checker.lower_bound(prices(0, -1, 0)) <= 1
+        with pytest.raises(Refusal):
+            checker.lower_bound(prices(0, 0, -1))
