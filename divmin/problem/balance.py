@@ -32,7 +32,6 @@ class Balance:
         form: the problem with its Parameters at the values that they had.
         targets: those of each reported term.
         witness: the direction that separates or touches, if no qualification holds.
-        bounds: the ρ of each bounded divergence.
     """
 
     declaration: Declaration
@@ -40,7 +39,6 @@ class Balance:
     targets: list[Array]
     solution: Point | None
     witness: Array | None
-    bounds: tuple[float, ...] = ()
 
     @cached_property
     def p(self) -> Weights:
@@ -108,9 +106,9 @@ class Balance:
             row |= {"target": 0.0, "witness": 0.0}
             row |= {when: np.linalg.norm(reported.root(affine(at))) for when, at in points.items() if at}
             rows.append(row)
-        for ball, bound in zip(self.declaration.balls, self.bounds, strict=True):
-            lower, upper = (-np.inf, bound) if ball.key.sign > 0 else (bound, np.inf)
-            numbers = {"target": bound, "lower": lower, "upper": upper, "witness": np.nan}
+        for ball in self.declaration.balls:
+            lower, upper = (-np.inf, ball.bound) if ball.key.sign > 0 else (ball.bound, np.inf)
+            numbers = {"target": ball.bound, "lower": lower, "upper": upper, "witness": np.nan}
             if ball.divergence.unknowns[0] is self.p and len(ball.divergence.unknowns) == 1:
                 numbers["before"] = round(ball.achieved({self.p.variable: self.prior}), 14) + 0.0
             if self.solution:

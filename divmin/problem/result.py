@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from divmin.duality import ParameterValues
 from divmin.errors import ModelError, NoSolutionError
-from divmin.expressions import Array, Point
+from divmin.expressions import Array, Point, rebuild
 from divmin.functions import ConvexSet
 from divmin.language.density import Integral
 from divmin.language.inputs import changed_array, has_borrowed, require_unchanged
@@ -29,6 +30,8 @@ from divmin.verify import Status
 
 if TYPE_CHECKING:
     from divmin.proof import Proof
+
+Tree = TypeVar("Tree")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +80,7 @@ class Result:
 
     @cached_property
     def qualification(self) -> Qualification:
-        return Explanation(self.declaration, self.outcome).qualification
+        return Explanation(self._solved, self.outcome).qualification
 
     @property
     def ray(self) -> Array | None:
@@ -102,8 +105,8 @@ class Result:
             }
             frames.append(pd.DataFrame(columns))
         names = ["constraint", "feature", "target", "achieved", "multiplier"]
-        for ball, bound in zip(self.declaration.balls, self._bounds, strict=True):
-            row = ball.name, "divergence", bound, ball.achieved(point), ball.price(point)
+        for ball in self._solved.balls:
+            row = ball.name, "divergence", ball.bound, ball.achieved(point), ball.price(point)
             frames.append(pd.DataFrame([row], columns=names))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
 
@@ -148,7 +151,7 @@ class Result:
 
     @cached_property
     def _link(self) -> LinkFunction:
-        return LinkFunction(self.declaration, self.outcome.solution or {})
+        return LinkFunction(self._solved, self.outcome.solution or {})
 
     @property
     def trace(self) -> pd.DataFrame:
@@ -172,7 +175,7 @@ class Result:
         """Rigorous bounds on the optimal value, or a proof of infeasibility, or why there is neither."""
         from divmin.proof.prover import prove  # It takes a tenth of a second to load, and few solves need it.
 
-        return prove(self.declaration, self.outcome)
+        return prove(self._solved, self.outcome)
 
     def summary(self, log: bool = False) -> str:
         """What ``print`` shows. With ``log`` it has what the solvers said, even if nothing failed."""
@@ -205,13 +208,16 @@ class Result:
 
     def __post_init__(self) -> None:
         self._targets  # noqa: B018  Read now, since a Parameter may change later.
-        self._bounds  # noqa: B018
+        self._parameters  # noqa: B018
         residuals = tuple(reported.residual.affine for reported in self.declaration.reported_terms)
         if self.status.has_solution and has_borrowed(residuals):
             self._achieved  # noqa: B018  So may a large array.
 
     def __getitem__(self, key: Any) -> Any:
         point = self.solution
+        for ball, solved in zip(self.declaration.balls, self._solved.balls, strict=True):
+            if ball.key is key:
+                return solved.price(point)
         for known, read in self.declaration.readers:
             if known is key or known is getattr(key, "key", self):
                 return read(point)
@@ -219,13 +225,13 @@ class Result:
             return self.declaration.expectation(key)
         if isinstance(key, Residual) and all(x in point for x in key.affine.variables):
             require_unchanged(key.affine)
-            return key.labelled(key.affine(point))
+            return key.labelled(self._as_solved(key.affine)(point))
         if isinstance(key, Objective) and self.declaration.expectation:
             return self._integral_value(key)
         if isinstance(key, Objective) and all(each.variable in point for each in key.unknowns):
             for part in key.parts:
                 require_unchanged(part.arguments)
-            return key.value(point)
+            return self._as_solved(key).value(point)
         raise ModelError(f"{key!r} is not part of this problem. Use the very object that it was declared with.")
 
     def _integral_value(self, key: Objective) -> float:
@@ -251,19 +257,31 @@ class Result:
         """The features with their targets and sets, from which ``balance`` and the plots are made."""
         solution = self.solution if self.status.has_solution else None
         witness = None if self.qualification.holds else self.qualification.witness
-        return Balance(self.declaration, self.outcome.form, self._targets, solution, witness, self._bounds)
+        return Balance(self._solved, self.outcome.form, self._targets, solution, witness)
 
     @cached_property
     def _achieved(self) -> list[Array]:
-        return [reported.residual.affine.linear(self.solution) for reported in self.declaration.reported_terms]
+        return [reported.residual.affine.linear(self.solution) for reported in self._solved.reported_terms]
 
     @cached_property
     def _targets(self) -> list[Array]:
         return [0.0 - reported.residual.affine.offset({}) for reported in self.declaration.reported_terms]
 
     @cached_property
-    def _bounds(self) -> tuple[float, ...]:
-        return tuple(ball.bound for ball in self.declaration.balls)
+    def _parameters(self) -> ParameterValues:
+        return ParameterValues.of(self.declaration.form)
+
+    @cached_property
+    def _solved(self) -> Declaration:
+        """The declaration, with what it reports as that was solved."""
+        balls, reported_terms = self._as_solved((self.declaration.balls, self.declaration.reported_terms))
+        return replace(self.declaration, balls=balls, reported_terms=reported_terms)
+
+    def _as_solved(self, tree: Tree) -> Tree:
+        """With each Parameter at the value that it had in the solve. Unknowns and keys keep their identity."""
+        keys = (reported.key for reported in self.declaration.reported_terms)
+        kept = {id(each) for each in (*self.declaration.unknowns, *keys) if each is not tree}
+        return rebuild(tree, lambda node: node if id(node) in kept else self._parameters.fixed(node))
 
     @cached_property
     def solution(self) -> Point:
