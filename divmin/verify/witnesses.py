@@ -99,6 +99,8 @@ def exposed_face(face: Face, multipliers: Point, feasible: PrimalPoint | None) -
         weight = np.concatenate([arg.linear.magnitude(sharpness) for arg in term.args])
         y = np.where((abs(y) * weight > MARGIN) | (weight == 0), y, 0)
         domain = term.function.domain
+        if 0 < _priced_radius(term, y) <= rounding:
+            return None
         if isinstance(domain, Box):
             if feasible is not None:
                 largest = Argument(term, feasible.point).magnitude.max()
@@ -124,6 +126,16 @@ def exposed_face(face: Face, multipliers: Point, feasible: PrimalPoint | None) -
                 further += others
         terms.append(term)
     return Face(replace(face.form, terms=(*terms, *further)), edge, is_curved)
+
+
+def _priced_radius(term: Term, y: Array) -> float:
+    """λρ for a divergence ball. If rounding hides it, the direction cannot tell the ball from its centre.
+
+    That is no small error, since the ball reaches about √ρ from there.
+    """
+    if not (isinstance(ball := term.function, Epigraph) and np.any(ball.h.cancellation)):
+        return 0.0
+    return -float(y[ball.sums.size :] @ term.args[1].offset({}))
 
 
 def _on_bounds(term: Term, box: BoxSet, y: Array) -> tuple[Term, Edge]:

@@ -266,3 +266,14 @@ def test_rows_with_many_entries_hold_only_to_their_allowance(b, miss, is_feasibl
     """With b = 1 the constant alone shows that a small miss is allowed. With b = 0 it takes |A||x|."""
     program = Program([0, 0], (ORIGIN, [[1, -1]] * 3, [b] * 3))
     assert Checker(program.form).primal({program.x: np.array([1 + b + miss, 1])}).is_feasible == is_feasible
+
+
+def test_a_direction_that_touches_a_ball_of_radius_zero_does_not_touch_a_tiny_one():
+    """The greatest mean is 10⁶·√(ρ/2), which is 0.02 for ρ = 10⁻¹⁵. At the centre it is 0."""
+    p, rho = dm.Distribution(2), cp.Parameter(value=0.0)
+    problem = dm.Problem(dm.Maximize(p.expect([-5e5, 5e5])), [dm.kl(p) <= rho])
+    centre, rho.value = problem.solve().outcome, 1e-15
+    tiny = problem.solve(time_limit=2)
+    assert centre.status == "degenerate" and centre.verdict.faces == 1
+    assert verify(tiny.outcome.form, centre.certificate).status == "unverified"
+    assert tiny.status == "unverified" or tiny.value == pytest.approx(1e6 * np.sqrt(0.5e-15), rel=1e-6)
