@@ -1,5 +1,6 @@
 """Each verdict on instances whose answers are known in closed form."""
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,3 +144,10 @@ def test_an_unbounded_problem_gets_its_ray():
     result = dm.Problem(cost @ x, [A @ x == 1]).solve()
     assert (result.status, result.value) == ("unbounded", -np.inf)
     assert cost @ result.ray < 0 and result.ray.min() >= 0 and A @ result.ray == pytest.approx(0)
+
+
+@pytest.mark.parametrize("entry", [1.01, 1.5, 3])
+def test_a_correlation_above_one_is_separated_through_one_triangle(entry):
+    X = cp.Variable((2, 2), PSD=True)
+    problem = cp.Problem(cp.Minimize(X[0, 1]), [X[0, 0] == 1, X[1, 1] == 1, X[0, 1] == entry])
+    assert dm.from_cvxpy(problem).solve().status == "infeasible"

@@ -16,7 +16,7 @@ from divmin.proof.separable import SeparableSum
 
 # A price that is not held at 0 is at least this share of the largest multiplier, as λf*(s/λ) needs λ > 0.
 LEAST_PRICE = 1e-15
-# Below these shares, in turn, a price is taken for 0. An interior-point solver leaves it at about its tolerance.
+# Below these shares, in turn, a price is taken for 0. An interior-point solver leaves it near its tolerance.
 IDLE_PRICES = (1e-14, 1e-10, 1e-7)
 # What stands for the largest multiplier if all are 0. It is far from underflow, and too small to show.
 NO_PRICES = 1e-50

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from divmin.expressions import Point
+from divmin.expressions import Array, Point, Variable
 from divmin.solve.formulation import Formulation
 from divmin.solve.outcome import Redundancy
 from divmin.solve.search import Search
 from divmin.solve.strategies import linear
-from divmin.solve.structure.split import WIDE_IF_SPARSE
+from divmin.solve.structure.split import WIDE_IF_SPARSE, Split
 from divmin.solve.witnesses.interior import interior_point
 from divmin.solve.witnesses.programs import margin
 from divmin.solve.witnesses.qualification import WitnessSearch
@@ -86,13 +86,13 @@ def _by_facial_reduction(search: Search, may_solve: bool, explicit: bool) -> Non
     search.attempts_seen = len(search.attempts)
 
     def multipliers(direction: Direction) -> Point:
-        return formulation.declared_multipliers(direction.split.dual_point(direction.y), of_domains=True)
+        return formulation.declared_multipliers(_with_hulls(direction.split, direction.y), of_domains=True)
 
     if any(search.offer_separation(multipliers(direction)) for direction in proposal.separating):
         return
     search.face, search.witnesses = None, replace(search.witnesses, touching=())
     for direction in proposal.touching:
-        if not search.offer_touching(direction.split.dual_point(direction.y)):
+        if not search.offer_touching(_with_hulls(direction.split, direction.y)):
             break
     if proposal.point is not None and not search.is_decided:
         # A point found on a face leaves out the variables that no constraint mentions.
@@ -105,10 +105,20 @@ def _by_one_program(search: Search) -> None:
     """For many rows of no known structure: the multipliers of the margin program, repaired as any others."""
     split, search.attempts_seen = search.formulation.constraints, len(search.attempts)
     for _, y in margin(split, search.options.clock) if search.may_write_out else ():
-        direction = split.dual_point(y)
+        direction = _with_hulls(split, y)
         separation = search.formulation.declared_multipliers(direction, of_domains=True)
         if y.any() and (search.offer_separation(separation) or search.offer_touching(direction)):
             return
+
+
+def _with_hulls(split: Split, y: Array) -> Point:
+    """The multipliers of the sets. One that was split into a solid and rows Ez = e gets Eᵀ of theirs too."""
+    point = split.dual_point(y)
+    for term, part in split.parts(y):
+        match term.multipliers[0].summands:
+            case (only,) if len(only.maps) == 1 and isinstance(name := only.leaf, Variable):
+                point[name] = point.get(name, 0.0) + only.maps[0].T(part) / only.factor
+    return point
 
 
 def _deep_point(search: Search) -> None:
