@@ -220,7 +220,10 @@ def _radius(result: Result, reported: ReportedTerm) -> float:
 def _varied_radius(results: list[Result]) -> tuple[int, Array]:
     """The radius that differs among the results: its place among the terms and balls, and its values."""
     radii = [
-        [*(_radius(each, reported) for reported in each.declaration.reported_terms), *each.features.bounds]
+        [
+            *(_radius(each, reported) for reported in each.declaration.reported_terms),
+            *(ball.bound for ball in each.features.declaration.balls),
+        ]
         for each in results
     ]
     if len({len(each) for each in radii}) == 1:
