@@ -78,9 +78,10 @@ class Derivation:
 def derive(shown: Presentation, legend: Legend, notes: Iterable[str] = ()) -> Derivation:
     lettering = Lettering(shown.duality)
     primal = (*fenchel.primal(shown.primal), *(Prose((note,)) for note in notes))
-    parts = (
-        _lagrange(LagrangeSteps(shown), lettering) if shown.style == "lagrange" else _fenchel(shown, lettering)
-    )
+    if shown.style == "lagrange":
+        parts = _lagrange(LagrangeSteps(shown), lettering)
+    else:
+        parts = _fenchel(shown, lettering)
     steps = [
         Step(f"{k}. {title}", tuple(block for block in blocks if block != Prose(())))
         for k, (title, blocks) in enumerate(({"The primal": primal} | parts).items(), 1)

@@ -27,6 +27,7 @@ from divmin.printing.lettering import dummy, excesses, formulas, pairing, relaxa
 from divmin.printing.statement import apart, facing, letters, tidied, unused
 
 KINDS = ("stationarity", "primal feasibility", "dual feasibility", "complementary slackness")
+STATIONARITY, PRIMAL_FEASIBILITY, DUAL_FEASIBILITY, SLACKNESS = KINDS
 
 
 class Condition(NamedTuple):
@@ -54,7 +55,7 @@ def kkt_conditions(form: Form) -> list[Condition]:
             is_mapped = any(summand.maps for summand in term.args[0].linear.summands)
             if is_mapped and gradient.reads_by_entry:  # A map of a formula for entries cannot be read.
                 sign = -1 if slopes[0].is_negative else 1
-                conditions.append(Condition(KINDS[0], compared(sign * slopes[0], "=", sign * gradient)))
+                conditions.append(Condition(STATIONARITY, compared(sign * slopes[0], "=", sign * gradient)))
             else:
                 slopes[0] = gradient
         for arg, slope in zip(term.args, slopes, strict=True):
@@ -67,7 +68,7 @@ def kkt_conditions(form: Form) -> list[Condition]:
     for x, parts in balances.items():
         balance = total(part.reshaped(x.formula.shape) for part in parts)
         balance = symmetric_part(balance) if x in symmetric else balance
-        conditions += (Condition(KINDS[0], each) for each in apart(compared(balance.unsigned, "=", 0)))
+        conditions += (Condition(STATIONARITY, each) for each in apart(compared(balance.unsigned, "=", 0)))
     return [each for kind in KINDS for each in dict.fromkeys(conditions) if each.kind == kind]
 
 
@@ -89,22 +90,24 @@ def _of_term(term: Term, has_gradient: bool, letter: str) -> Iterator[Condition]
     f, z, y = term.function, formulas(term.args), formulas(term.multipliers)
     statement, relaxed = f.notation(*z), relaxation(term)
     if not statement.variables:
-        yield from (Condition(KINDS[1], each.weak) for each in tidied(statement.conditions))
+        # A perspective may be taken at its limit, where its strict conditions hold only weakly.
+        conditions = (each.weak if len(z) > 1 else each for each in tidied(statement.conditions))
+        yield from (Condition(PRIMAL_FEASIBILITY, each) for each in conditions)
     if is_priced(term) and not f.conjugate.notation(*y).variables:
-        yield from (Condition(KINDS[2], facing(each)) for each in f.conjugate.notation(*y).conditions)
+        yield from (Condition(DUAL_FEASIBILITY, facing(each)) for each in f.conjugate.notation(*y).conditions)
         if isinstance(f, Box) and not f.is_point:
-            yield Condition(KINDS[3], slackness(y[0], z[0]))
+            yield Condition(SLACKNESS, slackness(y[0], z[0]))
         elif not isinstance(f, Box | Symmetric):
-            yield Condition(KINDS[3], compared(pairing(term.multipliers, term.args).unsigned, "=", 0))
+            yield Condition(SLACKNESS, compared(pairing(term.multipliers, term.args).unsigned, "=", 0))
     elif relaxed and not statement.variables:
         for price, excess in zip(y[1:], excesses(relaxed.heights, term.args[1:]), strict=True):
-            yield Condition(KINDS[2], relation(price, "≥"))
-            yield Condition(KINDS[3], slackness(price, excess))
+            yield Condition(DUAL_FEASIBILITY, relation(price, "≥"))
+            yield Condition(SLACKNESS, slackness(price, excess))
         if not has_gradient:
             yield _subgradient(term, 1, letter)
     elif isinstance(f, ConvexSet) and not (support := f.conjugate.notation(*y)).variables:
-        yield from (Condition(KINDS[2], facing(each)) for each in support.conditions)
-        yield Condition(KINDS[3], compared(pairing(term.multipliers, term.args), "=", support.value))
+        yield from (Condition(DUAL_FEASIBILITY, facing(each)) for each in support.conditions)
+        yield Condition(SLACKNESS, compared(pairing(term.multipliers, term.args), "=", support.value))
     elif not has_gradient:
         yield _subgradient(term, len(z), letter)
 
@@ -129,4 +132,4 @@ def _subgradient(term: Term, count: int, letter: str) -> Condition:
     if named := tuple(compared(new, "=", x) for new, x in zip(z, args, strict=True) if new is not x):
         parts += [Sign(" at "), Listed(named)]
     left = y[0] if count == 1 else Listed(tuple(y), "()")
-    return Condition(KINDS[0], Relation((left, Phrase(tuple(parts))), "∈"), term)
+    return Condition(STATIONARITY, Relation((left, Phrase(tuple(parts))), "∈"), term)

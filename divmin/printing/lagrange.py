@@ -44,19 +44,25 @@ class LagrangeSteps:
         """The other terms that are not just priced, each with a new unknown for its first argument."""
         terms = [t for t in self.lettering.duality.primal.terms if not is_priced(t) and t not in self._direct]
         letters = (
-            self.lettering.letter("zrξ", subscript(k) * (len(terms) > 1)) for k in range(1, len(terms) + 1)
+            self.lettering.letter("zrξ", subscript(k) if len(terms) > 1 else "")
+            for k in range(1, len(terms) + 1)
         )
         return {
             term: dummy(letter, term.args[0].formula.shape).formula
             for term, letter in zip(terms, letters, strict=True)
         }
 
+    @property
+    def _has_parts(self) -> bool:
+        """Whether the infimum is taken over several unknowns, each on its own."""
+        return len(self.lettering.records(Stationarity)) + len(self._introduced) > 1
+
     def lagrangian(self) -> Iterator[Block]:
         form, new = self.lettering.duality.primal, self._introduced
         if new:
             yield prose(
                 "We add the constraint{s} {e}, so that each function has an unknown of its own.",
-                s="s" * (len(new) > 1),
+                s="s" if len(new) > 1 else "",
                 e=series(compared(z, "=", term.args[0].formula) for term, z in new.items()),
             )
         costs = [*map(paired, form.pairings)]
@@ -70,8 +76,10 @@ class LagrangeSteps:
             cost, heights = _relaxed(term, new.get(term, args[0]))
             costs.append(cost.value)
             implicit += cost.conditions
-            prices += map(_priced, y[1:], excesses(heights, term.args[1:])) if heights else ()
-            prices += [_priced(y[0], args[0] - new[term])] if term in new else ()
+            if heights:
+                prices += map(_priced, y[1:], excesses(heights, term.args[1:]))
+            if term in new:
+                prices.append(_priced(y[0], args[0] - new[term]))
         left = call(LAGRANGIAN, *(x.formula for x in form.variables), *new.values(), *self._multipliers)
         yield prose("Each constraint is added to the objective with a multiplier. The Lagrangian is")
         yield Equations((Equation(left, "=", total((*costs, *prices)), tidied(implicit)),))
@@ -81,7 +89,8 @@ class LagrangeSteps:
             )
 
     def infimum(self) -> Iterator[Block]:
-        yield prose("The infimum over the unknowns is then a lower bound. It separates into parts.")
+        parts = " It separates into parts." if self._has_parts else ""
+        yield prose("The infimum over the unknowns is then a lower bound.{parts}", parts=parts)
         direct = {term.name: term for term in self._direct}
         for x, balance, solved in self.lettering.records(Stationarity):
             if term := next((direct[y] for y in solved or () if y in direct), None):
@@ -103,7 +112,8 @@ class LagrangeSteps:
         given = self.lettering.duality.dual.variables
         value, others = dual.objective, dual.variables[len(given) :]
         value = Ranging("max", Listed(others), value) if others else value
-        yield prose("The parts add up to the dual function, which is −∞ wherever a condition fails:")
+        lead = "The parts add up to" if self._has_parts else "With the remaining terms, that gives"
+        yield prose("{lead} the dual function, which is −∞ wherever a condition fails:", lead=lead)
         yield Equations((Equation(applied(self.lettering.letter("gGD"), given), "=", value, dual.conditions),))
 
     def dual(self) -> Iterator[Block]:
@@ -158,8 +168,12 @@ class LagrangeSteps:
 
     @property
     def _multipliers(self) -> list[Formula]:
-        terms = self.lettering.duality.primal.terms
-        return [y.variables[0].formula for term in terms for y in term.multipliers[term in self._direct :]]
+        """Those in the Lagrangian. A function of an unknown itself needs none for its first argument."""
+        found: list[Formula] = []
+        for term in self.lettering.duality.primal.terms:
+            multipliers = term.multipliers[1:] if term in self._direct else term.multipliers
+            found += (y.variables[0].formula for y in multipliers)
+        return found
 
 
 def _relaxed(term: Term, z: Formula) -> CostAndBounds:

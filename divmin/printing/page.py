@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from string import Formatter
 from typing import TypeAlias
 
-from divmin.expressions import ZERO, Formula, Relation
+from divmin.expressions import ZERO, Formula, Relation, Symbol
 from divmin.expressions.algebra import Sum
 from divmin.expressions.latex import escape
 from divmin.expressions.phrases import Listed, Phrase, Ranging, Sign
@@ -205,6 +205,10 @@ class Legend(Block):
     """Symbols, each with what it stands for."""
 
     entries: Sequence[tuple[Formula, Prose]]
+
+    @property
+    def labels(self) -> set[str]:
+        return {x.label for x, _ in self.entries if isinstance(x, Symbol)}
 
     @property
     def text(self) -> str:

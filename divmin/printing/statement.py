@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
 
@@ -195,12 +195,19 @@ def paired(pairing: Pairing) -> Formula:
     return inner(x, g) if x.shape else expanded(g * x)
 
 
-def remarks(sides: Iterable[Display]) -> list[str]:
-    """What the letters and signs mean that the user did not choose, as far as they are printed."""
+def remarks(sides: Iterable[Display], in_legend: Collection[str] = ()) -> list[str]:
+    """What the printed letters and signs mean that the user did not choose.
+
+    A constant without a name is left out if its label is among those ``in_legend``.
+    """
     printed = [node for side in sides for node in side.symbols]
     sources = (node.source for node in printed if isinstance(node, Symbol))
     constants = {source.label: source for source in sources if isinstance(source, Data) and source.meaning}
-    unnamed = [f"{c.label} ({_size(c)})" for c in constants.values() if c.meaning == UNNAMED]
+    unnamed = [
+        f"{c.label} ({_size(c)})"
+        for c in constants.values()
+        if c.meaning == UNNAMED and c.label not in in_legend
+    ]
     meanings: dict[str, list[str]] = {}
     for c in constants.values():
         if c.meaning != UNNAMED:

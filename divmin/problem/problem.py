@@ -91,8 +91,9 @@ class Problem:
         """
         is_default = style is None or style == self._shown.style
         shown = self._presentation if is_default else presented(self._shown.form, str(style))
-        notes = [*remarks(map(display, (shown.primal, shown.dual))), *self._shown.notes]
-        return derive(shown, legend(self._shown, shown), notes)
+        symbols = legend(self._shown, shown)
+        notes = [*remarks(map(display, (shown.primal, shown.dual)), symbols.labels), *self._shown.notes]
+        return derive(shown, symbols, notes)
 
     def latex(self, document: bool = False) -> str:
         """Both problems for a document that loads amsmath and amssymb, or else a whole ``document``."""

@@ -170,3 +170,11 @@ def test_a_weight_that_may_be_zero_is_not_divided_by():
     w = cp.Parameter(4, nonneg=True, name="w", value=[0, 1, 2, 3])
     primal = cp.Problem(cp.Minimize(c @ x), [w @ cp.square(x) <= 1, x >= -1])
     assert optimum(dm.from_cvxpy(primal).dual) == pytest.approx(primal.solve(), abs=1e-5)
+
+
+def test_water_filling_says_each_thing_once_and_alike():
+    problem = least(-cp.sum(cp.log(np.array([0.1, 0.5, 0.9, 2]) + x)), x >= 0, cp.sum(x) == 1)
+    text = str(problem.derivation(style="lagrange"))
+    assert "bᵢ + xᵢ > 0" in text.split("Primal feasibility")[1] and "bᵢ + xᵢ ≥ 0" not in text
+    assert text.count("without a name") == 1
+    assert "parts" not in text and "parts" in str(CASES["groups"][0].derivation(style="lagrange"))
