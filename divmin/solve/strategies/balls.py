@@ -53,6 +53,7 @@ def newton(search: Search) -> None:
 
 def _within(penalised: Penalised, point: Point, deepest: Trial) -> Point:
     """The point, moved towards the deepest until convexity leaves it half of that one's room in the ball."""
+    point = deepest.point | point  # A variable that no other constraint holds is missing from the point.
     rise, half = penalised.excess(point) - deepest.excess, -deepest.excess / 2
     if not half < rise < np.inf:
         return point
