@@ -47,7 +47,7 @@ class Piecewise(Separable):
         if not (getattr(first, "ndim", 0) or getattr(second, "ndim", 0)):
             # A look-up, as np.where is slow on a mask with no pattern.
             return first if first == second else np.array([second, first], kind)[self.kept.view(np.uint8)]
-        joined = np.empty(self.kept.size, kind)
+        joined: Array = np.empty(self.kept.size, kind)
         joined[self.kept], joined[~self.kept] = first, second
         return joined
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
 
@@ -108,7 +108,7 @@ def tidied(conditions: Iterable[Relation]) -> tuple[Relation, ...]:
         key = each.by_entry.weak
         if key not in found or each != each.weak:
             found[key] = each
-    kept = dict(enumerate(found.values()))
+    kept = dict(enumerate(each for each in found.values() if not _is_multiple(each, found)))
     uppers = {each.sides[0]: k for k, each in reversed(kept.items()) if each.signs == "≤" and not each.proviso}
     for k, lower in list(kept.items()):
         is_sign = lower.signs == "≥" and not lower.sides[1] and not lower.proviso
@@ -116,6 +116,15 @@ def tidied(conditions: Iterable[Relation]) -> tuple[Relation, ...]:
             kept[j] = compared(0, "≤", lower.sides[0], "≤", kept[j].sides[1])
             del kept[k]
     return tuple(kept.values())
+
+
+def _is_multiple(condition: Relation, others: Mapping[Relation, Relation]) -> bool:
+    """Whether it is 2x ≥ 0, say, and x ≥ 0 is among the others, which are listed by their weak form."""
+    left, *rest = condition.sides
+    if any(rest) or len(rest) > 1 or left.coefficient <= 0 or left.coefficient == 1:
+        return False
+    plain = replace(condition, sides=(left / left.coefficient, *rest))
+    return others.get(plain.by_entry.weak) == plain
 
 
 def apart(condition: Relation) -> list[Relation]:

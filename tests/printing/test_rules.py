@@ -82,6 +82,10 @@ CASES = {
         least(c @ x, cp.sum(cp.square(x - floors) / floors) <= 3, x >= 0, cp.sum(x) == 1),
         ["Σᵢ (xᵢ − αᵢ)²/αᵢ ≤ 3", "over        ν, λ\n"],
     ),
+    "squares under one bound": (
+        least(v[0] + v[1], cp.square(v[0] - 1) + 2 * cp.square(v[1]) <= 1),
+        ["over        λ\n      subject to  λ ≥ 0\n"],
+    ),
     "the best margin": (
         least(-(t := cp.Variable(name="t")), A @ x >= t, x >= 0, cp.sum(x) == 1),
         ["Aᵀλ ≤ ν 𝟙"],
