@@ -1,12 +1,14 @@
-"""The least-norm step of a repair, on sparse patterns that fill in badly."""
+"""Steps that cannot be interrupted, such as the least-norm step of a repair, and the time limit."""
 
 import numpy as np
 import pytest
 from scipy import sparse
 
-from divmin.solve.attempt import Clock
+from divmin.solve.attempt import Clock, Stop
 from divmin.solve.repair import least_norm as module
 from divmin.solve.repair.least_norm import least_norm
+from divmin.solve.repair.system import System
+from divmin.solve.solvers.simplex import SimplexMethod
 
 
 def marginals(n):
@@ -52,3 +54,10 @@ def test_a_factorisation_that_would_outlast_the_time_limit_is_not_begun(monkeypa
     scattered = sparse.random_array((30_000, 90_000), density=1e-4, rng=np.random.default_rng(1))
     M, v = planted(scattered + sparse.eye_array(30_000, 90_000))
     assert_as_good(least_norm(M, M @ v, False, Clock(60)), M, v)
+
+
+def test_no_simplex_run_begins_once_the_time_is_up(monkeypatch):
+    monkeypatch.delattr(SimplexMethod, "_run")
+    system = System(marginals(3), np.zeros(6), np.ones(6), np.ones(6), ())
+    vertices = SimplexMethod(system, Clock(0)).vertices(np.ones(9))
+    assert {vertex.stop for vertex in vertices} == {Stop.OUT_OF_TIME}

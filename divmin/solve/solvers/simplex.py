@@ -102,6 +102,9 @@ class SimplexMethod:
                     return
                 primal_unit = misses.max(initial=0) or primal_unit
                 dual_unit = max(wrong.max(initial=0), wrong_rows.max(initial=0)) or dual_unit
+            if self.clock.expired:  # HiGHS would presolve before it looked at its own clock.
+                yield Vertex(Stop.OUT_OF_TIME)
+                return
             columns = (
                 np.concatenate(ends) / primal_unit
                 for ends in ((floor - x, lower - z), (ceiling - x, upper - z))
