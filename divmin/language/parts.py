@@ -137,6 +137,7 @@ class Part:
     """One convex summand, f(residual). A divergence has its prior, and a penalty the key of its multiplier.
 
     If it is ``negated``, the function is of −residual. A divergence between unknowns has a ``second`` argument.
+    A prior in Parameters is a ``parametric_prior``, since it has values only in a solve.
     """
 
     function: Function
@@ -149,6 +150,7 @@ class Part:
     name: str = ""
     negated: bool = False
     second: Residual | None = None
+    parametric_prior: Data | None = None
 
     @property
     def arguments(self) -> tuple[Affine, ...]:

@@ -190,8 +190,9 @@ def _with_parameter(
 ) -> Objective:
     """A divergence whose prior is a Parameter, which must lie strictly between the ends."""
     require_moment(p)
-    f = kind(h, prior_parameter(q, p.affine.size, isinstance(p, Distribution), ends))
-    return Objective((Part(_weighted(f, p, weights)[0], p),), unknowns=p.unknowns)
+    prior = prior_parameter(q, p.affine.size, isinstance(p, Distribution), ends)
+    part = Part(_weighted(kind(h, prior), p, weights)[0], p, parametric_prior=prior)
+    return Objective((part,), unknowns=p.unknowns)
 
 
 def is_unknown(q: object) -> TypeGuard[Moment | Density]:

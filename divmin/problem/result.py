@@ -16,7 +16,7 @@ from divmin.functions import ConvexSet
 from divmin.language.density import Integral
 from divmin.language.inputs import changed_array, has_borrowed, require_unchanged
 from divmin.language.lowering import Declaration
-from divmin.language.parts import Objective, Residual
+from divmin.language.parts import Objective, Part, Residual
 from divmin.language.unknowns import Distribution, Measure
 from divmin.problem.account import MOST_ROWS, Account, TextTable, targets, targets_table, with_weights
 from divmin.problem.balance import Balance
@@ -128,7 +128,7 @@ class Result:
         point, unknowns = self.solution, self.declaration.unknowns
         x = unknowns[0].variable if unknowns else self.outcome.form.variables[0]
         index = unknowns[0].describe(np.arange(x.size)) if unknowns else None
-        return pd.DataFrame({"prior": self.declaration.priors.get(x, np.nan), "weight": point[x]}, index)
+        return pd.DataFrame({"prior": self._solved.priors.get(x, np.nan), "weight": point[x]}, index)
 
     @property
     def effective_sample_size(self) -> float:
@@ -274,8 +274,14 @@ class Result:
     @cached_property
     def _solved(self) -> Declaration:
         """The declaration, with what it reports as that was solved."""
-        balls, reported_terms = self._as_solved((self.declaration.balls, self.declaration.reported_terms))
-        return replace(self.declaration, balls=balls, reported_terms=reported_terms)
+        declared = self.declaration
+        balls, reported_terms = self._as_solved((declared.balls, declared.reported_terms))
+        priors = dict(declared.priors)
+        for part in *declared.divergences, *(part for ball in balls for part in ball.divergence.parts):
+            if isinstance(part, Part) and part.parametric_prior:
+                for x in filter(part.residual.affine.is_just, part.residual.affine.variables):
+                    priors.setdefault(x, self._as_solved(part.parametric_prior).value)
+        return replace(declared, balls=balls, reported_terms=reported_terms, priors=priors)
 
     def _as_solved(self, tree: Tree) -> Tree:
         """With each Parameter at the value that it had in the solve. Unknowns and keys keep their identity."""

@@ -54,3 +54,14 @@ def test_nothing_follows_a_later_value(declare):
     assert readings(*pickle.loads(pickle.dumps((unread, key)))) == expected
     assert readings(unread, key) == expected
     assert readings(problem.solve(), key) != expected
+
+
+@pytest.mark.parametrize("is_bounded", [False, True])
+def test_before_means_under_a_prior_that_is_a_parameter(is_bounded):
+    p, q = dm.Distribution(2), cp.Parameter(2, value=np.array([9.0, 1]))
+    share, divergence = p.expect([0, 1]), dm.kl(p, q)
+    objective, balls = (share, [divergence <= 1]) if is_bounded else (divergence, [])
+    result = dm.Problem(objective, [share == 0.3, *balls]).solve()
+    q.value = np.ones(2)
+    assert result.balance["before"][0] == pytest.approx(0.1)
+    assert result.weights["prior"].tolist() == pytest.approx([0.9, 0.1])
