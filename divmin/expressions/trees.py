@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any, TypeVar
 
-Tree = TypeVar("Tree")
+TreeType = TypeVar("TreeType")
 
 
 def nodes(tree: Any) -> Iterator[Any]:
@@ -26,7 +26,7 @@ def _field_names(kind: Any) -> tuple[str, ...] | None:
     return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else None
 
 
-def rebuild(tree: Tree, change: Callable[[Any], Any]) -> Tree:
+def rebuild(tree: TreeType, change: Callable[[Any], Any]) -> TreeType:
     """The tree with each node replaced by ``change(node)``, unless that is None. Sharing is kept."""
     done: dict[int, Any] = {}
 
