@@ -120,6 +120,8 @@ class _SizedValues:
 def _numeric(atom: Atom, values: list[DenseOrSparse]) -> DenseOrSparse:
     if isinstance(atom, cp.quad_over_lin) and not np.any(values[0]):
         return np.zeros(atom.shape)  # 0²/0 is 0 in the cone that cvxpy solves.
+    if isinstance(atom, cp.transpose) and sparse.issparse(values[0]) and atom.axes in (None, (1, 0)):
+        return values[0].T  # cvxpy would write the matrix out.
     result = atom.numeric(values)
     return result if sparse.issparse(result) else np.asarray(result, float).reshape(atom.shape)
 

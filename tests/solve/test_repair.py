@@ -1,9 +1,12 @@
 """Steps that cannot be interrupted, such as the least-norm step of a repair, and the time limit."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
 
+import divmin as dm
 from divmin.solve.attempt import Clock, Stop
 from divmin.solve.repair import least_norm as module
 from divmin.solve.repair.least_norm import least_norm
@@ -61,3 +64,17 @@ def test_no_simplex_run_begins_once_the_time_is_up(monkeypatch):
     system = System(marginals(3), np.zeros(6), np.ones(6), np.ones(6), ())
     vertices = SimplexMethod(system, Clock(0)).vertices(np.ones(9))
     assert {vertex.stop for vertex in vertices} == {Stop.OUT_OF_TIME}
+
+
+def test_the_sparse_rows_of_a_linear_program_are_never_written_out():
+    n = 4000
+    p, costs = dm.Measure(n), np.arange(n) + 1.0
+    problem = dm.Problem(p.total(costs), [sparse.eye_array(n - 1, n, format="csr") @ p == 1])
+    tracemalloc.start()
+    try:
+        result = problem.solve()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert result.status == "verified" and result.value == pytest.approx(costs[:-1].sum())
+    assert peak < 8 * n * n / 2
