@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from divmin.expressions import Affine, Array, Point, Shape, Variable
+from divmin.expressions.storage import entry_by_entry
 from divmin.functions import ORIGIN, Function, Normalised, Separable, Simplex
 
 
@@ -61,7 +62,7 @@ class Term:
             match affine.linear.summands:
                 case (only,) if not only.maps and isinstance(only.leaf, Variable):
                     linear = part - affine.offset({}) if affine.offset.summands else part
-                    point[only.leaf] = -linear if only.factor == -1 else linear / only.factor
+                    point[only.leaf] = entry_by_entry(lambda y: y / only.factor, linear)  # noqa: B023
         return point
 
     def acts_on(self, variable: Variable) -> bool:

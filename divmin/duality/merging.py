@@ -44,13 +44,16 @@ class Merged:
 
         With ``of_domains`` they belong to the constraints alone, in which each function is its domain.
         """
-        point = dict(point)
+        point, shares = dict(point), dict[Term, Array]()
         for first, second, both, share in reversed(self.merges):
             functions = (
                 term.function.domain if of_domains else term.function for term in (first, second, both)
             )
-            mine, other = share(*functions, both.multiplier(point))
-            point |= first.point_with(mine) | second.point_with(other)
+            S = shares.pop(both) if both in shares else both.multiplier(point)
+            shares[first], shares[second] = share(*functions, S)
+        while shares:
+            term, values = shares.popitem()
+            point |= term.point_with(values)
         names = (y for term in self.declared.terms for each in term.multipliers for y in each.variables)
         return {y: point[y] if y in point else np.zeros(y.size) for y in names}
 
@@ -139,7 +142,7 @@ def _slopes_within(f: Separable, box: Box, both: Function, S: Array) -> tuple[Ar
         s = np.maximum(s, np.where(binds, f.gradient(np.broadcast_to(lower, S.shape)), -np.inf))
     if np.any(binds := upper < most):
         s = np.minimum(s, np.where(binds, f.gradient(np.broadcast_to(upper, S.shape)), np.inf))
-    return s, np.zeros(S.size) if s is S else S - s
+    return s, np.broadcast_to(0.0, S.size) if s is S else S - s
 
 
 def _with_total(own: Term, term: Term, variable: Variable) -> Merge | None:

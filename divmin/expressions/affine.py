@@ -17,7 +17,7 @@ from divmin.expressions.algebra import total
 from divmin.expressions.formula import Formula
 from divmin.expressions.leaves import Constant, Point, Variable
 from divmin.expressions.maps import Diagonal, LinearMap
-from divmin.expressions.storage import Array, DenseOrSparse
+from divmin.expressions.storage import Array, DenseOrSparse, entry_by_entry
 from divmin.expressions.symbols import ones
 
 
@@ -31,10 +31,10 @@ class Summand:
 
     def __call__(self, point: Point) -> Array:
         x = reduce(lambda x, A: A(x), self.maps, self._leaf_at(point))
-        return x if self.factor == 1 else self.factor * x
+        return x if self.factor == 1 else entry_by_entry(lambda x: self.factor * x, x)
 
     def magnitude(self, point: Point) -> Array:
-        size = reduce(lambda x, A: A.magnitude(x), self.maps, abs(self._leaf_at(point)))
+        size = reduce(lambda x, A: A.magnitude(x), self.maps, entry_by_entry(abs, self._leaf_at(point)))
         return size if abs(self.factor) == 1 else abs(self.factor) * size
 
     def unsigned_conic(self, variables: Mapping[Variable, cp.Expression]) -> cp.Expression:

@@ -306,6 +306,9 @@ class Repeat(LinearMap):
     def __call__(self, x: Array) -> Array:
         return np.repeat(x, self.size // self.rows)
 
+    def pieces(self, x: Array, absolute: bool = False) -> Iterator[tuple[slice, Array]]:
+        yield slice(None), np.broadcast_to(x, self.size) if self.rows == 1 else self(x)
+
     def magnitude(self, x: Array) -> Array:
         return self(x)
 

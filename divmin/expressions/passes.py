@@ -36,7 +36,7 @@ def absolute_product(A: Array, x: Array) -> tuple[Array, bool]:
     def of_block(rows: slice) -> tuple[Array, bool]:
         is_nonnegative = not is_signed and bool(F[rows].min(initial=0) >= 0)
         block = F[rows] if is_nonnegative else abs(F[rows])
-        return block @ x if is_tall else block.T @ x[rows], is_nonnegative
+        return block @ x if is_tall else block.T @ np.ascontiguousarray(x[rows]), is_nonnegative
 
     images, signs = zip(*over_blocks(of_block, blocks, F.size), strict=True)
     return np.concatenate(images) if is_tall else np.sum(images, axis=0), all(signs)

@@ -17,28 +17,33 @@ import xxhash
 from divmin.expressions.leaves import Constant
 from divmin.expressions.storage import Array
 
-FEWEST_ENTRIES = 100_000  # A smaller matrix is multiplied by about as fast as a product is looked up.
+FEWEST_ENTRIES = 150_000  # A smaller matrix is multiplied by about as fast as a product is looked up.
 LEAST_WIDTH = 10  # Entries in a row. With fewer, hashing or holding a long vector costs too much of a pass.
+SHORT_IMAGES = 4  # So many are kept, as a witness is checked between a solution and its result.
 
 
 @dataclass(eq=False)
 class Products:
-    """The last product with a matrix and the last with its transpose, and its sign once a pass has seen it."""
+    """The latest products with a matrix and its transpose, and its sign once a pass has seen it."""
 
     is_nonnegative: bool = False
-    _last: dict[bool, tuple[bytes, Array]] = field(default_factory=dict)
+    _latest: dict[tuple[bool, bytes], Array] = field(default_factory=dict)
 
     def image(self, transposed: bool, x: Array, multiply: Callable[[Array], Array]) -> Array:
         """``multiply(x)``, in an array that is the caller's own."""
         if not (isinstance(x, np.ndarray) and x.ndim == 1 and x.dtype == float):
             return multiply(x)
-        key = xxhash.xxh3_128_digest((x := np.ascontiguousarray(x)).data)
-        if self._last.get(transposed, (None,))[0] != key:
-            self._last.pop(transposed, None)
-            self._last[transposed] = key, multiply(x)
-        elif self._last[transposed][1].size > x.size:
-            return self._last.pop(transposed)[1]  # A long image is seldom asked for a third time.
-        return self._last[transposed][1].copy()
+        x = np.ascontiguousarray(x)
+        key = transposed, xxhash.xxh3_128_digest(x.data)
+        if (image := self._latest.pop(key, None)) is None:
+            image = multiply(x)
+        elif image.size > x.size:
+            return image  # A long image is seldom asked for a third time, so it is given away.
+        others = [each for each in self._latest if each[0] == transposed]
+        if len(others) >= (1 if image.size >= x.size else SHORT_IMAGES):
+            del self._latest[others[0]]
+        self._latest[key] = image
+        return image.copy()
 
 
 _KEPT: ContextVar[WeakKeyDictionary[Constant, Products] | None] = ContextVar("products", default=None)

@@ -1,5 +1,6 @@
 """Dense and sparse arrays, where only the numbers matter."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -11,6 +12,7 @@ DenseOrSparse: TypeAlias = Array | sparse.sparray
 
 SPARSE_ABOVE = 64  # Columns up to which SciPy's overhead outweighs what sparse storage saves,
 SPARSE_FROM_ROWS = 50_000  # unless the matrix is this tall and all its blocks are sparse.
+ONE_NUMBER_FROM = 100_000  # Entries from which writing out a constant vector shows in the time of a solve.
 
 
 def is_sparse(values: object) -> TypeGuard[sparse.sparray]:
@@ -29,3 +31,10 @@ def side_by_side(blocks: list[DenseOrSparse]) -> DenseOrSparse:
     if sum(block.shape[1] for block in blocks) > SPARSE_ABOVE and any(map(sparse.issparse, blocks)):
         return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
     return np.hstack([dense(block) for block in blocks])
+
+
+def entry_by_entry(function: Callable[[Array], Array], x: Array) -> Array:
+    """An entrywise function of x. A long vector that is stored as one number stays so."""
+    if isinstance(x, np.ndarray) and x.strides == (0,) and x.size >= ONE_NUMBER_FROM:
+        return np.broadcast_to(function(x[:1]), x.size)
+    return function(x)

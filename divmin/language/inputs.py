@@ -12,6 +12,7 @@ from scipy import sparse
 
 from divmin.errors import ModelError, did_you_mean, listing
 from divmin.expressions import ONE, Array, Constant, Data, nodes, row_blocks
+from divmin.expressions.threads import over_blocks
 from divmin.tables.aliases import ByLabel, DenseOrSparse, Label
 from divmin.tables.frames import as_pandas, is_numbered
 from divmin.tables.snapshots import COPIED_BELOW
@@ -123,7 +124,12 @@ def require_finite(
         bad = np.column_stack(entries.coords)[~np.isfinite(entries.data)]
     else:
         with np.errstate(all="ignore"):  # The column sums take one fast pass, and are finite if all is well.
-            suspect = not np.isfinite(np.ones(len(matrix)) @ matrix).all()
+            sums = over_blocks(
+                lambda rows: np.ones(rows.stop - rows.start) @ matrix[rows],
+                row_blocks(*matrix.shape),
+                matrix.size,
+            )
+        suspect = not np.isfinite(sums).all()
         blocks = row_blocks(*matrix.shape) if suspect else ()
         found = (np.argwhere(~np.isfinite(matrix[block])) + [block.start, 0] for block in blocks)
         bad = next((places for places in found if places.size), np.zeros((0, 2)))

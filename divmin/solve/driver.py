@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 
 from divmin.deadline import deadline
-from divmin.duality import Form, frozen, merged
+from divmin.duality import Form, frozen
 from divmin.expressions import Point
 from divmin.expressions.threads import threads_for_passes
 from divmin.solve.emitted import Evaluator, emitted_values
-from divmin.solve.formulation import Memo
+from divmin.solve.formulation import Memo, last_merging
 from divmin.solve.min_radius import smallest_radius
 from divmin.solve.options import Options
 from divmin.solve.outcome import Outcome
@@ -47,7 +47,9 @@ def solve(
     """
     emitted = partial(emitted_values, form, style)
     form, memo = frozen(form), {} if memo is None else memo
-    options = options.resolved(merged(form) if options.method == "greedy" else for_newton(form))
+    options = options.resolved(
+        last_merging(form if options.method == "greedy" else for_newton(form), memo).form
+    )
     checker, clock = Checker(form, options.tol, reported), options.clock
     nothing = Certificate()
     outcome = Outcome(form, checker.verdict(nothing), nothing, options.method, options.tol, note=options.note)

@@ -17,9 +17,16 @@ from divmin.solve.structure.centring import centred
 from divmin.solve.structure.parts import COPIED_BELOW
 from divmin.solve.structure.split import Split
 from divmin.solve.structure.units import Units
-from divmin.verify.points import adjoint_sum, split_by_argument
+from divmin.verify.points import adjoint_sum, has_nonzero, split_by_argument
 
 Memo = dict[Any, Any]
+
+
+def last_merging(declared: Form, memo: Memo) -> Merged:
+    """``merging``, done once for both the choice of a method and the search."""
+    if "merged" not in memo or memo["merged"].declared is not declared:
+        memo["merged"] = merging(declared)
+    return memo["merged"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +44,7 @@ class Formulation:
 
     @staticmethod
     def of(declared: Form, memo: Memo) -> Formulation:
-        merged = merging(declared)
+        merged = last_merging(declared, memo)
         form = centred(merged.form, memo)
         # Units take a pass over the features, so they are kept for forms with the same arguments.
         units = replace(memo.setdefault(("units", form.affines), Units(form)), form=form)
@@ -85,9 +92,10 @@ class Formulation:
         balance = adjoint_sum(pairs) if has_own_terms else {}
         for x in form.variables:
             if own := form.own(x):
-                point |= own.point_with(-balance.pop(x) if x in balance else np.zeros(x.size))
+                total = balance.pop(x) if x in balance else np.zeros(x.size)
+                point |= own.point_with(np.subtract(0, total, out=total))
         # The multipliers of idle bounds are as many as the points, and all 0. Those are stored as one number.
         return {
-            y: np.broadcast_to(0.0, y.size) if y.size >= COPIED_BELOW and not values.any() else values
+            y: np.broadcast_to(0.0, y.size) if y.size >= COPIED_BELOW and not has_nonzero(values) else values
             for y, values in self.merged.multipliers(point, of_domains).items()
         }

@@ -23,7 +23,8 @@ def with_exact_zeros(outcome: Outcome, x: Variable, options: Options) -> Outcome
     primal, form = outcome.certificate.primal, outcome.form
     if outcome.solution is None or primal is None or x not in primal:
         return outcome
-    is_dust = (primal[x] != 0) & (abs(primal[x]) < DUST * np.mean(abs(primal[x])))
+    sizes = primal[x] if primal[x].min() >= 0 else abs(primal[x])
+    is_dust = (sizes != 0) & (sizes < DUST * np.mean(sizes))
     for term in form.terms if is_dust.any() else ():
         if term.acts_on(x):
             is_dust &= ~needs_room(term.function.domain, primal[x])

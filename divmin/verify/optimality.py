@@ -61,7 +61,8 @@ def duality_gap(primal: PrimalPoint, dual: DualPoint, tol: float) -> Gap:
     for argument, y in zip(primal.arguments, dual.multipliers, strict=True):
         if argument.excess is not None:
             rounding += float(abs(y) @ argument.excess)
-    rounding += sum(float(abs(primal.point[x] * residual).sum()) for x, residual in dual.residual.items())
+    misses = ((x, residual) for x, residual in dual.residual.items() if has_nonzero(residual))
+    rounding += sum(float(abs(primal.point[x] * residual).sum()) for x, residual in misses)
 
     scale = max(min(abs(primal.cost), abs(dual.value)), min(mass, 1.0), LARGE_MASS * declared_mass)
     if scale < 1 and abs(primal.cost - dual.value) + rounding > NEAR_ZERO * tol * scale:

@@ -210,7 +210,7 @@ class DualPoint:
         names = (y for term in self.form.terms for each in term.multipliers for y in each.variables)
         if not all(y in self.point for y in names) or not self.backward_error <= self._share:
             return False
-        if any(abs(residual).max(initial=0) > WORST_CANCELLATION for residual in self.residual.values()):
+        if any(abs(miss).max() > WORST_CANCELLATION for miss in filter(has_nonzero, self.residual.values())):
             g = adjoint_sum((each.affine, each.constant({})) for each in self.form.pairings)
             cap = WORST_CANCELLATION * _largest(g.values())
             if any(np.any(abs(self.residual[x]) * (g[x] != 0) > cap) for x in g):

@@ -43,7 +43,7 @@ def needs_room(domain: ConvexSet, z: Array) -> Array:
     above = (domain.upper_edge > Edge.SOFT) & domain.has_upper
     if np.any(below != above) and np.any(domain.has_lower & domain.has_upper):
         is_lower_nearer = z - domain.lower.value <= domain.upper.value - z
-        return np.where(is_lower_nearer, below, above) & ~domain.pinned(z.size)
+        return (is_lower_nearer & below | ~is_lower_nearer & above) & ~domain.pinned(z.size)
     return (below | above) & ~domain.pinned(z.size)
 
 

@@ -124,6 +124,6 @@ def _floored(kept: Array, allowed: float, node: object) -> Perspective | None:
 
 
 def for_newton(form: Form) -> Form:
-    """The merged form that Newton's method would work on."""
+    """The form that Newton's method would work on."""
     penalised = (ball := Penalised.of(form)) and ball.smoothed
-    return merged(penalised.at(1) if penalised and penalised.is_smooth else form)
+    return penalised.at(1) if penalised and penalised.is_smooth else form

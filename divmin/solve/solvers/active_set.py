@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from divmin.expressions import Array
-from divmin.solve.solvers.penalties import Piece, SmoothFace
+from divmin.solve.solvers.penalties import Kinked, Piece, SmoothFace
 from divmin.solve.structure.hessian import DenseHessian, Hessian, HessianOperator
 from divmin.solve.structure.units import EPSILON, TINY
 
@@ -51,6 +51,8 @@ class ActiveSet:
     def minimiser(self, start: Array, g: Array) -> Array | None:
         """None if a written-out problem does not settle. A matrix-free one is only solved roughly."""
         is_rough = isinstance(self.H, HessianOperator)
+        if is_rough and all(isinstance(piece, Kinked) and piece.is_linear for _, piece in self.pieces):
+            return start - self.H.solve(g + self._face(start).gradient)
         if is_rough:
             rounds, face_steps, enough = ROUGH_ROUNDS, ROUGH_FACE_STEPS, ROUGHLY_SETTLED
         else:

@@ -52,6 +52,11 @@ class Kinked:
     def __call__(self, v: Array) -> float:
         return float(v @ np.where(v > 0, self.right, self.left))
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether it has neither a kink nor a bound, so that all space is one face."""
+        return bool(np.all((self.left == self.right) & np.isinf(self.low) & np.isinf(self.high)))
+
     def taken(self, entries: Array) -> Kinked:
         return Kinked(self.left[entries], self.right[entries], self.low[entries], self.high[entries])
 

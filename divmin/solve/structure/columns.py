@@ -98,10 +98,14 @@ class Columns:
         """‖ψᵢ/unit‖² for each point."""
         scale, width = unit**-2.0, sum(part.stored_width for part in self.parts)
 
-        def of_block(rows: slice) -> Array:
-            return np.sum([part.block(rows) ** 2 @ scale[columns] for part, columns in self._places], axis=0)
+        lengths = np.empty(self.size)
 
-        return np.concatenate(over_blocks(of_block, row_blocks(self.size, width), self.size * width))
+        def of_block(rows: slice) -> None:
+            first, *rest = (part.block(rows) ** 2 @ scale[columns] for part, columns in self._places)
+            lengths[rows] = sum(rest, first)
+
+        over_blocks(of_block, row_blocks(self.size, width), self.size * width)
+        return lengths
 
     @property
     def sample(self) -> Array:
@@ -173,7 +177,7 @@ class Columns:
         blocks = list(row_blocks(self.size, self.width))
         shares = (blocks[k::MOST_THREADS] for k in range(min(MOST_THREADS, len(blocks))))
         totals, firsts = zip(*over_blocks(of_blocks, shares, self.size * self.width), strict=True)
-        return np.sum(totals, axis=0), np.sum(firsts, axis=0)
+        return sum(totals[1:], totals[0]), sum(firsts[1:], firsts[0])
 
     def _centred_gram(self, weights: Array, basis: Array | None) -> Array:
         width, run = self.width if basis is None else basis.shape[1], self._run

@@ -53,7 +53,8 @@ class Units:
         return self._spreads[affine]
 
     def rows(self, affines: tuple[Affine, ...]) -> Array:
-        return np.concatenate([self.spread(affine) for affine in affines])
+        first, *rest = (self.spread(affine) for affine in affines)
+        return np.concatenate([first, *rest]) if rest or first.strides[0] else first
 
     def rounding(self, term: Term, generous: bool = True) -> Array:
         """The error that floating point may leave in the argument: at most, or else typically."""
