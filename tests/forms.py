@@ -91,7 +91,7 @@ def cost(form, point):
     total = sum(each(point) for each in form.pairings)
     for term in form.terms:
         z = term.argument(point)
-        inside = term.function.domain.retract(z)
+        inside = term.function.domain.to_feasible(z)
         if abs(inside - z).max() > ROUNDING:
             return np.inf
         total += term.function(inside)
@@ -105,7 +105,7 @@ def dual_value(form, point):
     balances = {x: form.gradient(x)({}) for x in form.variables}
     for term in form.terms:
         y, (arg,) = term.multiplier(point), term.args
-        inside = term.function.conjugate.domain.retract(y)
+        inside = term.function.conjugate.domain.to_feasible(y)
         if abs(inside - y).max() > ROUNDING:
             return -np.inf
         total += arg(origin) @ y - term.function.conjugate(inside)

@@ -67,9 +67,9 @@ def posterior(result: Result, m: int | None = None) -> Posterior:
         m: the size of the sample whose means are the targets. A conditional model has one draw per input.
     """
     point, form = checked_solution(result), merged(result.outcome.form)
-    terms = tuple(term for term in form.terms if term.kept)
+    terms = tuple(term for term in form.terms if term.reports_multiplier)
     x = form.variables[0]
-    divergence = form.own(x)
+    divergence = form.separable_term(x)
     is_alone = len(form.variables) == 1 and len(form.terms) == len(terms) + 1
     family = _exponential_family(divergence.function, x.size) if divergence and is_alone else None
     if family is None or form.gradient(x).summands:

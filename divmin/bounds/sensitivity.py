@@ -113,7 +113,7 @@ def _lipschitz_constant(result: Result, term: Term, norm: Norm) -> float:
     """C = sup Σ pᵢ‖ψᵢ‖ over the allowed p ≥ 0, a Lipschitz constant of F. It is ∞ where none is known."""
     form, total = merged(result.outcome.form), 0.0
     for x in term.args[0].variables:
-        if result.declaration.expectation or (own := form.own(x)) is None:
+        if result.declaration.expectation or (own := form.separable_term(x)) is None:
             return np.inf
         domain = own.function.domain
         box = domain.box if isinstance(domain, Simplex) else domain

@@ -18,7 +18,7 @@ from divmin.problem import Result
 from divmin.problem.account import TextTable
 from divmin.report import figures, page
 from divmin.spec.document import at
-from divmin.spec.loading import Loaded, loaded
+from divmin.spec.loading import Loaded, load_with_sources
 from divmin.spec.schema import json_schema
 from divmin.spec.table import Table
 from divmin.spec.writing import format_of, rows_as_text, write_frame, write_rows
@@ -133,7 +133,7 @@ def schema(arguments: Namespace) -> int:
 
 
 def _loaded(arguments: Namespace) -> Loaded:
-    return loaded(arguments.spec, arguments.data)
+    return load_with_sources(arguments.spec, arguments.data)
 
 
 def _options(arguments: Namespace) -> dict[str, Any]:

@@ -11,9 +11,9 @@ import cvxpy as cp
 
 from divmin.crosscheck.trees import Array, Node, floats
 from divmin.duality import emit, frozen
-from divmin.duality.presentation import Presentation, presented
+from divmin.duality.presentation import Presentation, build_presentation
 from divmin.expressions import Affine, Data, Variable, nodes, spelt
-from divmin.language.from_cvxpy import declared
+from divmin.language.from_cvxpy import declare_from_cvxpy
 from divmin.language.lowering import Declaration
 from divmin.language.parts import Constraint
 from divmin.printing import display, html_division
@@ -54,7 +54,7 @@ class DerivedDual:
 
 
 def declaration_of(problem: cp.Problem) -> Declaration:
-    return declared(problem, frozen=True)
+    return declare_from_cvxpy(problem, frozen=True)
 
 
 def has_parameters(declaration: Declaration) -> bool:
@@ -67,7 +67,7 @@ def emitted_primal(declaration: Declaration) -> cp.Problem:
 
 def derive(declaration: Declaration) -> DerivedDual:
     """The dual that the problem prints, with the signs and letters of its style."""
-    shown = presented(frozen(declaration.form), declaration.style)
+    shown = build_presentation(frozen(declaration.form), declaration.style)
     dual, variables, _ = emit(shown.dual)
     present = {x.id for x in dual.variables()}
     variables = {y: x for y, x in variables.items() if x.id in present}

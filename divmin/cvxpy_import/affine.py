@@ -28,7 +28,7 @@ from divmin.cvxpy_compat import (
 from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.maps import AtomMatrix, Inner, MatrixProduct, jacobian, operation, selections
 from divmin.cvxpy_import.names import Names, is_short_and_named, value_of
-from divmin.cvxpy_import.readings import refused
+from divmin.cvxpy_import.readings import refusal_of
 from divmin.expressions import Affine, Constant, Data, Diagonal, Repeat, RowSums, Summand
 from divmin.expressions.collapsing import collapsed
 from divmin.expressions.folding import Origin
@@ -77,7 +77,7 @@ def _factors(atom: cp.Expression) -> tuple[cp.Expression, cp.Expression, bool]:
     """The constant factor, the other one, and whether the constant stands first."""
     a, b = atom.args
     if varies(a) and varies(b):
-        raise refused(atom, " of two expressions that both have variables")
+        raise refusal_of(atom, " of two expressions that both have variables")
     return (b, a, False) if varies(a) else (a, b, True)
 
 
@@ -102,7 +102,7 @@ def _divide(walk: Walker, atom: cp.Expression) -> Affine:
     x, divisor = atom.args
     weights = walk.names.vector(_spread(divisor, atom.shape), "wavc")
     if not weights.is_parametric and not np.all(weights.value):
-        raise refused(atom, " by 0")
+        raise refusal_of(atom, " by 0")
     return _scaled(walk, weights.reciprocal, x, atom.shape)
 
 

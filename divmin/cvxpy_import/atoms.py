@@ -17,20 +17,20 @@ from divmin.cvxpy_import.orderings import with_axes_kept
 from divmin.cvxpy_import.readings import (
     ABSOLUTE,
     POSITIVE_PART,
+    Application,
     Lifted,
     Reading,
-    Use,
     entrywise,
     in_rows,
     length,
     norm_power,
     priced_as,
-    refused,
+    refusal_of,
 )
 from divmin.expressions import ONE, Constant, RowSums, dense
 from divmin.functions import NONNEGATIVE, Separable, Simplex, normalised
 from divmin.functions.cones import MeanCone
-from divmin.functions.epigraphs import Homogenised
+from divmin.functions.epigraphs import JointPerspective
 from divmin.functions.generators.atoms import (
     EXP,
     POSITIVE_SQUARE,
@@ -98,7 +98,7 @@ def _sum(atom: Atom, names: Names) -> AtomReading:
 def _sum_squares(x: cp.Expression) -> Reading:
     if (z := _under_pos(x)) is not None:
         return entrywise(POSITIVE_SQUARE, z, summed=True)
-    return replace(entrywise(SQUARE, x, summed=True), priced=norm_power(_lp(2, x), x, 2))
+    return replace(entrywise(SQUARE, x, summed=True), as_objective=norm_power(_lp(2, x), x, 2))
 
 
 def _lp(p: float, x: cp.Expression) -> Lp:
@@ -133,7 +133,7 @@ def _norm(atom: Atom, names: Names) -> AtomReading:
     (x,) = atom.args
     if (p := _exponent(atom)) is None:
         cone = AntinormCone(float(atom.p), RowSums(atom.size, x.size))
-        return Reading(lambda t: [Use(cone, (in_rows(x, atom.axis), -t), ("−φ", "+λ"))], sign=-1)
+        return Reading(lambda t: [Application(cone, (in_rows(x, atom.axis), -t), ("−φ", "+λ"))], sign=-1)
     return cp.abs(x) if x.size == atom.size else length(Lp(p), in_rows(x, atom.axis), atom.size)
 
 
@@ -145,7 +145,7 @@ def _with_norm_power(reading: Reading, atom: Atom) -> Reading:
     return (
         _sum_squares(x)
         if k == 2 and norm in (Lp(2), Frobenius())
-        else replace(reading, priced=norm_power(norm, x, k))
+        else replace(reading, as_objective=norm_power(norm, x, k))
     )
 
 
@@ -154,12 +154,12 @@ def _with_modulus_power(reading: Reading, atom: Atom) -> Reading:
     if not (isinstance(atom, cp.Power) and isinstance(atom.args[0], cp.abs) and (k := float(atom.p_used)) > 1):
         return reading
     (x,) = atom.args[0].args
-    return replace(reading, priced=lambda w: norm_power(_lp(k, x), x, k)(w) or reading.priced(w))
+    return replace(reading, as_objective=lambda w: norm_power(_lp(k, x), x, k)(w) or reading.as_objective(w))
 
 
 def _power(atom: Atom, names: Names) -> AtomReading:
     if atom.p_used is None:
-        raise refused(atom, " with a Parameter for its exponent")
+        raise refusal_of(atom, " with a Parameter for its exponent")
     return atom.args[0] if atom.p_used else cp.Constant(np.ones(atom.shape))
 
 
@@ -167,17 +167,17 @@ def _quad_over_lin(atom: Atom, names: Names) -> AtomReading:
     x, y = atom.args
     if not varies(y):
         if not names.is_parametric(y) and value_of(y) <= 0:
-            raise refused(atom, " with a constant divisor that is not positive")
+            raise refusal_of(atom, " with a constant divisor that is not positive")
         if not parameters(y) and value_of(y) == 1:
             return _sum_squares(x) if atom.size == 1 else cp.sum(cp.square(x), atom.axis, atom.keepdims)
         return cp.sum_squares(x, atom.axis, atom.keepdims) / cp.sum(y)
     x, y = in_rows(x, atom.axis), cp.promote(cp.sum(y), (atom.size,))
-    joint = Homogenised(SQUARE, RowSums(atom.size, x.size))
+    joint = JointPerspective(SQUARE, RowSums(atom.size, x.size))
 
     cone = RotatedCone(joint.sums)
     return Reading(
-        lambda t: [Use(cone, (y, t / 2, x), ("−λ", "−λ", "−φ"))],
-        priced_as(lambda w: Use(joint.times(w), (x, y), ("−φ", "−λ"))),
+        lambda t: [Application(cone, (y, t / 2, x), ("−λ", "−λ", "−φ"))],
+        priced_as(lambda w: Application(joint.times(w), (x, y), ("−φ", "−λ"))),
     )
 
 
@@ -186,20 +186,20 @@ def _scaled_huber(atom: Atom, names: Names) -> AtomReading:
     x, t = atom.args[0], cp.sum(atom.args[1])
     if not varies(t):
         if not names.is_parametric(t) and value_of(t) <= 0:
-            raise refused(atom, " with a constant scale that is not positive")
+            raise refusal_of(atom, " with a constant scale that is not positive")
         return t * cp.huber(x / t, atom.M)
     if (threshold := names.vector(atom.M, "M")).equals(0):
         return Lifted(0 * x, [t >= 0])
-    joint = Homogenised(Huber(threshold), RowSums(1, x.size))
+    joint = JointPerspective(Huber(threshold), RowSums(1, x.size))
 
     def bounded(level: cp.Expression) -> list[cp.Constraint]:
         u = cp.Variable(x.shape, name="u")
         squares = cp.quad_over_lin(cp.reshape(u, (x.size, 1), order="C"), t, axis=1)
         return [cp.reshape(squares, x.shape, order="C") + 2 * atom.M * cp.abs(x - u) <= level]
 
-    def priced(weights: Constant) -> list[Use] | None:
+    def priced(weights: Constant) -> list[Application] | None:
         is_positive = weights.is_parametric or np.all(weights.value)
-        return [Use(joint.times(weights), (x, t), ("−φ", "−λ"))] if is_positive else None
+        return [Application(joint.times(weights), (x, t), ("−φ", "−λ"))] if is_positive else None
 
     return Reading(bounded, priced)
 
@@ -211,7 +211,7 @@ def _max(atom: Atom, names: Names) -> AtomReading:
     if x.size == atom.size:
         return x
     support = Simplex(NONNEGATIVE, RowSums(1, x.size), ONE).conjugate
-    priced = priced_as(lambda w: Use(support, (x,), ("+φ",)), x)
+    priced = priced_as(lambda w: Application(support, (x,), ("+φ",)), x)
     return Reading(
         lambda t: [x <= with_axes_kept(t, atom)],
         lambda w: priced(w) if atom.size == 1 and w.equals(1) else None,
@@ -222,8 +222,8 @@ def _log_sum_exp(atom: Atom, names: Names) -> AtomReading:
     (x,) = atom.args
     f = normalised(NEG_ENTROPY, RowSums(atom.size, x.size), ONE).conjugate
 
-    def term(weight: Constant) -> Use:
-        return Use(f.times(weight), (in_rows(x, atom.axis),), ("+φ",))
+    def term(weight: Constant) -> Application:
+        return Application(f.times(weight), (in_rows(x, atom.axis),), ("+φ",))
 
     return Reading(lambda t: [cp.sum(cp.exp(x - with_axes_kept(t, atom)), atom.axis) <= 1], priced_as(term, x))
 
@@ -241,7 +241,7 @@ def _geo_mean(atom: Atom, names: Names) -> AtomReading:
     if weights.size == 1:
         return cp.reshape(rows, atom.shape, order="C")
     cone = MeanCone(names.vector(cp.Constant(weights), "wa"), RowSums(atom.size, rows.size))
-    return Reading(lambda t: [Use(cone, (rows, -t), ("−φ", "+λ"))], sign=-1)
+    return Reading(lambda t: [Application(cone, (rows, -t), ("−φ", "+λ"))], sign=-1)
 
 
 _GENERATORS: dict[type, tuple[Separable, int]] = {

@@ -11,7 +11,7 @@ import numpy as np
 from divmin.cvxpy_compat import given_name
 from divmin.cvxpy_import.constraints import NONPOSITIVE, terms_of
 from divmin.cvxpy_import.names import Names, value_of
-from divmin.cvxpy_import.readings import ReadingPart, Use, matrices_of
+from divmin.cvxpy_import.readings import Application, ReadingPart, matrices_of
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import is_parametric
 from divmin.duality import Term
@@ -36,16 +36,16 @@ def attribute_parts(names: Names, x: cp.Variable) -> list[ReadingPart]:
         if value is None or value is False:
             continue
         if name in _SIGNS:
-            parts.append(Use(_SIGNS[name], (x,), ("−ν",)))
+            parts.append(Application(_SIGNS[name], (x,), ("−ν",)))
         elif name == "bounds":
             parts += _bounds(names, x, *value)
         elif name in ("diag", "sparsity"):
             parts += _zeros(x)
         elif name == "symmetric":
-            parts += [Use(Symmetric(x.shape[-1]), (X,), ("−Z",)) for X in matrices_of(x) if X.size > 1]
+            parts += [Application(Symmetric(x.shape[-1]), (X,), ("−Z",)) for X in matrices_of(x) if X.size > 1]
         elif name in ("PSD", "NSD"):
             cone = Semidefinite(x.shape[-1], symmetric=True)
-            parts += [Use(cone, (-X if name == "NSD" else X,), ("−Z",)) for X in matrices_of(x)]
+            parts += [Application(cone, (-X if name == "NSD" else X,), ("−Z",)) for X in matrices_of(x)]
         else:
             label = given_name(x) or f"of shape {x.shape}"
             raise ModelError(
@@ -62,7 +62,7 @@ def _zeros(x: cp.Variable) -> list[ReadingPart]:
         outside -= np.eye(x.shape[-1])
     else:
         outside[tuple(x.sparse_idx)] = 0
-    return [Use(ORIGIN, (cp.multiply(outside, x),), ("−ν",))] if outside.any() else []
+    return [Application(ORIGIN, (cp.multiply(outside, x),), ("−ν",))] if outside.any() else []
 
 
 def _bounds(names: Names, x: cp.Variable, lower: Any, upper: Any) -> list[ReadingPart]:
@@ -77,7 +77,7 @@ def _bounds(names: Names, x: cp.Variable, lower: Any, upper: Any) -> list[Readin
         for v, c in ((low, "l"), (high, "u"))
     )
     box = Box(lower, upper)
-    return [Use(box, (x,), ("−ν",))]
+    return [Application(box, (x,), ("−ν",))]
 
 
 def nonnegative_by_domain(objective: list[Term]) -> set[Variable]:
@@ -132,9 +132,10 @@ def _is_symmetric(term: Term, symmetric: list[Variable]) -> bool:
     samples = [(X.offset({}), X.offset.magnitude({}))]
     for x in X.variables:
         z = generator.uniform(1, 2, x.size)
-        point = {x: Symmetric(round(x.size**0.5)).retract(z) if x in symmetric else z}
+        point = {x: Symmetric(round(x.size**0.5)).to_feasible(z) if x in symmetric else z}
         samples.append((X.coefficient(x)(point), X.coefficient(x).magnitude(point)))
     # Each entry is held to its own rounding, so that a large one cannot hide the asymmetry of another.
     return all(
-        np.all(abs(part.retract(value) - value) <= ROUNDING * part.retract(size)) for value, size in samples
+        np.all(abs(part.to_feasible(value) - value) <= ROUNDING * part.to_feasible(size))
+        for value, size in samples
     )

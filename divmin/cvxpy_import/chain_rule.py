@@ -76,7 +76,7 @@ def _composed(h: Separable, g: Curve) -> Curve:
     def jet(t: Jet) -> Jet:
         inner = g.jet(t)
         value = np.broadcast_to(inner.value, t.value.shape)
-        z = h.domain.retract(value)
+        z = h.domain.to_feasible(value)
         slope = h.derivative(z)
         curvature = _times(h.second_derivative(z), inner.slope**2) + _times(slope, inner.curvature)
         return Jet(h.values(z), _times(slope, inner.slope), curvature, inner.outside | (z != value))

@@ -20,7 +20,7 @@ from divmin.cvxpy_import.graph import (
     varies,
     with_inner_parts,
 )
-from divmin.cvxpy_import.readings import refused
+from divmin.cvxpy_import.readings import refusal_of
 from divmin.errors import ModelError
 
 # cvxpy evaluates a constant with Parameters by recursion, at every solve, so its depth has a limit.
@@ -79,7 +79,7 @@ def check_atoms(*expressions: cp.Expression) -> None:
     varying = postorder(roots, lambda node: not isinstance(node, cp.Expression) or varies(node))
     for node in reversed(list(varying)):
         if isinstance(node, cp.Expression) and not isinstance(node, cp.Variable) and type(node) not in known:
-            raise refused(node)
+            raise refusal_of(node)
 
 
 def rounded_exponents(problem: cp.Problem) -> Iterator[str]:

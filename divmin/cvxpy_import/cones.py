@@ -10,7 +10,7 @@ import numpy as np
 
 from divmin.cvxpy_compat import RSOC
 from divmin.cvxpy_import.names import Names, value_of
-from divmin.cvxpy_import.readings import Use, refused
+from divmin.cvxpy_import.readings import Application, refusal_of
 from divmin.expressions import RowSums
 from divmin.functions.cones import ROUNDING, ExponentialCone, NormCone
 from divmin.functions.norms import Lp
@@ -25,7 +25,7 @@ class Membership(NamedTuple):
         transposed: the place of an argument that the use takes transposed, so that each cone has a row.
     """
 
-    use: Use
+    use: Application
     positions: tuple[int, ...]
     transposed: int | None = None
 
@@ -33,26 +33,26 @@ class Membership(NamedTuple):
 def _second_order(constraint: cp.Constraint, names: Names) -> Membership:
     t, X = constraint.args
     rows, is_transposed = _by_rows(X, constraint.axis)
-    use = Use(NormCone(Lp(2), RowSums(t.size, X.size)), (rows, t), ("−φ", "−λ"))
+    use = Application(NormCone(Lp(2), RowSums(t.size, X.size)), (rows, t), ("−φ", "−λ"))
     return Membership(use, (1, 0), 0 if is_transposed else None)
 
 
 def _rotated(constraint: cp.Constraint, names: Names) -> Membership:
     t, u, X = constraint.args
     rows, is_transposed = _by_rows(X, constraint.axis) if t.size > 1 else (X, False)
-    use = Use(RotatedCone(RowSums(t.size, X.size)), (t, u, rows), ("−λ", "−λ", "−φ"))
+    use = Application(RotatedCone(RowSums(t.size, X.size)), (t, u, rows), ("−λ", "−λ", "−φ"))
     return Membership(use, (0, 1, 2), 2 if is_transposed else None)
 
 
 def _exponential(constraint: cp.Constraint, names: Names) -> Membership:
-    return Membership(Use(ExponentialCone(), tuple(constraint.args), ("−φ",) * 3), (0, 1, 2))
+    return Membership(Application(ExponentialCone(), tuple(constraint.args), ("−φ",) * 3), (0, 1, 2))
 
 
 def _power(constraint: cp.Constraint, names: Names) -> Membership:
     if not names.is_parametric(constraint.alpha):
         _check_shares(constraint, value_of(constraint.alpha))
     cone = PowerCone(names.vector(constraint.alpha, "αa"))
-    return Membership(Use(cone, tuple(constraint.args), ("−λ", "−λ", "−φ")), (0, 1, 2))
+    return Membership(Application(cone, tuple(constraint.args), ("−λ", "−λ", "−φ")), (0, 1, 2))
 
 
 def _product(constraint: cp.Constraint, names: Names) -> Membership:
@@ -68,13 +68,13 @@ def _product(constraint: cp.Constraint, names: Names) -> Membership:
             shares = cp.Constant(values / totals)
             names.remarks.append("the exponents of a PowConeND are divided by their sum")
     cone = ProductCone(names.vector(shares, "αa"), RowSums(z.size, W.size))
-    return Membership(Use(cone, (rows, z), ("−λ", "−φ")), (0, 1), 0 if is_transposed else None)
+    return Membership(Application(cone, (rows, z), ("−λ", "−φ")), (0, 1), 0 if is_transposed else None)
 
 
 def _check_shares(constraint: cp.Constraint, shares: np.ndarray) -> None:
     """cvxpy checks them once, but a Parameter may have been given another value since."""
     if np.any((shares <= 0) | (shares >= 1)):
-        raise refused(constraint, " with an exponent that is not between 0 and 1")
+        raise refusal_of(constraint, " with an exponent that is not between 0 and 1")
 
 
 def _by_rows(X: cp.Expression, axis: int) -> tuple[cp.Expression, bool]:

@@ -15,7 +15,7 @@ from divmin.cvxpy_import.affine import difference
 from divmin.cvxpy_import.cones import CONES
 from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import value_of
-from divmin.cvxpy_import.readings import ReadingPart, Use, matrices_of, refused
+from divmin.cvxpy_import.readings import Application, ReadingPart, matrices_of, refusal_of
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import as_constant, is_positive
 from divmin.duality import Term
@@ -63,7 +63,7 @@ class Prices:
 MultiplierReader: TypeAlias = Price | Prices
 
 
-class Held(NamedTuple):
+class LoweredConstraint(NamedTuple):
     """A constraint's terms, and its multiplier at a point. A ``plain`` one is affine, with φ = ∂value/∂b."""
 
     terms: list[Term]
@@ -71,7 +71,7 @@ class Held(NamedTuple):
     plain: bool = False
 
 
-def term_of(walk: Walk, use: Use) -> Term:
+def term_of(walk: Walk, use: Application) -> Term:
     """An even function of Ax alone may as well have +φ for its multiplier."""
     args = tuple(map(walk, use.args))
     is_centred = use.function.is_even and not args[0].offset.summands
@@ -86,7 +86,7 @@ def terms_of(walk: Walk, parts: Sequence[ReadingPart]) -> list[Term]:
     """The terms of an atom's graph. Nobody asks for their multipliers."""
     terms = []
     for part in parts:
-        terms += [term_of(walk, part)] if isinstance(part, Use) else _held(walk, part, None).terms
+        terms += [term_of(walk, part)] if isinstance(part, Application) else _lower(walk, part, None).terms
     return terms
 
 
@@ -106,17 +106,19 @@ def _pending_after(walk: Walk, known: int) -> list[Variable]:
     return list(islice(reversed(walk.pending), len(walk.pending) - known))[::-1]
 
 
-def held(walk: Walk, constraint: cp.Constraint, sense: int) -> Held:
+def lower_constraint(walk: Walk, constraint: cp.Constraint, sense: int) -> LoweredConstraint:
     """One of the user's constraints, in a problem that is minimised (sense 1) or maximised (−1)."""
-    found = _held(walk, constraint, sense)
-    return found._replace(terms=[replace(term, kept=True) for term in found.terms] + epigraphs(walk))
+    found = _lower(walk, constraint, sense)
+    return found._replace(
+        terms=[replace(term, reports_multiplier=True) for term in found.terms] + epigraphs(walk)
+    )
 
 
 def shaped(values: Array, shape: tuple[int, ...]) -> Any:
     return values.reshape(shape) + 0.0 if shape else float(values[0]) + 0.0
 
 
-def _held(walk: Walk, constraint: cp.Constraint, sense: int | None) -> Held:
+def _lower(walk: Walk, constraint: cp.Constraint, sense: int | None) -> LoweredConstraint:
     kind, zero = type(constraint), cp.Constant(0)
     if kind in (Equality, cp.Zero, Inequality, cp.NonPos):
         lower, upper = [*constraint.args, zero][:2]
@@ -128,19 +130,19 @@ def _held(walk: Walk, constraint: cp.Constraint, sense: int | None) -> Held:
         term = term_of(walk, use)
         # Each part of the multiplier is signed so that the whole lies in the dual cone.
         prices = (Price(-term.multipliers[k], use.args[k].shape, transposed=k == transposed) for k in positions)
-        return Held([term], Prices(tuple(prices)))
+        return LoweredConstraint([term], Prices(tuple(prices)))
     if kind is cp.PSD:
         (X,) = constraint.args
         n = X.shape[-1]
-        terms = [term_of(walk, Use(Semidefinite(n), (each,), ("−Z",))) for each in matrices_of(X)]
-        blocks = tuple(Price(-term.multipliers[0], (n, n), Symmetric(n).retract) for term in terms)
-        return Held(terms, blocks[0] if X.ndim == 2 else Prices(blocks, X.shape))
-    raise refused(constraint)
+        terms = [term_of(walk, Application(Semidefinite(n), (each,), ("−Z",))) for each in matrices_of(X)]
+        blocks = tuple(Price(-term.multipliers[0], (n, n), Symmetric(n).to_feasible) for term in terms)
+        return LoweredConstraint(terms, blocks[0] if X.ndim == 2 else Prices(blocks, X.shape))
+    raise refusal_of(constraint)
 
 
 def _compared(
     walk: Walk, lower: cp.Expression, upper: cp.Expression, sense: int | None, equal: bool = False
-) -> Held:
+) -> LoweredConstraint:
     """lower ≤ upper, or lower = upper."""
     shape, known = np.broadcast_shapes(lower.shape, upper.shape), len(walk.pending)
     lower, upper, binding = (lower, upper, np.ones((), bool)) if equal else _finite(walk, lower, upper, shape)
@@ -157,7 +159,9 @@ def _compared(
         term = Term.of(region, excess.times(side), "λ", side, shape=shape)
     else:
         term = Term.of(region, excess.times(side), "φ", -sense, shape=shape)
-    return Held([term], Price(Affine.of(term.name), shape), plain=lower.is_affine() and upper.is_affine())
+    return LoweredConstraint(
+        [term], Price(Affine.of(term.name), shape), plain=lower.is_affine() and upper.is_affine()
+    )
 
 
 def _side(lower: cp.Expression, upper: cp.Expression, excess: Affine, equal: bool) -> int:
@@ -184,7 +188,7 @@ def _finite(
     return sides[0], sides[1], binding
 
 
-def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], sign: int) -> Held:
+def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], sign: int) -> LoweredConstraint:
     """excess ≤ β at β = 0, with the multiplier ∂cost/∂β. An atom that stands alone is bounded by the rest."""
     beta, defined = Variable("β", excess.size), len(walk.definitions)
     uses = (
@@ -206,7 +210,7 @@ def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], s
             region, x = atom.reading.ball(radius)
             term = Term.of(region, walk(x), "φ", -1, shape=x.shape)
             length = region.norm.dual if isinstance(region, Ball) else np.abs
-            return Held([term], Price(Affine.of(term.name), shape, length, -sign / summand.factor))
+            return LoweredConstraint([term], Price(Affine.of(term.name), shape, length, -sign / summand.factor))
         level += Affine.of(beta).times(1 / summand.factor)
         terms = terms_of(walk, atom.parts(walk, level))
     terms += epigraphs(walk, known)
@@ -216,7 +220,7 @@ def _nonlinear(walk: Walk, excess: Affine, known: int, shape: tuple[int, ...], s
     pairs = (pair for term in terms for pair in zip(term.args, term.multipliers, strict=True))
     price = Affine.sum(beta.size, (arg.adjoint(beta, y) for arg, y in pairs))
     terms = [term.substitute({beta: Affine(beta.size)}) for term in terms]
-    return Held(terms, Price(price, shape, factor=sign))
+    return LoweredConstraint(terms, Price(price, shape, factor=sign))
 
 
 def _weighted(walk: Walk, excess: Affine, known: int) -> Sequence[ReadingPart]:

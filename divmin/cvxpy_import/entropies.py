@@ -8,13 +8,13 @@ import numpy as np
 from divmin.cvxpy_compat import Atom
 from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.names import Names, at_index, value_of
-from divmin.cvxpy_import.readings import Reading, ReadingPart, Use, entrywise, priced_as
+from divmin.cvxpy_import.readings import Application, Reading, ReadingPart, entrywise, priced_as
 from divmin.errors import ModelError
 from divmin.expressions import Constant, RowSums, dense
 from divmin.functions import Perspective, Separable, csiszar
 from divmin.functions.boxes import indicator
 from divmin.functions.cones import ExponentialCone
-from divmin.functions.epigraphs import Homogenised
+from divmin.functions.epigraphs import JointPerspective
 from divmin.functions.generators.entropies import BURG, KL, NEG_ENTROPY, REVERSE_KL
 
 
@@ -32,10 +32,10 @@ def relative_entropy(atom: Atom, names: Names) -> Reading | cp.Expression:
         x, y = _sides(atom)
         if isinstance(atom, cp.kl_div):
             return cp.rel_entr(x, y) - x + y
-        joint = Homogenised(NEG_ENTROPY, RowSums(atom.size, atom.size))
+        joint = JointPerspective(NEG_ENTROPY, RowSums(atom.size, atom.size))
         return Reading(
-            lambda t: [Use(ExponentialCone(), (-t, x, y), ("+λ", "−φ", "−φ"))],
-            priced_as(lambda w: Use(joint.times(w), (x, y), ("+φ", "−λ"))),
+            lambda t: [Application(ExponentialCone(), (-t, x, y), ("+λ", "−φ", "−φ"))],
+            priced_as(lambda w: Application(joint.times(w), (x, y), ("+φ", "−λ"))),
         )
     h, z, q = found
     slopes, values = h.conjugate.domain, np.broadcast_to(q.value, atom.size)
@@ -53,11 +53,13 @@ def relative_entropy(atom: Atom, names: Names) -> Reading | cp.Expression:
         if not kept.size:
             return limit
         return [
-            *entrywise(Perspective(h, names.numbers(values[kept], "q")), flat[kept]).bounded(t[kept]),
+            *entrywise(Perspective(h, names.numbers(values[kept], "q")), flat[kept]).as_epigraph(t[kept]),
             *limit,
         ]
 
-    return Reading(bounded, entrywise(indicator(slopes).conjugate if q.is_scalar else csiszar(h, q), z).priced)
+    return Reading(
+        bounded, entrywise(indicator(slopes).conjugate if q.is_scalar else csiszar(h, q), z).as_objective
+    )
 
 
 def _sides(atom: cp.Expression) -> list[cp.Expression]:

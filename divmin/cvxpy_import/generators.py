@@ -15,7 +15,7 @@ from divmin.cvxpy_import.chain_rule import curve
 from divmin.cvxpy_import.checks import EXACT_EXPONENT, check_atoms
 from divmin.cvxpy_import.legendre import Legendre
 from divmin.cvxpy_import.names import Names, value_of
-from divmin.cvxpy_import.problems import converted
+from divmin.cvxpy_import.problems import convert_problem
 from divmin.duality import Form, Pairing, dualise
 from divmin.errors import ModelError
 from divmin.expressions import (
@@ -121,7 +121,7 @@ def _generator(tree: cp.Expression, signed: bool, truncated: bool) -> Generator:
     @cache
     def primal(size: int) -> tuple[Form, Variable]:
         t = cp.Variable(size, nonneg=numbers.nonnegative)
-        found = converted(cp.Problem(cp.Minimize(np.ones(size) @ _regrown(tree, t))))
+        found = convert_problem(cp.Problem(cp.Minimize(np.ones(size) @ _regrown(tree, t))))
         return _lettered(found.form, found.variables[0][1], "τ")
 
     @cache

@@ -27,7 +27,7 @@ from divmin.cvxpy_import.atoms import read
 from divmin.cvxpy_import.graph import parameters, varies
 from divmin.cvxpy_import.names import Names, has_infinity, value_of
 from divmin.cvxpy_import.orderings import binding_rows
-from divmin.cvxpy_import.readings import Lifted, Reading, ReadingPart, Use, refused
+from divmin.cvxpy_import.readings import Application, Lifted, Reading, ReadingPart, refusal_of
 from divmin.expressions import dense, literal
 from divmin.functions import Box, Function
 from divmin.functions.cones import Cone, ExponentialCone
@@ -71,7 +71,7 @@ class PerspectiveWriter:
     def require(self, *parts: ReadingPart) -> None:
         """Add the closed cone that these constraints generate."""
         for part in parts:
-            if isinstance(part, Use):
+            if isinstance(part, Application):
                 self._require_use(part)
                 continue
             for each in binding_rows(part, self._names) if isinstance(part, Inequality) else [part]:
@@ -136,7 +136,7 @@ class PerspectiveWriter:
     def _exp(self, z: cp.Expression, s: cp.Expression) -> cp.Expression:
         """s exp(z/s)."""
         t = cp.Variable(z.shape, name="t")
-        self.parts.append(Use(ExponentialCone(), (z, s, t), ("−φ", "−φ", "−λ")))
+        self.parts.append(Application(ExponentialCone(), (z, s, t), ("−φ", "−φ", "−λ")))
         return t
 
     def _square(self, z: cp.Expression) -> cp.Expression:
@@ -150,7 +150,7 @@ class PerspectiveWriter:
             return self._square(z)
         k, t = float(atom.p_used), cp.Variable(atom.shape, name="t")
         share, args = (1 / k, (t, s, z)) if k > 1 else (k, (z, s, t)) if k > 0 else (1 / (1 - k), (t, z, s))
-        self.parts.append(Use(PowerCone(literal(share)), args, ("−λ", "−λ", "−φ")))
+        self.parts.append(Application(PowerCone(literal(share)), args, ("−λ", "−λ", "−φ")))
         if k > 1 and not is_even_power(atom):
             self.parts.append(z >= 0)
         return t
@@ -158,12 +158,12 @@ class PerspectiveWriter:
     def _by_epigraph(self, atom: cp.Expression) -> cp.Expression:
         match read(atom, self._names):
             case None:
-                raise refused(atom, _INSIDE)
+                raise refusal_of(atom, _INSIDE)
             case Reading() as reading:
                 t = cp.Variable(atom.shape, name="t")
-                parts = reading.bounded(t if reading.sign > 0 else -t)
-                if not all(_can_be_scaled(part.function) for part in parts if isinstance(part, Use)):
-                    raise refused(atom, _INSIDE)
+                parts = reading.as_epigraph(t if reading.sign > 0 else -t)
+                if not all(_can_be_scaled(part.function) for part in parts if isinstance(part, Application)):
+                    raise refusal_of(atom, _INSIDE)
                 self.require(*parts)
                 return t
             case Lifted(expression, parts):
@@ -172,7 +172,7 @@ class PerspectiveWriter:
                 pass
         return cp.reshape(self(expression), atom.shape, order="C")
 
-    def _require_use(self, use: Use) -> None:
+    def _require_use(self, use: Application) -> None:
         f = use.function
         if isinstance(f, Cone):
             self.parts.append(use._replace(args=tuple(map(self, use.args))))

@@ -61,7 +61,7 @@ class Legendre:
     def is_strictly_convex(self) -> bool:
         """As far as moderate arguments show."""
         t = _GRID[(abs(_GRID) >= 1e-2) & (abs(_GRID) <= 20)]
-        return bool(np.all(np.diff(self.jet(t[self.interval.room(t) > 0]).slope) > 0))
+        return bool(np.all(np.diff(self.jet(t[self.interval.interior_radius(t) > 0]).slope) > 0))
 
     def value(self, s: Array) -> Array:
         """Its rounding is added, so that a dual value stays a lower bound."""
@@ -115,7 +115,7 @@ class Legendre:
         """h′ on a grid that is fine near 0 and near each end."""
         lower, upper = self.interval.ends
         grid = np.unique(np.r_[_GRID, lower, lower + _SIZES, upper - _SIZES, upper])
-        grid = grid[np.isfinite(grid) & (self.interval.room(np.nan_to_num(grid)) >= 0)]
+        grid = grid[np.isfinite(grid) & (self.interval.interior_radius(np.nan_to_num(grid)) >= 0)]
         slopes = self.jet(grid).slope
         return grid[~np.isnan(slopes)], np.maximum.accumulate(slopes[~np.isnan(slopes)])
 

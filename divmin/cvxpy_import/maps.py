@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from divmin.cvxpy_compat import Atom, diag_mat, diag_vec, index, special_index
-from divmin.cvxpy_import.readings import refused
+from divmin.cvxpy_import.readings import refusal_of
 from divmin.expressions import (
     Array,
     Constant,
@@ -265,5 +265,5 @@ def jacobian(atom: cp.Expression, args: list[cp.Expression], position: int) -> A
     rows, columns = (np.arange(each.size).reshape(each.shape, order="F").ravel() for each in (atom, x))
     matrix, probe = sparse.csr_array(gradient.T)[rows][:, columns], np.ravel(x.value)
     if np.any(abs(matrix @ probe - np.ravel(dense(image.value))) > GRADIENT_ERROR * (abs(matrix) @ abs(probe))):
-        raise refused(atom, " here, because cvxpy's gradient of it disagrees with its value")
+        raise refusal_of(atom, " here, because cvxpy's gradient of it disagrees with its value")
     return matrix

@@ -11,11 +11,18 @@ from divmin.cvxpy_compat import given_name
 from divmin.cvxpy_import.attributes import attributes, is_implied, nonnegative_by_domain, with_symmetry_absorbed
 from divmin.cvxpy_import.checks import check, rounded_exponents
 from divmin.cvxpy_import.composites import COMPOSITES
-from divmin.cvxpy_import.constraints import Held, MultiplierReader, Price, epigraphs, held, term_of
+from divmin.cvxpy_import.constraints import (
+    LoweredConstraint,
+    MultiplierReader,
+    Price,
+    epigraphs,
+    lower_constraint,
+    term_of,
+)
 from divmin.cvxpy_import.graph import leaves, parts
 from divmin.cvxpy_import.labels import relabelling
 from divmin.cvxpy_import.names import Names
-from divmin.cvxpy_import.readings import Use
+from divmin.cvxpy_import.readings import Application
 from divmin.cvxpy_import.walk import Walk
 from divmin.cvxpy_import.weights import as_constant, has_hidden_zeros, pairing
 from divmin.duality import Form, Pairing, Term
@@ -39,7 +46,7 @@ class Converted:
     notes: tuple[str, ...]
 
 
-def converted(problem: cp.Problem, frozen: bool = False) -> Converted:
+def convert_problem(problem: cp.Problem, frozen: bool = False) -> Converted:
     """With ``frozen``, each Parameter is read as its present value."""
     try:
         check(problem)
@@ -62,11 +69,11 @@ def _converted(problem: cp.Problem, frozen: bool) -> Converted:
     objective, pairings = _objective(walk, walk(problem.objective.expr).times(sense))
     terms = objective + epigraphs(walk)
     implied = nonnegative_by_domain(objective)
-    constraints: list[tuple[cp.Constraint, int, Held]] = []
+    constraints: list[tuple[cp.Constraint, int, LoweredConstraint]] = []
     for k, constraint in {id(c): (k, c) for k, c in enumerate(problem.constraints, 1)}.values():
-        found = held(walk, constraint, sense) if constraint.size else None
+        found = lower_constraint(walk, constraint, sense) if constraint.size else None
         if found is None or found.plain and is_implied(found.terms[0], implied):
-            found = Held([], Price(Affine(constraint.size), constraint.shape))
+            found = LoweredConstraint([], Price(Affine(constraint.size), constraint.shape))
         constraints.append((constraint, k, found))
         terms += found.terms
     terms = with_symmetry_absorbed(terms + walk.definitions, required)
@@ -82,12 +89,12 @@ def _converted(problem: cp.Problem, frozen: bool) -> Converted:
 
 def _objective(walk: Walk, cost: Affine) -> tuple[list[Term], tuple[Pairing, ...]]:
     """Each atom becomes a term with its weight. One that cannot stays pending, and its level is paid for."""
-    priced: dict[Variable, Sequence[Use]] = {}
+    priced: dict[Variable, Sequence[Application]] = {}
     for level, atom in list(walk.pending.items()):
         weights = cost.adjoint(level, Affine.of(ONE)).times(atom.reading.sign)
         if not walk.can_spend(level) or has_hidden_zeros(weights):
             continue
-        if (uses := atom.reading.priced(as_constant(weights, walk.names, "wav"))) is not None:
+        if (uses := atom.reading.as_objective(as_constant(weights, walk.names, "wav"))) is not None:
             priced[walk.spend(level).level] = uses
     terms = [term_of(walk, use) for uses in priced.values() for use in uses]
     return terms, tuple(pairing(summand) for summand in cost.summands if summand.leaf not in priced)

@@ -13,15 +13,15 @@ from divmin.cvxpy_compat import Atom, Wrap, given_name
 from divmin.cvxpy_import.graph import varies
 from divmin.cvxpy_import.names import Names, value_of
 from divmin.cvxpy_import.readings import (
+    Application,
     Lifted,
     Reading,
     ReadingPart,
-    Use,
     entrywise,
     matrices_of,
     norm_power,
     priced_as,
-    refused,
+    refusal_of,
 )
 from divmin.errors import ModelError
 from divmin.expressions import Array, Constant, RowSums, dense
@@ -47,7 +47,7 @@ def schatten(atom: cp.Expression) -> tuple[Norm, cp.Expression] | None:
         return None
     (X,) = atom.args
     if X.ndim != 2:
-        raise refused(atom, " of anything but one matrix")
+        raise refusal_of(atom, " of anything but one matrix")
     return Schatten(X.shape, nuclear=isinstance(atom, cp.normNuc)), X
 
 
@@ -80,10 +80,10 @@ def quad_form(atom: Atom, names: Names) -> Reading | cp.Expression:
     if not (is_dense and x.size == R.shape[0] and sizes.min() > INVERTIBLE * sizes.max()):
         return sign * cp.sum_squares(factor() @ x)
 
-    def priced(weight: Constant) -> list[Use] | None:
+    def priced(weight: Constant) -> list[Application] | None:
         return norm_power(MahalanobisNorm(names.matrix(P, "PQ").entries), x, 2)(weight)
 
-    return replace(entrywise(SQUARE, factor() @ x, summed=True), priced=priced, sign=sign)
+    return replace(entrywise(SQUARE, factor() @ x, summed=True), as_objective=priced, sign=sign)
 
 
 def _symmetric(P: cp.Expression, sign: int) -> sparse.csr_array:
@@ -124,7 +124,7 @@ def log_det(atom: Atom, names: Names) -> Reading:
         return [cp.sum(cp.log(diagonal)) >= -t, cp.bmat([[cp.diag(diagonal), Z], [Z.T, X]]) >> 0]
 
     f = LogDet(Semidefinite(n))
-    return Reading(bounded, priced_as(lambda w: Use(f.times(w), (X,), ("−Z",))), sign=-1)
+    return Reading(bounded, priced_as(lambda w: Application(f.times(w), (X,), ("−Z",))), sign=-1)
 
 
 def lambda_max(atom: Atom, names: Names) -> Reading | cp.Expression:
@@ -144,7 +144,11 @@ def lambda_sum_largest(atom: Atom, names: Names) -> Lifted | cp.Expression:
     if atom.k >= n:
         return Lifted(cp.trace(X), _symmetry(X))
     u, U = cp.Variable(name="u"), cp.Variable((n, n), symmetric=True, name="U")
-    parts = [u * np.eye(n) + U - X >> 0, Use(Semidefinite(n, symmetric=True), (U,), ("−Z",)), *_symmetry(X)]
+    parts = [
+        u * np.eye(n) + U - X >> 0,
+        Application(Semidefinite(n, symmetric=True), (U,), ("−Z",)),
+        *_symmetry(X),
+    ]
     return Lifted(atom.k * u + cp.trace(U), parts)
 
 
@@ -154,7 +158,8 @@ def tr_inv(atom: Atom, names: Names) -> Reading:
     n = X.shape[0]
     f = TraceInverse(Semidefinite(n))
     return Reading(
-        lambda t: [_fraction(cp.Constant(np.eye(n)), X, t)], priced_as(lambda w: Use(f.times(w), (X,), ("−W",)))
+        lambda t: [_fraction(cp.Constant(np.eye(n)), X, t)],
+        priced_as(lambda w: Application(f.times(w), (X,), ("−W",))),
     )
 
 
@@ -164,8 +169,8 @@ def von_neumann_entr(atom: Atom, names: Names) -> Reading:
     n = _order(atom, X)
     epigraph = of_eigenvalues(Epigraph(NEG_ENTROPY, RowSums(1, n)), n, symmetric=True)
     return Reading(
-        lambda t: [Use(epigraph, (X, -t), ("+Z", "+λ"))],
-        priced_as(lambda w: Use(MatrixEntropy(n).times(w), (X,), ("+Z",))),
+        lambda t: [Application(epigraph, (X, -t), ("+Z", "+λ"))],
+        priced_as(lambda w: Application(MatrixEntropy(n).times(w), (X,), ("+Z",))),
         sign=-1,
     )
 
@@ -174,7 +179,7 @@ def matrix_frac(atom: Atom, names: Names) -> Reading:
     """With a constant P that is safely invertible, xᵀP⁻¹x is the square of a norm, and its dual has P."""
     X, P = atom.args
 
-    def priced(weight: Constant) -> list[Use] | None:
+    def priced(weight: Constant) -> list[Application] | None:
         if X.size > P.shape[0] or X.size == 1 or varies(P) or names.is_parametric(P) or not _is_definite(P):
             return None
         matrix = names.matrix(cp.Constant(dense(value_of(P)), name=given_name(P)), "PQ")
@@ -183,9 +188,9 @@ def matrix_frac(atom: Atom, names: Names) -> Reading:
     return Reading(lambda t: [_fraction(X, P, t), *_symmetry(P)], priced)
 
 
-def _fraction(X: cp.Expression, P: cp.Expression, t: cp.Expression) -> Use:
+def _fraction(X: cp.Expression, P: cp.Expression, t: cp.Expression) -> Application:
     n = P.shape[0]
-    return Use(FractionCone(n, X.size // n), (P, X, t), ("−W", "−φ" if X.size == n else "−Z", "−λ"))
+    return Application(FractionCone(n, X.size // n), (P, X, t), ("−W", "−φ" if X.size == n else "−Z", "−λ"))
 
 
 def _is_definite(P: cp.Expression) -> bool:
@@ -196,7 +201,7 @@ def _is_definite(P: cp.Expression) -> bool:
 
 def _symmetry(X: cp.Expression) -> list[ReadingPart]:
     """As in cvxpy, an argument that could be asymmetric is required to be symmetric."""
-    return [Use(Symmetric(X.shape[0]), (X,), ("−W",))] if X.size > 1 and not X.is_symmetric() else []
+    return [Application(Symmetric(X.shape[0]), (X,), ("−W",))] if X.size > 1 and not X.is_symmetric() else []
 
 
 def _of_each_matrix(atom: Atom) -> cp.Expression:
@@ -205,5 +210,5 @@ def _of_each_matrix(atom: Atom) -> cp.Expression:
 
 def _order(atom: cp.Expression, X: cp.Expression) -> int:
     if X.ndim != 2:
-        raise refused(atom, " of anything but one matrix")
+        raise refusal_of(atom, " of anything but one matrix")
     return X.shape[0]

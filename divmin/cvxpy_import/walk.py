@@ -13,7 +13,7 @@ from divmin.cvxpy_import.affine import AFFINE_ATOMS
 from divmin.cvxpy_import.atoms import AtomReading, read
 from divmin.cvxpy_import.graph import SHALLOW, postorder, varies
 from divmin.cvxpy_import.names import Names
-from divmin.cvxpy_import.readings import Lifted, Reading, ReadingPart, refused
+from divmin.cvxpy_import.readings import Lifted, Reading, ReadingPart, refusal_of
 from divmin.duality import Term
 from divmin.expressions import Affine, Variable
 from divmin.expressions.collapsing import MOST_MAPS, MOST_SUMMANDS, collapsed
@@ -39,7 +39,7 @@ class Pending(NamedTuple):
 
     def parts(self, walk: Walk, level: Affine) -> Sequence[ReadingPart]:
         """What says so, with ``level`` in place of t."""
-        return self.reading.bounded(walk.alias(level.times(self.reading.sign), self.shape))
+        return self.reading.as_epigraph(walk.alias(level.times(self.reading.sign), self.shape))
 
 
 class _Seen(NamedTuple):
@@ -155,7 +155,7 @@ class Walk:
             case None if rule := self._rules.get(type(expression)):
                 return rule(self, expression)
             case None:
-                raise refused(expression)
+                raise refusal_of(expression)
             case Reading() as reading:
                 level = Variable("t", expression.size, expression.shape)
                 self.pending[level] = Pending(level, expression.shape, reading)

@@ -72,7 +72,7 @@ class Continuum:
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        return tuple(term for term in frozen(self.declaration.form).terms if term.kept)
+        return tuple(term for term in frozen(self.declaration.form).terms if term.reports_multiplier)
 
     @cached_property
     def columns(self) -> FeatureColumns:
@@ -98,7 +98,7 @@ class Continuum:
 
     def excess(self, z: Array) -> Array:
         """How far the residuals are from their sets."""
-        inside = (term.function.domain.retract(part) for term, part in self.parts(z))
+        inside = (term.function.domain.to_feasible(part) for term, part in self.parts(z))
         return z - np.concatenate([np.zeros(0), *inside])
 
     def on(self, rule: Rule, constant: float = 0, shift: Array | None = None) -> Declaration:
@@ -110,7 +110,7 @@ class Continuum:
                 return replace(node, source=node.on(rule))
             return masses.variable if node is self.density.variable else None
 
-        kept = tuple(term for term in declaration.form.terms if term.kept)
+        kept = tuple(term for term in declaration.form.terms if term.reports_multiplier)
         residuals = tuple(reported.residual for reported in declaration.reported_terms)
         kept, pairings, residuals = rebuild((kept, declaration.form.pairings, residuals), resampled)
         if shift is not None:

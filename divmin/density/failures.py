@@ -78,7 +78,7 @@ def _least_radius(continuum: Continuum, options: Options, mesh: Mesh, rule: Rule
     return None
 
 
-def unsolved(
+def judge_failure(
     continuum: Continuum, options: Options, stages: list[Confined], why: str, last: Outcome | None
 ) -> Solved:
     """Unbounded if the value fell steadily to the end of the domain, and else unverified with the reason."""
@@ -106,5 +106,5 @@ def unsolved(
 
 def _bounded(continuum: Continuum, direction: Array) -> Array:
     """The nearest direction in which every set of residuals is bounded."""
-    parts = (term.function.domain.conjugate.domain.retract(y) for term, y in continuum.parts(direction))
+    parts = (term.function.domain.conjugate.domain.to_feasible(y) for term, y in continuum.parts(direction))
     return np.nan_to_num(np.concatenate([np.zeros(0), *parts]))

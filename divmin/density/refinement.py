@@ -9,7 +9,7 @@ import numpy as np
 
 from divmin.density import checks
 from divmin.density.discretisation import Continuum
-from divmin.density.failures import Confined, Solved, infeasible, unsolved
+from divmin.density.failures import Confined, Solved, infeasible, judge_failure
 from divmin.density.solution import Law, Pdf
 from divmin.duality import frozen, merged
 from divmin.expressions import Array, Data, nodes
@@ -287,4 +287,4 @@ class Refinement:
         return UNSEEN if checks.unseen_rows(self.continuum, self.mesh).any() else ""
 
     def _unsolved(self, why: str, last: Outcome | None = None) -> Solved:
-        return unsolved(self.continuum, self.options, self.stages, why, last)
+        return judge_failure(self.continuum, self.options, self.stages, why, last)

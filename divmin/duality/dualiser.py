@@ -52,7 +52,7 @@ def dualise(form: Form, for_readers: bool = False) -> Duality:
     dual = _conjugated(primal)
     records: list[Record] = [Merging(form, primal), *map(Conjugation, primal.terms, dual.terms)]
     system = _Elimination(primal, for_readers)
-    for x in sorted(primal.variables, key=lambda x: primal.own(x) is None):
+    for x in sorted(primal.variables, key=lambda x: primal.separable_term(x) is None):
         record = system.step(x)
         parts = system.split(x) if for_readers and not record.solved else []
         records += [system.step(part) for part in parts] or [record]
@@ -127,7 +127,7 @@ class _Elimination:
         balance = self.balances[x]
         for y in self._candidates(x):
             others = len(self._uses[y]) - 1
-            if others * (len(balance.summands) - 1) > MOST_FILL or (value := _solved(balance, y)) is None:
+            if others * (len(balance.summands) - 1) > MOST_FILL or (value := _solve_for(balance, y)) is None:
                 continue
             if self._for_readers and len(value.summands) > 1 and _is_shifted_bound(self._places[y][1]):
                 continue
@@ -152,16 +152,16 @@ class _Elimination:
 
     def _candidates(self, x: Variable) -> list[Variable]:
         """The multipliers in the balance of x, in the order in which a person would part with them."""
-        own = self._primal.own(x)
+        own = self._primal.separable_term(x)
 
         def rank(y: Variable) -> tuple[bool, bool, bool, int]:
             position, term = self._places[y]
-            return term is not own, term.kept, not term.acts_on(x), position
+            return term is not own, term.reports_multiplier, not term.acts_on(x), position
 
         return sorted((y for y in self.balances[x].variables if y in self._places), key=rank)
 
 
-def _solved(balance: Affine, y: Variable) -> Affine | None:
+def _solve_for(balance: Affine, y: Variable) -> Affine | None:
     """``balance = 0`` solved for y, if its coefficient is an invertible diagonal."""
     match balance.coefficient(y).summands:
         case [only]:
@@ -174,7 +174,9 @@ def _solved(balance: Affine, y: Variable) -> Affine | None:
 
 def _is_shifted_bound(term: Term) -> bool:
     f = term.function
-    return term.kept and isinstance(f, Box) and not f.is_point and bool(term.args[0].offset.summands)
+    return (
+        term.reports_multiplier and isinstance(f, Box) and not f.is_point and bool(term.args[0].offset.summands)
+    )
 
 
 def _depth(affine: Affine) -> int:

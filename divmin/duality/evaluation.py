@@ -155,7 +155,7 @@ def _excess(constraint: cp.Constraint, args: list[Array]) -> Array:
             return -np.linalg.eigvalsh(X + X.T) / 2 if np.isfinite(X).all() else np.full(X.shape, np.nan)
         case cp.ExpCone():
             point = np.concatenate([np.ravel(arg) for arg in args])
-            return abs(ExponentialCone().retract(point) - point)
+            return abs(ExponentialCone().to_feasible(point) - point)
         case cp.PowCone3D():
             (x, y, z), share = args, constraint.alpha.value
             slack = EPSILON * np.max(np.abs(args), axis=0)

@@ -30,7 +30,7 @@ def gathered(form: Form) -> Restated:
     """Only constants without a name are stacked, so that the user's own names survive."""
     groups: dict[object, list[Term]] = defaultdict(list)
     for term in form.terms:
-        if term.kept and (kind := _kind(term)) is not None:
+        if term.reports_multiplier and (kind := _kind(term)) is not None:
             shapes = tuple((arg.size, frozenset(arg.variables)) for arg in term.args)
             signs = tuple(y.summands[0].factor for y in term.multipliers)
             groups[kind, shapes, signs].append(term)
@@ -52,7 +52,7 @@ def gathered(form: Form) -> Restated:
             multipliers.append(Affine.of(new).times(y.summands[0].factor))
         f = first.function
         f = replace(f, sums=RowSums(len(group), args[0].size)) if isinstance(f, NormCone | Epigraph) else f
-        replacements[first] = Term(f, tuple(args), tuple(multipliers), kept=True)
+        replacements[first] = Term(f, tuple(args), tuple(multipliers), reports_multiplier=True)
     return Restated(with_terms(form, replacements), definitions)
 
 

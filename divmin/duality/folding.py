@@ -30,7 +30,7 @@ from divmin.expressions.maps import Root
 from divmin.functions import Box, Normalised, NormPower, Separable
 from divmin.functions.cones import ROUNDING
 from divmin.functions.entropy_balls import EntropyBall
-from divmin.functions.epigraphs import Epigraph, Homogenised
+from divmin.functions.epigraphs import Epigraph, JointPerspective
 from divmin.functions.generators.atoms import SQUARE
 from divmin.functions.joint import JointEpigraph
 from divmin.functions.norms import Lp, MahalanobisNorm
@@ -71,7 +71,7 @@ def with_signs_folded(form: Form) -> Restated:
     definitions = {}
     for x, ((term, h), bound) in _hosts_with_signs(form).items():
         (summand,), offsets = term.args[0].linear.summands, term.args[0].offset.summands
-        if form.own(x) is term and not bound.kept:
+        if form.separable_term(x) is term and not bound.reports_multiplier:
             continue  # The dualiser merges these itself.
         if (
             len(offsets) > 1
@@ -96,9 +96,9 @@ def with_totals_priced(form: Form) -> Restated:
     """A total that cannot be maximised out in closed form keeps the multiplier that the Lagrangian gave it."""
     replacements = {}
     for term in form.terms:
-        own = form.own(found[0]) if (found := _total(term)) else None
+        own = form.separable_term(found[0]) if (found := _total(term)) else None
         if own and isinstance(own.function, Separable) and not own.function.gibbs:
-            replacements[term] = replace(term, kept=True)
+            replacements[term] = replace(term, reports_multiplier=True)
     return Restated(with_terms(form, replacements), {})
 
 
@@ -112,7 +112,7 @@ def with_totals_folded(form: Form) -> Restated:
         if len(z.variables) != 1 or (x := z.variables[0]) not in totals or not h.gibbs or not _keeps_total(z):
             continue
         constraint, mass = totals.pop(x)
-        if form.own(x) is term and not constraint.kept:
+        if form.separable_term(x) is term and not constraint.reports_multiplier:
             continue  # The dualiser merges these itself.
         new, sign = replace(term.name), term.multipliers[0].summands[0].factor
         normaliser = constraint.multipliers[0].times(constraint.args[0].linear.summands[0].factor)
@@ -149,7 +149,7 @@ def _host(term: Term) -> _Host | None:
     f = term.function
     if isinstance(f, Epigraph):
         return _Host(term, f.h) if f.sums.rows == 1 else None
-    if term.kept:
+    if term.reports_multiplier:
         return None
     if isinstance(f, NormPower) and _is_euclidean_square(f, term.size):
         return _Host(term, SQUARE.times(f.factor))
@@ -159,7 +159,7 @@ def _host(term: Term) -> _Host | None:
 def _nonnegative_arguments(term: Term) -> list[int]:
     """The positions of those that the domain keeps at or above 0, as it does the scale of a perspective."""
     match term.function:
-        case Homogenised(h=h) | JointEpigraph(h=h, polar=False):
+        case JointPerspective(h=h) | JointEpigraph(h=h, polar=False):
             scale = [1]
         case _ if host := _host(term):
             h, scale = host.h, []
@@ -221,7 +221,7 @@ def _square(term: Term) -> Square | None:
     """The term as w‖R(Ax + c)‖² or a bound on that, if it is one."""
     f, z, root, weight = term.function, term.args[0], None, None
     if isinstance(f, NormPower) and f.k == 2 and isinstance(f.norm, MahalanobisNorm) and not f.norm.inverted:
-        weight, root = (None if term.kept else f.factor), Root(f.norm.root, square=f.norm.W)
+        weight, root = (None if term.reports_multiplier else f.factor), Root(f.norm.root, square=f.norm.W)
     elif host := _host(term):
         weight = host.h.square_weight
     if weight is None or not weight.is_scalar or len(z.linear.summands) != 1:

@@ -19,13 +19,13 @@ class Term:
 
     Attributes:
         multipliers: the y ∈ ∂f(Ax + c) of an optimal pair, written in the other side's variables.
-        kept: set where the user will ask for the multiplier, so that no rewrite merges the term away.
+        reports_multiplier: set where the user will ask for it, so that no rewrite merges the term away.
     """
 
     function: Function
     args: tuple[Affine, ...]
     multipliers: tuple[Affine, ...]
-    kept: bool = False
+    reports_multiplier: bool = False
 
     @staticmethod
     def of(
@@ -33,11 +33,13 @@ class Term:
         arg: Affine,
         label: str,
         sign: float = -1,
-        kept: bool = False,
+        reports_multiplier: bool = False,
         shape: Shape | None = None,
     ) -> Term:
         """A term with a new multiplier. With y = −φ, the default, φ is ∂value/∂b in f(Ax − b)."""
-        return Term(function, (arg,), (Affine.of(Variable(label, arg.size, shape)).times(sign),), kept)
+        return Term(
+            function, (arg,), (Affine.of(Variable(label, arg.size, shape)).times(sign),), reports_multiplier
+        )
 
     @cached_property
     def size(self) -> int:
@@ -109,24 +111,26 @@ class Form:
         cones = sum(term.function.conic_size(term.size) for term in self.terms)
         return sum(affine.stored for affine in self.affines) + cones
 
-    def own(self, variable: Variable) -> Term | None:
+    def separable_term(self, variable: Variable) -> Term | None:
         """The term that plays f in f(x) + g(Ax): separable in the variable, but for a normaliser."""
-        return self._own_terms.get(variable)
+        return self._separable_terms.get(variable)
 
     @cached_property
-    def _own_terms(self) -> dict[Variable, Term]:
+    def _separable_terms(self) -> dict[Variable, Term]:
         own: dict[Variable, Term] = {}
         for term in self.terms:
-            is_separable = isinstance(term.function, Separable | Normalised | Simplex) or term.function.is_own
+            is_separable = (
+                isinstance(term.function, Separable | Normalised | Simplex) or term.function.counts_as_separable
+            )
             variables = term.args[0].variables
-            if is_separable and not term.kept and variables and term.acts_on(variables[0]):
+            if is_separable and not term.reports_multiplier and variables and term.acts_on(variables[0]):
                 own.setdefault(variables[0], term)
         return own
 
     @cached_property
     def coupling(self) -> tuple[Term, ...]:
-        """The terms that are no variable's own."""
-        own = set(self._own_terms.values())
+        """The terms that are no variable's separable term."""
+        own = set(self._separable_terms.values())
         return tuple(term for term in self.terms if term not in own)
 
     def gradient(self, variable: Variable) -> Affine:
@@ -150,7 +154,7 @@ class Form:
         """The point, with each variable moved into the domain of the first term that restricts it alone."""
         moved = {x: point[x] if x in point else np.zeros(x.size) for x in self.variables}
         for x, (term, sign) in self._restrictions.items():
-            retract = term.function.domain.retract
+            retract = term.function.domain.to_feasible
             moved[x] = retract(moved[x]) if sign > 0 else -retract(-moved[x])
         return moved
 
@@ -172,7 +176,7 @@ class Form:
         terms = []
         for term in self.terms:
             domain = term.function.domain
-            keeps_its_hull = domain.is_own and term not in self.coupling
+            keeps_its_hull = domain.counts_as_separable and term not in self.coupling
             hull = None if keeps_its_hull else domain.hull
             solid, equations = hull or (domain, None)
             terms.append(replace(term, function=solid))

@@ -65,10 +65,14 @@ def merged(form: Form) -> Form:
 
 def merging(form: Form) -> Merged:
     """As ``merged``, with the way back."""
-    terms = [term for term in form.terms if term.kept or not term.function.is_zero]
+    terms = [term for term in form.terms if term.reports_multiplier or not term.function.is_zero]
     alone: dict[Variable, list[Term]] = {}
     for term in terms:
-        if not term.kept and len(term.args) == 1 and len(variables := term.args[0].variables) == 1:
+        if (
+            not term.reports_multiplier
+            and len(term.args) == 1
+            and len(variables := term.args[0].variables) == 1
+        ):
             alone.setdefault(variables[0], []).append(term)
     merges = [merge for variable, group in alone.items() for merge in _merges(variable, group)]
     successors: dict[Term, Term | None] = {merge.first: merge.both for merge in merges}
@@ -92,7 +96,7 @@ def _merges(variable: Variable, terms: list[Term]) -> list[Merge]:
 
     if merge := _with_elastic_net(terms, variable):
         record(merge)
-    own = Form(tuple(terms)).own(variable)
+    own = Form(tuple(terms)).separable_term(variable)
     for rule in (_with_bounds, _with_total):
         for term in terms[:]:
             if own and term is not own and (merge := rule(own, term, variable)):

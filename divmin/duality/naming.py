@@ -50,7 +50,7 @@ def distinctly_named(form: Form) -> tuple[Form, dict[Variable, Variable]]:
     Variables of one kind that share a name are numbered, and any other clash is settled by a prime.
     The unknowns choose first, then the constants, and the multipliers last.
     """
-    terms = sorted(merged(form).terms, key=lambda term: not term.kept)
+    terms = sorted(merged(form).terms, key=lambda term: not term.reports_multiplier)
     multipliers = list(dict.fromkeys(x for term in terms for y in term.multipliers for x in y.variables))
     constants = alike(node for node in nodes(form) if isinstance(node, Data) and node.label)
     taken = Labels()

@@ -21,7 +21,7 @@ from divmin.duality.merging import merged
 from divmin.duality.naming import distinctly_named
 from divmin.duality.pricing import NormOf, norm_bounds
 from divmin.duality.restating import free_letter, spellings, with_terms
-from divmin.duality.signs import flipped, lagrange_letters
+from divmin.duality.signs import lagrange_letters, multipliers_to_negate
 from divmin.errors import ModelError
 from divmin.expressions import Affine, Data, Point, Variable, nodes, subscript
 from divmin.expressions.operations import is_symmetric
@@ -70,7 +70,8 @@ class Presentation:
     def unfolded(self) -> Duality:
         """The dual of the ordinary Lagrangian, before any multiplier is maximised out."""
         terms = (
-            replace(t, kept=isinstance(t.function, ConvexSet) and len(t.args) == 1) for t in self.ordinary.terms
+            replace(t, reports_multiplier=isinstance(t.function, ConvexSet) and len(t.args) == 1)
+            for t in self.ordinary.terms
         )
         return dualise(replace(self.ordinary, terms=tuple(terms)), for_readers=True)
 
@@ -83,13 +84,15 @@ class Presentation:
         return point
 
 
-def presented(form: Form, style: str) -> Presentation:
+def build_presentation(form: Form, style: str) -> Presentation:
     if style not in STYLES:
         raise ModelError(f'There is no style {style!r}. Use "fenchel" or "lagrange".')
     named, renamed = distinctly_named(form)
     definitions: dict[Variable, tuple[Affine | NormOf, ...]] = {}
     definitions |= {new: (Affine.of(old),) for old, new in renamed.items()}
-    named = replace(named, terms=tuple(term for term in named.terms if term.kept or not term.function.is_zero))
+    named = replace(
+        named, terms=tuple(term for term in named.terms if term.reports_multiplier or not term.function.is_zero)
+    )
     forms = []
     folds = [with_signs_folded, with_totals_folded]
     if style == "lagrange":
@@ -118,7 +121,7 @@ def _restyled(forms: list[Form], style: str) -> dict[Variable, Affine]:
     terms = list(dict.fromkeys(term for form in forms[::-1] for term in form.terms))
     dual = dualise(forms[-1], for_readers=True).dual
     multipliers = dict.fromkeys(y for term in terms for each in term.multipliers for y in each.variables)
-    negated = flipped(terms, dual, ordinary=style == "lagrange")
+    negated = multipliers_to_negate(terms, dual, ordinary=style == "lagrange")
     taken = spellings(tuple((tuple((t.function, t.args) for t in form.terms), form.pairings) for form in forms))
     if style == "lagrange":
         labels = lagrange_letters(terms, set(dual.variables), taken)

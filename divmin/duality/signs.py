@@ -34,7 +34,7 @@ MOST_LETTERED = 3
 _GENERIC = set("φθηsSσzνξζΛλμτZYWΦ")
 
 
-def flipped(terms: list[Term], dual: Form, ordinary: bool) -> set[Variable]:
+def multipliers_to_negate(terms: list[Term], dual: Form, ordinary: bool) -> set[Variable]:
     """The multipliers to negate, so that each is ≥ 0 if it has a sign, and else the dual has fewer minuses.
 
     Unless the style is the ``ordinary`` Lagrangian's, those of the user's constraints stay ∂value/∂b.
@@ -44,7 +44,7 @@ def flipped(terms: list[Term], dual: Form, ordinary: bool) -> set[Variable]:
     chosen: set[Variable] = set()
     free: list[tuple[Variable, float]] = []
     for term in terms:
-        if term.kept and not ordinary:
+        if term.reports_multiplier and not ordinary:
             continue
         for position, multiplier in enumerate(term.multipliers):
             y, factor = multiplier.variables[0], multiplier.summands[0].factor

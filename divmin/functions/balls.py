@@ -36,7 +36,7 @@ class Ball(ConvexSet):
     def is_even(self) -> bool:
         return True
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         if self.norm.is_maximum:
             return np.clip(x, -self.extent(x.size), self.extent(x.size))
         length = self.norm(x)
@@ -45,10 +45,10 @@ class Ball(ConvexSet):
     def centre(self, unit: Array) -> Array:
         return np.zeros_like(unit)
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         return (self.radius.value - self.norm(x)) / (x.size * self.norm.axis_lengths(x.size))
 
-    def pinned(self, size: int) -> Array:
+    def fixed_entries(self, size: int) -> Array:
         return np.full(size, self.radius.value == 0)
 
     def extent(self, size: int) -> Array:

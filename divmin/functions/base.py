@@ -188,7 +188,7 @@ class Function(ABC):
         return False
 
     @property
-    def is_own(self) -> bool:
+    def counts_as_separable(self) -> bool:
         """Whether it may play f in f(x) + g(Ax) although it is not separable."""
         return False
 
@@ -209,7 +209,7 @@ class ConvexSet(Function):
     """The indicator of a closed convex set. Its conjugate is the support function."""
 
     @abstractmethod
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """A point of the set near x, which is x if that is in the set."""
 
     @abstractmethod
@@ -217,7 +217,7 @@ class ConvexSet(Function):
         """A point of the relative interior, about a unit deep."""
 
     @abstractmethod
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         """Radii r such that the box x ± r lies in the set, as far as its affine hull allows."""
 
     @property
@@ -233,7 +233,7 @@ class ConvexSet(Function):
         smooth = self.conjugate.derivatives(y)
         return smooth[0] if smooth else None
 
-    def pinned(self, size: int) -> Array:
+    def fixed_entries(self, size: int) -> Array:
         """Which entries have one value throughout the set."""
         return np.zeros(size, bool)
 
@@ -264,7 +264,7 @@ class ConvexSet(Function):
         return False
 
     def __call__(self, x: Array) -> float:
-        return 0.0 if np.all(abs(self.retract(x) - x) <= MEMBERSHIP * abs(x).max()) else np.inf
+        return 0.0 if np.all(abs(self.to_feasible(x) - x) <= MEMBERSHIP * abs(x).max()) else np.inf
 
     @property
     def domain(self) -> ConvexSet:

@@ -117,7 +117,7 @@ class BoxSet(ConvexSet):
             return values
         return np.where(x < self.lower.value, below, np.where(x > self.upper.value, above, values))
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         return x if self._plainly_contains(x) else np.clip(x, *self.ends)
 
     def _plainly_contains(self, x: Array) -> bool:
@@ -137,7 +137,7 @@ class BoxSet(ConvexSet):
             depth = np.minimum(unit, (upper - lower) / 2)
             return np.clip(0, lower + depth, upper - depth)
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         lower, upper = self.ends
         if not self.has_upper.any():
             return x - lower if lower.ndim or lower or np.size(x) < LONG else _read_only(x)
@@ -148,7 +148,7 @@ class BoxSet(ConvexSet):
             np.minimum(above[run], upper[run] - x[run], out=above[run])
         return above
 
-    def pinned(self, size: int) -> Array:
+    def fixed_entries(self, size: int) -> Array:
         return np.broadcast_to(self.lower.value == self.upper.value, size)
 
     def extent(self, size: int) -> Array:

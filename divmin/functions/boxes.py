@@ -48,7 +48,7 @@ class Box(Separable, BoxSet):
     derivative = second_derivative = values
 
     def is_differentiable_at(self, x: Array) -> bool:
-        return bool(np.all(self.room(x) > 0))
+        return bool(np.all(self.interior_radius(x) > 0))
 
     def times(self, factor: Constant) -> Box:
         return self
@@ -136,7 +136,7 @@ class BoxSupport(Separable):
         return np.zeros_like(x)
 
     def is_differentiable_at(self, x: Array) -> bool:
-        return bool(np.all(self.box.pinned(x.size) | (x != 0) & (self.domain.room(x) > 0)))
+        return bool(np.all(self.box.fixed_entries(x.size) | (x != 0) & (self.domain.interior_radius(x) > 0)))
 
     def size(self, unit: Array) -> float:
         return float(np.sum(unit * np.maximum(*(abs(end.value) for end in self._finite_ends))))

@@ -105,15 +105,15 @@ class Clipped(Separable):
     def values(self, x: Array) -> Array:
         h = self.restricted.h
         free = h.conjugate.gradient(x)
-        point = self.restricted.domain.retract(free)
+        point = self.restricted.domain.to_feasible(free)
         return np.where(point == free, h.conjugate.values(x), x * point - h.values(point))
 
     def derivative(self, x: Array) -> Array:
-        return self.restricted.domain.retract(self.restricted.h.conjugate.gradient(x))
+        return self.restricted.domain.to_feasible(self.restricted.h.conjugate.gradient(x))
 
     def second_derivative(self, x: Array) -> Array:
         free = self.restricted.h.conjugate
-        return np.where(self.restricted.box.room(free.gradient(x)) > 0, free.second_derivative(x), 0)
+        return np.where(self.restricted.box.interior_radius(free.gradient(x)) > 0, free.second_derivative(x), 0)
 
     def conic_entries(self, x: cp.Expression) -> Conic:
         mu = cp.Variable(x.shape, name="mu")
@@ -126,8 +126,8 @@ class Clipped(Separable):
         """The best μ: s − h′(x) where a bound holds the point x back, and 0 elsewhere."""
         h, box = self.restricted.h, self.restricted.box
         free = h.conjugate.gradient(s)
-        point = self.restricted.domain.retract(free)
-        return box.barrier_cone.retract(np.where(point == free, 0, s - h.derivative(point)))
+        point = self.restricted.domain.to_feasible(free)
+        return box.barrier_cone.to_feasible(np.where(point == free, 0, s - h.derivative(point)))
 
     def entry(self, x: Formula, at: Indices) -> Statement:
         mu = Symbol("μ", tuple(index.size for index in at), self)

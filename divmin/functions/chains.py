@@ -31,21 +31,21 @@ class Marginals(ConvexSet):
         return PathPartition(self.trellis, entropic=False)
 
     @property
-    def is_own(self) -> bool:
+    def counts_as_separable(self) -> bool:
         return True
 
     @property
     def is_polyhedral(self) -> bool:
         return True
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """The marginals of the Markov chains with the same chances of each step."""
         return self.trellis.forward(*map(_normalised, self.trellis.parts(x.clip(0))))
 
     def centre(self, unit: Array) -> Array:
-        return self.retract(np.ones_like(unit))
+        return self.to_feasible(np.ones_like(unit))
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         return x
 
     def conic(self, *x: cp.Expression) -> Conic:
@@ -88,7 +88,7 @@ class PathEntropy(Function):
         return Marginals(self.trellis)
 
     @property
-    def is_own(self) -> bool:
+    def counts_as_separable(self) -> bool:
         return True
 
     @property

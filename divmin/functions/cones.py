@@ -69,7 +69,7 @@ class NormCone(Cone):
     def is_polyhedral(self) -> bool:
         return self.norm.is_polyhedral or self.sums.rows == self.sums.size
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         z, t = parted(x, self.sums)
         return np.r_[z, self.sign * np.maximum(self.sign * t, self._lengths(z))]
 
@@ -77,7 +77,7 @@ class NormCone(Cone):
         z, t = parted(unit, self.sums)
         return np.r_[0 * z, self.sign * t]
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         z, t = parted(x, self.sums)
         slack, width = (self.sign * t - self._lengths(z) * (1 + ROUNDING)) / 2, z.size // t.size
         return np.r_[self.sums.T(slack) / np.tile(width * self.norm.axis_lengths(width), t.size), slack]
@@ -117,7 +117,7 @@ class ExponentialCone(Cone):
     def conjugate(self) -> ExponentialCone:
         return ExponentialCone(not self.polar)
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """The nearest of a few points: on the flat face, or with x lowered or z raised after a nudge."""
         point = u, v, w = self._standard(x)
         y, z, size = np.maximum(v, 0), np.maximum(w, 0), abs(point).max(axis=0)
@@ -134,7 +134,7 @@ class ExponentialCone(Cone):
     def centre(self, unit: Array) -> Array:
         return self._own(np.outer([-1, 1, 1], unit.reshape(3, -1).min(axis=0)))
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         u, v, w = self._standard(x)
         radius = np.minimum(v, w) / 2
         with np.errstate(all="ignore"):
@@ -180,7 +180,7 @@ class MeanCone(Cone):
     def conjugate(self) -> MeanCone:
         return replace(self, polar=not self.polar)
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         z, t = parted(x, self.sums)
         base, level = np.maximum(z / self._stretch, 0), np.maximum(t, 0) if self.polar else t
         size = np.maximum(self.sums.table(base).max(axis=1), abs(t))
@@ -194,7 +194,7 @@ class MeanCone(Cone):
         z, _ = parted(unit, self.sums)
         return np.r_[z * self._stretch, self._means(z) / 2]
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         z, t = parted(x, self.sums)
         means = self._means(np.maximum(z / self._stretch, 0)) * (1 - ROUNDING * z.size / t.size)
         slack = np.minimum(means - t, t if self.polar else np.inf) / 2

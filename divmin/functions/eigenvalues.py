@@ -101,15 +101,15 @@ class EigenvalueSet(ConvexSet, OfEigenvalues):
             return None
         return replace(self, symmetric=False), Symmetric(self.order).equations
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """Move the eigenvalues, and keep the eigenvectors."""
         n = self.order
         if self.symmetric:  # The cone's own test sees a small row beside a large one, as eigenvalues do not.
-            x = np.r_[Semidefinite(n, symmetric=True).retract(x[: n * n]), x[n * n :]]
+            x = np.r_[Semidefinite(n, symmetric=True).to_feasible(x[: n * n]), x[n * n :]]
         given, vectors = self._spectrum(x)
         if self.symmetric:
             given[:n] = np.maximum(given[:n], 0)
-        inside = self.f.retract(given)
+        inside = self.f.to_feasible(given)
         change = (vectors * (inside - given)[:n]) @ vectors.T
         return np.r_[x[: n * n] + symmetrised(change, n).ravel(), inside[n:]]
 
@@ -118,10 +118,10 @@ class EigenvalueSet(ConvexSet, OfEigenvalues):
         centre = self.f.centre(np.r_[np.full(n, unit[: n * n : n + 1].mean()), unit[n * n :]])
         return np.r_[np.diag(centre[:n]).ravel(), centre[n:]]
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         """Entries that move by r move the eigenvalues by at most nr."""
         n, given = self.order, self._spectrum(x)[0]
-        room = self.f.room(given)
+        room = self.f.interior_radius(given)
         return np.r_[np.full(n * n, room[:n].min() / n - ROUNDING * abs(given[:n]).max()), room[n:]]
 
     reason = OfEigenvalues.reason

@@ -51,7 +51,11 @@ class Epigraph(ConvexSet):
     @cached_property
     def conjugate(self) -> Function:
         h_star = self.h.conjugate
-        return Wedge(h_star, self.sums) if isinstance(h_star, Box) else Homogenised(h_star, self.sums)
+        return (
+            PerspectiveDomain(h_star, self.sums)
+            if isinstance(h_star, Box)
+            else JointPerspective(h_star, self.sums)
+        )
 
     @property
     def is_polyhedral(self) -> bool:
@@ -61,10 +65,10 @@ class Epigraph(ConvexSet):
     def may_open_gap(self) -> bool:
         return not self.is_polyhedral
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """Lower v. Near a steep edge it is shorter to nudge x inwards first."""
         (z, v), box = parted(x, self.sums), self.h.domain
-        inside = box.retract(z)
+        inside = box.to_feasible(z)
         if np.array_equal(inside, z) and np.all(v <= -self._totals(z)):
             return x
         z = inside
@@ -94,7 +98,7 @@ class Epigraph(ConvexSet):
         z = self.h.domain.centre(z) + 0 * z
         return np.r_[z, -self._totals(z) - v]
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         """Half the slack goes to v, and x gets a radius within which h rises by less than the other half."""
         (z, v), h = parted(x, self.sums), self.h
         with np.errstate(all="ignore"):
@@ -102,7 +106,7 @@ class Epigraph(ConvexSet):
             heights = self.sums(entries)
             # At its centre a divergence is a difference of larger terms, whose rounding can make it negative.
             slack = (-v - heights - ROUNDING * (abs(v) + self.sums(abs(entries) + h.cancellation))) / 2
-            radius = np.minimum(h.domain.room(z) / 2, abs(z) + 1 + self.sums.T(abs(slack)))
+            radius = np.minimum(h.domain.interior_radius(z) / 2, abs(z) + 1 + self.sums.T(abs(slack)))
             for _ in range(40):
                 rise = self.sums(np.maximum(h.entries(z - radius), h.entries(z + radius))) - heights
                 # Where h grows as fast as exp, the chord over a long radius would leave next to no room.
@@ -168,7 +172,7 @@ class Epigraph(ConvexSet):
 
 
 @dataclass(frozen=True, eq=False)
-class Homogenised(Function):
+class JointPerspective(Function):
     """Σ λₖ hᵢ(xᵢ/λₖ) for λ ≥ 0, with the recession function h∞(x) at λ = 0."""
 
     h: Separable
@@ -183,15 +187,17 @@ class Homogenised(Function):
         return Epigraph(self.h.conjugate, self.sums)
 
     @cached_property
-    def domain(self) -> Wedge:
-        return Wedge(self.h, self.sums)
+    def domain(self) -> PerspectiveDomain:
+        return PerspectiveDomain(self.h, self.sums)
 
     def times(self, factor: Constant) -> Function:
-        return Homogenised(self.h.times(factor), self.sums)
+        return JointPerspective(self.h.times(factor), self.sums)
 
     def balanced(self, sizes: list[float]) -> tuple[Function, list[float]]:
         h = self.h.dilated(np.asarray(sizes[0] / sizes[1]))
-        return Homogenised((h or self.h).times(literal(sizes[1])), self.sums), sizes if h else [sizes[1]] * 2
+        return JointPerspective((h or self.h).times(literal(sizes[1])), self.sums), sizes if h else [
+            sizes[1]
+        ] * 2
 
     def conic(self, *x: cp.Expression) -> Conic:
         z, scale = x
@@ -208,7 +214,9 @@ class Homogenised(Function):
         at, z, scale = _entries(self.sums, *x)
         if (weight := _weight_of_squares(self.h, self.sums)) is not None:
             return Statement(weight.formula * squared_length(x[0]) / scale, nonnegative(scale))
-        return summed_by_cases(self.h.cases(at), at, lambda h: Homogenised(h, self.sums).entry(z, scale, at))
+        return summed_by_cases(
+            self.h.cases(at), at, lambda h: JointPerspective(h, self.sums).entry(z, scale, at)
+        )
 
     def gradient_notation(self, *x: Formula) -> Formula | None:
         at, z, scale = _entries(self.sums, *x)
@@ -232,7 +240,7 @@ class Homogenised(Function):
 
 
 @dataclass(frozen=True, eq=False)
-class Wedge(Cone):
+class PerspectiveDomain(Cone):
     """λl ≤ x ≤ λu with λ ≥ 0, where [l, u] is the domain of h: the closed domain of its perspective."""
 
     h: Separable
@@ -247,7 +255,7 @@ class Wedge(Cone):
         """Unless h is piecewise linear, its perspective is steep at λ = 0, so the wedge counts as curved."""
         return self.h.is_piecewise_linear
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """Clip. A row on which the perspective is still infinite goes to λ = 0."""
         z, scale = parted(x, self.sums)
         scale = np.maximum(scale, 0)
@@ -255,14 +263,14 @@ class Wedge(Cone):
         scale = np.where(np.isfinite(self.sums(perspective_values(self.h, z, self.sums.T(scale)))), scale, 0)
         if np.all(scale > 0):
             return np.r_[z, scale]
-        apex = self.h.conjugate.domain.barrier_cone.retract(z)
+        apex = self.h.conjugate.domain.barrier_cone.to_feasible(z)
         return np.r_[np.where(self.sums.T(scale) > 0, z, apex), scale]
 
     def centre(self, unit: Array) -> Array:
         z, scale = parted(unit, self.sums)
         return np.r_[self.sums.T(scale) * self.h.domain.centre(z / self.sums.T(scale)), scale]
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         z, scale = parted(x, self.sums)
         lower, upper = self._ends(scale)
         slack = np.minimum(z - lower, upper - z) / 2
@@ -278,7 +286,9 @@ class Wedge(Cone):
     def notation(self, *x: Formula) -> Statement:
         at, z, scale = _entries(self.sums, *x)
         return summed_by_cases(
-            self.h.cases(at), at, lambda h: Statement(ZERO, Wedge(h, self.sums).conditions(z, scale, at))
+            self.h.cases(at),
+            at,
+            lambda h: Statement(ZERO, PerspectiveDomain(h, self.sums).conditions(z, scale, at)),
         )
 
     def orientation(self, position: int = 0) -> int:
@@ -305,7 +315,7 @@ def perspective_values(h: Separable, z: Array, scale: Array) -> Array:
     """The entries λ h(z/λ), forgiving the rounding of the division at an edge."""
     with np.errstate(all="ignore"):
         ratio = z / np.where(scale > 0, scale, 1)
-        if not np.array_equal(inside := h.domain.retract(ratio), ratio):
+        if not np.array_equal(inside := h.domain.to_feasible(ratio), ratio):
             ratio = np.where(abs(inside - ratio) <= ROUNDING * abs(ratio), inside, ratio)
         values = scale * h.entries(ratio)
         if np.all(scale > 0):

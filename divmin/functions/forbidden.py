@@ -38,7 +38,7 @@ class Allowed(Piecewise):
 
     @cached_property
     def _mask(self) -> Data:
-        return Data("E", 1.0 * self.kept, meaning=MEANING)
+        return Data("E", 1.0 * self.in_first, meaning=MEANING)
 
     def _prior_at(self, at: Indices) -> Formula:
         return self._mask.at(at)
@@ -54,7 +54,7 @@ def without(f: Separable, forbidden: Array) -> tuple[Separable, float] | None:
     if isinstance(f, Piecewise):
         if not (isinstance(f.second, Box) and f.second.is_point):
             return None
-        first, kept = f.first.take(kept[f.kept]), kept & f.kept
+        first, kept = f.first.take(kept[f.in_first]), kept & f.in_first
     else:
         first = f.take(kept)
     if not (np.isfinite(constant) and kept.any()):

@@ -69,14 +69,14 @@ class Paraboloid(ConvexSet):
     def is_polyhedral(self) -> bool:
         return False
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         mu, S = np.split(x, 2)
         return np.concatenate([mu, np.maximum(S, mu**2)])
 
     def centre(self, unit: Array) -> Array:
         return unit * (np.arange(unit.size) >= unit.size // 2)
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         mu, S = np.split(x, 2)
         half = (S - mu**2) / 2
         return np.concatenate([np.sqrt(mu**2 + half.clip(0)) - abs(mu), half])
@@ -143,17 +143,17 @@ class Cones(ConvexSet):
     def is_polyhedral(self) -> bool:
         return True
 
-    def retract(self, x: Array) -> Array:
-        return self._box(x.size).retract(x)
+    def to_feasible(self, x: Array) -> Array:
+        return self._box(x.size).to_feasible(x)
 
     def centre(self, unit: Array) -> Array:
         return self._box(unit.size).centre(unit)
 
-    def room(self, x: Array) -> Array:
-        return self._box(x.size).room(x)
+    def interior_radius(self, x: Array) -> Array:
+        return self._box(x.size).interior_radius(x)
 
-    def pinned(self, size: int) -> Array:
-        return self._box(size).pinned(size)
+    def fixed_entries(self, size: int) -> Array:
+        return self._box(size).fixed_entries(size)
 
     def conic(self, *x: cp.Expression) -> Conic:
         return Conic(cp.Constant(0), self.first.constraints(x[0]) + self.second.constraints(x[1]))

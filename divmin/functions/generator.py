@@ -89,18 +89,20 @@ class Generator(Separable):
         return self.piecewise_linear
 
     def values(self, x: Array) -> Array:
-        return self.value(self.interval.retract(x))
+        return self.value(self.interval.to_feasible(x))
 
     def derivative(self, x: Array) -> Array:
-        return self.slope(self.interval.retract(x))
+        return self.slope(self.interval.to_feasible(x))
 
     def second_derivative(self, x: Array) -> Array:
-        return self.curvature(self.interval.retract(x))
+        return self.curvature(self.interval.to_feasible(x))
 
     def size(self, unit: Array) -> float:
         x = self.interval.centre(unit)
         with np.errstate(all="ignore"):
-            return float(np.sum(self.second_derivative(x) * self.interval.room(x).clip(max=unit) ** 2))
+            return float(
+                np.sum(self.second_derivative(x) * self.interval.interior_radius(x).clip(max=unit) ** 2)
+            )
 
     def dilated(self, scale: Array) -> Separable | None:
         return self.times(literal(scale**self.degree)) if self.is_homogeneous and self.degree else None

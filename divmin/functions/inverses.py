@@ -154,10 +154,10 @@ class FractionCone(_SchurCone):
     def conjugate(self) -> FractionPolar:
         return FractionPolar(self.order, self.columns)
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """Raise t. Where P is nearly singular it is shorter to add a little to its diagonal first."""
         P, X, t = self._parts(x)
-        P = Semidefinite(self.order).retract(P.ravel()).reshape(P.shape)
+        P = Semidefinite(self.order).to_feasible(P.ravel()).reshape(P.shape)
         candidates = [np.r_[P.ravel(), np.zeros(X.size), max(t, 0)]]
         size = abs(x).max()
         for nudge in NUDGES:
@@ -173,10 +173,10 @@ class FractionCone(_SchurCone):
         P, X, t = self._parts(unit)
         return np.r_[np.diag(P.diagonal()).ravel(), np.zeros(X.size), t]
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         """If P and t lose a share θ and ‖P^-½ X‖ gains θ√t, the bound holds while it is below (1 − 2θ)√t."""
         P, X, t = self._parts(x)
-        inner = Semidefinite(self.order).room(P.ravel())
+        inner = Semidefinite(self.order).interior_radius(P.ravel())
         if t <= 0 or not np.all(inner > 0):
             return np.zeros(x.size)
         theta = (1 - ROUNDING - np.sqrt(fraction(X, _symmetric(P, self.order)) / t)) / 3
@@ -220,11 +220,11 @@ class FractionPolar(_SchurCone):
             return None
         return FractionPolar(self.order, self.columns, symmetric=False), Symmetric(self.order).equations
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """Raise W. Where λ is nearly 0 it is shorter to nudge λ first, or to set Y to 0."""
         W, Y, price = self._parts(-x)
         W, price = (W + W.T) / 2 if self.symmetric else W, max(price, 0)
-        apex = Semidefinite(self.order, self.symmetric).retract(W.ravel())
+        apex = Semidefinite(self.order, self.symmetric).to_feasible(W.ravel())
         candidates = [np.r_[apex, np.zeros(Y.size), price]]
         for nudged in price + np.array(NUDGES) * abs(x).max():
             if nudged > 0:
@@ -238,11 +238,11 @@ class FractionPolar(_SchurCone):
         W, Y, price = self._parts(unit)
         return -np.r_[np.diag(W.diagonal()).ravel(), np.zeros(Y.size), price]
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         """That of the block matrix [[W, Y/2], [Yᵀ/2, λI]] in the semidefinite cone."""
         (W, Y, price), n = self._parts(-x), self.order
         block = np.block([[W, Y / 2], [Y.T / 2, price * np.eye(self.columns)]])
-        room = Semidefinite(len(block)).room(block.ravel()).reshape(block.shape)
+        room = Semidefinite(len(block)).interior_radius(block.ravel()).reshape(block.shape)
         return np.r_[room[:n, :n].ravel(), 2 * room[:n, n:].ravel(), room[-1, -1]]
 
     def conic(self, *x: cp.Expression) -> Conic:

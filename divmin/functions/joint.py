@@ -12,7 +12,7 @@ import numpy as np
 from divmin.expressions import ZERO, Array, Formula, RowSums, compared, over
 from divmin.functions.base import Conic, Statement
 from divmin.functions.cones import ROUNDING, Cone
-from divmin.functions.epigraphs import Homogenised, perspective_values
+from divmin.functions.epigraphs import JointPerspective, perspective_values
 from divmin.functions.separable import Separable
 
 MOST_SHRINKS = 40  # Each divides a radius by 3, so that the last is below rounding.
@@ -30,10 +30,10 @@ class JointEpigraph(Cone):
     def conjugate(self) -> JointEpigraph:
         return JointEpigraph(self.h.conjugate, self.length, not self.polar)
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """Move into the domain of the perspective, and then lower the levels."""
         z, scale, level = self._parted(x)
-        z, scale = np.split(self._perspective.domain.retract(np.r_[z, scale]), [self.length])
+        z, scale = np.split(self._perspective.domain.to_feasible(np.r_[z, scale]), [self.length])
         return self._joined(z, scale, np.minimum(level, -self._heights(z, scale)))
 
     def centre(self, unit: Array) -> Array:
@@ -41,13 +41,13 @@ class JointEpigraph(Cone):
         z, scale = np.split(self._perspective.domain.centre(np.r_[z, scale]), [self.length])
         return self._joined(z, scale, -self._heights(z, scale) - level)
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         """Half the slack goes to the level. A convex function is greatest at a corner of the rest's box."""
         z, scale, level = self._parted(x)
         with np.errstate(all="ignore"):
             sizes = abs(level) + self._totals(abs(self._entries(z, scale)))
             slack = np.nan_to_num(-level - self._heights(z, scale) - ROUNDING * sizes, nan=-1, neginf=-1) / 2
-            dz, dscale = np.split(self._perspective.domain.room(np.r_[z, scale]) / 2, [self.length])
+            dz, dscale = np.split(self._perspective.domain.interior_radius(np.r_[z, scale]) / 2, [self.length])
             dz = np.minimum(dz, abs(z) + scale)
             for _ in range(MOST_SHRINKS if np.all(slack > 0) else 0):
                 corners = [self._entries(z + a * dz, scale + b * dscale) for a, b in product((1, -1), repeat=2)]
@@ -76,8 +76,8 @@ class JointEpigraph(Cone):
         return 0 if position else self.h.orientation()
 
     @cached_property
-    def _perspective(self) -> Homogenised:
-        return Homogenised(self.h, RowSums(1 if self.polar else self.length, self.length))
+    def _perspective(self) -> JointPerspective:
+        return JointPerspective(self.h, RowSums(1 if self.polar else self.length, self.length))
 
     def _entries(self, z: Array, scale: Array) -> Array:
         return perspective_values(self.h, z, np.broadcast_to(scale, self.length))

@@ -52,14 +52,14 @@ class Symmetric(Cone):
         differences = identity[i * self.order + j] - self.sign * identity[j * self.order + i]
         return Matrix(Data("skew" if self.sign > 0 else "sym", differences))
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         X = x.reshape(self.order, self.order)
         return (X + self.sign * X.T).ravel() / 2
 
     def centre(self, unit: Array) -> Array:
         return np.zeros_like(unit)
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         return np.full(x.size, np.inf)
 
     def conic(self, *x: cp.Expression) -> Conic:
@@ -101,7 +101,7 @@ class Semidefinite(Cone):
         X = np.nan_to_num(x).reshape(self.order, self.order)
         return np.linalg.eigh(self.sign * (X / 2 + X.T / 2))
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """Membership is judged at unit diagonal, where a large entry hides no negative eigenvalue."""
         X = np.nan_to_num(x).reshape(self.order, self.order)
         S, rounding = self.sign * (X / 2 + X.T / 2), ROUNDING * self.order
@@ -115,12 +115,12 @@ class Semidefinite(Cone):
             values, vectors = np.linalg.eigh(S)
             change = (vectors * np.maximum(rounding * abs(values).max() - values, 0)) @ vectors.T
         x = x + self.sign * change.ravel()
-        return Symmetric(self.order).retract(x) if self.symmetric else x
+        return Symmetric(self.order).to_feasible(x) if self.symmetric else x
 
     def centre(self, unit: Array) -> Array:
         return self.sign * np.eye(self.order).ravel() * unit
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         """With X scaled to a unit diagonal, entries that move by r move the eigenvalues by at most nr."""
         roots = np.sqrt(abs(x[:: self.order + 1]))
         sizes = np.outer(roots, roots).ravel()

@@ -226,7 +226,9 @@ class SeparablePartition(Partition):
         """f′ at a point of mass M, which brackets Λ. Entries that cannot move are left out as NaN."""
         size = self.of.sums.size
         centre = self.simplex.centre(np.full(size, self.of.unit or 1.0))
-        return np.where(self.simplex.pinned(size), np.nan, self.of.f.gradient(centre).clip(-STEEPEST, STEEPEST))
+        return np.where(
+            self.simplex.fixed_entries(size), np.nan, self.of.f.gradient(centre).clip(-STEEPEST, STEEPEST)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,7 @@ class Piecewise(Separable):
     The ``prior`` is given on the kept entries alone, as are all constants of the first function.
     """
 
-    kept: Array
+    in_first: Array
     first: Separable
     second: Separable
     prior: Constant
@@ -46,9 +46,9 @@ class Piecewise(Separable):
         """A value for each entry, or one number if both pieces have the same."""
         if not (getattr(first, "ndim", 0) or getattr(second, "ndim", 0)):
             # A look-up, as np.where is slow on a mask with no pattern.
-            return first if first == second else np.array([second, first], kind)[self.kept.view(np.uint8)]
-        joined: Array = np.empty(self.kept.size, kind)
-        joined[self.kept], joined[~self.kept] = first, second
+            return first if first == second else np.array([second, first], kind)[self.in_first.view(np.uint8)]
+        joined: Array = np.empty(self.in_first.size, kind)
+        joined[self.in_first], joined[~self.in_first] = first, second
         return joined
 
     @property
@@ -69,8 +69,8 @@ class Piecewise(Separable):
         inner, rest = self.first.gibbs, self.second
         if not (inner and inner.prior and isinstance(rest, Box) and rest.is_point and rest.lower.equals(0)):
             return None
-        prior = np.zeros(self.kept.size)
-        prior[self.kept] = inner.prior.value
+        prior = np.zeros(self.in_first.size)
+        prior[self.in_first] = inner.prior.value
         return inner._replace(prior=Data(inner.prior.formula.text, prior))
 
     @property
@@ -97,7 +97,7 @@ class Piecewise(Separable):
         return self._joined(lambda f, where: f.second_derivative(x[where]))
 
     def size(self, unit: Array) -> float:
-        return self.first.size(unit[self.kept])
+        return self.first.size(unit[self.in_first])
 
     def times(self, factor: Constant) -> Separable:
         return self.each(lambda f, where: f.times(_part(factor, where)))
@@ -110,7 +110,7 @@ class Piecewise(Separable):
         first, second = self._of_each_piece(kept)
         return replace(
             self,
-            kept=self.kept[kept],
+            in_first=self.in_first[kept],
             first=self.first.take(first),
             second=self.second.take(second),
             prior=_part(self.prior, first),
@@ -119,13 +119,15 @@ class Piecewise(Separable):
     def _of_each_piece(self, chosen: Array | slice) -> tuple[Any, Any]:
         """A mask or a slice of all entries, as one of each piece's own entries."""
         if not isinstance(chosen, slice):
-            return chosen[self.kept], chosen[~self.kept]
-        start, stop, _ = chosen.indices(self.kept.size)
-        before, within = np.count_nonzero(self.kept[:start]), np.count_nonzero(self.kept[chosen])
+            return chosen[self.in_first], chosen[~self.in_first]
+        start, stop, _ = chosen.indices(self.in_first.size)
+        before, within = np.count_nonzero(self.in_first[:start]), np.count_nonzero(self.in_first[chosen])
         return slice(before, before + within), slice(start - before, stop - before - within)
 
     def each(self, change: Callable[[Separable, Array], Separable]) -> Self:
-        return replace(self, first=change(self.first, self.kept), second=change(self.second, ~self.kept))
+        return replace(
+            self, first=change(self.first, self.in_first), second=change(self.second, ~self.in_first)
+        )
 
     def conic_entries(self, x: cp.Expression) -> Conic:
         return self._conic(lambda f, places: f.conic_entries(x[places]))
@@ -171,7 +173,7 @@ class Piecewise(Separable):
         return compared(self._prior_at(at), ">", 0), compared(self._prior_at(at), "=", 0)
 
     def _prior_at(self, at: Indices) -> Formula:
-        return (_spread(self.kept, self.prior) or self.prior).at(at)
+        return (_spread(self.in_first, self.prior) or self.prior).at(at)
 
     @cached_property
     def _printed(self) -> tuple[Separable, ...]:
@@ -180,10 +182,10 @@ class Piecewise(Separable):
 
     @property
     def _pieces(self) -> tuple[tuple[Separable, Array], ...]:
-        return (self.first, self.kept), (self.second, ~self.kept)
+        return (self.first, self.in_first), (self.second, ~self.in_first)
 
     def _joined(self, values: Callable[[Separable, Array], Array | float]) -> Array:
-        joined = np.empty(self.kept.size)
+        joined = np.empty(self.in_first.size)
         for f, where in zip((self.first, self.second), self._positions, strict=True):
             joined[where] = values(f, where)
         return joined
@@ -191,7 +193,7 @@ class Piecewise(Separable):
     @cached_property
     def _positions(self) -> tuple[Array, Array]:
         """Indexing by these is several times as fast as by a mask with no pattern."""
-        return np.flatnonzero(self.kept), np.flatnonzero(~self.kept)
+        return np.flatnonzero(self.in_first), np.flatnonzero(~self.in_first)
 
 
 def csiszar(h: Separable, prior: Constant) -> Separable:

@@ -53,7 +53,7 @@ class _MeanBound(Cone):
         is_long = length > means
         return z * np.where(is_long, (1 - 4 * _EPSILON) * means / np.where(is_long, length, 1), 1)[:, None]
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """Shorten z. Where the mean is steep, near a base of 0, it is shorter to nudge the bases first."""
         bases, z = self._tables(x)
         bases = np.maximum(self._sign * bases, 0)
@@ -67,7 +67,7 @@ class _MeanBound(Cone):
         bases, z = self._tables(unit)
         return self._joined(self._sign * bases, np.zeros(z.shape))
 
-    def room(self, x: Array) -> Array:
+    def interior_radius(self, x: Array) -> Array:
         """Half the slack goes to z. The bases may shrink by the share of the mean that the other half is."""
         bases, z = self._tables(x)
         bases = np.maximum(self._sign * bases, 0)

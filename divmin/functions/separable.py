@@ -103,7 +103,7 @@ class Separable(Function):
             return self.derivative(x), np.diag(self.second_derivative(x))
 
     def is_differentiable_at(self, x: Array) -> bool:
-        return self.is_smooth and bool(np.all(self.domain.room(x) > 0))
+        return self.is_smooth and bool(np.all(self.domain.interior_radius(x) > 0))
 
     def conic(self, *x: cp.Expression) -> Conic:
         entries = self.conic_entries(*x)

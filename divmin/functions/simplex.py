@@ -60,11 +60,11 @@ class Simplex(ConvexSet):
         margin = LEAST_ROOM * abs(self.mass.value)
         return bool(np.all(least < self.mass.value - margin) and np.all(self.mass.value + margin < most))
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """Clip, then spread each row's shortfall over its entries in proportion to their room."""
         if self._holds(x):
             return x
-        x = self.sums.table(self.box.retract(x))
+        x = self.sums.table(self.box.to_feasible(x))
         lower, upper = (self.sums.table(end) for end in self.box.ends)
         shortfall = self.mass.value - x.sum(axis=1, keepdims=True)
         shares = np.minimum(x - lower, upper - x)
@@ -73,7 +73,7 @@ class Simplex(ConvexSet):
             endless = np.isinf(shares)
             shares = np.where(endless.any(axis=1, keepdims=True), endless, shares)
             total = np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        return self.box.retract((x + shares * (shortfall / total)).ravel())
+        return self.box.to_feasible((x + shares * (shortfall / total)).ravel())
 
     def _holds(self, x: Array) -> bool:
         """Whether x is in the box, and has the mass as nearly as a sum can tell."""
@@ -82,13 +82,13 @@ class Simplex(ConvexSet):
         return bool(is_level and np.all(lower <= x) and np.all(x <= upper))
 
     def centre(self, unit: Array) -> Array:
-        return self.retract(self.box.centre(unit))
+        return self.to_feasible(self.box.centre(unit))
 
-    def room(self, x: Array) -> Array:
-        return self.box.room(x)
+    def interior_radius(self, x: Array) -> Array:
+        return self.box.interior_radius(x)
 
-    def pinned(self, size: int) -> Array:
-        return self.box.pinned(size)
+    def fixed_entries(self, size: int) -> Array:
+        return self.box.fixed_entries(size)
 
     def threshold(self, s: Array) -> Array:
         """For each row, the Λ such that ⟨s, x⟩ is greatest with x at u where s > Λ and at l where s < Λ."""
@@ -142,7 +142,7 @@ class Partition(Function):
 
     def __call__(self, x: Array) -> float:
         normaliser = self.normaliser(x)
-        reduced = self.free.domain.retract(x - self.simplex.sums.T(normaliser))
+        reduced = self.free.domain.to_feasible(x - self.simplex.sums.T(normaliser))
         if np.any(
             abs(reduced + self.simplex.sums.T(normaliser) - x) > SHIFT_ROUNDING * (abs(x) + abs(reduced))
         ):

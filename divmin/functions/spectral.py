@@ -25,7 +25,14 @@ from divmin.functions.boxes import EVERYTHING
 from divmin.functions.generators.entropies import FREE_BURG, FREE_ENTROPY, NEG_ENTROPY
 from divmin.functions.matrices import LogDet, Semidefinite
 from divmin.functions.separable import Separable
-from divmin.functions.spectraplex import Mobility, OwnCone, Spectraplex, majorant, on_matrices, symmetrised
+from divmin.functions.spectraplex import (
+    Mobility,
+    SemidefiniteDomain,
+    Spectraplex,
+    majorant,
+    on_matrices,
+    symmetrised,
+)
 
 # A Gibbs state's diagonal is raised by this share of itself, times √n. Where its least eigenvalues underflow,
 # rounding would otherwise leave it indefinite.
@@ -46,7 +53,11 @@ class Spectral(Function):
     def edge_along(self, y: Array) -> Edge:
         """How f behaves on the face of its domain that y exposes. Every proper face is of singular matrices."""
         h, domain = self.generator, self.domain
-        if h is None or not isinstance(domain, OwnCone | Spectraplex) or not domain.exposes_singular(y):
+        if (
+            h is None
+            or not isinstance(domain, SemidefiniteDomain | Spectraplex)
+            or not domain.exposes_singular(y)
+        ):
             return Edge.SOFT
         return Edge(int(h.domain.lower_edge))
 
@@ -70,8 +81,8 @@ class ScaledSpectral(Scaled):
         return Scaled(self, factor) if self.inside else self.f.times(factor * self.factor)
 
     @property
-    def is_own(self) -> bool:
-        return self.f.is_own and not self.inside
+    def counts_as_separable(self) -> bool:
+        return self.f.counts_as_separable and not self.inside
 
     @property
     def is_smooth(self) -> bool:
@@ -129,10 +140,10 @@ class MatrixEntropy(Spectral):
 
     @cached_property
     def domain(self) -> ConvexSet:
-        return Spectraplex(self.order, self.trace) if self.trace else OwnCone(self.order)
+        return Spectraplex(self.order, self.trace) if self.trace else SemidefiniteDomain(self.order)
 
     @property
-    def is_own(self) -> bool:
+    def counts_as_separable(self) -> bool:
         return True
 
     @property
@@ -286,7 +297,7 @@ class MatrixBurg(Spectral, LogDet):
         return MatrixBurg(self.cone.conjugate, self.cone.order - self.offset)
 
     @property
-    def is_own(self) -> bool:
+    def counts_as_separable(self) -> bool:
         return self.cone.symmetric
 
     @property

@@ -23,13 +23,13 @@ DISTINCT = 1e-3  # Eigenvalues that differ by this share of a matrix do so by fa
 
 
 @dataclass(frozen=True, eq=False)
-class OwnCone(Semidefinite):
+class SemidefiniteDomain(Semidefinite):
     """X = Xᵀ ⪰ 0 as the domain of a divergence in X. Solvers move within it, and need no rows for symmetry."""
 
     symmetric: bool = True
 
     @property
-    def is_own(self) -> bool:
+    def counts_as_separable(self) -> bool:
         return True
 
     def exposes_singular(self, y: Array) -> bool:
@@ -72,7 +72,7 @@ class Spectraplex(ConvexSet):
         return self.trace
 
     @property
-    def is_own(self) -> bool:
+    def counts_as_separable(self) -> bool:
         return True
 
     def exposes_singular(self, y: Array) -> bool:
@@ -90,9 +90,9 @@ class Spectraplex(ConvexSet):
 
         return partial(on_matrices, move, self.order)
 
-    def retract(self, x: Array) -> Array:
+    def to_feasible(self, x: Array) -> Array:
         """Into the cone, and then along the ray to the right trace."""
-        x = self.cone.retract(x)
+        x = self.cone.to_feasible(x)
         found, wanted = x[:: self.order + 1].sum(), float(self.trace.value)
         if abs(found - wanted) <= 4 * np.spacing(wanted):
             return x
@@ -101,8 +101,8 @@ class Spectraplex(ConvexSet):
     def centre(self, unit: Array) -> Array:
         return self.unit * np.eye(self.order).ravel()
 
-    def room(self, x: Array) -> Array:
-        return self.cone.room(x)
+    def interior_radius(self, x: Array) -> Array:
+        return self.cone.interior_radius(x)
 
     def dilated(self, scale: Array) -> Spectraplex | None:
         return None if np.ndim(scale) else Spectraplex(self.order, literal(self.trace.value / scale))

@@ -56,7 +56,7 @@ def _pieces_of(f: Separable, size: int) -> tuple[tuple[Separable, int], ...]:
     """The functions that share out the entries, each with its number of them."""
     if not isinstance(f, Piecewise):
         return ((f, size),)
-    kept = int(np.count_nonzero(f.kept))
+    kept = int(np.count_nonzero(f.in_first))
     return (f.first, kept), (f.second, size - kept)
 
 

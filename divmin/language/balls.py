@@ -13,7 +13,7 @@ from divmin.expressions import Affine, Constant, Data, Point, RowSums, Variable,
 from divmin.expressions.maps import Root
 from divmin.functions import ConvexSet, NormPower, Separable
 from divmin.functions.eigenvalues import EigenvalueSet
-from divmin.functions.epigraphs import Epigraph, Homogenised
+from divmin.functions.epigraphs import Epigraph, JointPerspective
 from divmin.functions.generators.powers import HALF_SQUARE
 from divmin.functions.joint import JointEpigraph
 from divmin.functions.norms import MahalanobisNorm
@@ -103,7 +103,7 @@ def _bounded(part: Part, level: Affine, multiplier: Variable) -> Term:
     region, args = _epigraph(part)
     shape = (region.order, region.order) if isinstance(region, EigenvalueSet) else None
     slopes = (Affine.of(Variable(label, arg.size, shape)) for label, arg in zip("su", args, strict=False))
-    return Term(region, (*args, level), (*slopes, Affine.of(multiplier)), kept=True)
+    return Term(region, (*args, level), (*slopes, Affine.of(multiplier)), reports_multiplier=True)
 
 
 def _epigraph(part: Part) -> tuple[ConvexSet, tuple[Affine, ...]]:
@@ -112,7 +112,7 @@ def _epigraph(part: Part) -> tuple[ConvexSet, tuple[Affine, ...]]:
     match f:
         case Separable():
             return Epigraph(f, RowSums(1, size)), args
-        case Homogenised():
+        case JointPerspective():
             return JointEpigraph(f.h, size), args
         case Spectral() | ScaledSpectral() if h := f.generator:
             order = math.isqrt(size)

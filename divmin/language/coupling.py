@@ -189,7 +189,7 @@ class Coupling(Weights):
     def describe(self, entries: Array) -> list[Label]:
         return self.support.pairs(entries)
 
-    def settled(self, form: Form) -> Form:
+    def without_implied_terms(self, form: Form) -> Form:
         """With forbidden pairs held at 0, and without a total or bounds that other terms imply."""
         bounds, *total = self.terms
         if self.mass is not None:

@@ -164,7 +164,7 @@ class Density(Masses, Operand):
     __le__ = __ge__ = __lt__ = __gt__ = _is_no_vector
 
 
-def evaluated(function: Callable[[Array], ArrayLike], t: Array) -> ArrayLike:
+def evaluate_on_points(function: Callable[[Array], ArrayLike], t: Array) -> ArrayLike:
     """A user's function at all the points, with advice if it is not vectorised."""
     try:
         return function(t)
@@ -183,7 +183,7 @@ class _Vectorised:
     function: Snapshot
 
     def __call__(self, t: Array) -> ArrayLike:
-        return evaluated(self.function, t)
+        return evaluate_on_points(self.function, t)
 
 
 def _source(features: DensityFeatures) -> Source:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
-from divmin.cvxpy_import import converted
+from divmin.cvxpy_import import convert_problem
 from divmin.cvxpy_import.constraints import shaped
 from divmin.duality import Term
 from divmin.expressions import Array, Point, Variable
@@ -33,9 +33,9 @@ class _CvxpyUnknown:
         return list(zip(*(axis.tolist() for axis in np.unravel_index(entries, self.shape)), strict=True))
 
 
-def declared(problem: cp.Problem, frozen: bool = False) -> Declaration:
+def declare_from_cvxpy(problem: cp.Problem, frozen: bool = False) -> Declaration:
     """With ``frozen``, each Parameter is read as its present value. Each affine constraint is reported."""
-    found = converted(problem, frozen)
+    found = convert_problem(problem, frozen)
     unknowns = [(x, _CvxpyUnknown(variable, x.shape)) for x, variable in found.variables]
     reported_terms = tuple(
         ReportedTerm(

@@ -37,7 +37,7 @@ def without_implied_bounds(form: Form, bounds: Term) -> Form:
     """Without P ≥ 0, if a divergence is infinite elsewhere. That spares a multiplier for each pair."""
     x = bounds.args[0].variables[0]
     others = replace(form, terms=tuple(term for term in form.terms if term is not bounds))
-    own = others.own(x)
+    own = others.separable_term(x)
     if own and isinstance(own.function, Separable) and np.all(own.function.domain.lower.value >= 0):
         return others
     return form

@@ -14,7 +14,7 @@ from divmin.expressions import Affine, Array, Data
 from divmin.functions import Bregman, Generator, Perspective, Separable, csiszar
 from divmin.functions.generators import entropies
 from divmin.language import inputs
-from divmin.language.density import Density, Integral, evaluated
+from divmin.language.density import Density, Integral, evaluate_on_points
 from divmin.language.parts import Objective, Residual
 from divmin.language.pointwise import OfDensity
 from divmin.quadrature import Mesh, Rule, integrate
@@ -142,7 +142,11 @@ class _FunctionOnRules:
         return np.where(np.isnan(found), 0, found)
 
     def at(self, points: Array) -> Array:
-        given = evaluated(self.function, self.p.argument(points)) if callable(self.function) else self.function
+        given = (
+            evaluate_on_points(self.function, self.p.argument(points))
+            if callable(self.function)
+            else self.function
+        )
         found = inputs.numbers(given, self.what)
         if found.shape not in ((), (len(points),), (len(points), 1)):
             raise ModelError(

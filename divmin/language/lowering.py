@@ -38,7 +38,7 @@ ObjectiveLike: TypeAlias = Objective | Residual | Maximize | float
 class Settling(Protocol):
     """An unknown whose terms depend on the rest of the problem, as a coupling's do on an infinite cost."""
 
-    def settled(self, form: Form) -> Form: ...
+    def without_implied_terms(self, form: Form) -> Form: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +101,11 @@ class Declaration:
         """The declaration of these terms, once each unknown has worked in what they imply together."""
         settled = form
         for unknown in self.unknowns:
-            settled = unknown.settled(settled) if isinstance(unknown, Settling) else settled
+            settled = unknown.without_implied_terms(settled) if isinstance(unknown, Settling) else settled
         return replace(self, form=settled, unsettled=None if settled is form else form)
 
 
-def lowered(goal: ObjectiveLike, constraints: Iterable[Constraint]) -> Declaration:
+def lower_problem(goal: ObjectiveLike, constraints: Iterable[Constraint]) -> Declaration:
     """The declaration. Its terms are the divergences, bounds and totals, balls, constraints, then penalties."""
     objective, sense = _cost(goal)
     constraints = _checked(constraints)
@@ -135,7 +135,7 @@ def lowered(goal: ObjectiveLike, constraints: Iterable[Constraint]) -> Declarati
         label = row.symbol or ("φ" + subscript(k) if len(rows) > 1 else "φ")
         affine = residual.affine if root is None else residual.affine.through(root)
         side = -1 if isinstance(row, Part) and row.negated else 1
-        terms.append(Term.of(function, affine.times(side), label, -side * sense, kept=True))
+        terms.append(Term.of(function, affine.times(side), label, -side * sense, reports_multiplier=True))
         reported_terms.append(ReportedTerm(key, name, residual, terms[-1].name, root))
     form = _with_distinct_symbols(Form(tuple(terms), objective.pairings, sense), len(terms) - len(rows))
 

@@ -31,7 +31,7 @@ from divmin.functions import ORIGIN
 from divmin.functions.eigenvalues import EigenvalueSet
 from divmin.functions.matrices import Semidefinite
 from divmin.functions.spectral import MatrixBurg, MatrixEntropy, matrix_function
-from divmin.functions.spectraplex import OwnCone, Spectraplex, symmetrised
+from divmin.functions.spectraplex import SemidefiniteDomain, Spectraplex, symmetrised
 from divmin.language import inputs
 from divmin.language.moments import Moment
 from divmin.language.parts import Objective, Part
@@ -113,10 +113,10 @@ class PSDMatrix(Moment):
         excess = self.affine.through(trace_map(self.order)) - Affine.of(self.trace, 1)
         return cone, Term.of(ORIGIN, excess, "Λ", sign=1)
 
-    def settled(self, form: Form) -> Form:
+    def without_implied_terms(self, form: Form) -> Form:
         """Without the cone and the trace, where a divergence holds them already."""
         domains = [term.function.domain for term in form.terms if term.args[0].is_just(self.variable)]
-        if not any(isinstance(domain, Spectraplex | OwnCone | EigenvalueSet) for domain in domains):
+        if not any(isinstance(domain, Spectraplex | SemidefiniteDomain | EigenvalueSet) for domain in domains):
             return form
         implied = self.terms if any(isinstance(domain, Spectraplex) for domain in domains) else self.terms[:1]
         names = {term.name for term in implied}
@@ -159,7 +159,7 @@ def log_det_divergence(X: PSDMatrix, Q: TableLike | None = None) -> Objective:
     prior, n = _prior(X, Q, "dm.log_det_divergence"), X.order
     inverse = Derived(partial(_inverse, n), (prior,), partial(matrix_power, exponent=-1))
     constant = Affine.of(Derived(partial(_log_det, n), (prior,), log_det), 1)
-    barrier = MatrixBurg(OwnCone(n), n, float(_trace(n, prior.value)) / n)
+    barrier = MatrixBurg(SemidefiniteDomain(n), n, float(_trace(n, prior.value)) / n)
     pairings = [_traced(inverse, X, 1)]
     pairings += [Pairing(constant, Affine.of(literal(1)))] if constant.summands else []
     return Objective((Part(barrier, X, prior=prior.value),), tuple(pairings), (X,))

@@ -162,7 +162,7 @@ class Part:
         """f at a solution, whose rounding may have left the argument just outside the domain."""
         z = np.concatenate([arg(point) for arg in self.arguments])
         size = max(arg.magnitude(point).max() for arg in self.arguments)
-        inside = self.function.domain.retract(z)
+        inside = self.function.domain.to_feasible(z)
         return float(self.function(inside if abs(inside - z).max() <= OUTSIDE * size else z))
 
     def times(self, factor: float) -> Part:

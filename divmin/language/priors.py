@@ -13,7 +13,7 @@ import numpy as np
 from divmin.errors import ModelError
 from divmin.expressions import Array, Data, RowSums, literal
 from divmin.functions import Bregman, Generator, Perspective, Separable, csiszar
-from divmin.functions.epigraphs import Homogenised
+from divmin.functions.epigraphs import JointPerspective
 from divmin.language import inputs
 from divmin.language.density import Density
 from divmin.language.integrals import bregman_integral, csiszar_integral
@@ -145,7 +145,7 @@ def csiszar_divergence(h: Separable, p: Moment | Density, q: Any, weights: Any) 
     """Σ wᵢqᵢ h(pᵢ/qᵢ). It is a perspective, and so convex in p and q together."""
     if is_unknown(q):
         p, q = both_unknown(p, q)
-        joint = Homogenised(_weighted(h, p, weights)[0], RowSums(p.affine.size, p.affine.size))
+        joint = JointPerspective(_weighted(h, p, weights)[0], RowSums(p.affine.size, p.affine.size))
         return Objective((Part(joint, p, second=q),), unknowns=united(p, q))
     if isinstance(p, Density):
         return csiszar_integral(h, p, q, weights)

@@ -54,7 +54,7 @@ def text(label: object, most: int = 32) -> str:
     return (" " + words if words.startswith("_") else words).replace("$", r"\$")
 
 
-def checked(result: object) -> Result:
+def require_result(result: object) -> Result:
     if not isinstance(result, Result):
         raise ModelError(f"A plot takes a result, not a {type(result).__name__}. Pass problem.solve().")
     return result

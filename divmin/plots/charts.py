@@ -15,7 +15,7 @@ from divmin.functions import Ball, Box
 from divmin.language.density import Masses
 from divmin.language.lowering import ReportedTerm
 from divmin.language.unknowns import Weights
-from divmin.plots.canvas import PRIOR, SOLUTION, TARGET, axes, checked, legend, text
+from divmin.plots.canvas import PRIOR, SOLUTION, TARGET, axes, legend, require_result, text
 from divmin.plots.heat import heatmap, is_table
 from divmin.problem import Result
 
@@ -40,7 +40,7 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
     prior is uniform, and otherwise as p against q. A Density on an interval is drawn as a curve,
     and a Coupling or a PSDMatrix as a heat map.
     """
-    unknowns = checked(result).declaration.unknowns
+    unknowns = require_result(result).declaration.unknowns
     if unknowns and is_table(unknowns[0]):
         return heatmap(result, ax=ax)
     table = result.weights
@@ -71,7 +71,7 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
 
 def histogram(result: Result, *, ax: Axes | None = None) -> Axes:
     """How many points have each weight, with an outline of the same for the prior unless that is uniform."""
-    table, ax = checked(result).weights, axes(ax)
+    table, ax = require_result(result).weights, axes(ax)
     q, p = table["prior"].to_numpy(float), table["weight"].to_numpy(float)
     is_compared = np.ptp(q) > 0 and 0.5 < q.sum() / (p.sum() or 1) < 2
     values = np.concatenate([p, q]) if is_compared else p
@@ -93,7 +93,7 @@ def balance(result: Result, *, ax: Axes | None = None) -> Axes:
     The standard deviation is under the prior, times the mass. Of many features the 30 worst are drawn.
     Without a solution there is only the "before".
     """
-    table = checked(result).features.table
+    table = require_result(result).features.table
     scaled = (
         table[["before", "after", "lower", "upper"]].sub(table["target"], axis=0).div(table["unit"], axis=0)
     )
@@ -129,7 +129,7 @@ def path(results: Iterable[Result], show: str = "value", *, ax: Axes | None = No
     """
     if show not in ("value", "multipliers"):
         raise ModelError(f"A path has no {show!r} to show. {did_you_mean(show, ('value', 'multipliers'))}")
-    listed = [checked(each) for each in results] if isinstance(results, Iterable) else []
+    listed = [require_result(each) for each in results] if isinstance(results, Iterable) else []
     k, radii = _varied_radius(listed)
     listed, radii = [listed[i] for i in np.argsort(radii)], np.sort(radii)
     solved, ax = np.array([each.status.has_solution for each in listed]), axes(ax)

@@ -14,7 +14,7 @@ import pandas as pd
 from divmin.errors import ModelError, did_you_mean
 from divmin.expressions import Array
 from divmin.functions import Ball, Box
-from divmin.plots.canvas import PRIOR, REACHABLE, SOLUTION, TARGET, WITNESS, axes, checked, legend, text
+from divmin.plots.canvas import PRIOR, REACHABLE, SOLUTION, TARGET, WITNESS, axes, legend, require_result, text
 from divmin.problem import Result
 from divmin.problem.balance import Balance
 
@@ -56,7 +56,7 @@ def polytope(
         features: two names or positions. By default, the two that count most in φ or in y.
         zoom: whether to show only the neighbourhood of the target.
     """
-    moments = checked(result).features
+    moments = require_result(result).features
     plane = MomentPlane(result, moments, _chosen_features(moments.table, features))
     ax = axes(ax, 5.2)
     ax.fill(*plane.reachable.T, facecolor=REACHABLE, edgecolor=PRIOR, linewidth=1, label="reachable moments")
@@ -112,7 +112,7 @@ class MomentPlane:
     def bounds(self) -> tuple[Array, Array]:
         """The box in which the objective is finite."""
         x, terms = self.moments.p.variable, self.moments.form.terms
-        boxes = [t.function.domain for t in terms if t.acts_on(x) and not t.kept]
+        boxes = [t.function.domain for t in terms if t.acts_on(x) and not t.reports_multiplier]
         ends = np.array([[np.broadcast_to(end, x.size) for end in b.ends] for b in boxes if isinstance(b, Box)])
         return ends[:, 0].max(axis=0), ends[:, 1].min(axis=0)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from divmin.errors import ModelError
 from divmin.language.coupling import Coupling
 from divmin.language.matrices import PSDMatrix
-from divmin.plots.canvas import axes, checked, text
+from divmin.plots.canvas import axes, require_result, text
 from divmin.problem import Result
 
 if TYPE_CHECKING:
@@ -25,10 +25,10 @@ NEGLIGIBLE = 1e-6  # An entry below this share of the largest is the solver's no
 def heatmap(result: Result, unknown: Coupling | PSDMatrix | None = None, *, ax: Axes | None = None) -> Axes:
     """A cell for each entry of a Coupling or a PSDMatrix. By default it is the first such unknown."""
     if unknown is None:
-        unknown = next((each for each in checked(result).declaration.unknowns if is_table(each)), None)
+        unknown = next((each for each in require_result(result).declaration.unknowns if is_table(each)), None)
     if not is_table(unknown):
         raise ModelError("A heat map needs a Coupling or a PSDMatrix. For other weights use dm.plots.weights.")
-    table = pd.DataFrame(checked(result)[unknown])
+    table = pd.DataFrame(require_result(result)[unknown])
     values, ax = table.to_numpy(), axes(ax)
     top, is_plan = abs(values).max() or 1.0, isinstance(unknown, Coupling)
     image = ax.imshow(

@@ -52,7 +52,7 @@ class Lettering:
         return Symbol(unused(next(free, choices[0]) + index, self.taken))
 
     @cached_property
-    def own(self) -> dict[Variable, Term]:
+    def direct_terms(self) -> dict[Variable, Term]:
         """The function of each unknown itself, or of the unknown less a constant."""
         primal, found = self.duality.primal, defaultdict(list)
         for term in primal.terms:
@@ -62,9 +62,13 @@ class Lettering:
 
         def rank(term: Term) -> tuple[bool, bool, bool]:
             """A cost goes before a set, any set before a box, and an implied set before the user's."""
-            return isinstance(term.function, Box), term.function.domain is term.function, term.kept
+            return (
+                isinstance(term.function, Box),
+                term.function.domain is term.function,
+                term.reports_multiplier,
+            )
 
-        return {x: primal.own(x) or min(found[x], key=rank) for x in primal.variables if x in found}
+        return {x: primal.separable_term(x) or min(found[x], key=rank) for x in primal.variables if x in found}
 
     @cached_property
     def dual_statements(self) -> dict[Term, Statement]:
@@ -73,7 +77,7 @@ class Lettering:
     @cached_property
     def names(self) -> dict[Term, Formula]:
         """f for the own functions and then g for the others, numbered if there are several."""
-        own = dict.fromkeys(self.own.values())
+        own = dict.fromkeys(self.direct_terms.values())
         groups = {"f": list(own), "g": [term for term in self.duality.primal.terms if term not in own]}
         return {
             term: Symbol(unused(letter + _index(k, terms), self.taken))
@@ -106,7 +110,9 @@ class Lettering:
             )
             for choices in ("zrξ", "yvuη")
         )
-        is_bare = any(term.args[0].is_just(x) for x in term.args[0].variables if self.own.get(x) is term)
+        is_bare = any(
+            term.args[0].is_just(x) for x in term.args[0].variables if self.direct_terms.get(x) is term
+        )
         if len(z) > 1 and relaxation(term):
             first = term.args[0] if is_bare else dummy(self.letter("zrξ"), term.args[0].formula.shape)
             levels = (self.letter("vwτ", _index(k, z[1:])) for k in range(1, len(z)))

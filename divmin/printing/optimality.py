@@ -13,7 +13,7 @@ from divmin.printing.statement import arguments, display, tidied, vanishing_deno
 
 
 def recovery(lettering: Lettering) -> Iterator[Block]:
-    own = list(lettering.own.values())
+    own = list(lettering.direct_terms.values())
     if own:
         yield prose(
             "At an optimum the Fenchel–Young inequality is tight, so the argument of each function is a "
@@ -29,7 +29,7 @@ def recovery(lettering: Lettering) -> Iterator[Block]:
             remarks += prose(
                 "We find {x} as the multiplier of the constraint that it left in the dual.", x=x.formula
             )
-        elif x.variables[0] not in lettering.own:
+        elif x.variables[0] not in lettering.direct_terms:
             remarks += prose("We find {x} by solving the conditions below.", x=x.formula)
     yield remarks
 
@@ -38,7 +38,7 @@ def closed_forms(lettering: Lettering) -> Iterator[Block]:
     """The unknowns at which the infimum is attained, as far as a formula gives them."""
     terms = (term for term in lettering.names if term.args[0].variables and not term.function.conjugate.is_zero)
     links = {term: link for term in terms if (link := _link(lettering, term))}
-    direct = {x: links[term] for x, term in lettering.own.items() if term in links}
+    direct = {x: links[term] for x, term in lettering.direct_terms.items() if term in links}
     if shown := list(
         direct.values() if len(direct) == len(lettering.duality.primal.variables) else links.values()
     ):

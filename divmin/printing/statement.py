@@ -80,7 +80,7 @@ def display(form: Form) -> Display:
     cost = total((*map(paired, form.pairings), *(part.value for part in parts)))
     variables = (*(x.formula for x in form.variables), *(x for part in parts for x in part.variables))
     conditions = tidied(each for part in parts for each in part.conditions)
-    if not any(term.kept for term in form.terms):  # The user's own constraints keep their order.
+    if not any(term.reports_multiplier for term in form.terms):  # The user's own constraints keep their order.
         conditions = tuple(sorted(conditions, key=_is_sign))
     if form.sense > 0:
         return Display("minimise", _arranged(cost), variables, conditions)

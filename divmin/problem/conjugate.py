@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from divmin.duality import Form, Pairing, dualise, frozen
-from divmin.duality.presentation import presented
+from divmin.duality.presentation import build_presentation
 from divmin.duality.restating import free_letter, spellings
 from divmin.errors import ModelError, NoSolutionError
 from divmin.expressions import Affine, Data, Symbol, Variable, rebuild, spelt
 from divmin.expressions.phrases import call, starred
 from divmin.language import inputs
-from divmin.language.from_cvxpy import declared
-from divmin.language.lowering import Declaration, lowered
+from divmin.language.from_cvxpy import declare_from_cvxpy
+from divmin.language.lowering import Declaration, lower_problem
 from divmin.language.parts import Objective
 from divmin.printing import Derivation, Display, display, html_division, latex_document
 from divmin.printing.page import Equation, Equations
@@ -38,9 +38,9 @@ def conjugate(f: cp.Expression | Objective) -> Conjugate:
             raise ModelError(
                 "The expression must be one number, and convex by cvxpy's DCP rules. Sum it or negate it."
             )
-        declaration = declared(cp.Problem(cp.Minimize(f)))
+        declaration = declare_from_cvxpy(cp.Problem(cp.Minimize(f)))
     else:
-        declaration = lowered(f, ())
+        declaration = lower_problem(f, ())
     if len(declaration.unknowns) != 1:
         raise ModelError(f"The function has {len(declaration.unknowns)} variables. Stack them into one.")
     if declaration.integral or declaration.transform:
@@ -107,7 +107,7 @@ class Conjugate:
 
     @cached_property
     def _formula(self) -> Display:
-        return display(presented(self._declaration.form, "fenchel").dual)
+        return display(build_presentation(self._declaration.form, "fenchel").dual)
 
     @property
     def _equation(self) -> Equation:

@@ -111,7 +111,7 @@ class Explanation:
         if min_eps is not None and self._rests_on_a_ball:
             reasons.append(f"The tightest feasible bound ρ is {min_eps:.6g}.")
         elif min_eps is not None:
-            has_ball = any(term.kept and radius_of(term) for term in self._merged.coupling)
+            has_ball = any(term.reports_multiplier and radius_of(term) for term in self._merged.coupling)
             what = "feasible ε" if has_ball else "tolerance ε on the equalities that would work"
             reasons.append(f"The smallest {what} is {min_eps:.6g}.")
         forced = tuple(label for _, labels, _ in self._forced for label in labels)
@@ -181,7 +181,7 @@ class Explanation:
             return f"the {part} the divergence in {ball.name}"
         arg, place = row.term.args[0], row.place
         is_a_sum = any(isinstance(A, RowSums) for summand in arg.summands for A in summand.maps[-1:])
-        if is_a_sum and not row.term.kept:
+        if is_a_sum and not row.term.reports_multiplier:
             return "the total mass"
         for arg in row.term.args:
             if place < arg.size:
@@ -219,7 +219,7 @@ class Explanation:
             if after is before or not (isinstance(box, Box) and isinstance(fixed, Box)):
                 continue
             edges = np.where(fixed.upper.value == box.lower.value, box.lower_edge, box.upper_edge)
-            is_new = fixed.pinned(before.size) & ~box.pinned(before.size)
+            is_new = fixed.fixed_entries(before.size) & ~box.fixed_entries(before.size)
             if (entries := np.flatnonzero(is_new & (edges > Edge.SOFT))).size:
                 owners = (each for each in self.declaration.unknowns if before.acts_on(each.variable))
                 owner = next(owners, None)
@@ -260,7 +260,7 @@ class Explanation:
         """The greatest (or least) ⟨s, x⟩ within each variable's own bounds, from their support functions."""
         total = 0.0
         for x, s in scores.items():
-            if own := self._merged.own(x):
+            if own := self._merged.separable_term(x):
                 with np.errstate(all="ignore"):
                     total += own.function.domain.conjugate(sign * s)
             elif s.any():
@@ -282,7 +282,7 @@ class Explanation:
 
     def _has_bounds(self, x: Variable) -> bool:
         """Whether a cap or a floor holds the variable, and not only its sign and its total."""
-        own = self._merged.own(x)
+        own = self._merged.separable_term(x)
         domain = own.function.domain if own else None
         box = domain.box if isinstance(domain, Simplex) else domain
         return isinstance(box, Box) and any(np.any(np.isfinite(end) & (end != 0)) for end in box.ends)
@@ -301,7 +301,7 @@ class Explanation:
         sums = [
             f"{self._names(side)} sum to {total:.{digits}g}" for side, total in zip(sides, totals, strict=True)
         ]
-        are_bounds = all(isinstance(row.term.function, Box) and row.term.kept for row in rows)
+        are_bounds = all(isinstance(row.term.function, Box) and row.term.reports_multiplier for row in rows)
         if len(sides) == 2 and are_bounds and least == 0 and most == np.inf:
             return (
                 f"The targets of {sums[1]}, and those of {sums[0]}. "

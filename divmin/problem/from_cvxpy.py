@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from divmin.cvxpy_compat import Inequality
 from divmin.cvxpy_import.graph import parameters, parts
 from divmin.errors import ModelError
-from divmin.language.from_cvxpy import declared
+from divmin.language.from_cvxpy import declare_from_cvxpy
 from divmin.problem.problem import Problem
 from divmin.problem.result import Result
 from divmin.problem.solving import solve_declaration
@@ -44,12 +44,12 @@ class _FromCvxpy(Problem):
     """Parameters are read anew at each solve, since a value such as a weight of 0 can call for another form."""
 
     def __init__(self, problem: cp.Problem) -> None:
-        self.declaration, self._source = declared(problem), problem
+        self.declaration, self._source = declare_from_cvxpy(problem), problem
 
     def solve(self, **options: Any) -> Result:
         checked = Options.of(**options)
         is_parametric = bool(parameters(*parts(self._source)))
-        declaration = declared(self._source, frozen=True) if is_parametric else self.declaration
+        declaration = declare_from_cvxpy(self._source, frozen=True) if is_parametric else self.declaration
         return solve_declaration(declaration, checked)
 
     solve.__doc__ = Problem.solve.__doc__
@@ -64,7 +64,7 @@ class _FromCvxpy(Problem):
         for eps in eps_values:
             resized = constraint.args[0] <= eps
             constraints = [resized if each is constraint else each for each in source.constraints]
-            declaration = declared(cp.Problem(source.objective, constraints), frozen=True)
+            declaration = declare_from_cvxpy(cp.Problem(source.objective, constraints), frozen=True)
             readers = tuple((constraint if key is resized else key, read) for key, read in declaration.readers)
             results.append(solve_declaration(replace(declaration, readers=readers), checked))
         return results

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from divmin.duality import Form, Term, frozen
-from divmin.duality.presentation import presented
+from divmin.duality.presentation import build_presentation
 from divmin.expressions import Point
 from divmin.printing.kkt import KINDS, kkt_conditions
 from divmin.verify import DualPoint
@@ -12,7 +12,7 @@ from divmin.verify import DualPoint
 
 def kkt_table(form: Form, solution: Point) -> pd.DataFrame:
     """Each condition as the Lagrange style prints it, and by how much its worst entry fails."""
-    shown = presented(frozen(form), "lagrange")
+    shown = build_presentation(frozen(form), "lagrange")
     point = shown.carried(solution)
     for x in [x for x in point if x.is_symmetric]:
         matrix = point[x].reshape(x.formula.shape)
@@ -39,6 +39,6 @@ def _fenchel_young_gap(term: Term, point: Point) -> float:
     """|f(z) + f*(y) − ⟨y, z⟩|, which is 0 just if y ∈ ∂f(z). A step outside a domain counts by its length."""
     f, z, y = term.function, term.argument(point), term.multiplier(point)
     with np.errstate(all="ignore"):
-        z_in, y_in = f.domain.retract(z), f.conjugate.domain.retract(y)
+        z_in, y_in = f.domain.to_feasible(z), f.conjugate.domain.to_feasible(y)
         gap = f(z_in) + f.conjugate(y_in) - y_in @ z_in
     return float(max(abs(gap), abs(z - z_in).max(), abs(y - y_in).max()))

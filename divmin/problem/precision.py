@@ -21,7 +21,7 @@ def is_within_float32(form: Form, separation: Point, typical: Point) -> bool:
     The margin is Σ ⟨cᵢ, yᵢ⟩ − σᵢ(yᵢ). Rounding moves it by up to ROUNDING · Σ ⟨|cᵢ| + |Aᵢ||x|, |yᵢ|⟩, which is
     taken over the user's constraints at a ``typical`` x.
     """
-    rows = tuple(term for term in form.terms if term.kept)
+    rows = tuple(term for term in form.terms if term.reports_multiplier)
     if not any(was_float32(node.value) for node in nodes(form.terms) if isinstance(node, Data)):
         return False
     margin = size = 0.0

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from divmin.crosscheck import Check, Reference, check_dual, reference_of
 from divmin.duality import emit
-from divmin.duality.presentation import Presentation, presented
+from divmin.duality.presentation import Presentation, build_presentation
 from divmin.expressions import Data, nodes, spelt
-from divmin.language.lowering import Declaration, ObjectiveLike, lowered
+from divmin.language.lowering import Declaration, ObjectiveLike, lower_problem
 from divmin.language.parts import Constraint
 from divmin.printing import Derivation, Display, derive, display, html_division, latex_document, script
 from divmin.printing.statement import remarks
@@ -33,7 +33,7 @@ class Problem:
     """
 
     def __init__(self, objective: ObjectiveLike, constraints: Iterable[Constraint] = ()) -> None:
-        self.declaration = lowered(objective, constraints)
+        self.declaration = lower_problem(objective, constraints)
 
     @classmethod
     def of(cls, declaration: Declaration) -> Self:
@@ -90,7 +90,7 @@ class Problem:
         Print it, show it in a notebook, or call its ``latex()`` or ``html()``.
         """
         is_default = style is None or style == self._shown.style
-        shown = self._presentation if is_default else presented(self._shown.form, str(style))
+        shown = self._presentation if is_default else build_presentation(self._shown.form, str(style))
         symbols = legend(self._shown, shown)
         notes = [*remarks(map(display, (shown.primal, shown.dual)), symbols.labels), *self._shown.notes]
         return derive(shown, symbols, notes)
@@ -153,7 +153,7 @@ class Problem:
     @cached_property
     def _presentation(self) -> Presentation:
         """What every view shows."""
-        return presented(self._shown.form, self._shown.style)
+        return build_presentation(self._shown.form, self._shown.style)
 
 
 reference_of.register(Problem, lambda problem: problem._reference.renewed())

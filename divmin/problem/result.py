@@ -80,7 +80,7 @@ class Result:
 
     @cached_property
     def qualification(self) -> Qualification:
-        return Explanation(self._solved, self.outcome).qualification
+        return Explanation(self._solve, self.outcome).qualification
 
     @property
     def ray(self) -> Array | None:
@@ -105,7 +105,7 @@ class Result:
             }
             frames.append(pd.DataFrame(columns))
         names = ["constraint", "feature", "target", "achieved", "multiplier"]
-        for ball in self._solved.balls:
+        for ball in self._solve.balls:
             row = ball.name, "divergence", ball.bound, ball.achieved(point), ball.price(point)
             frames.append(pd.DataFrame([row], columns=names))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
@@ -128,7 +128,7 @@ class Result:
         point, unknowns = self.solution, self.declaration.unknowns
         x = unknowns[0].variable if unknowns else self.outcome.form.variables[0]
         index = unknowns[0].describe(np.arange(x.size)) if unknowns else None
-        return pd.DataFrame({"prior": self._solved.priors.get(x, np.nan), "weight": point[x]}, index)
+        return pd.DataFrame({"prior": self._solve.priors.get(x, np.nan), "weight": point[x]}, index)
 
     @property
     def effective_sample_size(self) -> float:
@@ -151,7 +151,7 @@ class Result:
 
     @cached_property
     def _link(self) -> LinkFunction:
-        return LinkFunction(self._solved, self.outcome.solution or {})
+        return LinkFunction(self._solve, self.outcome.solution or {})
 
     @property
     def trace(self) -> pd.DataFrame:
@@ -175,7 +175,7 @@ class Result:
         """Rigorous bounds on the optimal value, or a proof of infeasibility, or why there is neither."""
         from divmin.proof.prover import prove  # It takes a tenth of a second to load, and few solves need it.
 
-        return prove(self._solved, self.outcome)
+        return prove(self._solve, self.outcome)
 
     def summary(self, log: bool = False) -> str:
         """What ``print`` shows. With ``log`` it has what the solvers said, even if nothing failed."""
@@ -215,7 +215,7 @@ class Result:
 
     def __getitem__(self, key: Any) -> Any:
         point = self.solution
-        for ball, solved in zip(self.declaration.balls, self._solved.balls, strict=True):
+        for ball, solved in zip(self.declaration.balls, self._solve.balls, strict=True):
             if ball.key is key:
                 return solved.price(point)
         for known, read in self.declaration.readers:
@@ -241,7 +241,9 @@ class Result:
             raise ModelError("Of a Density, only the divergence in the objective has been integrated.")
         form, point, gap = self.outcome.form, self.solution, self.outcome.verdict.gap
         assert gap
-        kept = (term for term in form.terms if term.kept and not isinstance(term.function, ConvexSet))
+        kept = (
+            term for term in form.terms if term.reports_multiplier and not isinstance(term.function, ConvexSet)
+        )
         others = sum(term.function(term.argument(point)) for term in kept)
         others += sum(each(point) for each in form.pairings[: self.declaration.linear_terms])
         return key.sign * float(gap.primal - others)
@@ -257,11 +259,11 @@ class Result:
         """The features with their targets and sets, from which ``balance`` and the plots are made."""
         solution = self.solution if self.status.has_solution else None
         witness = None if self.qualification.holds else self.qualification.witness
-        return Balance(self._solved, self.outcome.form, self._targets, solution, witness)
+        return Balance(self._solve, self.outcome.form, self._targets, solution, witness)
 
     @cached_property
     def _achieved(self) -> list[Array]:
-        return [reported.residual.affine.linear(self.solution) for reported in self._solved.reported_terms]
+        return [reported.residual.affine.linear(self.solution) for reported in self._solve.reported_terms]
 
     @cached_property
     def _targets(self) -> list[Array]:
@@ -272,7 +274,7 @@ class Result:
         return ParameterValues.of(self.declaration.form)
 
     @cached_property
-    def _solved(self) -> Declaration:
+    def _solve(self) -> Declaration:
         """The declaration, with what it reports as that was solved."""
         declared = self.declaration
         balls, reported_terms = self._as_solved((declared.balls, declared.reported_terms))

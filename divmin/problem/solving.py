@@ -64,7 +64,9 @@ def _loosens_a_total(declaration: Declaration) -> bool:
     couplings = (each for each in declaration.unknowns if isinstance(each, Coupling))
     if not any(each.has_implied_total(declaration.form) for each in couplings):
         return False
-    return not any(term.kept and radius_of(term) is not None for term in frozen(declaration.form).terms)
+    return not any(
+        term.reports_multiplier and radius_of(term) is not None for term in frozen(declaration.form).terms
+    )
 
 
 def discretised(declaration: Declaration) -> Declaration:

@@ -90,7 +90,7 @@ def _advice(outcome: Outcome) -> str:
     advice = []
     if verdict.flaw is Flaw.ROUNDING:
         advice.append("centring the features, or dropping one that nearly follows from the others")
-    if not is_qualified and any(term.kept and radius_of(term) is not None for term in terms):
+    if not is_qualified and any(term.reports_multiplier and radius_of(term) is not None for term in terms):
         advice.append("a larger ε")
     if verdict.gap and outcome.tol < verdict.gap.relative < LOOSEST_ADVISED:
         advice.append(f"tol={10 ** np.ceil(np.log10(verdict.gap.relative)):g}, which this pair meets")

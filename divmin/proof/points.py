@@ -44,7 +44,7 @@ class LinearSide:
     """
 
     matrix: BlockMatrix
-    own: slice
+    argument: slice
     image: slice
 
     @staticmethod
@@ -98,13 +98,13 @@ class ExactPoint:
         values = [rational(x) + move for x, move in zip(base[columns], self._moves, strict=True)]
         moved = enclosed(values)
         lo, hi = np.zeros((2, M.height + M.width))
-        lo[side.own] = hi[side.own] = base
-        lo[side.own][columns], hi[side.own][columns] = moved.lo, moved.hi
+        lo[side.argument] = hi[side.argument] = base
+        lo[side.argument][columns], hi[side.argument][columns] = moved.lo, moved.hi
 
         is_free = np.ones(M.height, bool)
         is_free[witness.rows] = False
         free = M.take_rows(np.flatnonzero(is_free))
-        z = free.enclose(lo[side.own])
+        z = free.enclose(lo[side.argument])
         rest = enclosed([value - rational(x) for value, x in zip(values, moved.lo, strict=True)])
         if rest.hi.any():
             part = free.take_columns(columns)

@@ -17,7 +17,7 @@ from divmin.proof import storage
 from divmin.proof.checker import Findings, ProofCertificate, ProofChecker
 from divmin.proof.intervals import Interval
 from divmin.proof.refusal import Refusal
-from divmin.proof.wording import described
+from divmin.proof.wording import describe_problem
 
 DIGITS = 15
 WIDTH = 100
@@ -90,7 +90,7 @@ class Proof:
         return f"<Proof {self.status}, {self._enclosure}>"
 
     def __str__(self) -> str:
-        problem = ["Problem.", *described(self._certificate.statement), ""] if self._certificate else []
+        problem = ["Problem.", *describe_problem(self._certificate.statement), ""] if self._certificate else []
         return "\n".join([*problem, *(textwrap.fill(each, WIDTH) for each in self._sentences())])
 
     @cached_property
@@ -142,7 +142,7 @@ def outwards(x: float, rounding: str, digits: int = DIGITS) -> str:
     return f"{Context(digits, rounding).create_decimal(Decimal(x + 0.0)):g}"
 
 
-def checked(certificate: ProofCertificate) -> Proof:
+def check_certificate(certificate: ProofCertificate) -> Proof:
     """What the certificate proves. If any of its points fails, that is nothing."""
     with np.errstate(all="ignore"):
         try:
@@ -157,4 +157,4 @@ def checked(certificate: ProofCertificate) -> Proof:
 
 def verify(path: str | os.PathLike[str]) -> Proof:
     """What a saved certificate proves. A file that cannot be read raises a ``ModelError``."""
-    return checked(storage.load(Path(path)))
+    return check_certificate(storage.load(Path(path)))

@@ -14,7 +14,7 @@ MOST_PARTS = 40
 ROUNDING = 1e-13
 
 
-def described(statement: StatedProblem) -> list[str]:
+def describe_problem(statement: StatedProblem) -> list[str]:
     objective = [term for term in statement.terms if not term.is_constraint]
     constraints = [term for term in statement.terms if term.is_constraint]
     lines = ["maximise the negative of the sum of" if statement.is_maximum else "minimise the sum of"]

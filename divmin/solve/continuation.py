@@ -130,14 +130,14 @@ class Continuation:
 
     @cached_property
     def _has_only_equalities(self) -> bool:
-        return all(term.function.domain.pinned(term.size).all() for term in self.terms)
+        return all(term.function.domain.fixed_entries(term.size).all() for term in self.terms)
 
     def _entries(self, form: Form) -> Entries:
         """All but those whose prior is 0, which are a third in a bootstrap replicate."""
         f, box = _own(form), _box(form)
         if not isinstance(f, Piecewise):
             return Entries(np.arange(self.x.size), f.conjugate, box, self.A, self.cost)
-        places = np.flatnonzero(f.kept)
+        places = np.flatnonzero(f.in_first)
         A = self.A[:, places] if sparse.issparse(self.A) else self.A.take(places, axis=1)
         return Entries(places, f.first.conjugate, box.take(places), A, self.cost[places])
 
@@ -151,7 +151,7 @@ class Continuation:
                 return None
             scores = -y @ A - cost
             free = conjugate.gradient(scores)
-            point = box.retract(free)
+            point = box.to_feasible(free)
             residual = np.where(model.active, A @ point + self.offset - model.gradient, 0)
             size = np.max(abs(residual) / self.sizes)
             if not np.isfinite(size):

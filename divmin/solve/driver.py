@@ -55,7 +55,7 @@ def solve(
     outcome = Outcome(form, checker.verdict(nothing), nothing, options.method, options.tol, note=options.note)
     try:
         with np.errstate(all="ignore"), deadline(clock.start + GRACE * clock.limit), _threads(form, options):
-            outcome = _searched(outcome, checker, options, start, memo, emitted)
+            outcome = _run_strategies(outcome, checker, options, start, memo, emitted)
             radius = smallest_radius(form, outcome.certificate, outcome.verdict, options, memo)
             outcome = replace(outcome, min_eps=radius.value, radius_direction=radius.direction)
         clock.report(str(outcome.status), 1)
@@ -71,7 +71,7 @@ def _threads(form: Form, options: Options) -> AbstractContextManager[int]:
     return threads_for_passes(entries if options.method == "newton" and rows <= FEW_ROWS else 0)
 
 
-def _searched(
+def _run_strategies(
     blank: Outcome, checker: Checker, options: Options, start: Point | None, memo: Memo, emitted: Evaluator
 ) -> Outcome:
     """The outcome of running the strategies."""

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from divmin.duality import Form
 from divmin.duality.evaluation import evaluation
-from divmin.duality.presentation import presented
+from divmin.duality.presentation import build_presentation
 from divmin.expressions import Point
 from divmin.verify import EmittedValue
 
@@ -18,7 +18,7 @@ def emitted_values(form: Form, style: str, solution: Point) -> tuple[EmittedValu
     The form still has any Parameters that its front end kept, since the rewrites depend on them.
     So these are the problems that users get as ``.primal`` and ``.dual``.
     """
-    shown = presented(form, style)
+    shown = build_presentation(form, style)
     point = shown.carried(solution)
     primal, dual = (EmittedValue(*evaluation(side, point)) for side in (shown.primal, shown.dual))
     return primal, dual

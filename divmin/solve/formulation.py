@@ -86,12 +86,12 @@ class Formulation:
         has_own_terms = len(form.coupling) < len(form.terms)
         for term in form.coupling if has_own_terms else ():
             f = term.function.domain if of_domains else term.function
-            point |= term.point_with(f.conjugate.domain.retract(np.nan_to_num(term.multiplier(point))))
+            point |= term.point_with(f.conjugate.domain.to_feasible(np.nan_to_num(term.multiplier(point))))
         pairs = [pair for term in form.coupling for pair in split_by_argument(term, term.multiplier(point))]
         pairs += [] if of_domains else [(each.affine, each.constant({})) for each in form.pairings]
         balance = adjoint_sum(pairs) if has_own_terms else {}
         for x in form.variables:
-            if own := form.own(x):
+            if own := form.separable_term(x):
                 total = balance.pop(x) if x in balance else np.zeros(x.size)
                 point |= own.point_with(np.subtract(0, total, out=total))
         # The multipliers of idle bounds are as many as the points, and all 0. Those are stored as one number.

@@ -45,7 +45,7 @@ def smallest_radius(
     if Penalised.each(form) and options.method == "newton":
         return Radius()  # Neither way to the least norm takes a divergence ball at that size.
     form = constraints_of(form)
-    relaxed = [term for term in form.terms if term.kept and radius_of(term) is not None]
+    relaxed = [term for term in form.terms if term.reports_multiplier and radius_of(term) is not None]
     # Beside a ball that has room, one of radius 0 is an equality like any other.
     relaxed = [term for term in relaxed if radius_of(term)] or relaxed
     if relaxed:
@@ -54,7 +54,11 @@ def smallest_radius(
         if not is_infeasible:
             return Radius(radius_of(relaxed[0]), directions[0])
     elif is_infeasible:
-        relaxed = [term for term in form.terms if term.kept and term.function.domain.pinned(term.size).all()]
+        relaxed = [
+            term
+            for term in form.terms
+            if term.reports_multiplier and term.function.domain.fixed_entries(term.size).all()
+        ]
     if not 0 < len(relaxed) <= MOST_TERMS or options.clock.expired:
         return Radius()
     options.clock.report("finding the smallest feasible ε", 0.9)
@@ -75,7 +79,9 @@ def _least_norm(form: Form, relaxed: list[Term], separation: Point, options: Opt
     """min ‖r‖ over the other constraints, where r holds the arguments of the relaxed terms."""
     ball = relaxed[0].function
     norm = ball.norm if isinstance(ball, Ball) else Lp(float("inf"))
-    distance = Term.of(NormPower(norm), _stacked([term.args[0] for term in relaxed]), "y", sign=1, kept=True)
+    distance = Term.of(
+        NormPower(norm), _stacked([term.args[0] for term in relaxed]), "y", sign=1, reports_multiplier=True
+    )
     others = tuple(term for term in form.terms if term not in relaxed)
     quiet = replace(options, clock=replace(options.clock, listener=Clock().listener))
     is_large = options.is_large(form) or not options.admits_conic(form)

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from divmin.errors import ModelError, did_you_mean, listing
 from divmin.expressions import Array
 from divmin.spec.document import require_file, text_of
-from divmin.spec.records import Records, delimited
+from divmin.spec.records import Records, read_delimited
 from divmin.spec.schema import TableSection
 from divmin.spec.workbooks import read_sheet
 from divmin.tables.aliases import TableLike
@@ -85,7 +85,7 @@ class CellGrid:
             raise ModelError(f"{path.name} is in a format that is not read. Save it as {_SAVE_AS[suffix]}.")
         if suffix not in (".xlsx", ".xlsm", ".parquet", ".dta"):
             text = text_of(path, source.encoding, _ENCODINGS)
-            records, delimiter = delimited(text, path.name, mentions, source.delimiter, source.skip)
+            records, delimiter = read_delimited(text, path.name, mentions, source.delimiter, source.skip)
             return _below_header(records, source, path, delimiter=delimiter)
         try:
             if suffix in (".parquet", ".dta"):

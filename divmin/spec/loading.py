@@ -60,10 +60,10 @@ def load(path: str | PathLike[str], data: OtherData | None = None) -> LoadedProb
     Args:
         data: a DataFrame or the path of a file, which takes the place of the support's table.
     """
-    return loaded(Path(path), data).problem
+    return load_with_sources(Path(path), data).problem
 
 
-def loaded(path: Path, data: OtherData | None = None) -> Loaded:
+def load_with_sources(path: Path, data: OtherData | None = None) -> Loaded:
     """As ``load``, with the table and the files that the problem came from."""
     spec, folder = read_spec(path), path.parent
     files = [folder / name for section, _, _ in _sections(spec) for name in files_of(section).values()]

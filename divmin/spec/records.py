@@ -91,7 +91,7 @@ def _reach(row: Sequence[str]) -> int:
     return next((j for j in range(len(row), 0, -1) if row[j - 1].strip()), 0)
 
 
-def delimited(
+def read_delimited(
     text: str, name: str, mentions: Sequence[str], delimiter: str | None, skip: int | None
 ) -> tuple[Records, str]:
     """The records from the header on, and the delimiter. What is None is found from the top of the file."""

@@ -88,7 +88,7 @@ def sensitivity(primal: PrimalPoint, multipliers: tuple[Array, ...], share: floa
 def _rise(argument: Argument, y: Array, value: float, share: float) -> float:
     """The same from f itself, which also sees a kink or a minimum, where y may be 0."""
     f, step = argument.term.function, np.where(y < 0, -share, share) * argument.magnitude
-    rises = [f(f.domain.retract(argument.inside + sign * step)) - value for sign in (1, -1)]
+    rises = [f(f.domain.to_feasible(argument.inside + sign * step)) - value for sign in (1, -1)]
     return float(np.max(np.nan_to_num(rises, nan=np.inf, posinf=np.inf)))
 
 

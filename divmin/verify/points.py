@@ -33,13 +33,13 @@ class Argument:
     @cached_property
     def inside(self) -> Array:
         domain, z = self.term.function.domain, self.exact
-        inside = domain.retract(z)
+        inside = domain.to_feasible(z)
         if inside is z or np.array_equal(inside, z):
             return z
         if isinstance(domain, Box) or self.allows(abs(inside - z)):
             return inside
         # A retraction may load the whole excess on an entry with little rounding. Let each take its share.
-        return domain.retract(domain.eased(z, inside, np.minimum(self.allowance / 2, abs(z))))
+        return domain.to_feasible(domain.eased(z, inside, np.minimum(self.allowance / 2, abs(z))))
 
     @property
     def excess(self) -> Array | None:
@@ -47,13 +47,15 @@ class Argument:
         return None if self.inside is self.exact else abs(self.exact - self.inside)
 
     @property
-    def room(self) -> Array:
+    def interior_radius(self) -> Array:
         """That of ``inside`` in the domain. It is kept for a curved set, where it is dear to work out."""
-        return self.term.function.domain.room(self.inside) if self.is_separable else self._curved_room
+        return (
+            self.term.function.domain.interior_radius(self.inside) if self.is_separable else self._curved_radius
+        )
 
     @cached_property
-    def _curved_room(self) -> Array:
-        return self.term.function.domain.room(self.inside)
+    def _curved_radius(self) -> Array:
+        return self.term.function.domain.interior_radius(self.inside)
 
     @cached_property
     def is_variable(self) -> bool:
@@ -298,7 +300,7 @@ def has_nonzero(y: Array) -> bool:
 def _multiplier(term: Term, point: Point) -> Array:
     """The term's y, moved into dom f*."""
     y = term.multiplier(point)
-    return _compact(term.function.conjugate.domain.retract(y if np.isfinite(y).all() else np.nan_to_num(y)))
+    return _compact(term.function.conjugate.domain.to_feasible(y if np.isfinite(y).all() else np.nan_to_num(y)))
 
 
 def _compact(values: Array) -> Array:

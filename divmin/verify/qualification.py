@@ -25,7 +25,7 @@ def qualification_at(point: PrimalPoint) -> QualificationStatus:
         return QualificationStatus.UNDECIDED
     if any(needs.any() for needs in needed) and not _clears_rounding(point, needed, tight):
         return QualificationStatus.UNDECIDED
-    pinned = (each.term.function.domain.pinned(each.term.size) for each in point.arguments)
+    pinned = (each.term.function.domain.fixed_entries(each.term.size) for each in point.arguments)
     is_strict = all(np.all(fixed | ~rows) for fixed, rows in zip(pinned, tight, strict=True))
     return QualificationStatus.HOLDS if is_strict else QualificationStatus.RELATIVE
 
@@ -43,8 +43,8 @@ def needs_room(domain: ConvexSet, z: Array) -> Array:
     above = (domain.upper_edge > Edge.SOFT) & domain.has_upper
     if np.any(below != above) and np.any(domain.has_lower & domain.has_upper):
         is_lower_nearer = z - domain.lower.value <= domain.upper.value - z
-        return (is_lower_nearer & below | ~is_lower_nearer & above) & ~domain.pinned(z.size)
-    return (below | above) & ~domain.pinned(z.size)
+        return (is_lower_nearer & below | ~is_lower_nearer & above) & ~domain.fixed_entries(z.size)
+    return (below | above) & ~domain.fixed_entries(z.size)
 
 
 def widens(form: Form, other: Form) -> bool:
@@ -72,7 +72,7 @@ def _is_wider(term: Term, other: Term) -> bool:
 
 
 def _room(argument: Argument) -> Array:
-    return np.broadcast_to(argument.room, argument.term.size)
+    return np.broadcast_to(argument.interior_radius, argument.term.size)
 
 
 def _tight(argument: Argument) -> Array:

@@ -122,7 +122,9 @@ def exposed_face(face: Face, multipliers: Point, feasible: PrimalPoint | None) -
                 # The face is one point. A feasible point gives it to rounding, and y only to its own accuracy.
                 z = point if feasible is None else Argument(term, feasible.point).inside
                 pinned = zip(split_by_argument(term, z), term.multipliers, strict=True)
-                term, *others = (Term(Box.between(at, at), (arg,), (y,), term.kept) for (arg, at), y in pinned)
+                term, *others = (
+                    Term(Box.between(at, at), (arg,), (y,), term.reports_multiplier) for (arg, at), y in pinned
+                )
                 further += others
         terms.append(term)
     return Face(replace(face.form, terms=(*terms, *further)), edge, is_curved)

@@ -186,7 +186,7 @@ def test_an_interrupt_exits_with_130(run, monkeypatch):
     def interrupted(path, data):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(commands, "loaded", interrupted)
+    monkeypatch.setattr(commands, "load_with_sources", interrupted)
     assert run("solve s.toml")[0] == 130
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import divmin as dm
-from divmin.cvxpy_import import converted
+from divmin.cvxpy_import import convert_problem
 from divmin.duality import dualise
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too many subexpressions")
@@ -58,7 +58,7 @@ def test_euler_steps(matrix):
     for _ in range(14):
         state = state + matrix @ state
     source = cp.Problem(cp.Minimize(cp.sum_squares(x)), [state == 1])
-    assert applications(converted(source).form) < 2000  # Written out it would be 2¹⁴ chains.
+    assert applications(convert_problem(source).form) < 2000  # Written out it would be 2¹⁴ chains.
     assert dm.from_cvxpy(source).solve().value == pytest.approx(2 / 1.01**14)
 
 
@@ -104,7 +104,7 @@ def test_a_constraint_at_every_step_with_a_variable_for_each(model):
 def test_forms_grow_in_proportion(model):
     def size(steps):
         objective, constraints = model(steps, [cp.Variable() for _ in range(steps)])
-        duality = dualise(converted(built(objective, lambda: constraints)).form)
+        duality = dualise(convert_problem(built(objective, lambda: constraints)).form)
         return applications(duality.primal) + applications(duality.dual)
 
     assert size(160) < 2.7 * size(80)
@@ -115,7 +115,7 @@ def test_an_atom_that_is_used_twice_is_read_once():
     for _ in range(12):
         best = cp.maximum(0.5 * best + 1, 0.9 * best - 1, -5)
     source = cp.Problem(cp.Minimize(best + cp.square(x)))
-    assert len(converted(source).form.terms) < 100
+    assert len(convert_problem(source).form.terms) < 100
     assert dm.from_cvxpy(source).solve().value == pytest.approx(2 - 2 * 0.5**12 - 0.5**26)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import divmin as dm
 from divmin.duality import frozen
-from divmin.duality.presentation import STYLES, presented
+from divmin.duality.presentation import STYLES, build_presentation
 from tests.cvxpy_import.textbook import PROBLEMS
 from tests.forms import cost
 
@@ -30,7 +30,7 @@ def test_a_solution_is_carried_to_an_optimum_of_each_form(name):
     form = frozen(result.outcome.form)
     optimum = pytest.approx(form.sense * result.value, rel=1e-5, abs=1e-6)
     for style in STYLES:
-        shown = presented(form, style)
+        shown = build_presentation(form, style)
         point = shown.carried(result.solution)
         assert [cost(each, point) for each in (shown.stated, shown.ordinary, shown.folded)] == [optimum] * 3
         assert -cost(shown.dual, point) == optimum

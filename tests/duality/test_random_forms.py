@@ -45,7 +45,10 @@ def test_the_dual_of_the_dual_is_the_primal(seed):
     """They are the same function of x: at the optimum, near it, and outside the domain."""
     form, point = random_form(seed)
     dual = dualise(form).dual
-    renamed = [Term.of(term.function, *term.args, f"z{k}", kept=True) for k, term in enumerate(dual.terms)]
+    renamed = [
+        Term.of(term.function, *term.args, f"z{k}", reports_multiplier=True)
+        for k, term in enumerate(dual.terms)
+    ]
     bidual = dualise(replace(dual, terms=tuple(renamed))).dual
     assert bidual.sense == form.sense
     rng = np.random.default_rng(seed)

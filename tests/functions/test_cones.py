@@ -7,7 +7,7 @@ import pytest
 from divmin.expressions import Data, RowSums, literal
 from divmin.functions import Box, Perspective
 from divmin.functions.cones import ExponentialCone, MeanCone, NormCone
-from divmin.functions.epigraphs import Epigraph, Wedge
+from divmin.functions.epigraphs import Epigraph, PerspectiveDomain
 from divmin.functions.generators import atoms, entropies
 from divmin.functions.matrices import Semidefinite, Symmetric
 from divmin.functions.norms import Lp, Schatten
@@ -34,7 +34,7 @@ CONES = {
     "weighted means": (MeanCone(Data("w", np.array([0.3, 0.7])), TWO_ROWS), (4, 2)),
     "semidefinite": (Semidefinite(3), (9,)),
     "symmetric": (Symmetric(3), (9,)),
-    "wedge": (Wedge(Box.between(0, 2), TWO_ROWS), (4, 2)),
+    "wedge": (PerspectiveDomain(Box.between(0, 2), TWO_ROWS), (4, 2)),
 }
 SETS = CONES | {f"polar of {name}": (cone.conjugate, sizes) for name, (cone, sizes) in CONES.items()}
 SETS |= {f"epigraph of {name}": (Epigraph(h, TWO_ROWS), (4, 2)) for name, h in SEPARABLE.items()}
@@ -60,14 +60,14 @@ def test_moreau_decomposition_and_fenchel_young_equality(region, sizes):
     point = np.random.default_rng(1).standard_normal(sum(sizes))
     (x, _), (y, support) = proximal(region, sizes, point), proximal(region.conjugate, sizes, point)
     assert x + y == pytest.approx(point, abs=1e-3)
-    assert region.retract(x) == pytest.approx(x, abs=1e-5)
-    assert region.conjugate(region.conjugate.domain.retract(y)) == pytest.approx(support, abs=1e-4)
+    assert region.to_feasible(x) == pytest.approx(x, abs=1e-5)
+    assert region.conjugate(region.conjugate.domain.to_feasible(y)) == pytest.approx(support, abs=1e-4)
     assert support == pytest.approx(x @ y, abs=1e-3)
 
 
 @every_set
 def test_a_retracted_point_is_in_the_set(region, sizes):
-    inside = region.retract(np.random.default_rng(2).uniform(0.3, 2, sum(sizes)))
+    inside = region.to_feasible(np.random.default_rng(2).uniform(0.3, 2, sum(sizes)))
     assert proximal(region, sizes, inside)[0] == pytest.approx(inside, rel=1e-3, abs=2e-3)
 
 
@@ -75,8 +75,8 @@ def test_a_retracted_point_is_in_the_set(region, sizes):
 def test_the_room_is_inside_the_set_and_there_is_none_outside(region, sizes):
     generator, region = np.random.default_rng(3), (region.hull or [region])[0]
     centre = region.centre(np.ones(sum(sizes)))
-    assert np.all(region.room(centre) > 0)
+    assert np.all(region.interior_radius(centre) > 0)
     for point in centre + generator.standard_normal((30, centre.size)) * np.geomspace(0.02, 2, 30)[:, None]:
-        room = np.minimum(region.room(point), 10)
+        room = np.minimum(region.interior_radius(point), 10)
         corners = point + room * generator.choice([-1, 1], (10, centre.size))
         assert not np.all(room > 0) or [region(corner) for corner in corners] == [0] * 10

@@ -109,7 +109,7 @@ def conic_value(f, point):
 
 def assert_conjugate_pair(f):
     s = subgradient(f, X)
-    s = f.conjugate.domain.retract(s)
+    s = f.conjugate.domain.to_feasible(s)
     assert f(X) + f.conjugate(s) == pytest.approx(s @ X, abs=1e-7)
     other = 0.8 * s + 0.02 * np.array([-1, 0.5, -0.3, -0.2]) * abs(s).min()
     other = other if s.any() else np.array([1, -2, 0.5, 0.3])
@@ -134,7 +134,7 @@ def test_a_biconjugate_that_is_made_anew_has_the_same_values(f):
 
 @where(lambda f: np.isfinite(f(SIGNED)))
 def test_fenchel_young_equality_at_a_point_with_negative_entries(f):
-    s = f.conjugate.domain.retract(subgradient(f, SIGNED))
+    s = f.conjugate.domain.to_feasible(subgradient(f, SIGNED))
     assert f(SIGNED) + f.conjugate(s) == pytest.approx(s @ SIGNED, abs=1e-7)
 
 

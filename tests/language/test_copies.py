@@ -11,8 +11,8 @@ import divmin as dm
 from divmin.duality import dualise, emit
 from divmin.functions import NONNEGATIVE, ORIGIN
 from divmin.functions.generators import atoms, entropies
-from divmin.language.from_cvxpy import declared
-from divmin.language.lowering import lowered
+from divmin.language.from_cvxpy import declare_from_cvxpy
+from divmin.language.lowering import lower_problem
 from divmin.printing import display
 from tests.catalogue import DIVERGENCES, NORMS, instance
 from tests.cvxpy_import.textbook import PROBLEMS
@@ -53,17 +53,17 @@ def test_the_language(k, name, clone):
     objective = OBJECTIVES[name](p, Q)
     if not objective.transform:
         objective += (norm(p.expect(F) - B) * cp.Parameter(nonneg=True, value=2.0)) ** 1.5
-    assert_same(lowered(objective, [norm(p.expect(F) - B) <= 0.1]), clone)
+    assert_same(lower_problem(objective, [norm(p.expect(F) - B) <= 0.1]), clone)
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_cvxpy_problems(name, clone):
-    assert_same(declared(PROBLEMS[name]()), clone)
+    assert_same(declare_from_cvxpy(PROBLEMS[name]()), clone)
 
 
 def test_a_quadratic_form_in_a_parameter(clone):
     x, P = cp.Variable(2), cp.Parameter((2, 2), PSD=True, value=np.array([[2.0, 1], [1, 2]]))
-    assert_same(declared(cp.Problem(cp.Minimize(cp.quad_form(x, P)), [x[0] >= 1])), clone)
+    assert_same(declare_from_cvxpy(cp.Problem(cp.Minimize(cp.quad_form(x, P)), [x[0] >= 1])), clone)
 
 
 def test_the_catalogue_keeps_its_identity(clone):
@@ -91,6 +91,6 @@ def test_constants_are_copied():
         cp.Constant(np.array([[1.0, 2], [3, 4]])),
         cp.Parameter(2, value=np.array([1.0, 5])),
     )
-    (term,) = declared(cp.Problem(cp.Minimize(cp.norm(A @ x - b))), frozen=True).form.terms
+    (term,) = declare_from_cvxpy(cp.Problem(cp.Minimize(cp.norm(A @ x - b))), frozen=True).form.terms
     A.value[:], b.value[:] = 0, 0
     assert term.argument({term.args[0].variables[0]: np.ones(2)}).tolist() == [2, 2]

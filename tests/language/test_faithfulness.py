@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import divmin as dm
-from divmin.cvxpy_import import converted
+from divmin.cvxpy_import import convert_problem
 from divmin.expressions.roots import semidefinite_root
 from divmin.functions.matrices import Symmetric
 from divmin.language.parts import Transform
@@ -41,7 +41,7 @@ def test_a_large_entry_does_not_hide_indefiniteness(P):
 @pytest.mark.parametrize("P", [[[1e30, 0], [0, 1]], [[1e14, 1e6], [1e6, 1]], [[-1e-17, 1e-17], [1e-17, 1]]])
 def test_a_quadratic_form_keeps_its_small_entries(P, storage):
     x = cp.Variable(2)
-    form = converted(cp.Problem(cp.Minimize(cp.quad_form(x, storage(P), assume_PSD=True)))).form
+    form = convert_problem(cp.Problem(cp.Minimize(cp.quad_form(x, storage(P), assume_PSD=True)))).form
     assert cost(form, [0, 3]) == pytest.approx(9, rel=1e-12)
 
 
@@ -59,7 +59,7 @@ def test_an_indefinite_quadratic_form_is_refused():
 def test_a_large_entry_does_not_hide_asymmetry():
     x = cp.Variable()
     X = x * np.array([[1e16, 1], [0, 1]]) + np.array([[0, 0], [1, 0]])
-    form = converted(cp.Problem(cp.Minimize(cp.lambda_max(X)))).form
+    form = convert_problem(cp.Problem(cp.Minimize(cp.lambda_max(X)))).form
     assert any(isinstance(term.function, Symmetric) for term in form.terms)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import divmin as dm
 from divmin.duality import emit
-from divmin.duality.presentation import presented
+from divmin.duality.presentation import build_presentation
 from divmin.expressions import Number, Symbol
 from divmin.solve import emitted
 from tests.cvxpy_import.test_textbook import optimum
@@ -128,8 +128,8 @@ def test_the_dual_is_true_in_both_styles_and_so_is_the_dual_function(name):
     result, form = problem.solve(method="conic"), problem.declaration.form
     assert result.status == "verified"
     assert result.kkt["residual"].max() < 1e-3, result.kkt.to_string()
-    lagrange = presented(form, "lagrange")
-    for dual in presented(form, "fenchel").dual, lagrange.dual, lagrange.unfolded.dual:
+    lagrange = build_presentation(form, "lagrange")
+    for dual in build_presentation(form, "fenchel").dual, lagrange.dual, lagrange.unfolded.dual:
         assert optimum(emit(dual, shaped=True).problem) == pytest.approx(result.value, abs=1e-4)
         if name != "a ball that holds everything":  # There the best λ is 0, where the formula is a limit.
             assert_printed_is_emitted(dual)

@@ -18,7 +18,7 @@ from divmin.cli import main
 from divmin.proof import storage, verify
 from divmin.proof.checker import RelaxedRows
 from divmin.proof.points import PointWithBasis
-from divmin.proof.theorem import checked
+from divmin.proof.theorem import check_certificate
 from tests.proof import oracle
 from tests.proof.oracle import holds
 
@@ -92,7 +92,7 @@ def test_no_certificate_with_damaged_points_claims_anything_false(name):
     sound, rng, accepted = storage.load(Path("c.npz")), np.random.default_rng(0), 0
     for _ in range(150):
         certificate = damaged(rng, sound)
-        proof = checked(damaged(rng, certificate) if rng.random() < 0.3 else certificate)
+        proof = check_certificate(damaged(rng, certificate) if rng.random() < 0.3 else certificate)
         assert proof.status in ("exact", "unproved") and holds(proof.lower, proof.upper, truth())
         accepted += proof.status == "exact"
     assert 10 < accepted < 140
@@ -104,7 +104,7 @@ def test_a_certificate_with_a_changed_problem_claims_only_what_is_true_of_that(s
         lower, upper = sound.statement.lower.copy(), sound.statement.upper.copy()
         lower[-1] = upper[-1] = shift
         primal = replace(sound.primal, targets=np.array([0, shift]))
-        proof = checked(
+        proof = check_certificate(
             replace(sound, statement=replace(sound.statement, lower=lower, upper=upper), primal=primal)
         )
         if proof.status != "unproved":
@@ -204,10 +204,12 @@ def test_a_name_cannot_hide_a_constraint():
     p = dm.Distribution(2)
     dm.Problem(dm.kl(p), [abs(p[1] / 3 - 0.25) <= 2.0**-10]).solve().prove().save("c.npz")
     sound = storage.load(Path("c.npz"))
-    assert "quotient" not in str(checked(sound))
+    assert "quotient" not in str(check_certificate(sound))
     upper = sound.statement.upper.copy()
     upper[2] = 7
-    assert "quotient 1 ≤ 7" in str(checked(replace(sound, statement=replace(sound.statement, upper=upper))))
+    assert "quotient 1 ≤ 7" in str(
+        check_certificate(replace(sound, statement=replace(sound.statement, upper=upper)))
+    )
 
 
 def test_solve_adds_the_proof_to_its_output_and_its_report(capsys):

@@ -8,7 +8,7 @@ import pytest
 import divmin as dm
 from divmin.duality import dualise, emit, merged
 from divmin.duality.merging import merging
-from divmin.solve.rewrites.hinge_as_constraint import hardened
+from divmin.solve.rewrites.hinge_as_constraint import with_hinges_as_constraints
 from divmin.solve.rewrites.outliers import clipped
 from divmin.solve.rewrites.penalising import Penalised
 from divmin.solve.rewrites.rescaling import rescaled
@@ -85,7 +85,7 @@ def test_centring_changes_no_row_where_the_totals_hold():
 def test_a_hardened_hinge_has_the_solution_of_a_steep_one():
     x = dm.Vector(2)
     form = dm.Problem(dm.squared_euclidean(x) + 50 * dm.hinge(np.array([1, -2]) - x)).declaration.form
-    point, multipliers = optimal_pair(hardened(form, Units(form)))
+    point, multipliers = optimal_pair(with_hinges_as_constraints(form, Units(form)))
     assert [cost(form, point), dual_value(form, multipliers)] == pytest.approx([0.5, 0.5])
 
 
@@ -108,5 +108,5 @@ def test_a_ball_priced_at_its_multiplier_has_the_same_solution():
     x, y = optimal_pair(rewrite.at(2))
     assert x[p.variable] == pytest.approx(best, abs=1e-5)
     assert rewrite.excess(x) == pytest.approx(0, abs=1e-5)
-    unmerged = replace(form, terms=tuple(replace(term, kept=True) for term in form.terms))
+    unmerged = replace(form, terms=tuple(replace(term, reports_multiplier=True) for term in form.terms))
     assert -cost(dualise(unmerged).dual, rewrite.priced(y, 2)) == pytest.approx(best @ F[:, 0], abs=1e-5)

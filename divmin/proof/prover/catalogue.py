@@ -145,9 +145,9 @@ def _kink(f: BoxSupport) -> SeparableParts:
 
 
 def _piecewise(f: Piecewise) -> SeparableParts:
-    lower, upper = np.zeros((2, f.kept.size))
+    lower, upper = np.zeros((2, f.in_first.size))
     parts: list[tuple[SeparableSum, Array | slice]] = []
-    for branch, mask in (f.first, f.kept), (f.second, ~f.kept):
+    for branch, mask in (f.first, f.in_first), (f.second, ~f.in_first):
         if mask.any():
             found, positions = pieces(branch), np.flatnonzero(mask)
             found = found.times(_slope_correction(f)) if found.parts and branch is f.second else found

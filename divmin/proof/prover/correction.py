@@ -56,9 +56,9 @@ class Region:
     accept: Callable[[PointWithBasis], object]
 
 
-def corrected(region: Region, x: Array) -> PointWithBasis:
+def find_witness_near(region: Region, x: Array) -> PointWithBasis:
     """A witness near x that is accepted. If there is none, the first refusal is raised."""
-    own, refusals = region.side.own, []
+    own, refusals = region.side.argument, []
     start = Correction(region, np.clip(np.nan_to_num(x), region.lower[own], region.upper[own]))
     programmes = (partial(start.by_programme, each) for each in TIGHTNESS)
     plans: list[Callable[[], Iterator[PointWithBasis]]] = [start.as_it_is, start.by_least_squares, *programmes]
@@ -80,7 +80,7 @@ class Correction:
 
     def __init__(self, region: Region, x: Array) -> None:
         self.region, self.x, self.M = region, x, region.side.matrix
-        self.own, self.image = region.side.own, region.side.image
+        self.argument, self.image = region.side.argument, region.side.image
         self.lower, self.upper = region.lower, region.upper
         self.equations = np.flatnonzero(self.lower[self.image] == self.upper[self.image])
 
@@ -91,7 +91,7 @@ class Correction:
     def by_least_squares(self) -> Iterator[PointWithBasis]:
         cuts = self._cuts(self._sizes, NEAR) if self._has_inequalities else self._no_cuts
         scale = self._room.copy()
-        own_kinks, row_kinks = (self._within(cuts.kinks, part) for part in (self.own, self.image))
+        own_kinks, row_kinks = (self._within(cuts.kinks, part) for part in (self.argument, self.image))
         scale[own_kinks] *= RELUCTANCE
         touched = self._within(np.unique(cuts.gradients.indices), self.image)
         spanned = np.union1d(self.equations, touched if touched.size <= MOST_DENSE_ROWS else no_indices())
@@ -114,7 +114,7 @@ class Correction:
 
     def from_the_bounds(self) -> Iterator[PointWithBasis]:
         """Ten weights of at most 0.1 exceed 1 by a rounding, so one that is at its bound must give way."""
-        lower, upper = self.lower[self.own], self.upper[self.own]
+        lower, upper = self.lower[self.argument], self.upper[self.argument]
         nearer = np.where(self.x - lower < upper - self.x, lower, upper)
         start = Correction(self.region, np.where(self.distance <= NEAR * abs(self.x), nearer, self.x))
         room = (lower < upper) * (self._room + RELUCTANCE * abs(self.x))
@@ -124,7 +124,7 @@ class Correction:
 
     def by_programme(self, tightness: float) -> Iterator[PointWithBasis]:
         x, lower, upper = self.x, self.lower, self.upper
-        columns = np.flatnonzero(lower[self.own] < upper[self.own])
+        columns = np.flatnonzero(lower[self.argument] < upper[self.argument])
         require(columns.size and self.M.count() <= MOST_COEFFICIENTS, "no exactly feasible point was found")
         scale = abs(x) + LEAST_SCALE * (abs(x[columns]).max() or 1)
         sizes = self._joined(scale, self.M.magnitude(scale))
@@ -139,8 +139,8 @@ class Correction:
         ends = np.where(bounds.data > 0, upper[bounds.indices], lower[bounds.indices])
         targets = np.where(lower == upper, lower, np.nan)
         targets[bounds.indices[np.isfinite(ends)]] = ends[np.isfinite(ends)]
-        is_free = np.isnan(targets[self.own])
-        start = Correction(self.region, np.where(is_free, x, targets[self.own]))
+        is_free = np.isnan(targets[self.argument])
+        start = Correction(self.region, np.where(is_free, x, targets[self.argument]))
         step, columns = step[is_free[columns]], columns[is_free[columns]]
         rows = np.flatnonzero(~np.isnan(targets[self.image]))
         room = np.minimum(start.distance, scale) + RELUCTANCE * scale
@@ -155,7 +155,7 @@ class Correction:
     @cached_property
     def distance(self) -> Array:
         """From each entry of x to its nearer bound."""
-        return np.minimum(self.x - self.lower[self.own], self.upper[self.own] - self.x)
+        return np.minimum(self.x - self.lower[self.argument], self.upper[self.argument] - self.x)
 
     @cached_property
     def _room(self) -> Array:
@@ -182,7 +182,7 @@ class Correction:
 
     def _cuts(self, sizes: Array, tightness: float, with_own_bounds: bool = False) -> Cuts:
         v, is_open = self.v, self.lower < self.upper
-        is_open[self.own] &= with_own_bounds
+        is_open[self.argument] &= with_own_bounds
         cuts = self.region.cuts(v, sizes) if self.region.cuts else []
         for sign, excess in (1.0, v.hi - self.upper), (-1.0, self.lower - v.lo):
             tight = np.flatnonzero(is_open & (excess >= -tightness * sizes))
@@ -198,10 +198,10 @@ class Correction:
             return sparse.csr_array((0, columns.size))
         rows = self._within(np.unique(gradients.indices), self.image)
         part = bases.as_sparse(self.M.take_columns(columns).take_rows(rows))
-        return gradients[:, self.own.start + columns] + gradients[:, self.image.start + rows] @ part
+        return gradients[:, self.argument.start + columns] + gradients[:, self.image.start + rows] @ part
 
     def _joined(self, own: Array, image: Array) -> Array:
-        return np.concatenate([own, image] if self.own.start < self.image.start else [image, own])
+        return np.concatenate([own, image] if self.argument.start < self.image.start else [image, own])
 
     @staticmethod
     def _within(entries: Array, part: slice) -> Array:
@@ -225,7 +225,9 @@ class HeldRows:
     def witness(self, step: Array) -> PointWithBasis:
         start, x = self._start, self._start.x.copy()
         x[self._columns] += self.spread + step
-        return PointWithBasis(np.clip(x, start.lower[start.own], start.upper[start.own]), *self._basis)
+        return PointWithBasis(
+            np.clip(x, start.lower[start.argument], start.upper[start.argument]), *self._basis
+        )
 
 
 def _shortest(K: Array, image: Array, scale: Array) -> Array:

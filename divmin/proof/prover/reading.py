@@ -72,7 +72,7 @@ def _add_forbidden_pairs(tableau: Tableau, written: Form, form: Form) -> None:
     originals, values = {term.name: term.function for term in written.terms}, []
     for term in form.terms:
         if isinstance(term.function, Allowed):
-            whole, lost = originals[term.name], ~term.function.kept
+            whole, lost = originals[term.name], ~term.function.in_first
             assert isinstance(whole, functions.Separable)
             zeros = np.zeros(np.count_nonzero(lost))
             values += [

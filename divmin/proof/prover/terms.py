@@ -16,7 +16,7 @@ from divmin.expressions.maps import Root
 from divmin.functions import norms
 from divmin.functions.base import Scaled
 from divmin.functions.cones import NormCone
-from divmin.functions.epigraphs import Epigraph, Homogenised
+from divmin.functions.epigraphs import Epigraph, JointPerspective
 from divmin.functions.generators.atoms import SQUARE
 from divmin.functions.generators.entropies import NEG_ENTROPY
 from divmin.functions.generators.powers import HALF_SQUARE
@@ -67,9 +67,9 @@ def add_term(tableau: Tableau, term: Term, name: str, labels: tuple[str, ...]) -
         case RotatedCone(polar=False):
             (t, u, x), (a, b, s) = term.args, term.multipliers
             _add_rotated_cone(tableau, name, (x, t, u.times(2)), (reader(s), reader(a), reader(b.times(0.5))))
-        case Homogenised() if (factor := _weight_of_squares(f.h)) is not None and not factor.lo.ndim:
+        case JointPerspective() if (factor := _weight_of_squares(f.h)) is not None and not factor.lo.ndim:
             _add_quotient_of_squares(tableau, name, term, factor)
-        case Homogenised() | JointEpigraph():
+        case JointPerspective() | JointEpigraph():
             raise Refusal("the checker has no entry for a function of two unknowns, such as an unknown prior")
         case _:
             raise catalogue.uncovered(f)

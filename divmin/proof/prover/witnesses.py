@@ -9,7 +9,7 @@ from divmin.proof.intervals import ULP, Array, Interval
 from divmin.proof.norms import PowerOfNorm
 from divmin.proof.points import ExactPoint, PointWithBasis, no_indices
 from divmin.proof.prover import bases
-from divmin.proof.prover.correction import Region, corrected
+from divmin.proof.prover.correction import Region, find_witness_near
 from divmin.proof.prover.cuts import Cuts, dual_cuts, primal_cuts, slope_cuts
 from divmin.proof.refusal import Refusal, require
 from divmin.proof.separable import SeparableSum
@@ -51,7 +51,9 @@ def primal_witness(
     def cuts(v: Interval, sizes: Array) -> list[Cuts]:
         return [primal_cuts(term, v, sizes) for term in constraints]
 
-    return corrected(Region(checker.primal, lower, upper, cuts if constraints else None, accept), x), chosen
+    return find_witness_near(
+        Region(checker.primal, lower, upper, cuts if constraints else None, accept), x
+    ), chosen
 
 
 def _relaxation(checker: ProofChecker, equations: Array, missed: Array) -> RelaxedRows:
@@ -133,4 +135,4 @@ def _corrected_dual(
     has_cuts = cones or any(isinstance(term.function, PowerOfNorm) for term in terms)
     accept = checker.lower_bound if with_objective else checker.separate
     region = Region(checker.dual, lower, upper, cuts if has_cuts else None, accept)
-    return corrected(region, u[checker.statement.rows])
+    return find_witness_near(region, u[checker.statement.rows])

@@ -39,7 +39,7 @@ def corrections(system: System, v: Array, clock: Clock, thorough: bool = False) 
         if (factored := through_factors(system, v, noise, clock)) is not None:
             yield factored
     for zeros in islice(_noise(v), None if thorough or system.is_small else 1):
-        yield corrected(system, v, zeros, clock)
+        yield correct_point(system, v, zeros, clock)
 
 
 def towards(system: System, v: Array, deep: Array, clock: Clock) -> Iterator[Array]:
@@ -48,13 +48,13 @@ def towards(system: System, v: Array, deep: Array, clock: Clock) -> Iterator[Arr
     An entry that is small even in the deep point may be one that the constraints force to 0.
     """
     for zeros in islice(_noise(deep), 3):
-        start = corrected(system, v, zeros, clock, inwards=False)
-        step = corrected(system, deep, zeros, clock) - start
+        start = correct_point(system, v, zeros, clock, inwards=False)
+        step = correct_point(system, deep, zeros, clock) - start
         for theta in SHARES_OF_DEEP:
             z = system.A @ (start + theta * step) + system.c
-            if all(np.array_equal(domain.retract(z[rows]), z[rows]) for rows, domain in system.curved):
-                yield corrected(system, start + theta * step, zeros, clock, inwards=False)
-                yield corrected(system, start + 4 * theta * step, zeros, clock)
+            if all(np.array_equal(domain.to_feasible(z[rows]), z[rows]) for rows, domain in system.curved):
+                yield correct_point(system, start + theta * step, zeros, clock, inwards=False)
+                yield correct_point(system, start + 4 * theta * step, zeros, clock)
                 break
 
 
@@ -69,7 +69,7 @@ def _noise(v: Array) -> Iterator[Array]:
             yield small
 
 
-def corrected(system: System, v: Array, zeros: Array, clock: Clock, inwards: bool = True) -> Array:
+def correct_point(system: System, v: Array, zeros: Array, clock: Clock, inwards: bool = True) -> Array:
     """Steps of least relative size that put the equalities, and each row that has been violated, on target.
 
     A curved set that is violated is aimed at from further inside at each step, if ``inwards``.
@@ -85,7 +85,7 @@ def corrected(system: System, v: Array, zeros: Array, clock: Clock, inwards: boo
         held |= target != z
         used, give = held & ~system.is_bound, np.zeros(z.size)
         for rows, domain in system.curved:
-            inside = domain.retract(z[rows])
+            inside = domain.to_feasible(z[rows])
             unit = size[rows] + 1e-2 * size[rows].max()
             excess = abs(inside - z[rows])
             if inwards and np.any(excess > AIM * size[rows]):
@@ -93,7 +93,7 @@ def corrected(system: System, v: Array, zeros: Array, clock: Clock, inwards: boo
                 is_done, depth = False, min(2 * 3**step * np.max(excess / unit), 0.5)
                 inside = inside + depth * (domain.centre(unit) - inside)
             target[rows], used[rows] = inside if inwards else z[rows], True
-            give[rows] = np.clip(np.nan_to_num(domain.room(inside)), LEAST_GIVE * unit, unit)
+            give[rows] = np.clip(np.nan_to_num(domain.interior_radius(inside)), LEAST_GIVE * unit, unit)
         if is_done or not used.any():
             break
         weights = _weights(system, v, size, used, may_wake=step >= WAKING_STEP) * ~zeros

@@ -24,7 +24,7 @@ def corrected_points(split: Split, point: Point) -> Iterator[Point]:
     centre = split.mapped(lambda term, unit: term.function.domain.centre(unit), split.unit)
     for depth in DEPTHS:
         z = split.arguments(point)
-        target = split.retract(z)
+        target = split.to_feasible(z)
         target += depth * (centre - target)
         moved = least_move(split, point, target - z, row_rooms(split, target), strictly=False)
         if moved is None:
@@ -43,8 +43,8 @@ def weights_by_room(split: Split, point: Point) -> Point:
     """The even weights, lowered where an entry is within its unit of an edge, and raised where it is large."""
     weights = {}
     for x, f, _, unit in split.blocks:
-        weights[x] = np.minimum(f.domain.room(point[x]), abs(point[x]) + unit)
-        weights[x] *= ~f.domain.pinned(x.size) * (unit * x.size)
+        weights[x] = np.minimum(f.domain.interior_radius(point[x]), abs(point[x]) + unit)
+        weights[x] *= ~f.domain.fixed_entries(x.size) * (unit * x.size)
     return weights
 
 
@@ -59,7 +59,7 @@ def least_move(split: Split, point: Point, residual: Array, slack: Array, strict
     if strictly:
         weights = {x: (weights[x] / (unit * x.size)) ** 2 for x, _, _, unit in split.blocks}
     weights = _with_mobilities(split, point, weights)
-    give = np.where(split.pinned, 0, np.minimum(slack, MOST_SLACK * split.unit)) ** 2
+    give = np.where(split.is_equality, 0, np.minimum(slack, MOST_SLACK * split.unit)) ** 2
     if split.is_wide:
         worst = np.max(abs(residual / split.unit), initial=AIM)
         accuracy = np.clip(AIM / worst, TIGHTEST, LOOSEST)
@@ -86,4 +86,4 @@ def _scaled(mobility: Callable[[Array], Array], scale: Array | float, forces: Ar
 
 
 def row_rooms(split: Split, z: Array) -> Array:
-    return split.mapped(lambda term, part: term.function.domain.room(part), z)
+    return split.mapped(lambda term, part: term.function.domain.interior_radius(part), z)

@@ -12,7 +12,7 @@ from divmin.solve.structure.units import Units
 CLEARANCE = 2e-10  # Twice the tolerance of a conic solver on its tight settings.
 
 
-def hardened(form: Form, units: Units) -> Form | None:
+def with_hinges_as_constraints(form: Form, units: Units) -> Form | None:
     """The form with each C Σ max(zᵢ, 0) made z ≤ −δ, for a δ just beyond a solver's tolerance; or None.
 
     Its solution pays nothing for the hinge, and its multipliers serve the original if they are below C.

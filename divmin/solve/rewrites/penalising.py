@@ -62,16 +62,18 @@ class Penalised:
             return self
         radius = float(abs(self.level.offset({})[0]) / np.sum(f.cancellation))
         allowed = min(FLOOR_ERROR, FLOOR_ERROR_OF_RADIUS * radius or np.inf)
-        floored = rebuild(f.first, partial(_floored, f.kept, allowed))
+        floored = rebuild(f.first, partial(_floored, f.in_first, allowed))
         is_whole = any(isinstance(node, Perspective) for node in nodes(floored)) and can_be_cut(
-            floored, f.kept.size
+            floored, f.in_first.size
         )
         return replace(self, divergence=floored) if is_whole and floored.conjugate.is_smooth else self
 
     def at(self, price: float) -> Form:
         """The form with λ(D + v) in its objective. D comes before the sets, so as to absorb them."""
         others = [term for term in self.form.terms if term is not self.ball]
-        first = [term for term in others if not (term.kept or isinstance(term.function, ConvexSet))]
+        first = [
+            term for term in others if not (term.reports_multiplier or isinstance(term.function, ConvexSet))
+        ]
         penalty = Term(self.divergence.times(literal(price)), self.ball.args[:1], self.ball.multipliers[:1])
         terms = (*first, penalty, *(term for term in others if term not in first))
         return Form(
@@ -90,7 +92,7 @@ class Penalised:
 
     def excess(self, point: Point) -> float:
         """D + v, which is negative inside the ball."""
-        z = self._declared.domain.retract(self.ball.args[0](point))
+        z = self._declared.domain.to_feasible(self.ball.args[0](point))
         return self._strips(z) + float(self.level(point)[0])
 
     def priced(self, multipliers: Point, price: float) -> Point:

@@ -63,7 +63,7 @@ def _divided(function: Function, value: float) -> Function:
 def _scale(term: Term, form: Form, units: Units) -> Array:
     """The spread of each row, or the size of its set if that is larger."""
     for x in term.args[0].variables:
-        if term.acts_on(x) and (term is form.own(x) or isinstance(term.function, Separable)):
+        if term.acts_on(x) and (term is form.separable_term(x) or isinstance(term.function, Separable)):
             return np.asarray(units.variable(x))
     spread = units.rows(term.args)
     if not isinstance(term.function, ConvexSet):

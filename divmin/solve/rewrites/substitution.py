@@ -41,7 +41,7 @@ def gathered(form: Form) -> Rewritten:
     variables = flat.columns if keeps_variables else {Variable("x", flat.g.size): slice(0, flat.g.size)}
     groups: dict[object, list[int]] = {}
     for k, term in enumerate(form.terms):
-        stays = keeps_variables and len(term.args[0].variables) == 1 and not term.kept
+        stays = keeps_variables and len(term.args[0].variables) == 1 and not term.reports_multiplier
         groups.setdefault(k if stays else _kind(term) or k, []).append(k)
     terms, places = [], []
     for members in groups.values():
@@ -49,7 +49,7 @@ def gathered(form: Form) -> Rewritten:
         alike = [form.terms[k] for k in members]
         if len(alike) > 1:
             arg = _affine(flat.A[rows], flat.c[rows], variables)
-            terms.append(Term.of(_joined_function(alike), arg, "y", sign=1, kept=True))
+            terms.append(Term.of(_joined_function(alike), arg, "y", sign=1, reports_multiplier=True))
         else:
             terms.append(
                 alike[0] if keeps_variables else _on_rows(alike[0], flat.A[rows], flat.c[rows], variables)

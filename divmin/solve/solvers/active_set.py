@@ -101,7 +101,7 @@ class ActiveSet:
     def _newton(self, at: State, face: SmoothFace, ridge: float) -> tuple[State, float]:
         """A step on the face, and the share of it for which there was room, or ∞ if it stayed there."""
         move = self._direction(at, face, ridge)
-        room = min(piece.room(at.v[place], move[place]) for place, piece in self.pieces)
+        room = min(piece.longest_step(at.v[place], move[place]) for place, piece in self.pieces)
         beyond = [length for length in BOLD_LENGTHS if length > room]
         within = min(room * PAST_THE_EDGE, 1) * SHORTER_LENGTHS
         for length in *beyond, *within:

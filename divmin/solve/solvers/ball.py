@@ -161,7 +161,7 @@ class BallNewton:
     def _is_alone(self) -> bool:
         """Whether D is the own term of the only variable."""
         form = self.formulation.form
-        return all((own := form.own(x)) and self._is_ball(own) for x in form.variables)
+        return all((own := form.separable_term(x)) and self._is_ball(own) for x in form.variables)
 
     @cached_property
     def _sizes(self) -> tuple[float, float]:

@@ -33,22 +33,22 @@ class ConicPair:
     def primal(self, engine: Engine, clock: Clock, crosswise: bool = False) -> Attempt:
         """With ``crosswise``, the solver's multipliers are offered as a candidate for the other side."""
         clock.report(f"solving the primal by {engine}", 0)
-        run, points, multipliers = _solved(self._duality.primal, engine, clock, crosswise)
+        run, points, multipliers = _solve_side(self._duality.primal, engine, clock, crosswise)
         return self._attempt(f"primal by {engine}", run, points, multipliers)
 
     def dual(self, engine: Engine, clock: Clock, crosswise: bool = False) -> Attempt:
         clock.report(f"solving the dual by {engine}", 0.4)
-        run, multipliers, points = _solved(self._duality.dual, engine, clock, crosswise)
+        run, multipliers, points = _solve_side(self._duality.dual, engine, clock, crosswise)
         return self._attempt(f"dual by {engine}", run, points, tuple(map(self._duality.completed, multipliers)))
 
     def deep_primal(self, clock: Clock) -> Point | None:
         """A relative interior point of the feasible set: where a barrier method ends if there is no cost."""
-        points = _solved(self._duality.primal.feasibility, Engine(), clock, crosswise=False)[1]
+        points = _solve_side(self._duality.primal.feasibility, Engine(), clock, crosswise=False)[1]
         return self._rescaled.restored(self._duality.primal.clipped(points[0])) if points else None
 
     def deep_dual(self, clock: Clock) -> Point | None:
         """The same for the dual."""
-        points = _solved(self._duality.dual.feasibility, Engine(), clock, crosswise=False)[1]
+        points = _solve_side(self._duality.dual.feasibility, Engine(), clock, crosswise=False)[1]
         return self._rescaled.restored(self._duality.completed(points[0])) if points else None
 
     def moderate(self, clock: Clock) -> list[Attempt]:
@@ -56,7 +56,9 @@ class ConicPair:
         engine, box, attempts = Engine(tight=True), Box.between(-MODERATE, MODERATE), []
         for name, side in ("primal", self._duality.primal), ("dual", self._duality.dual):
             boxes = (Term.of(box, Affine.of(x), "ν") for x in side.variables)
-            run, points, _ = _solved(replace(side, terms=(*side.terms, *boxes)), engine, clock, crosswise=False)
+            run, points, _ = _solve_side(
+                replace(side, terms=(*side.terms, *boxes)), engine, clock, crosswise=False
+            )
             both = (points, ()) if name == "primal" else ((), tuple(map(self._duality.completed, points)))
             attempts.append(self._attempt(f"{name} by {engine}, among points of moderate size", run, *both))
         return attempts
@@ -75,7 +77,7 @@ class ConicPair:
         return Attempt(route, run.stop, value, primal, dual, detail=run.detail)
 
 
-def _solved(
+def _solve_side(
     side: Form, engine: Engine, clock: Clock, crosswise: bool
 ) -> tuple[Run, tuple[Point, ...], tuple[Point, ...]]:
     """The run, the side's own point, and the point that the solver's multipliers give the other side."""

@@ -79,7 +79,7 @@ class Cost:
         drifts = drifts or {x: A.level(at.links[x].weights, shifts[x]) for x, _, A, _ in blocks}
 
         def trial(length: float) -> Iterate:
-            y = self.subproblem.retract(aim := at.y + length * step)
+            y = self.subproblem.to_feasible(aim := at.y + length * step)
             if length > 1 and np.any(y != aim):
                 return at
             scores = {x: _shifted(s, length, shifts[x]) for x, s in at.scores.items()}

@@ -81,7 +81,7 @@ def curvature_at(split: Split, at: Iterate, leading: Point, damping: Damping, de
     return Curvature(split.blocks, weights, DenseHessian(split.gram(weights)))
 
 
-def led(leading: Array, predicted: Array, length: float) -> Array:
+def next_leading_iterate(leading: Array, predicted: Array, length: float) -> Array:
     """The next leading iterate, which follows the linear model as in a primal-dual interior-point method."""
     share = min(max(length, SHORTEST_LEAD), 1)
     return np.maximum(leading + share * (predicted - leading), leading / DEEPEST_FALL)

@@ -73,7 +73,7 @@ class Engine:
         if clock.expired:
             return Run(Stop.OUT_OF_TIME)
         try:
-            solved = self._solved(problem, clock)
+            solved = self._solve(problem, clock)
         except (KeyboardInterrupt, SystemExit, OutOfTime):
             raise
         except BaseException as failure:  # A panic in a solver written in Rust is not an Exception.
@@ -91,14 +91,14 @@ class Engine:
             return
         x, silent = cp.Variable(), {**self.options, "verbose": False}
         try:
-            replace(self, options=silent)._solved(cp.Problem(cp.Minimize(x), [x >= 1]), Clock())
+            replace(self, options=silent)._solve(cp.Problem(cp.Minimize(x), [x >= 1]), Clock())
         except Exception as failure:
             given = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
             raise ModelError(
                 f"{self} refused its options {given}: {failure} Check the names and the values."
             ) from None
 
-    def _solved(self, problem: cp.Problem, clock: Clock) -> QuietProblem:
+    def _solve(self, problem: cp.Problem, clock: Clock) -> QuietProblem:
         ours = _USUAL.get(self.solver, {}) | (_TIGHT.get(self.solver, {}) if self.tight else {})
         if np.isfinite(clock.remaining) and self.solver in _TIME_LIMIT:
             ours[_TIME_LIMIT[self.solver]] = max(clock.remaining, SHORTEST_LIMIT)

@@ -37,7 +37,7 @@ def roughness(form: Form) -> str | None:
     """Why the dual is not smooth, and what to do about it. None if it is smooth."""
     if reason := obstacle(form):
         return f'{reason}. Use method="conic"'
-    own = [form.own(x) for x in form.variables]
+    own = [form.separable_term(x) for x in form.variables]
     for term in form.terms:
         f = term.function.conjugate
         if term in own or f.is_zero or isinstance(f, NormPower) and f.k > 1 and _is_round(f.norm, term.size):
@@ -112,7 +112,7 @@ class Greedy:
         with np.errstate(all="ignore"):
             y, steps, stop = self._descend()
             points = self._links(self._scores(y))[1]
-        holds_optimum = stop is Stop.CONVERGED or self.radius is None and not self.split.pinned.any()
+        holds_optimum = stop is Stop.CONVERGED or self.radius is None and not self.split.is_equality.any()
         steps = steps if holds_optimum else [step._replace(bound=np.inf) for step in steps]
         detail = counted(max(len(steps) - 1, 0), "step")
         value = self.split.form.sense * steps[-1].dual if steps else None
@@ -198,7 +198,7 @@ class Greedy:
         split, value = self.split, self.split.units.value
         gap = self._penalty(y) - y @ z
         gap += sum(base.penalty.conjugate(z[base.rows]) for base in self._bases if base.penalty)
-        miss = np.maximum(abs(z) - split.rounding, 0) * split.pinned
+        miss = np.maximum(abs(z) - split.rounding, 0) * split.is_equality
         scale = max(abs(self._constant - cost), min(1.0, value), LARGE_MASS * value)
         error = max(abs(gap) / scale, abs(y) @ miss / scale, np.max(miss / split.unit, initial=0))
         return float(gap), bool(error <= self.tol / 10)
@@ -230,7 +230,7 @@ class Greedy:
         split = self.split
         parts = ((term.function.conjugate, rows) for term, rows in split.parts(np.arange(split.size)))
         bases = [Base(rows, f.norm, f) for f, rows in parts if isinstance(f, NormPower)]
-        rows, spectrum = np.flatnonzero(split.pinned), split.equalities
+        rows, spectrum = np.flatnonzero(split.is_equality), split.equalities
         if not isinstance(spectrum, Spectrum):
             bases.append(Base(rows, WeightedNorm(Lp(2), literal(split.unit[rows]))))
         elif (sizes := spectrum.singular_values).size:

@@ -30,7 +30,7 @@ class MarginFit(NamedTuple):
 
 def fitted_margins(split: Split, point: Point, clock: Clock) -> MarginFit | None:
     """Sweeps from the primal point of some multipliers. None if the problem is not of this kind."""
-    if len(split.blocks) != 1 or not split.size or not split.pinned.all():
+    if len(split.blocks) != 1 or not split.size or not split.is_equality.all():
         return None
     x, f, A, _ = split.blocks[0]
     entropy = f.f if isinstance(f, Normalised) and f.sums.rows == 1 else f
@@ -41,7 +41,7 @@ def fitted_margins(split: Split, point: Point, clock: Clock) -> MarginFit | None
     else:
         weights = point[x].copy()
     margins = [margin for part in A.parts for margin in part.margins]
-    targets = split.retract(np.zeros(split.size)) - split.offset
+    targets = split.to_feasible(np.zeros(split.size)) - split.offset
     ends = np.cumsum([margin.count for margin in margins])[:-1]
 
     log_factors, miss = np.zeros(split.size), np.inf

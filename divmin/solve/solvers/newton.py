@@ -17,9 +17,9 @@ from divmin.functions import Box, Partition
 from divmin.functions.epigraphs import Epigraph
 from divmin.solve.attempt import Attempt, Clock, Stop, counted
 from divmin.solve.solvers.cost import Cost, Iterate
-from divmin.solve.solvers.curvature import Curvature, Damping, curvature_at, led
+from divmin.solve.solvers.curvature import Curvature, Damping, curvature_at, next_leading_iterate
 from divmin.solve.solvers.margins import fitted_margins
-from divmin.solve.solvers.penalties import modelled
+from divmin.solve.solvers.penalties import local_model
 from divmin.solve.solvers.subproblem import Subproblem
 from divmin.solve.structure.rank import Spectrum
 from divmin.solve.structure.sampling import is_worth_sampling, sample_of
@@ -54,7 +54,7 @@ def obstacle(form: Form) -> str | None:
     if any(isinstance(f := term.function, Epigraph) and np.any(f.h.cancellation) for term in form.terms):
         return "the dual of a ball is not smooth, and the search for its λ takes one smooth divergence only"
     for x in form.variables:
-        own = form.own(x)
+        own = form.separable_term(x)
         if not (own and own.function.conjugate.is_smooth and own.function.conjugate.has_link):
             return (
                 f"the objective has no separable, strictly convex term in {x.label}, so the dual is not smooth"
@@ -66,7 +66,7 @@ def obstacle(form: Form) -> str | None:
 
 def needs_matrix(form: Form) -> bool:
     """Whether some term has a conjugate that only a conic solver can step across."""
-    return not all(modelled(term.function, np.zeros(term.size)) for term in form.coupling)
+    return not all(local_model(term.function, np.zeros(term.size)) for term in form.coupling)
 
 
 class Decrements(NamedTuple):
@@ -244,14 +244,14 @@ class Newton:
             # An entry that a bound holds has moved only by the damping, which would leave dust for its 0.
             np.copyto(point[x], link.point, where=link.weights == 0)
         links = {x: link._replace(point=point[x]) for x, link in run.at.links.items()}
-        run.at = run.at._replace(y=subproblem.retract(y), links=links)
+        run.at = run.at._replace(y=subproblem.to_feasible(y), links=links)
         self.clock.report(f"Newton step {run.steps}, the last", NEWTONS_SHARE)
 
     def _holds(self, z: Array) -> bool:
         """Whether the rows are in their sets, but for the rounding that is typical of them."""
         split = self.split
         rounding = split.joined(lambda term: split.units.rounding(term, generous=False))
-        return bool(np.all(abs(z - split.retract(z)) <= rounding))
+        return bool(np.all(abs(z - split.to_feasible(z)) <= rounding))
 
     def _advance(self, run: Descent, curvature: Curvature, step: Array, slope: float) -> float:
         """Searches along the step, records what it gained, and returns the length that was taken."""
@@ -287,7 +287,9 @@ class Newton:
 
     def _adapt(self, run: Descent, length: float) -> None:
         """Decides how the next Hessian is to be made, from how the step fared."""
-        run.leading = {x: led(point, run.predicted[x], length) for x, point in run.leading.items()}
+        run.leading = {
+            x: next_leading_iterate(point, run.predicted[x], length) for x, point in run.leading.items()
+        }
         run.damping = run.damping.after_step(length)
         is_reusable = self.thrifty and not self.split.is_wide
         if not (is_reusable and length == 1 and run.decrements.fall_fast):
@@ -306,7 +308,7 @@ class Newton:
     def _contradicts(self, z: Array) -> bool:
         """Whether redundant equalities disagree. Only a written-out basis would leave them out of a step."""
         split, null = self.split, self.split.equalities.null
-        residual = (z - split.retract(z)) / split.unit * split.pinned
+        residual = (z - split.to_feasible(z)) / split.unit * split.is_equality
         leeway = split.rounding / split.unit + AGREEMENT * abs(residual)
         return bool(np.any(abs(residual @ null) > leeway @ abs(null)))
 
@@ -317,7 +319,7 @@ class Newton:
         if not point:
             return origin
         y = self._without_redundancy(split.joined(lambda term: term.multiplier(point)))
-        return min(origin, cost.at(cost.subproblem.retract(y)), key=lambda at: at.cost)
+        return min(origin, cost.at(cost.subproblem.to_feasible(y)), key=lambda at: at.cost)
 
     def _without_redundancy(self, y: Array) -> Array:
         """y less its part along redundant equalities, where those are written out."""

@@ -75,7 +75,7 @@ class Kinked:
         """The target, brought back to the closure of the face of v."""
         return np.clip(target, *self._ends(v))
 
-    def room(self, v: Array, move: Array) -> float:
+    def longest_step(self, v: Array, move: Array) -> float:
         """How much of the move keeps v on its face."""
         low, high = self._ends(v)
         return _first(np.where(move > 0, high - v, v - low), abs(move))
@@ -116,7 +116,7 @@ class Lengths:
     def confined(self, v: Array, target: Array) -> Array:
         return np.where(self._products(v, target) > 0, target, 0)
 
-    def room(self, v: Array, move: Array) -> float:
+    def longest_step(self, v: Array, move: Array) -> float:
         return _first(self._products(v, v), -self._products(v, move))
 
     def _products(self, a: Array, b: Array) -> Array:
@@ -154,7 +154,7 @@ class Largest:
         level = max(np.sign(v[top]) * self.w[top] * target[top], 0)
         return np.clip(target, -level / self.w, level / self.w)
 
-    def room(self, v: Array, move: Array) -> float:
+    def longest_step(self, v: Array, move: Array) -> float:
         top, ties = self._top(v)
         level, rise = self(v), np.sign(v[top]) * self.w[top] * move[top]
         sizes, growth = (np.append((self.w * z)[~ties], 0) for z in (v, move))
@@ -180,7 +180,7 @@ def free(size: int) -> Kinked:
     return Kinked(np.zeros(size), np.zeros(size), np.full(size, -np.inf), np.full(size, np.inf))
 
 
-def modelled(g: Function, y: Array) -> LocalModel | None:
+def local_model(g: Function, y: Array) -> LocalModel | None:
     """The conjugate of g near y, if it is of a kind that is known here."""
     R, size = g.conjugate, y.size
     if ends := _ends(g, size):

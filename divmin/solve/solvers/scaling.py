@@ -190,7 +190,7 @@ class _DampedSteps:
         descent = (at.wanted - at.row_sums) / roots
         error = float(np.linalg.norm(descent) / np.linalg.norm(roots))
         ridge = max(self.damping * error, 8 * EPSILON * np.sqrt(roots.size))
-        step = self._solved(kernel.K, left, right, descent, ridge, np.clip(error**0.5, *ACCURACIES)) / roots
+        step = self._solve(kernel.K, left, right, descent, ridge, np.clip(error**0.5, *ACCURACIES)) / roots
         slope, length = -float(descent * roots @ step), min(1.0, LONGEST_STEP / abs(step).max())
         while length > SHORTEST_STEP:
             trial = kernel.at(at.logs[0] + length * step)
@@ -202,7 +202,7 @@ class _DampedSteps:
         self.damping = DAMPINGS[1]
         return at
 
-    def _solved(self, K: Array, left: Array, right: Array, g: Array, ridge: float, accuracy: float) -> Array:
+    def _solve(self, K: Array, left: Array, right: Array, g: Array, ridge: float, accuracy: float) -> Array:
         """((1 + ridge)I − WWᵀ)⁻¹g, for W = Diag(left) K Diag(right)."""
 
         def product(x: Array) -> Array:

@@ -61,13 +61,13 @@ class SimplexMethod:
 
     def vertices(self, g: Array) -> Iterator[Vertex]:
         """Ever better answers: refined, and then with prohibitive costs cut so that they stay out of y."""
-        yield from self._refined(g, g)
+        yield from self._refine(g, g)
         sizes = abs(g * self._scales[1])
         for cap in sizes[sizes > 0].min(initial=np.inf) * np.array(COST_CAPS):
             if sizes.max(initial=0) > cap:
-                yield from self._refined(g, np.clip(g, -cap / self._scales[1], cap / self._scales[1]))
+                yield from self._refine(g, np.clip(g, -cap / self._scales[1], cap / self._scales[1]))
         if self.is_scaled:  # Tiny entries that do not matter can mislead the scaling.
-            yield from replace(self, is_scaled=False)._refined(g, g)
+            yield from replace(self, is_scaled=False)._refine(g, g)
 
     def separations(self) -> Iterator[Array]:
         """Farkas multipliers from the program in which each row may be broken at a price."""
@@ -84,7 +84,7 @@ class SimplexMethod:
             if vertex.y is not None:
                 yield vertex.y[:m]
 
-    def _refined(self, g: Array, cost: Array) -> Iterator[Vertex]:
+    def _refine(self, g: Array, cost: Array) -> Iterator[Vertex]:
         """Each round solves for the error of the last, magnified until it is of size 1."""
         (r, s), A, (lower, upper), (floor, ceiling) = self._scales, self._A, self._row_ends, self._column_ends
         cost, (m, n) = cost * s, A.shape

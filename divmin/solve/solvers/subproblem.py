@@ -15,7 +15,7 @@ from divmin.functions import ConvexSet
 from divmin.solve.attempt import Clock
 from divmin.solve.solvers.active_set import ActiveSet
 from divmin.solve.solvers.engine import Engine, reusable
-from divmin.solve.solvers.penalties import Kinked, Piece, free, modelled
+from divmin.solve.solvers.penalties import Kinked, Piece, free, local_model
 from divmin.solve.structure.hessian import DenseHessian, Hessian
 from divmin.solve.structure.split import Split
 from divmin.solve.structure.units import EPSILON
@@ -48,8 +48,8 @@ class Subproblem:
         """R(y)."""
         return sum(term.function.conjugate(part) for term, part in self.split.parts(y))
 
-    def retract(self, y: Array) -> Array:
-        return self.split.mapped(lambda term, part: term.function.conjugate.domain.retract(part), y)
+    def to_feasible(self, y: Array) -> Array:
+        return self.split.mapped(lambda term, part: term.function.conjugate.domain.to_feasible(part), y)
 
     def step(self, y: Array, z: Array, hessian: Hessian) -> Array | None:
         """A plain Newton step where R is smooth along it, or else by active sets, or else by a conic solver."""
@@ -64,8 +64,8 @@ class Subproblem:
 
     def _smooth_step(self, y: Array, z: Array, hessian: DenseHessian) -> Array | None:
         split, basis = self.split, self.split.basis
-        if split.pinned.all():
-            return basis @ hessian.solve(basis.T @ (z - split.retract(z)))
+        if split.is_equality.all():
+            return basis @ hessian.solve(basis.T @ (z - split.to_feasible(z)))
         parts = [term.function.conjugate.derivatives(part) for term, part in split.parts(y)]
         known = [part for part in parts if part]
         if len(known) < len(parts):
@@ -85,11 +85,11 @@ class Subproblem:
     def _active_step(self, y: Array, z: Array, hessian: Hessian) -> Array | None:
         """The unknowns are the whitened equalities, if any, and then the other rows of y as they are."""
         split = self.split
-        models = [modelled(term.function, part) for term, part in split.parts(y)]
+        models = [local_model(term.function, part) for term, part in split.parts(y)]
         known = [model for model in models if model]
         if len(known) < len(models):
             return None
-        kept = ~split.pinned | split.is_wide
+        kept = ~split.is_equality | split.is_wide
         whitened = split.basis.shape[1] - kept.sum()
         pieces: list[tuple[slice, Piece]] = [(slice(0, whitened), free(whitened))]
         gradients, diagonals = [], [np.zeros(whitened)]
@@ -123,7 +123,7 @@ class Subproblem:
         program.root.value = (vectors * np.sqrt(np.maximum(values, 0))).T
         for engine in (Engine(tight=True), Engine()):
             if engine.run(program.problem, self.clock).value is not None:
-                return self.retract(y + value * basis @ program.step.value) - y
+                return self.to_feasible(y + value * basis @ program.step.value) - y
         return None
 
     @cached_property
@@ -134,7 +134,7 @@ class Subproblem:
 
     @cached_property
     def _shrink(self) -> Array:
-        ratios = (self.split.unit / self._scale)[~self.split.pinned]
+        ratios = (self.split.unit / self._scale)[~self.split.is_equality]
         return np.concatenate([np.ones(self.split.basis.shape[1] - ratios.size), ratios])
 
     @cached_property

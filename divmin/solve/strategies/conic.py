@@ -7,7 +7,7 @@ from scipy import sparse
 
 from divmin.expressions import Array, Variable
 from divmin.solve.attempt import Attempt
-from divmin.solve.rewrites.hinge_as_constraint import hardened
+from divmin.solve.rewrites.hinge_as_constraint import with_hinges_as_constraints
 from divmin.solve.rewrites.outliers import VISIBLE, clipped
 from divmin.solve.rewrites.substitution import orthogonalised
 from divmin.solve.search import Search
@@ -57,7 +57,7 @@ def as_declared(search: Search) -> None:
 
 def without_hinges(search: Search) -> None:
     formulation = search.formulation
-    if _applies(search) and (hard := hardened(formulation.form, formulation.units)):
+    if _applies(search) and (hard := with_hinges_as_constraints(formulation.form, formulation.units)):
         attempts = _sides(search, ConicPair(hard, Units(hard)), replace(search.options.engine, tight=True))
         search.offer(*_renamed(attempts, "with no hinge"))
 
@@ -150,7 +150,7 @@ def _in_units(search: Search, sizes: dict[Variable, Array | float], value: float
 
 def _solve(search: Search, engine: Engine, crosswise: bool = False, how: str = "") -> None:
     attempts = _renamed(_sides(search, search.formulation.pair, engine, crosswise), how)
-    search.offer(*smooth.polished(search, attempts))
+    search.offer(*smooth.polish_by_newton(search, attempts))
 
 
 def _sides(search: Search, pair: ConicPair, engine: Engine, crosswise: bool = False) -> list[Attempt]:

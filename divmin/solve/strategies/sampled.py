@@ -42,7 +42,7 @@ def witness_from_a_sample(search: Search) -> None:
 def _candidate(split: Split, solution: Point) -> Point | None:
     """The solution, moved inwards unless it has room already."""
     ((x, f, _, unit),) = split.blocks
-    has_room = split.pinned.all() and np.all(f.domain.room(solution[x]) > DEPTH * unit)
+    has_room = split.is_equality.all() and np.all(f.domain.interior_radius(solution[x]) > DEPTH * unit)
     return solution if has_room else _moved_inwards(split, solution)
 
 
@@ -57,13 +57,13 @@ def _moved_inwards(split: Split, solution: Point) -> Point | None:
     point *= DEPTH
     point += solution[x]
     z = split.arguments({x: point})
-    edge = split.retract(z)
+    edge = split.to_feasible(z)
     centre = split.mapped(lambda term, size: term.function.domain.centre(size), split.unit)
 
     chosen = A.sample
     sample = A.taken(chosen)
     largest = abs(point[chosen]) + np.broadcast_to(unit, x.size)[chosen]
-    room = np.clip(np.broadcast_to(f.domain.room(point), x.size)[chosen], 0, largest)
+    room = np.clip(np.broadcast_to(f.domain.interior_radius(point), x.size)[chosen], 0, largest)
     lengths = sample.squared_lengths(split.unit)
     weights = room / (1 + lengths / lengths.mean())  # An outlier would otherwise run out of room first.
     gram = DenseHessian(sample.gram(weights))

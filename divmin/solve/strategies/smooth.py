@@ -73,7 +73,7 @@ def written_out(search: Search) -> None:
 
 def conic_steps(search: Search) -> None:
     split = search.formulation.split
-    if applies(search) and not split.pinned.all() and split.size <= MOST_ROWS_FOR_CONES:
+    if applies(search) and not split.is_equality.all() and split.size <= MOST_ROWS_FOR_CONES:
         search.offer(replace(_newton(search), by_cones=True).solve(_latest(search), "Newton with conic steps"))
 
 
@@ -94,7 +94,7 @@ def floored_prior(search: Search) -> None:
         search.offer(_newton(search).solve(start, route))
 
 
-def polished(search: Search, attempts: list[Attempt]) -> Iterator[Attempt]:
+def polish_by_newton(search: Search, attempts: list[Attempt]) -> Iterator[Attempt]:
     """The attempts, and then Newton's method from their last dual point, if it applies."""
     yield from attempts
     if applies(search) and not search.options.clock.expired:

@@ -26,7 +26,7 @@ def centred(form: Form, memo: dict[Any, Any] | None = None) -> Form:
     """Ap − b as (A − m𝟙ᵀ)p − (b − Mm), where p has mass M and a large offset m would swamp the features."""
     masses = {}
     for x in form.variables:
-        if (own := form.own(x)) and isinstance(domain := own.function.domain, Simplex):
+        if (own := form.separable_term(x)) and isinstance(domain := own.function.domain, Simplex):
             masses[x] = float(domain.mass.value) * domain.sums.rows
     done = {} if memo is None else memo.setdefault(("centred", *masses.items()), {})
     done |= {affine: _centred(_worked_out(affine), masses) for affine in form.affines if affine not in done}

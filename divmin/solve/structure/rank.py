@@ -110,10 +110,10 @@ class IterativeRank:
         return bool(np.isfinite(self._random[1]))
 
     def null_part(self, y: Array) -> Array:
-        return self._spread(self._refined(y[self.rows] / self.scale) * self.scale)
+        return self._spread(self._refine(y[self.rows] / self.scale) * self.scale)
 
     def mismatch(self, residual: Array) -> Array:
-        return self._spread(self._refined(residual[self.rows] * self.scale) * self.scale)
+        return self._spread(self._refine(residual[self.rows] * self.scale) * self.scale)
 
     def repair(self, residual: Array, noise: Array) -> float:
         if not np.all(abs(residual) <= noise):
@@ -133,7 +133,7 @@ class IterativeRank:
         is_null = np.linalg.norm(self.M @ rest) <= NULL * np.linalg.norm(v)
         return rest, condition / size if is_null and size else np.inf
 
-    def _refined(self, v: Array) -> Array:
+    def _refine(self, v: Array) -> Array:
         """A small remainder is stripped again, so that it is null relative to its own size."""
         rest = self._stripped(v)[0]
         share = np.linalg.norm(rest) / (np.linalg.norm(v) or 1)

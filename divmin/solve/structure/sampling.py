@@ -43,7 +43,7 @@ def sample_of(split: Split, link: Link, z: Array, rng: np.random.Generator) -> S
     chosen = np.flatnonzero(is_chosen)
     counts = 1 / np.minimum(chances[chosen], 1, dtype=float)
     few, point = Variable(x.label, chosen.size), counts * link.point[chosen]
-    own = split.form.own(x)
+    own = split.form.separable_term(x)
     assert own
     terms = [replace(own, function=_repeated(f, is_chosen, counts, point), args=(Affine.of(few),))]
     for (term, rows), part in zip(split.parts(z), A.taken(chosen).parts, strict=True):
@@ -59,7 +59,7 @@ def sample_of(split: Split, link: Link, z: Array, rng: np.random.Generator) -> S
 
 def _can_be_taken(f: Separable, size: int) -> bool:
     if isinstance(f, Piecewise):
-        kept = int(f.kept.sum())
+        kept = int(f.in_first.sum())
         return can_be_cut(f.first, kept) and can_be_cut(f.second, size - kept)
     return can_be_cut(f, size)
 

@@ -63,7 +63,7 @@ class Split:
     def blocks(self) -> tuple[VariableBlock, ...]:
         blocks = []
         for x in self.form.variables:
-            f = own.function if (own := self.form.own(x)) else EVERYTHING
+            f = own.function if (own := self.form.separable_term(x)) else EVERYTHING
             sums = f.domain.sums if isinstance(f.domain, Simplex) else None
             if (key := ("columns", x, self._args, sums and sums.rows)) not in self.memo:
                 self.memo[key] = columns_of(
@@ -107,16 +107,16 @@ class Split:
         return self.joined(self.units.rounding)
 
     @cached_property
-    def pinned(self) -> Array:
+    def is_equality(self) -> Array:
         """Which rows are equalities."""
-        return self.joined(lambda term: term.function.domain.pinned(term.size)).astype(bool)
+        return self.joined(lambda term: term.function.domain.fixed_entries(term.size)).astype(bool)
 
     def arguments(self, point: Point) -> Array:
         return sum((block.columns(point[block.variable]) for block in self.blocks), self.offset)
 
-    def retract(self, z: Array) -> Array:
+    def to_feasible(self, z: Array) -> Array:
         """The rows, each term's moved into its domain."""
-        return self.mapped(lambda term, part: term.function.domain.retract(part), z)
+        return self.mapped(lambda term, part: term.function.domain.to_feasible(part), z)
 
     def dual_point(self, y: Array) -> Point:
         return {name: value for term, part in self.parts(y) for name, value in term.point_with(part).items()}
@@ -145,7 +145,7 @@ class Split:
         """σ²n on each entry that can move, which gives A W Aᵀ entries near 1 in the rows' units."""
         weights = {}
         for x, f, _, unit in self.blocks:
-            pinned, weight = f.domain.pinned(x.size), np.broadcast_to(unit**2 * x.size, x.size)
+            pinned, weight = f.domain.fixed_entries(x.size), np.broadcast_to(unit**2 * x.size, x.size)
             weights[x] = weight * ~pinned if pinned.any() else weight
         return weights
 
@@ -171,7 +171,7 @@ class Split:
 
     @cached_property
     def equalities(self) -> Spectrum | IterativeRank:
-        return self.spectrum(self.pinned)
+        return self.spectrum(self.is_equality)
 
     @cached_property
     def basis(self) -> Any:
@@ -186,8 +186,8 @@ class Split:
         assert isinstance(self.equalities, Spectrum)
         whitened = self.equalities.moved / self.equalities.singular_values / self.unit[:, None]
         if not sparse.issparse(axes):
-            return np.hstack([whitened, axes[:, ~self.pinned]])
-        basis = sparse.hstack([sparse.csc_array(whitened), axes[:, ~self.pinned]], format="csc")
+            return np.hstack([whitened, axes[:, ~self.is_equality]])
+        basis = sparse.hstack([sparse.csc_array(whitened), axes[:, ~self.is_equality]], format="csc")
         return basis if basis.nnz < SPARSE_BASIS_SHARE * self.size**2 else basis.toarray()
 
     def _sampled_spectrum(self, rows: Array) -> Spectrum | None:

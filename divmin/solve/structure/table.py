@@ -47,7 +47,7 @@ class TransportForm:
         if len(form.variables) != 1 or len(form.coupling) != 2:
             return None
         (x,) = form.variables
-        own, sums = form.own(x), {A.axis: (A, term) for term in form.coupling if (A := _sums(term))}
+        own, sums = form.separable_term(x), {A.axis: (A, term) for term in form.coupling if (A := _sums(term))}
         if not own or len(sums) != 2 or not (entropy := _entropy(own.function, x.size)):
             return None
         (A, first), (_, second) = sums[0], sums[1]
@@ -140,10 +140,10 @@ def _entropy(f: Function, size: int) -> tuple[float, Array] | None:
         return None if allowed is None else (0.0, np.broadcast_to(allowed, size))
     if isinstance(f, Piecewise):
         is_held = isinstance(f.second, Box) and f.second.is_point and not f.second.lower.value.any()
-        if not (is_held and (first := _entropy(f.first, int(np.count_nonzero(f.kept))))):
+        if not (is_held and (first := _entropy(f.first, int(np.count_nonzero(f.in_first))))):
             return None
         prior = np.zeros(size)
-        prior[f.kept] = first[1]
+        prior[f.in_first] = first[1]
         return first[0], prior
     free = f
     while (inner := rebuild(free, lambda node: node.h if isinstance(node, Restricted) else None)) is not free:

@@ -101,7 +101,7 @@ class Units:
         return total
 
     def _suggested(self, x: Variable) -> float | None:
-        own = self.form.own(x)
+        own = self.form.separable_term(x)
         unit = own.function.unit if own else None
         if unit and own and isinstance(own.function.domain, Simplex):
             return unit

@@ -42,12 +42,12 @@ class TermFace:
     exact: bool = True
 
 
-def exposed(direction: Direction, near: Point) -> list[TermFace]:
+def exposed_faces(direction: Direction, near: Point) -> list[TermFace]:
     """The faces that are smaller than their sets. ``near`` is a feasible point, as far as one is known."""
     split = direction.split
-    pushes = [(split.form.own(x), margin) for x, margin in direction.margins.items()]
+    pushes = [(split.form.separable_term(x), margin) for x, margin in direction.margins.items()]
     pushes += split.parts(np.where(abs(direction.y) * split.unit > NEGLIGIBLE, direction.y, 0))
-    pushes = [(term, np.where(term.function.domain.pinned(y.size), 0, y)) for term, y in pushes if term]
+    pushes = [(term, np.where(term.function.domain.fixed_entries(y.size), 0, y)) for term, y in pushes if term]
     return [face for term, y in pushes if term and y.any() and (face := _face(term, y, near))]
 
 
@@ -86,7 +86,7 @@ def _face(term: Term, y: Array, near: Point) -> TermFace | None:
             face = _box_face(term, domain.box, y)
         return face and replace(face, set=replace(domain, box=face.set))  # type: ignore[arg-type]
     smooth = None if domain.is_polyhedral else domain.conjugate.derivatives(y)
-    point = smooth[0] if smooth else domain.retract(term.argument(near))
+    point = smooth[0] if smooth else domain.to_feasible(term.argument(near))
     nothing = np.zeros(y.size, bool)
     return TermFace(
         term, Box.between(point, point), nothing, curved=not domain.is_polyhedral, exact=bool(smooth)

@@ -25,13 +25,13 @@ def interior_point(split: Split, near: Point, clock: Clock) -> Point | None:
         return last[0]
     near = split.form.clipped(near)
     z_near = split.arguments(near)
-    if split.pinned.all() and is_interior(split, near, z_near, spare=100):
+    if split.is_equality.all() and is_interior(split, near, z_near, spare=100):
         return near
     own_centre, row_centre = centres(split)
-    rows = split.retract(z_near)
+    rows = split.to_feasible(z_near)
     distance = np.max(abs(row_centre - rows) / split.unit, initial=EPSILON)
     for depth, row_depth in DEPTHS:
-        if clock.expired or depth != row_depth and split.pinned.all():
+        if clock.expired or depth != row_depth and split.is_equality.all():
             continue
         point = {x: near[x] + depth * (own_centre[x] - near[x]) for x in near}
         # In a set that is small beside its unit, a short move goes much of the way to the centre.
@@ -54,18 +54,18 @@ def is_interior(split: Split, point: Point, z: Array, spare: float = 1) -> bool:
     The least-squares repair moves xᵢ by at most √wᵢ δ, with δ = ‖residual / singular values‖.
     """
     rooms = row_rooms(split, z)
-    if not np.all((rooms > 0) | split.pinned):
+    if not np.all((rooms > 0) | split.is_equality):
         return False
-    residual = np.where(split.pinned, z - split.retract(z), 0) / split.unit
+    residual = np.where(split.is_equality, z - split.to_feasible(z), 0) / split.unit
     sizes = [float(np.mean(abs(point[x]) / unit)) for x, _, _, unit in split.blocks]
     noise = split.rounding / split.unit * max([1.0, *sizes])
     repair = spare * split.equalities.repair(residual, noise)
     for x, f, _, unit in split.blocks:
         needed = 4 * EPSILON * abs(point[x]) + unit * (np.sqrt(x.size) * repair + 4 * EPSILON**2)
-        if not np.all((f.domain.room(point[x]) > needed) | f.domain.pinned(x.size)):
+        if not np.all((f.domain.interior_radius(point[x]) > needed) | f.domain.fixed_entries(x.size)):
             return False
-    drift = repair * np.sqrt(split.even_diagonal) if repair and not split.pinned.all() else 0
-    return bool(np.isfinite(repair) and np.all((rooms > drift + noise * split.unit) | split.pinned))
+    drift = repair * np.sqrt(split.even_diagonal) if repair and not split.is_equality.all() else 0
+    return bool(np.isfinite(repair) and np.all((rooms > drift + noise * split.unit) | split.is_equality))
 
 
 def _is_within(split: Split, point: Point) -> bool:

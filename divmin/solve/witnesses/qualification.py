@@ -17,7 +17,7 @@ from divmin.solve.attempt import Clock
 from divmin.solve.repair.structured import centres, weights_by_room
 from divmin.solve.structure.split import Split
 from divmin.solve.structure.units import Units
-from divmin.solve.witnesses.faces import exposed, on_faces
+from divmin.solve.witnesses.faces import exposed_faces, on_faces
 from divmin.solve.witnesses.interior import interior_point
 from divmin.solve.witnesses.programs import margin
 from divmin.solve.witnesses.separation import Direction, axes, leanings, mismatch
@@ -80,7 +80,7 @@ class WitnessSearch:
                 case (direction, _) if direction.separates:
                     return Proposal() if touching else Proposal(separating=(self._sparse(direction), direction))
                 case (direction, point):
-                    faces, touching = exposed(direction, point), (*touching, direction)
+                    faces, touching = exposed_faces(direction, point), (*touching, direction)
                     if any(face.edge is Edge.OPEN or not face.exact and face.curved for face in faces):
                         break
                     split, near = replace(split, form=on_faces(split.form, faces)), point
@@ -98,7 +98,7 @@ class WitnessSearch:
         near = split.form.clipped(start)
         simple = list(axes(split)) if self.may_solve and split.size <= MOST_AXES else []
         simple += [mismatch(split, near)]
-        touching = [direction.y for direction in simple if direction.touches and exposed(direction, near)]
+        touching = [direction.y for direction in simple if direction.touches and exposed_faces(direction, near)]
         simple += [Direction.along(split, np.sum(touching, axis=0))] if touching else []
         if found := _telling(simple[::-1] if touching else simple, near):
             return found, near
@@ -151,9 +151,9 @@ def _refinements(direction: Direction, near: Point) -> Iterator[Direction]:
     yield from (direction.polished, direction)
     split = direction.split
     if not all(term.function.domain.is_polyhedral for term in split.coupling):
-        snapped = on_faces(split.form, [face for face in exposed(direction, near) if not face.curved]).clipped(
-            near
-        )
+        snapped = on_faces(
+            split.form, [face for face in exposed_faces(direction, near) if not face.curved]
+        ).clipped(near)
 
         def normal(term: Term, y: Array) -> Array:
             f = term.function
@@ -166,5 +166,5 @@ def _refinements(direction: Direction, near: Point) -> Iterator[Direction]:
 def _telling(directions: list[Direction], near: Point) -> Direction | None:
     """The first direction that separates, or else the first that exposes a face."""
     separating = (direction for direction in directions if direction.separates)
-    touching = (direction for direction in directions if direction.touches and exposed(direction, near))
+    touching = (direction for direction in directions if direction.touches and exposed_faces(direction, near))
     return next(separating, None) or next(touching, None)

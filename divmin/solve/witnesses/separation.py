@@ -34,7 +34,7 @@ class Direction:
 
     @staticmethod
     def along(split: Split, y: Array) -> Direction:
-        y = split.mapped(lambda term, part: term.function.conjugate.domain.retract(part), np.nan_to_num(y))
+        y = split.mapped(lambda term, part: term.function.conjugate.domain.to_feasible(part), np.nan_to_num(y))
         return Direction(split, y / (np.max(abs(y) * split.unit, initial=0) or 1))
 
     @cached_property
@@ -46,7 +46,7 @@ class Direction:
         """σ_P(−Aᵀy) at the nearest scores for which it is finite, and how far those are."""
         reach = leak = 0.0
         for x, f, _, unit in self.split.blocks:
-            inside = f.conjugate.domain.retract(self.scores[x])
+            inside = f.conjugate.domain.to_feasible(self.scores[x])
             reach += f.conjugate(inside)
             leak += float(np.sum(unit * abs(self.scores[x] - inside)))
         return reach, leak
@@ -127,7 +127,7 @@ def axes(split: Split) -> Iterator[Direction]:
 def mismatch(split: Split, point: Point) -> Direction:
     """The part of the equalities' residual that no x can change, among as few rows as will show it."""
     z = split.arguments(point)
-    residual = (z - split.retract(z)) / split.unit
+    residual = (z - split.to_feasible(z)) / split.unit
     direction = Direction.along(split, split.equalities.mismatch(residual) / split.unit)
     if not direction.separates:
         return direction
@@ -155,7 +155,7 @@ def leanings(split: Split, guesses: list[Direction], rooms: Point) -> Iterator[D
         for guess in guesses:
             if flat.any():
                 yield Direction.along(split, np.sign(guess.y) * flat / split.unit)
-            yield guess.tied(split.pinned | (abs(guess.y) * split.unit > NEGLIGIBLE), ties)
+            yield guess.tied(split.is_equality | (abs(guess.y) * split.unit > NEGLIGIBLE), ties)
     for guess in guesses[:1]:
         largest = np.argsort(-abs(guess.y) * split.unit)[:3]
         yield from (Direction.along(split, axis(split, j, np.sign(guess.y[j]))) for j in largest)

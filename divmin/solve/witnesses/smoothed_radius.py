@@ -53,7 +53,7 @@ class Smoothing:
                 return
             wider = replace(self._distance, function=Ball(self.norm, literal(least * JUST_ABOVE)))
             form = Form((*self._fixed, wider))
-            attempt = self._solved(form, units := units or Units(form, dict(self._sizes)), None)
+            attempt = self._solve(form, units := units or Units(form, dict(self._sizes)), None)
             yield self._points(attempt), y
             if not attempt.dual:
                 return
@@ -75,7 +75,7 @@ class Smoothing:
         for stage in range(MOST_STAGES):
             dearer = replace(penalty, function=penalty.function.times(literal(10.0**stage)))
             start = {y: v + 10 * (v - duals[-2][y]) for y, v in duals[-1].items()} if stage > 1 else None
-            attempt = self._solved(Form((*self._fixed, *rows, dearer)), units, start)
+            attempt = self._solve(Form((*self._fixed, *rows, dearer)), units, start)
             if attempt.stop is not Stop.CONVERGED:
                 return
             duals.append(y := attempt.dual[0])
@@ -106,7 +106,7 @@ class Smoothing:
     def _points(self, attempt: Attempt) -> list[Point]:
         return [self.formulation.form.clipped(point) for point in attempt.primal[-1:]]
 
-    def _solved(self, form: Form, units: Units, start: Point | None) -> Attempt:
+    def _solve(self, form: Form, units: Units, start: Point | None) -> Attempt:
         split = Split(form, units, self.formulation.memo)
         if split.is_wide and needs_matrix(form):
             return Attempt("Newton", Stop.FAILED)
