@@ -1,4 +1,4 @@
-"""All that divmin takes from cvxpy beyond its public names, and all that differs between supported releases.
+"""All that divmin takes from cvxpy beyond its public names.
 
 Classes are imported and compared, never recognised by their names. So a class that cvxpy renames or moves
 fails here, at import, and not silently elsewhere. Review this module before raising the upper bound on cvxpy.
@@ -7,10 +7,10 @@ fails here, at import, and not silently elsewhere. Review this module before rai
 from __future__ import annotations
 
 import re
-from importlib import import_module
 from typing import Any, TypeAlias
 
 import cvxpy as cp
+from cvxpy import RSOC, HuberAtom, HuberPerspectiveAtom
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression
 from cvxpy.atoms.affine.concatenate import Concatenate
@@ -23,6 +23,7 @@ from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.affine.wraps import Wrap
 from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.elementwise.elementwise import Elementwise
+from cvxpy.atoms.perspective import PerspectiveAtom
 from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.constraints import Equality, Inequality
 from cvxpy.expressions.leaf import Leaf
@@ -39,19 +40,6 @@ __all__ = [
 
 ExpressionOrConstraint: TypeAlias = cp.Expression | cp.Constraint
 
-
-class _Absent:
-    """Stands for a class that the installed cvxpy does not have, so that nothing is an instance of it."""
-
-
-if cp.__version__.startswith("1.9."):
-    HuberAtom: Any = cp.huber
-    PerspectiveAtom: Any = cp.perspective
-    HuberPerspectiveAtom: Any = _Absent
-    RSOC: Any = _Absent
-else:
-    HuberAtom, HuberPerspectiveAtom, RSOC = cp.HuberAtom, cp.HuberPerspectiveAtom, cp.RSOC
-    PerspectiveAtom = import_module("cvxpy.atoms.perspective").PerspectiveAtom
 
 # divmin's own word for each class on which a `match` dispatches. The words stay when cvxpy's names change.
 _KINDS: dict[type, str] = {

@@ -176,11 +176,10 @@ ADVANCED = {
     "von_neumann_entr": lambda x, X: cp.von_neumann_entr(X),
     "von_neumann_entr, of a mixture": lambda x, X: cp.von_neumann_entr(cp.diag(x) + P / 9),
     "xexp": lambda x, X: cp.xexp(cp.pos(x - 0.5)),
+    "huber, with a scale": lambda x, X: cp.huber(x[:2] - [3, 0.5], 0.7, t=x[2]),
+    "huber, with a concave scale": lambda x, X: cp.huber(X, 1.2, t=cp.sqrt(x[0])),
+    "huber, with a constant scale": lambda x, X: cp.huber(x, 0.3, t=2),
 }
-if hasattr(cp, "HuberPerspectiveAtom"):
-    ADVANCED["huber, with a scale"] = lambda x, X: cp.huber(x[:2] - [3, 0.5], 0.7, t=x[2])
-    ADVANCED["huber, with a concave scale"] = lambda x, X: cp.huber(X, 1.2, t=cp.sqrt(x[0]))
-    ADVANCED["huber, with a constant scale"] = lambda x, X: cp.huber(x, 0.3, t=2)
 EXPRESSIONS = AFFINE | ELEMENTARY | ADVANCED
 # cvxpy cannot compile these in a real objective, so their values come from equal expressions.
 STAND_INS = {

@@ -19,11 +19,10 @@ CONES = {
     "products by columns": ([(3, 2), (2,)], lambda *args: cp.PowConeND(*args, SHARES)),
     "products by rows": ([(2, 3), (2,)], lambda *args: cp.PowConeND(*args, SHARES.T, axis=1)),
     "semidefinite stack": ([(2, 3, 3)], cp.PSD),
+    "rotated": ([(), (), (3,)], cp.RSOC),
+    "rotated by columns": ([(2,), (2,), (3, 2)], cp.RSOC),
+    "rotated by rows": ([(2,), (2,), (2, 3)], lambda *args: cp.RSOC(*args, axis=1)),
 }
-if hasattr(cp, "RSOC"):
-    CONES["rotated"] = [(), (), (3,)], cp.RSOC
-    CONES["rotated by columns"] = [(2,), (2,), (3, 2)], cp.RSOC
-    CONES["rotated by rows"] = [(2,), (2,), (2, 3)], lambda *args: cp.RSOC(*args, axis=1)
 ATTRIBUTES = {
     "diag": ((3, 3), {"diag": True}),
     "sparsity": ((3, 3), {"sparsity": ([0, 1, 2], [1, 1, 0])}),
