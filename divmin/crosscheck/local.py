@@ -23,6 +23,8 @@ PENALTY = 1e30
 LADDER = 10.0 ** np.arange(-3, 7)
 # Nelder and Mead's method is of use only in few dimensions.
 MOST_FOR_SIMPLEX, EVALUATIONS_PER_UNKNOWN = 4, 150
+# SLSQP is started afresh while that still gains, as it does where the objective is nearly a kink.
+MOST_RESTARTS = 4
 # Each method runs nearly to rounding, since its value is compared with that of a conic solver.
 LINE_TOLERANCE = 1e-10
 SLSQP = {"ftol": 1e-13, "maxiter": 80}
@@ -127,8 +129,12 @@ class _Ascent:
     def polish(self) -> None:
         """A fresh start mends a poor Hessian. Nelder and Mead's method gets past kinks, in few dimensions."""
         before = self.highest
-        if self.best is not None:
-            self.by_slsqp(self.best)
+        for _ in range(MOST_RESTARTS):
+            last = self.highest
+            if self.best is not None:
+                self.by_slsqp(self.best)
+            if not self.highest - last > accuracy.ALGEBRA:
+                break
         is_smooth = (
             not any(kind_ in _KINKED for kind_ in self._atoms) and self.highest - before < accuracy.ALGEBRA
         )
