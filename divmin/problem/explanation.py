@@ -32,7 +32,8 @@ _MEANINGS = {
     "attained: the multipliers grow without bound along the witness, and those reported mean little.",
     "tangent": "The ball only touches what can be reached, so the dual optimum may not be attained "
     "and the multipliers may mean nothing. Any larger ε restores the qualification.",
-    "weakly_infeasible": "The constraints can be met only where the objective is infinite. "
+    "weakly_infeasible": "The constraints can be met only where the objective, or a bounded divergence, "
+    "is infinite. "
     "Allow any ε > 0, or use a divergence that is finite at 0, such as KL.",
     "infeasible": "No point meets the constraints: the witness separates them from what can be reached.",
     "undecided": "No witness was found either way. The targets may lie within rounding of the edge "
