@@ -74,7 +74,7 @@ def stationarity(lettering: Lettering) -> Iterator[Block]:
                 "This eliminates {y}, as {how}.", y=y.formula, how=compared(y.formula, "=", value.formula)
             )
         if not solved:
-            yield prose("No multiplier stands alone here, so this stays as a constraint of the dual.")
+            yield prose("This stays as a constraint of the dual.")
         lead = prose("")
     if free := [f for record in lettering.records(Vanishing) for f in lettering.starred(record.conjugate)]:
         lead += prose("We drop {f}, which {verb} 0 everywhere.", f=series(free), verb=_is(free))
@@ -152,4 +152,6 @@ def _is(subjects: list[Formula]) -> str:
 
 def _continued(sentence: Prose) -> Prose:
     first = str(sentence.parts[0])
+    if first.split(" ")[0].endswith("'s"):  # A person's name keeps its capital.
+        return sentence
     return Prose((first[0].lower() + first[1:], *sentence.parts[1:]))

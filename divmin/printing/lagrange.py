@@ -9,7 +9,18 @@ from functools import cached_property
 from divmin.duality import Term
 from divmin.duality.presentation import Presentation
 from divmin.duality.steps import Stationarity
-from divmin.expressions import Formula, Relation, Variable, compared, inner, relation, subscript, total
+from divmin.expressions import (
+    Formula,
+    Relation,
+    Symbol,
+    Variable,
+    compared,
+    inner,
+    nodes,
+    relation,
+    subscript,
+    total,
+)
 from divmin.expressions.phrases import ForAll, Listed, Ranging, call
 from divmin.functions import Box
 from divmin.functions.base import CostAndBounds
@@ -36,21 +47,18 @@ class LagrangeSteps:
         return {
             term: solved[term.name]
             for term in self.lettering.duality.primal.terms
-            if not is_priced(term) and solved.get(term.name) == term.args[0].linear.formula
+            if not is_priced(term)
+            and len(_own(term)) == 1
+            and solved.get(term.name) == term.args[0].linear.formula
         }
 
     @cached_property
-    def _introduced(self) -> dict[Term, Formula]:
-        """The other terms that are not just priced, each with a new unknown for its first argument."""
+    def _introduced(self) -> dict[Term, list[Formula]]:
+        """The other terms that are not just priced, with a new unknown for each argument but a level."""
         terms = [t for t in self.lettering.duality.primal.terms if not is_priced(t) and t not in self._direct]
-        letters = (
-            self.lettering.letter("zrξ", subscript(k) if len(terms) > 1 else "")
-            for k in range(1, len(terms) + 1)
-        )
-        return {
-            term: dummy(letter, term.args[0].formula.shape).formula
-            for term, letter in zip(terms, letters, strict=True)
-        }
+        count = sum(len(_own(term)) for term in terms)
+        letters = (self.lettering.letter("zrξ", subscript(k) if count > 1 else "") for k in range(1, count + 1))
+        return {term: [dummy(next(letters), arg.shape).formula for arg in _own(term)] for term in terms}
 
     @property
     def _has_parts(self) -> bool:
@@ -59,11 +67,12 @@ class LagrangeSteps:
 
     def lagrangian(self) -> Iterator[Block]:
         form, new = self.lettering.duality.primal, self._introduced
-        if new:
+        links = [compared(z, "=", arg) for term in new for z, arg in zip(new[term], _own(term), strict=True)]
+        if links:
             yield prose(
                 "We add the constraint{s} {e}, so that each function has an unknown of its own.",
-                s="s" if len(new) > 1 else "",
-                e=series(compared(z, "=", term.args[0].formula) for term, z in new.items()),
+                s="s" if len(links) > 1 else "",
+                e=series(links),
             )
         costs = [*map(paired, form.pairings)]
         prices: list[Formula] = []
@@ -73,14 +82,14 @@ class LagrangeSteps:
             if is_priced(term):
                 prices += map(_priced, y, args)
                 continue
-            cost, heights = _relaxed(term, new.get(term, args[0]))
+            cost, heights = _relaxed(term, new.get(term, args[:1]))
             costs.append(cost.value)
             implicit += cost.conditions
             if heights:
                 prices += map(_priced, y[1:], excesses(heights, term.args[1:]))
-            if term in new:
-                prices.append(_priced(y[0], args[0] - new[term]))
-        left = call(LAGRANGIAN, *(x.formula for x in form.variables), *new.values(), *self._multipliers)
+            prices += (_priced(y[k], args[k] - z) for k, z in enumerate(new.get(term, ())))
+        unknowns = *(x.formula for x in form.variables), *(z for each in new.values() for z in each)
+        left = call(LAGRANGIAN, *unknowns, *self._multipliers)
         yield prose("Each constraint is added to the objective with a multiplier. The Lagrangian is")
         yield Equations((Equation(left, "=", total((*costs, *prices)), tidied(implicit)),))
         if signs := tidied(each for term in form.terms for each in _signs(term)):
@@ -95,7 +104,7 @@ class LagrangeSteps:
         for x, balance, solved in self.lettering.records(Stationarity):
             if term := next((direct[y] for y in solved or () if y in direct), None):
                 yield prose("The terms in {x} give", x=x.formula)
-                yield Equations((self._least(term, term.args[0].formula, x.formula),))
+                yield Equations((self._least(term, _own(term), [x.formula]),))
                 continue
             yield prose("{L} is linear in {x}, so its infimum is −∞ unless", L=LAGRANGIAN, x=x.formula)
             yield vanishing(balance)
@@ -104,7 +113,7 @@ class LagrangeSteps:
                     "This eliminates {y}, as {how}.", y=y.formula, how=compared(y.formula, "=", value.formula)
                 )
         for term, z in self._introduced.items():
-            yield prose("The terms in {z} give", z=z)
+            yield prose("The terms in {z} give", z=series(z))
             yield Equations((self._least(term, z, z),))
 
     def dual_function(self) -> Iterator[Block]:
@@ -135,6 +144,11 @@ class LagrangeSteps:
                 length = term.function.norm.dual.notation(self.lettering.multipliers(term)[0].formula)
                 text = "The best {price} is the least that is allowed, {least}."
                 yield prose(text, price=price.formula, least=compared(price.formula, "=", length))
+        solved = (
+            pair for record in self.lettering.records(Stationarity) for pair in (record.solved or {}).items()
+        )
+        if changes := [compared(y.formula, "=", value.formula) for y, value in solved if y in kept]:
+            yield prose("We change variables, and write {changes}.", changes=series(changes))
         if new := [y.formula for y in shown.dual.variables if y not in self._all_multipliers and y in kept]:
             yield prose("That shifts the multiplier of the function, which we now call {y}.", y=series(new))
         back = ", with the sign changed back," if shown.dual.sense > 0 else ""
@@ -150,16 +164,20 @@ class LagrangeSteps:
                 yield prose(kind.capitalize() + ":")
                 yield Equations(equations)
 
-    def _least(self, term: Term, z: Formula, over: Formula) -> Equation:
+    def _least(self, term: Term, z: list[Formula], over: list[Formula]) -> Equation:
         """inf f(x + c) − ⟨y, x⟩ = ⟨y, c⟩ − f*(y), where x ranges over the domain."""
         y = self.lettering.multipliers(term)
         conjugate = self.lettering.stated(term.function.conjugate, y)
         value = conjugate.value
         value = Ranging("min", Listed(conjugate.variables), value) if conjugate.variables else value
         cost, heights = _relaxed(term, z)
-        body = total((cost.value, *map(inner, formulas(y[1:]), heights))) - inner(y[0].formula, over)
-        ranges = Listed(tuple(map(ForAll, tidied(cost.conditions))) or (over, *cost.variables))
-        right = inner(y[0].formula, z - over) - value
+        body = total((cost.value, *map(inner, formulas(y[1:]), heights)))
+        body -= total(map(inner, formulas(y), over))
+        domain = tidied(cost.conditions)
+        mentioned = {node.text for node in nodes(tuple(domain)) if isinstance(node, Symbol)}
+        free = [x for x in over if len(over) > 1 and x.text not in mentioned]
+        ranges = Listed((*map(ForAll, domain), *free) if domain else (*over, *cost.variables))
+        right = total(inner(y[k].formula, z[k] - x) for k, x in enumerate(over)) - value
         return Equation(Ranging("inf", ranges, body), "=", right, tidied(conjugate.conditions))
 
     @cached_property
@@ -176,10 +194,15 @@ class LagrangeSteps:
         return found
 
 
-def _relaxed(term: Term, z: Formula) -> CostAndBounds:
-    """The term's part in the Lagrangian, with z for its first argument."""
+def _own(term: Term) -> list[Formula]:
+    """The arguments that stay inside the function. The others are levels, which are priced."""
+    return formulas(term.args[:1] if relaxation(term) else term.args)
+
+
+def _relaxed(term: Term, z: list[Formula]) -> CostAndBounds:
+    """The term's part in the Lagrangian, with z for its own arguments."""
     f = term.function
-    return f.relaxation(z) or CostAndBounds(f.notation(z, *formulas(term.args[1:])), ())
+    return f.relaxation(z[0]) or CostAndBounds(f.notation(*z), ())
 
 
 def _priced(y: Formula, z: Formula) -> Formula:
