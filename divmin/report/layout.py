@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,6 +31,7 @@ def page(
     proof: Proof | None = None,
 ) -> str:
     account = result.account(log, MOST_FEATURES, "divmin solve --json gives them all.")
+    without_notes = Problem.of(replace(problem.declaration, notes=()))  # The verdict has them.
     environment = Environment(
         loader=PackageLoader("divmin.report", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -43,8 +45,8 @@ def page(
         extremes=_extremes(result) if account.weights and not account.listed else None,
         qualification=result.qualification,
         proof=proof,
-        statement=problem._repr_html_(),
-        derivation=problem.derivation().html(),
+        statement=without_notes._repr_html_(),
+        derivation=without_notes.derivation().html(),
         figures=figures.of_result(result),
     )
 

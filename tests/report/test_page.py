@@ -68,3 +68,8 @@ def test_labels_stay_text(tmp_path):
     page = Page(tmp_path / "s.toml", tmp_path)
     assert not page.tags & {"script", "iframe", "link"} and all(label in page.text for label in labels)
     assert all(label in "".join(page.pictures[1].itertext()) for label in labels[:3])
+
+
+def test_a_note_on_the_input_stands_once(tmp_path):
+    (tmp_path / "s.toml").write_text('support = { values = [1, 2, 3], where = "t > 1" }')
+    assert Page(tmp_path / "s.toml", tmp_path).text.count("left out") == 1
