@@ -11,6 +11,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from divmin import models
 from divmin.errors import ModelError, NoSolutionError
@@ -35,6 +36,18 @@ except ImportError as missing:
 __all__ = ["BoostingClassifier", "HeteroscedasticRegressor", "LogisticClassifier", "SupportVectorClassifier"]
 
 
+def _require_same_order(X: TableLike, column: ColumnLike | None, name: str) -> None:
+    """scikit-learn pairs rows by position and pandas by label, so a shuffled index has two readings."""
+    if not isinstance(X, pd.DataFrame) or not isinstance(column, pd.Series | pd.DataFrame):
+        return
+    rows, own = X.index, column.index
+    if len(rows) == len(own) and not rows.equals(own) and set(rows) == set(own):
+        raise ModelError(
+            f"The index of {name} is in another order than that of X. Pass {name}.loc[X.index] to match rows "
+            f"by label, or {name}.to_numpy() to match them by position."
+        )
+
+
 class _EstimatorBase(BaseEstimator):
     tol: float
 
@@ -55,6 +68,8 @@ class _EstimatorBase(BaseEstimator):
         self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None, **checks: bool
     ) -> tuple[DenseOrSparse, Array, Array | None]:
         """The checked rows, less those of weight 0."""
+        _require_same_order(X, y, "y")
+        _require_same_order(X, sample_weight, "sample_weight")
         inputs, targets = validate_data(
             self, X, y, accept_sparse="csr", dtype=float, ensure_min_samples=2, **checks
         )

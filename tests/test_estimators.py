@@ -72,3 +72,15 @@ def test_a_fit_that_is_not_verified_does_not_pass_silently():
         estimators.LogisticClassifier(penalty=None).fit([[-1], [-2], [1], [2]], [0, 0, 1, 1])
     with pytest.raises(dm.NoSolutionError, match="infeasible"):
         estimators.SupportVectorClassifier(C=np.inf).fit(X, LABELS[2])
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight"])
+def test_a_shuffled_index_is_refused(name):
+    frame, columns = pd.DataFrame(X), {"y": pd.Series(LABELS[2]), "sample_weight": pd.Series(WEIGHTS)}
+    shuffled = columns[name].sample(frac=1, random_state=0)
+    with pytest.raises(dm.ModelError, match=f"index of {name} is in another order"):
+        estimators.LogisticClassifier().fit(frame, **columns | {name: shuffled})
+    # A transformer may number the rows afresh, and then they are paired by position.
+    relabelled = columns[name].set_axis(range(100, 145))
+    fit = estimators.LogisticClassifier().fit(frame, **columns | {name: relabelled})
+    assert fit.coef_ == pytest.approx(estimators.LogisticClassifier().fit(X, LABELS[2], WEIGHTS).coef_)
