@@ -66,7 +66,12 @@ def _read(table: Table) -> dict[str, float | dict[str, float]]:
         if level in (levels := margins.setdefault(variable, {})):
             raise ModelError(f"{variable} {level} is given again in {table.place(row)}. Remove one.")
         levels[level] = float(values[row])
-    return {variable: levels[""] if list(levels) == [""] else levels for variable, levels in margins.items()}
+    return {variable: _number_or_levels(levels) for variable, levels in margins.items()}
+
+
+def _number_or_levels(levels: dict[str, float]) -> float | dict[str, float]:
+    """R writes an empty level as NA. Among other levels NA is one of them."""
+    return next(iter(levels.values())) if list(levels) in ([""], ["NA"]) else levels
 
 
 def _numbers(column: SpecColumn) -> Array:

@@ -24,7 +24,7 @@ _DELIMITERS = ",;\t|"
 # Arrow is fastest on blocks that fit the cache. Each record must lie within one, of fewer than 2³¹ bytes.
 _BLOCK, _LARGEST_BLOCK = 2**20, 2**30
 # What an expression holds besides the names of columns: levels, calls and keywords.
-_NOT_NAMES = re.compile(r"""'[^']*'|"[^"]*"|(?<![<>=!])=(?!=).*|\w+\(|\b(?:and|or|not)\b""")
+_NOT_NAMES = re.compile(r"""'[^']*'|"[^"]*"|(?<![<>=!])=(?!=).*|\w+\(|\b(?:and|or|not|true|false)\b""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,8 @@ def find_header(rows: Sequence[Sequence[str]], mentions: Iterable[str], is_first
     reach = {k: _reach(row) for k, row in enumerate(rows) if _reach(row)}
     if not reach:
         return Header(0, False, 0, 0, 0)
-    whole = {tidied(text).casefold() for text in mentions}
+    # The feature 1 is the constant. Taken for a name, it would make a header of any row that holds a 1.
+    whole = {tidied(text).casefold() for text in mentions} - {"1"}
     words = "\n".join(_NOT_NAMES.sub(" ", text) for text in whole)
 
     def is_named(cell: str) -> bool:

@@ -102,7 +102,7 @@ class Prior:
             raise ModelError(
                 f"It seems to be on the scale of the prior's columns, and not of the mass {self.mass:.10g}. "
                 f'For a multiple of the prior as it is used, write {side} = "{example}". '
-                "For the numbers as they stand, set rescale = false in [objective]."
+                f"For the numbers as they stand, set rescale = false in {self._heading}."
             )
         if side == "upper" and self.mass < np.min(values) < np.inf and not is_signed:
             raise ModelError(
@@ -156,12 +156,16 @@ class Prior:
             return False
         return not 1 / OTHER_SCALE <= values.sum() / self.mass <= OTHER_SCALE
 
+    @property
+    def _heading(self) -> str:
+        return "[[ball]]" if isinstance(self.section, schema.BallSection) else "[objective]"
+
     def _refuse(self, consequence: str) -> NoReturn:
         assert self.written is not None
         raise ModelError(
             f"The prior sums to {self.written.sum():.10g}, and the weights to {self.mass:.10g}. {consequence} "
-            "In [objective], set rescale = true to scale the prior to the mass, or rescale = false to use it "
-            "as it stands."
+            f"In {self._heading}, set rescale = true to scale the prior to the mass, or rescale = false to "
+            "use it as it stands."
         )
 
 

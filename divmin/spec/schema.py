@@ -144,6 +144,11 @@ class ObjectiveSection(DivergenceSection):
             raise ValueError(f"Both {terms[0]} and {terms[1]} are given. Remove one.")
         if self.minimize is not None and self.has_divergence:
             raise ValueError("minimize stands alone. To add a cost to a divergence, write linear.")
+        if not self.has_divergence and self.replicates:
+            raise ValueError(
+                f"replicates replace the prior of a divergence, and {terms[0]} has none. "
+                "For a ball, solve the spec once with each as its prior."
+            )
         if not self.has_divergence and (idle := sorted(self.model_fields_set - {*terms})):
             raise ValueError(
                 f"{idle[0]} belongs to a divergence, and {terms[0]} has none. Move it to [[ball]], "
@@ -304,6 +309,14 @@ class Spec(Section):
     def _has_one_prior_to_replicate(self) -> Self:
         if any(each.replicates for each in self.objective[1:]):
             raise ValueError("Only the first objective can have replicates. Put it first.")
+        first, others = self.objective[0], [*self.objective[1:], *self.ball]
+        is_shared = isinstance(first.prior, str) and any(each.prior == first.prior for each in others)
+        if is_shared and first.replicates:
+            raise ValueError(
+                f"replicates replace the prior {first.prior!r} in the first objective only, but a ball or "
+                f'another objective has it too. To keep it fixed there, write prior = "1 * {first.prior}". '
+                "To replace it there as well, solve the spec once with each replicate as the prior."
+            )
         if any(each.maximize is not None for each in self.objective[1:]):
             raise ValueError("Only the first objective can have maximize. The others are subtracted from it.")
         return self

@@ -82,6 +82,10 @@ class Table(Support):
             return points
         if not isinstance(frame := as_pandas(points), pd.DataFrame) and len(self.grid.header) == 1:
             frame = pd.DataFrame({self.grid.header[0]: np.ravel(frame)})
+        if not isinstance(frame, pd.DataFrame):
+            raise ModelError(
+                f"The new points are a {type(points).__name__}. Give a DataFrame with the columns in use."
+            )
         return Table(
             CellGrid.of_frame(frame, self.grid.source),
             ReadingRules(self.reading.categorical, self.reading.codes_as_written),

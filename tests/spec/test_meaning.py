@@ -153,3 +153,8 @@ def test_the_words_of_the_format_take_any_case(solve):
 def test_a_loaded_problem_can_be_copied(load, copied):
     problem = copied(load(spec(), t=TABLE))
     assert problem.solve()[problem.unknown][:2].sum() == pytest.approx(0.56)
+
+
+def test_a_ball_on_another_scale_is_sent_to_its_own_section(refusal):
+    spec = 'support = { values = [10, 20], mass = 2 }\nobjective.maximize = "t"\n'
+    assert "In [[ball]], set rescale" in refusal(spec + 'ball = { prior = "t", rho = 1 }')

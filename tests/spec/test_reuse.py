@@ -167,3 +167,24 @@ def test_summaries_and_bins_are_those_of_the_support(support, objective):
     result = dm.load(saved(support, objective, block)).solve()
     expected = (result.weights.weight / result.weights.prior).to_numpy()
     assert result.ratio(WAVE[3:]) == pytest.approx(expected[3:], rel=1e-4)
+
+
+def test_replicates_beside_a_ball_around_the_same_prior():
+    ball = MARGIN + "\n[[ball]]\nrho = 50\nprior = "
+    with pytest.raises(dm.ModelError, match=r'prior = "1 \* w"'):
+        dm.load(saved(objective='replicates = "rep*"', constraint=ball + '"w"'))
+    problem = dm.load(saved(objective='replicates = "rep*"', constraint=ball + '"1 * w"'))
+    weights = problem.solve_replicates()["rep2"][problem.unknown]
+    assert weights.to_numpy() == pytest.approx(post_stratified(WAVE, "rep2"), abs=1e-5)
+
+
+@pytest.mark.parametrize("points", ["t.csv", {"g": "a"}], ids=type)
+def test_new_points_that_are_no_frame(points):
+    with pytest.raises(dm.ModelError, match="Give a DataFrame with the columns in use"):
+        dm.load(saved()).solve().ratio(points)
+
+
+def test_margins_from_r_with_na_for_no_level():
+    Path("m.csv").write_text('"variable","level","total"\n"g","a",5\n"g","b",7\n"y",NA,42\n')
+    problem = dm.load(saved(constraint='target = "m.csv"'))
+    assert problem.solve()[problem.unknown] @ WAVE.y == pytest.approx(42)

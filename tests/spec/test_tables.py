@@ -242,3 +242,10 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path, seed):
     (tmp_path / "t.csv").write_bytes(text.getvalue().encode())
     grid = CellGrid.of(TableSection(data="t.csv"), tmp_path, ["c0"])
     assert [tuple(grid.names), *zip(*grid.columns, strict=True)] == rows
+
+
+@pytest.mark.parametrize("features", ['"1"', '["own == true", "own == false"]'])
+def test_a_constant_in_a_feature_does_not_make_a_header_of_a_row(load, features):
+    spec = f'support.data = "t.csv"\n[[constraint]]\nfeatures = {features}\nupper = 1'
+    problem = load(spec, t="id,own,rent\n1,TRUE,FALSE\n2,FALSE,TRUE\n3,TRUE,TRUE\n")
+    assert list(problem.solve()[problem.unknown]) == pytest.approx([1 / 3] * 3)
