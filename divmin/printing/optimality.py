@@ -45,7 +45,9 @@ def closed_forms(lettering: Lettering) -> Iterator[Block]:
         yield prose("A solution minimises the Lagrangian at the optimal multipliers, so")
         yield Equations(tuple(shown))
         yield _provided(lettering, links)
-    found = {term.args[0].linear.formula for term in links}
+    parts = [term.args[0].linear for term in links]
+    found = {part.formula for part in parts}
+    found |= {part.formula / part.summands[0].factor for part in parts if len(part.summands) == 1}
     if rest := [x.formula for x, _, _ in lettering.records(Stationarity) if x.formula not in found]:
         yield prose("We find {x} by solving the conditions below.", x=series(rest))
 

@@ -133,7 +133,7 @@ def _value(constant: Data) -> str:
     if len(constant.formula.shape) > 1 or sparse.issparse(value):
         return _matrix(constant.shape or shape) + (", sparse" if sparse.issparse(value) else "")
     if value is None:
-        return f"{prod(shape):,} numbers" if shape else "a number"
+        return f"{prod(shape):,} numbers" if prod(shape) != 1 else "a number"
     numbers = [f"{x:.6g}".replace("-", "−").replace("inf", "∞") for x in np.ravel(value)[:6]]
     if np.size(value) > 1 and np.all(value == value.flat[0]):
         return f"{prod(shape):,} numbers, all {numbers[0]}"

@@ -34,6 +34,16 @@ def test_a_multiplier_that_first_appears_in_the_dual_is_defined():
     assert "write u = c + μ − ν 𝟙." in text and "over u, λ, ν" in text
 
 
+def test_an_unknown_with_a_closed_form_is_not_left_to_be_found():
+    x = cp.Variable(2, name="x")
+    text = told(cp.Maximize(cp.sum(cp.entr(c - x))), A @ x <= b)
+    assert "xᵢ = cᵢ − exp(" in text and "We find x" not in text
+
+
+def test_the_slope_of_a_function_of_a_number_is_a_number():
+    assert "(a parameter): a number" in str(dm.conjugate(cp.inv_pos(cp.Variable(name="t"))).derivation())
+
+
 def test_a_name_keeps_its_capital():
     x = cp.Variable(2, name="x")
     assert "For g: Huber's" in told(cp.Minimize(cp.sum(cp.huber(A @ x - b))), style="fenchel")
