@@ -143,6 +143,9 @@ class Cones(ConvexSet):
     def is_polyhedral(self) -> bool:
         return True
 
+    def dilated(self, scale: Array) -> Cones:
+        return self
+
     def to_feasible(self, x: Array) -> Array:
         return self._box(x.size).to_feasible(x)
 

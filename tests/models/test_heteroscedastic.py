@@ -7,6 +7,7 @@ from scipy.integrate import quad
 from scipy.stats import norm
 
 import divmin as dm
+from divmin.expressions import literal
 from divmin.functions.gaussian import GaussianEntropy
 
 RNG = np.random.default_rng(0)
@@ -65,3 +66,9 @@ def test_the_conjugate_is_the_logarithm_of_the_normaliser():
 def test_a_constant_response_is_refused():
     with pytest.raises(dm.ModelError, match="one value"):
         dm.models.heteroscedastic_gp(X, np.ones(600), dm.kernels.rbf())
+
+
+def test_the_conjugate_of_a_multiple_has_the_same_cone_for_its_domain():
+    """The search for a deep dual point asks for it, once the value has been rescaled."""
+    domain = GaussianEntropy().times(literal(3.0)).conjugate.domain
+    assert domain.to_feasible(np.array([5.0, 2.0])).tolist() == [5, 0]
