@@ -10,8 +10,9 @@ from scipy import sparse
 from divmin.duality import Term, merged
 from divmin.errors import ModelError
 from divmin.expressions import Point
-from divmin.functions import Ball, Box, NormPower, Simplex
+from divmin.functions import Ball, Box, NormPower
 from divmin.functions.norms import Lp, MahalanobisNorm, Norm, WeightedNorm
+from divmin.functions.simplex import without_total
 from divmin.language import inputs
 from divmin.language.parts import Constraint, Objective
 from divmin.problem import Result
@@ -116,7 +117,7 @@ def _lipschitz_constant(result: Result, term: Term, norm: Norm) -> float:
         if result.declaration.expectation or (own := form.separable_term(x)) is None:
             return np.inf
         domain = own.function.domain
-        box = domain.box if isinstance(domain, Simplex) else domain
+        box = without_total(domain)
         if not isinstance(box, Box) or np.any(box.lower.value < 0):
             return np.inf
         features = term.args[0].matrix(x).T

@@ -213,3 +213,8 @@ class SimplexSupport(Partition):
     @property
     def _is_maximum(self) -> bool:
         return self.of.sums.rows == 1 and self.of.box.lower.equals(0) and self.of.box.upper.equals(np.inf)
+
+
+def without_total(domain: Function) -> Function:
+    """The box of a simplex, and any other set as it is."""
+    return domain.box if isinstance(domain, Simplex) else domain

@@ -12,8 +12,9 @@ import numpy as np
 from divmin.duality import Form, Term, merged
 from divmin.errors import listing
 from divmin.expressions import Array, Point, RowSums, Variable
-from divmin.functions import Ball, Box, Edge, Simplex
+from divmin.functions import Ball, Box, Edge
 from divmin.functions.epigraphs import Epigraph
+from divmin.functions.simplex import without_total
 from divmin.language.balls import DivergenceBall
 from divmin.language.lowering import Declaration, ReportedTerm
 from divmin.problem.precision import is_within_float32
@@ -284,8 +285,7 @@ class Explanation:
     def _has_bounds(self, x: Variable) -> bool:
         """Whether a cap or a floor holds the variable, and not only its sign and its total."""
         own = self._merged.separable_term(x)
-        domain = own.function.domain if own else None
-        box = domain.box if isinstance(domain, Simplex) else domain
+        box = without_total(own.function.domain) if own else None
         return isinstance(box, Box) and any(np.any(np.isfinite(end) & (end != 0)) for end in box.ends)
 
     def _totals(self, rows: list[CouplingRow]) -> str | None:

@@ -14,6 +14,7 @@ from divmin.functions import Ball, Box, Function, NormPower, Perspective, Simple
 from divmin.functions.generators.entropies import NEG_ENTROPY
 from divmin.functions.generators.powers import HALF_SQUARE
 from divmin.functions.norms import Norm
+from divmin.functions.simplex import without_total
 from divmin.solve.attempt import Attempt, Clock, Stop
 from divmin.solve.formulation import Formulation
 from divmin.solve.solvers.newton import Newton, needs_matrix, obstacle
@@ -116,7 +117,7 @@ class Smoothing:
 def _entropy(block: VariableBlock) -> Term | None:
     """A strictly convex function on the variable's own set, of size 1."""
     x, domain, _, unit = block
-    box = domain.box if isinstance(domain, Simplex) else domain
+    box = without_total(domain)
     if not isinstance(box, Box):
         return None
     h = NEG_ENTROPY if np.all(box.lower.value >= 0) else HALF_SQUARE
